@@ -1,0 +1,8 @@
+"""The one reader through which every table of texts or predictions comes in."""
+
+from shiftsweep.infra.tables.files import files_of, read_table
+from shiftsweep.infra.tables.hub import read_dataset
+from shiftsweep.infra.tables.layout import Layout
+from shiftsweep.infra.tables.table import Table
+
+__all__ = ["Layout", "Table", "files_of", "read_dataset", "read_table"]

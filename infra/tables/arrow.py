@@ -1,0 +1,63 @@
+"""Parquet files, and the Arrow tables that they and `datasets` give."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.tables import limits
+from shiftsweep.infra.tables.table import Shard
+
+
+@dataclass(frozen=True)
+class _Column:
+    """Becomes Python values only when it is asked for, since most columns never are."""
+
+    array: Any
+
+    def __iter__(self) -> Iterator[object]:
+        import pyarrow as pa
+
+        if pa.types.is_float32(self.array.type):
+            # By way of text, so that 0.1 does not widen to 0.10000000149011612.
+            return iter(self.array.cast(pa.string()).cast(pa.float64()).to_pylist())
+        return iter(self.array.to_pylist())
+
+
+def read_parquet(path: Path) -> Shard:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as file, pq.ParquetFile(file) as parquet:
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            limits.check_unpacked_size(str(path), sum(group.total_byte_size for group in groups))
+            table = parquet.read()
+        return arrow_shard(str(path), "Parquet", table, _class_names(table.schema.metadata or {}))
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(
+            f"{path} is not a whole Parquet file ({first_line(error)}). Copy or save it again."
+        ) from None
+
+
+def arrow_shard(source: str, how: str, table: Any, class_names: dict[str, list[str]]) -> Shard:
+    return Shard(
+        source,
+        how,
+        names=[name.strip() for name in table.column_names],
+        columns=[_Column(column) for column in table.columns],
+        unit="row",
+        numbers=range(1, table.num_rows + 1),
+        class_names={name.strip(): list(map(str, names)) for name, names in class_names.items()},
+    )
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
+    return {
+        column: feature["names"]
+        for column, feature in features.items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names")
+    }

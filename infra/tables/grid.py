@@ -1,0 +1,107 @@
+"""From rows of cells, as delimited text and spreadsheets have them, to named columns."""
+
+from array import array
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.tables import limits
+from shiftsweep.infra.tables.header import Row, named_header, plain_header
+from shiftsweep.infra.tables.layout import Layout
+from shiftsweep.infra.tables.table import Shard, shown
+
+
+@dataclass(frozen=True)
+class Grid:
+    source: str
+    how: str
+    unit: str
+    rows: Iterator[Row]
+    skipped: int = 0  # rows left out before `rows` begin
+    delimiter: str | None = None  # None in a spreadsheet, whose cells cannot spill into their neighbours
+
+
+def shard_of(grid: Grid, wanted: Collection[str], layout: Layout) -> Shard:
+    skipped = grid.skipped
+    for first in grid.rows:
+        if first.filled:
+            break
+        skipped += 1
+    else:
+        return Shard(grid.source, grid.how, [], [], grid.unit, [], skipped)
+    head = [first, *islice(grid.rows, limits.HEADER_SEARCH_ROWS)]
+    if layout.header is None or layout.header is True:
+        at = 0 if layout.header else _find_header(grid, head, wanted)
+        how = f"{grid.how}, header on {grid.unit} {head[at].number}"
+        return _collect(grid, how, head[at].cells, chain(head[at + 1 :], grid.rows), skipped + at, True)
+    names = _given_names(grid, head, layout.header or ())
+    return _collect(grid, f"{grid.how}, no header", names, chain(head, grid.rows), skipped, False)
+
+
+def _find_header(grid: Grid, head: Sequence[Row], wanted: Collection[str]) -> int:
+    named = named_header(head, wanted)
+    at = named.at if named else plain_header(head)
+    if at is None:
+        raise InputError(
+            f"{grid.source}, {grid.unit} {head[0].number}: {shown(head[0].cells)} looks like data, and no "
+            f"row names a column such as {listed(wanted, most=5) or 'text'}. If the file has no header, name "
+            "its columns in order, as in `header: [text, label]`. If it has one, set `columns` to its names."
+        )
+    return at
+
+
+def _given_names(grid: Grid, head: Sequence[Row], names: Sequence[str]) -> list[str]:
+    width = max(len(row.cells) for row in head)
+    if not names:
+        # The first row sets the width of delimited text, so that a stray delimiter below is noticed.
+        return [str(number + 1) for number in range(len(head[0].cells) if grid.delimiter else width)]
+    if width < len(names):
+        raise InputError(
+            f"{grid.source}, {grid.unit} {head[0].number}: {shown(head[0].cells)} has fewer cells than the "
+            f"{len(names)} columns that `header` names. Correct `header` or `delimiter`."
+        )
+    if [cell.strip().casefold() for cell in head[0].filled] == [name.casefold() for name in names]:
+        raise InputError(
+            f"{grid.source}, {grid.unit} {head[0].number}: {shown(head[0].cells)} is a header, but a list of "
+            "names in `header` is for files without one. Remove `header`."
+        )
+    return list(names)
+
+
+def _collect(
+    grid: Grid, how: str, header: list[str], rows: Iterator[Row], skipped: int, header_may_recur: bool
+) -> Shard:
+    # Unnamed columns are pandas' index and the margins of a spreadsheet.
+    named = [at for at, name in enumerate(header) if name.strip()]
+    names = [header[at].strip() for at in named]
+    width = max(named, default=-1) + 1
+    columns: list[list[str]] = [[] for _ in named]
+    numbers = array("q")
+    short = 0
+    for row in rows:
+        cells = row.cells
+        if grid.delimiter and len(cells) > len(header) and "".join(cells[width:]).strip():
+            raise _too_many_cells(grid, row, names)
+        is_short = len(cells) < width
+        kept = [cells[at] if at < len(cells) else "" for at in named]
+        # Joining files with `cat` leaves their headers, and their byte-order marks, in the middle.
+        tidy = [cell.lstrip("\ufeff").strip() for cell in kept]
+        if not any(tidy) or (header_may_recur and tidy == names):
+            skipped += 1
+            continue
+        short += is_short
+        numbers.append(row.number)
+        for column, cell in zip(columns, kept, strict=True):
+            column.append(cell)
+    if short and grid.delimiter:
+        how += f", {short:,} short {'row' if short == 1 else 'rows'} filled with empty cells"
+    return Shard(grid.source, how, names, columns, grid.unit, numbers, skipped)
+
+
+def _too_many_cells(grid: Grid, row: Row, names: Sequence[str]) -> InputError:
+    return InputError(
+        f"{grid.source}, {grid.unit} {row.number}: {shown(row.cells)} has {len(row.cells)} cells, more than "
+        f"the header ({listed(names)}). A cell that contains {grid.delimiter!r} must be in double quotes. "
+        "Quote it, or set `delimiter` or `header` if the file was misjudged."
+    )

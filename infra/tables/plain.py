@@ -1,0 +1,64 @@
+"""Plain text, one text a line, and the tables that are saved under the same .txt."""
+
+from array import array
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import islice
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.names import fold
+from shiftsweep.infra.tables import limits
+from shiftsweep.infra.tables.decoding import Document
+from shiftsweep.infra.tables.delimited import head_rows, named_headers, read_delimited
+from shiftsweep.infra.tables.layout import Layout
+from shiftsweep.infra.tables.table import Shard, shown
+
+
+def read_text(document: Document, wanted: Collection[str], layout: Layout) -> Shard:
+    names = layout.header if isinstance(layout.header, tuple) else ()
+    if layout.delimiter or (layout.header is None and _has_header(document, wanted)):
+        return read_delimited(document, wanted, layout)
+    if len(names) == 1:
+        return _lines(document, names[0])
+    head = list(islice((line for line in document.lines() if line.strip()), limits.HEADER_SEARCH_ROWS))
+    if head and all("\t" in line.strip() for line in head):
+        return _tabbed(document, head[0], wanted, layout)
+    return read_delimited(document, wanted, layout) if layout.header else _lines(document, "text")
+
+
+def _has_header(document: Document, wanted: Collection[str]) -> bool:
+    heads = {delimiter: head_rows(document, delimiter) for delimiter in "\t,;|"}
+    folded = set(map(fold, wanted))
+    for delimiter, header in named_headers(heads, wanted).items():
+        rows = heads[delimiter]
+        cells = rows[header.at].filled
+        if delimiter == "\t" and len(cells) > 1:
+            return True
+        # Prose has commas too, and may well begin "Question, why ...".
+        is_first = not any(row.filled for row in rows[: header.at])
+        if is_first and all(" " not in cell or fold(cell) in folded for cell in cells):
+            return True
+    return False
+
+
+def _tabbed(document: Document, first: str, wanted: Collection[str], layout: Layout) -> Shard:
+    if layout.header is None:
+        # Read whole, each text would end in its own label.
+        raise InputError(
+            f"{document.source}: every line has tabs, as in {shown(first.rstrip())}, but none names the "
+            "columns. Name them in order, as in `header: [text, label]`; or set `header: true` if that line "
+            "is the header, or `header: [text]` if each line is one text."
+        )
+    return read_delimited(document, wanted, replace(layout, delimiter="\t"))
+
+
+def _lines(document: Document, name: str) -> Shard:
+    texts, numbers, skipped = [], array("q"), 0
+    for number, line in enumerate(document.lines(), start=1):
+        if line.strip():
+            texts.append(line.rstrip("\r\n"))
+            numbers.append(number)
+        else:
+            skipped += 1
+    how = f"plain text, {document.encoding}, one text a line"
+    return Shard(document.source, how, [name.strip()], [texts], "line", numbers, skipped)

@@ -1,0 +1,161 @@
+"""JSON and JSON Lines."""
+
+import json
+import re
+from array import array
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.names import fold
+from shiftsweep.infra.tables import limits
+from shiftsweep.infra.tables.decoding import Document, count_line_ends
+from shiftsweep.infra.tables.table import Shard, shown
+
+_VALUE_START = re.compile(r"[^\s\ufeff]")
+
+
+@dataclass(frozen=True)
+class _Field:
+    """One key of every record. Not a list, which would cost keys times records where keys vary."""
+
+    records: Sequence[dict[str, Any]]
+    key: str
+
+    def __iter__(self) -> Iterator[object]:
+        return (record.get(self.key) for record in self.records)
+
+
+def read_json(document: Document, wanted: Collection[str]) -> Shard:
+    """Goes by content, since JSON Lines is often saved as .json, and an array as .jsonl."""
+    values = list(_values(document))
+    if len(values) == 1 and (records := _records_in(document, values[0][1], wanted)) is not None:
+        return _shard(document, "JSON", "record", enumerate(records, start=1), 0)
+    empty_lines = sum(line.isspace() for line in document.lines())
+    return _shard(document, "JSON Lines", "line", values, empty_lines)
+
+
+def _values(document: Document) -> Iterator[tuple[int, Any]]:
+    """Each top-level value, with the line on which it starts."""
+    text, decoder = document.text, json.JSONDecoder(object_pairs_hook=_object)
+    line, start, end = 1, 0, 0
+    while found := _VALUE_START.search(text, end):
+        is_first = end == 0
+        line += count_line_ends(text, start, found.start())
+        start = found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+            if text.count("[", start, end) + text.count("{", start, end) > limits.JSON_DEPTH:
+                _check_depth(value)
+        except json.JSONDecodeError as error:
+            # The parser notices a cut-off line only on the next one.
+            at = error.pos if is_first else start
+            raise InputError(
+                f"{document.source}, line {line + count_line_ends(text, start, at)}: "
+                f"{shown(text[at : at + 200].partition(chr(10))[0])} is not valid JSON ({error.msg}). "
+                "Correct it, or write the file with a JSON library."
+            ) from None
+        except RecursionError:
+            raise InputError(
+                f"{document.source}, line {line}: the JSON is nested deeper than the limit of "
+                f"{limits.JSON_DEPTH} levels. Save one flat object for each row."
+            ) from None
+        except ValueError as error:
+            raise InputError(f"{document.source}, from line {line}: {error}. Correct the record.") from None
+        yield line, value
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"{shown(pairs)} has the key {key!r} twice, so one value would be lost")
+    return record
+
+
+def _check_depth(value: object) -> None:
+    level = [value]
+    for _ in range(limits.JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    if level:
+        raise RecursionError
+
+
+def _records_in(document: Document, value: Any, wanted: Collection[str]) -> list[Any] | None:
+    """The records of a file that is one JSON value, or None if that value is itself a record."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else None
+    folded = set(map(fold, wanted))
+    if isinstance(value.get("columns"), list) and _is_list_of(value.get("data"), list):
+        names = list(map(str, value["columns"]))
+        _check_lengths(document, [names, *value["data"]], "rows")
+        return [dict(zip(names, row, strict=True)) for row in value["data"]]
+    if folded.isdisjoint(map(fold, value)):
+        if tables := [key for key, inner in value.items() if _is_list_of(inner, dict)]:
+            return _wrapped(document, value, tables)
+        rows = list(value.values())
+        if _is_list_of(rows, dict) and not folded.isdisjoint(map(fold, rows[0])):
+            return rows
+    return _transposed(document, value)
+
+
+def _wrapped(document: Document, wrapper: dict[str, Any], tables: list[str]) -> list[Any]:
+    if len(tables) > 1 and "data" not in tables:
+        raise InputError(
+            f"{document.source} holds several lists of records, {shown(tables)}, but a file must be one "
+            "table. Save each in a file of its own."
+        )
+    return list(wrapper["data" if "data" in tables else tables[0]])
+
+
+def _transposed(document: Document, columns: dict[str, Any]) -> list[Any] | None:
+    cells = list(columns.values())
+    if _is_list_of(cells, dict):
+        index = dict.fromkeys(key for column in cells for key in column)
+        return [{name: column.get(key) for name, column in columns.items()} for key in index]
+    if _is_list_of(cells, list):
+        _check_lengths(document, cells, "columns")
+        return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+    return None
+
+
+def _is_list_of(value: object, kind: type) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, kind) for item in value)
+
+
+def _check_lengths(document: Document, lists: list[list[Any]], noun: str) -> None:
+    lengths = sorted(set(map(len, lists)))
+    if len(lengths) > 1:
+        raise InputError(
+            f"{document.source} has {noun} of the lengths {shown(lengths)}, but they must be equally long. "
+            "Write null for a missing value."
+        )
+
+
+def _shard(
+    document: Document, form: str, unit: str, numbered: Iterable[tuple[int, Any]], skipped: int
+) -> Shard:
+    records, numbers = [], array("q")
+    for number, value in numbered:
+        record = {"text": value} if isinstance(value, str) else value
+        if record is not None and not isinstance(record, dict):
+            raise InputError(
+                f"{document.source}, {unit} {number}: {shown(value)} is not a record. "
+                'Write each row as an object, such as {"text": "Fine.", "label": 1}.'
+            )
+        if not record:
+            skipped += 1
+            continue
+        records.append(record)
+        numbers.append(number)
+    keys = dict.fromkeys(key for record in records for key in record)
+    names, columns = [key.strip() for key in keys], [_Field(records, key) for key in keys]
+    return Shard(document.source, f"{form}, {document.encoding}", names, columns, unit, numbers, skipped)
