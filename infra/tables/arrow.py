@@ -20,10 +20,11 @@ class _Column:
     def __iter__(self) -> Iterator[object]:
         import pyarrow as pa
 
-        if pa.types.is_float32(self.array.type):
+        array = self.array
+        if pa.types.is_float32(array.type):
             # By way of text, so that 0.1 does not widen to 0.10000000149011612.
-            return iter(self.array.cast(pa.string()).cast(pa.float64()).to_pylist())
-        return iter(self.array.to_pylist())
+            array = array.cast(pa.string()).cast(pa.float64())
+        yield from array.to_pylist()
 
 
 def read_parquet(path: Path) -> Shard:

@@ -1,6 +1,7 @@
 """From a file, gzipped or not, to its text and lines."""
 
 import gzip
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.tables import limits
 
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+# Nearly any bytes decode as Windows-1252. By charset-normalizer's measure, French full of accents stays
+# under this much mess, and Russian, Greek or Chinese taken for Windows-1252 goes over it.
+_MOST_MESS = 0.6
 _GZIP_MARK = b"\x1f\x8b"
 # Not str.splitlines, which also breaks at U+0085 and U+2028, and those occur inside real texts.
 _LINE = re.compile(r"[^\r\n]++(?:\r\n?|\n)?|\r\n?|\n")
@@ -30,7 +34,7 @@ class Document:
 def read_document(path: Path, encoding: str | None) -> Document:
     content = _content(path)
     text, encoding = _decode_as(path, content, encoding) if encoding else _decode(path, content)
-    if "\0" in text[:64]:
+    if text.count("\0", 0, 16) > 1:
         raise _not_text(path, encoding)
     return Document(str(path), text.removeprefix("\ufeff"), encoding)
 
@@ -54,8 +58,11 @@ def _content(path: Path) -> bytes:
 def _decode(path: Path, content: bytes) -> tuple[str, str]:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False).best()
-    if match is None:
+    order = list(_ENCODINGS)
+    matches = from_bytes(content, cp_isolation=order, threshold=math.inf, preemptive_behaviour=False)
+    # Not `best()`, which goes by tidiness and takes some valid UTF-8 tweets for Windows-1252.
+    match = min(matches, key=lambda match: order.index(match.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_MESS):
         raise _not_text(path, "UTF-8, UTF-16 or Windows-1252")
     return str(match), _ENCODINGS[match.encoding]
 
@@ -82,6 +89,6 @@ def count_line_ends(text: str, start: int, end: int) -> int:
 
 def _not_text(path: Path, encoding: str) -> InputError:
     return InputError(
-        f"{path} is not text in {encoding}. Save it as UTF-8, or set `encoding` to the one that it has, "
-        "such as cp1251, shift_jis or utf-16-le."
+        f"{path} does not read as text in {encoding}. Save it as UTF-8, or set `encoding` to the one that "
+        "it has, such as cp1252, cp1251, shift_jis or utf-16-le."
     )

@@ -4,12 +4,13 @@ import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.tables import limits
 from shiftsweep.infra.tables.decoding import Document
 from shiftsweep.infra.tables.grid import Grid, shard_of
-from shiftsweep.infra.tables.header import Header, Row, named_header
+from shiftsweep.infra.tables.header import Header, Row, Strength, named_header
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.table import Shard, shown
 
@@ -21,47 +22,68 @@ _QUOTE = re.compile(r'"(?:(?<![^\t\r\n]")((?:[^"]++|"")*+)"(?![^\t\r\n])|[^\t\r\
 
 
 def read_delimited(document: Document, wanted: Collection[str], layout: Layout) -> Shard:
-    csv.field_size_limit(max(limits.CELL_CHARACTERS, _HEAD_CHARACTERS))
-    candidates = [_given_delimiter(document, layout.delimiter)] if layout.delimiter else list(_DELIMITERS)
-    heads = {delimiter: head_rows(document, delimiter) for delimiter in candidates}
-    headers = named_headers(heads, wanted) if layout.header is None else {}
-    if headers:
-        delimiter, header = next(iter(headers.items()))
-        titles, first_line = header.at, heads[delimiter][header.at].number
-        # A header of one cell fits every delimiter, and the first of them, a tab, leaves texts whole.
-        candidates = list(headers) if header.strength[1] else [delimiter]
-    else:
-        titles, first_line = 0, 1
-        candidates = [each for each in candidates if _splits(heads[each], layout)] or candidates[:1]
+    possible = _possible_delimiters(document, layout)
+    heads = {each: head_rows(document, each, skip_spaces=True) for each in possible}
+    titles, first_line, candidates = _table_start(heads, wanted, layout)
     start = sum(map(len, islice(document.lines(), first_line - 1)))
     delimiter = candidates[0] if len(candidates) == 1 else _sniff(document, start, candidates)
     quoted = delimiter != "\t" or _tabs_are_quoted(document, start)
-    rows = _rows(document, start, first_line, delimiter, quoted)
+    rows = _rows(
+        document,
+        start,
+        first_line,
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=layout.header in (None, True) and _is_spaced(document, start, delimiter),
+        strict=True,
+    )
     how = _how(document, delimiter, quoted, any(len(row.cells) > 1 for row in heads[delimiter]))
     return shard_of(Grid(document.source, how, "line", rows, titles, delimiter), wanted, layout)
 
 
-def head_rows(document: Document, delimiter: str) -> list[Row]:
+def head_rows(document: Document, delimiter: str, *, skip_spaces: bool = False) -> list[Row]:
     """The first rows, read leniently, since titles obey no rules."""
     head = Document(document.source, document.text[:_HEAD_CHARACTERS], document.encoding)
-    csv.field_size_limit(max(limits.CELL_CHARACTERS, _HEAD_CHARACTERS))
-    reader = csv.reader(head.lines(), delimiter=delimiter)
-    rows, number = [], 1
-    for cells in islice(reader, limits.HEADER_SEARCH_ROWS):
-        rows.append(Row(number, cells))
-        number = reader.line_num + 1
-    return rows
+    rows = _rows(head, 0, 1, delimiter=delimiter, skipinitialspace=skip_spaces)
+    return list(islice(rows, limits.HEADER_SEARCH_ROWS))
 
 
 def named_headers(heads: dict[str, list[Row]], wanted: Collection[str]) -> dict[str, Header]:
     """The row that names the most wanted columns, under each delimiter that brings them out."""
     found = {each: header for each, rows in heads.items() if (header := named_header(rows, wanted))}
 
-    def rank(delimiter: str) -> tuple[tuple[int, bool], int]:
+    def rank(delimiter: str) -> tuple[Strength, int]:
         return found[delimiter].strength, -heads[delimiter][found[delimiter].at].number
 
     best = max(map(rank, found), default=None)
     return {each: header for each, header in found.items() if rank(each) == best}
+
+
+def _table_start(
+    heads: dict[str, list[Row]], wanted: Collection[str], layout: Layout
+) -> tuple[int, int, list[str]]:
+    """The number of rows above the table, its first line, and the delimiters that this line allows."""
+    headers = named_headers(heads, wanted) if layout.header is None else {}
+    if not headers:
+        return 0, 1, _splitting(heads, layout) or list(heads)[:1]
+    delimiter, header = next(iter(headers.items()))
+    candidates = list(headers)
+    if not header.strength.has_several_cells:
+        # One cell fits every delimiter, and the first of them, a tab, leaves texts whole. But where all
+        # rows below are split alike, the header lacks a name, and that must show.
+        in_every_row = [each for each, head in heads.items() if _is_rectangle(head[header.at + 1 :])]
+        candidates = (in_every_row or candidates)[:1]
+    return header.at, heads[delimiter][header.at].number, candidates
+
+
+def _possible_delimiters(document: Document, layout: Layout) -> list[str]:
+    if layout.delimiter:
+        return [_given_delimiter(document, layout.delimiter)]
+    # Texts are full of commas, but they seldom have a tab between each two columns that `header` names.
+    first = next((line for line in document.lines() if line.strip()), "")
+    if isinstance(layout.header, tuple) and first.count("\t") == len(layout.header) - 1:
+        return ["\t"]
+    return list(_DELIMITERS)
 
 
 def _given_delimiter(document: Document, given: str) -> str:
@@ -74,11 +96,26 @@ def _given_delimiter(document: Document, given: str) -> str:
     return delimiter
 
 
-def _splits(head: Iterable[Row], layout: Layout) -> bool:
-    rows = [row for row in head if row.filled]
-    if isinstance(layout.header, tuple) and len(layout.header) == 1:
-        return False
-    return any(len(row.cells) > 1 for row in (rows if layout.header is None else rows[:1]))
+def _splitting(heads: dict[str, list[Row]], layout: Layout) -> list[str]:
+    """The delimiters that split the first row as `header` says, or any row if it says nothing."""
+    widths = {each: [len(row.cells) for row in head if row.filled] for each, head in heads.items()}
+    if layout.header is None:
+        return [each for each in heads if max(widths[each], default=0) > 1]
+    first = {each: widths[each][0] for each in heads if widths[each]}
+    named = len(layout.header) if isinstance(layout.header, tuple) else None
+    exact = [each for each, width in first.items() if width == named]
+    return exact or [each for each, width in first.items() if width > 1]
+
+
+def _is_rectangle(rows: Iterable[Row]) -> bool:
+    widths = [len(row.cells) for row in rows if row.filled]
+    return len(widths) > 2 and min(widths) == max(widths) > 1
+
+
+def _is_spaced(document: Document, start: int, delimiter: str) -> bool:
+    """Whether the header is typed as `text, label`, so that the space belongs to the delimiter."""
+    header = next(document.lines(start), "")
+    return delimiter != "\t" and header.count(delimiter) == header.count(f"{delimiter} ") > 0
 
 
 def _sniff(document: Document, start: int, candidates: Sequence[str]) -> str:
@@ -114,9 +151,9 @@ def _tabs_are_quoted(document: Document, start: int) -> bool:
     return not stray or needed > stray
 
 
-def _rows(document: Document, start: int, first_line: int, delimiter: str, quoted: bool) -> Iterator[Row]:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(document.lines(start), delimiter=delimiter, quoting=quoting, strict=True)
+def _rows(document: Document, start: int, first_line: int, **dialect: Any) -> Iterator[Row]:
+    csv.field_size_limit(limits.CELL_CHARACTERS)
+    reader = csv.reader(document.lines(start), **dialect)
     number = first_line
     try:
         for cells in reader:

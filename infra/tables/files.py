@@ -9,6 +9,7 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.tables.arrow import read_parquet
 from shiftsweep.infra.tables.decoding import read_document
 from shiftsweep.infra.tables.delimited import read_delimited
+from shiftsweep.infra.tables.hub import is_saved_dataset
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.plain import read_text
 from shiftsweep.infra.tables.records import read_json
@@ -78,7 +79,7 @@ def _suffix(path: Path) -> str:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    if (folder / "state.json").exists() and any(folder.glob("*.arrow")):
+    if is_saved_dataset(folder):
         raise InputError(f"{folder} was written by `save_to_disk`. Name it as `{{dataset: {folder}}}`.")
     entries = sorted(entry for entry in folder.iterdir() if not entry.name.lower().startswith(_NOT_DATA))
     files = [entry for entry in entries if _suffix(entry) in _DATA and not entry.is_dir()]

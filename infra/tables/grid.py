@@ -46,7 +46,8 @@ def _find_header(grid: Grid, head: Sequence[Row], wanted: Collection[str]) -> in
         raise InputError(
             f"{grid.source}, {grid.unit} {head[0].number}: {shown(head[0].cells)} looks like data, and no "
             f"row names a column such as {listed(wanted, most=5) or 'text'}. If the file has no header, name "
-            "its columns in order, as in `header: [text, label]`. If it has one, set `columns` to its names."
+            "its columns in order, as in `header: [text, label]`. If it has one, set `columns` to its "
+            "names, or `header: true`."
         )
     return at
 

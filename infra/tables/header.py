@@ -9,6 +9,7 @@ from shiftsweep.infra.names import fold
 _NAME = re.compile(r"[^.!?]{1,60}|\S{1,60}\w")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", re.IGNORECASE)
 _MOST_WORDS_IN_A_NAME = 4
+_MOST_TITLES = 10
 
 
 class Row(NamedTuple):
@@ -20,9 +21,14 @@ class Row(NamedTuple):
         return [cell for cell in self.cells if cell.strip()]
 
 
+class Strength(NamedTuple):
+    wanted_names: int
+    has_several_cells: bool
+
+
 class Header(NamedTuple):
     at: int  # position among the rows searched
-    strength: tuple[int, bool]  # wanted names in it, and whether it has several cells
+    strength: Strength
 
 
 def named_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
@@ -30,10 +36,12 @@ def named_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
     folded = set(map(fold, wanted))
     headers = []
     for at, row in enumerate(rows):
-        count = len(folded.intersection(map(fold, row.filled)))
-        # One cell that says "review" may be data, unless what lies above it cannot be.
-        if count > 1 or (count == 1 and _are_titles(rows[:at], row)):
-            headers.append(Header(at, (count, len(row.cells) > 1)))
+        found = {fold(cell): column for column, cell in enumerate(row.cells) if fold(cell) in folded}
+        # One cell that says "review" may be data, unless the rows around it show otherwise.
+        if len(found) > 1 or (
+            found and _are_titles(rows[:at], row) and not _recurs(rows, at, found.values())
+        ):
+            headers.append(Header(at, Strength(len(found), len(row.cells) > 1)))
     return max(headers, key=lambda header: header.strength, default=None)
 
 
@@ -41,29 +49,35 @@ def plain_header(rows: Sequence[Row]) -> int | None:
     """The position of a row that is plainly a header, although it names no wanted column."""
     filled = [at for at, row in enumerate(rows) if row.filled]
     first_wide = [at for at in filled if len(rows[at].filled) > 1][:1]
-    for at in first_wide + filled[:1]:
-        if _reads_as_names(rows[at], rows[at + 1 :]):
+    # A comma and a space under a single name are a sentence, not a header under a title.
+    under_titles = [at for at in first_wide if not any(cell[0] == " " for cell in rows[at].filled)]
+    for at in under_titles + filled[:1]:
+        if _reads_as_names(rows[at]) and not _recurs(rows, at, range(len(rows[at].cells))):
             return at
     return None
 
 
 def _are_titles(above: Sequence[Row], header: Row) -> bool:
+    widths = [len(row.filled) for row in above if row.filled]
     set_apart = not above or not above[-1].filled
-    return set_apart or all(len(row.filled) < max(len(header.filled), 2) for row in above)
+    return len(widths) <= _MOST_TITLES and (set_apart or max(widths) < max(len(header.filled), 2))
 
 
-def _reads_as_names(row: Row, below: Sequence[Row]) -> bool:
+def _reads_as_names(row: Row) -> bool:
     names = [cell.strip() for cell in row.filled]
     most_words = _MOST_WORDS_IN_A_NAME if len(names) > 1 else 1
-    if any(
+    return not any(
         _NUMBER.fullmatch(name) or not _NAME.fullmatch(name) or len(name.split()) > most_words
         for name in names
-    ):
-        return False
-    # A label recurs in its column; a column's name does so only in a repeated header.
-    return not any(
-        name.strip() and name == cell
+    )
+
+
+def _recurs(rows: Sequence[Row], at: int, columns: Collection[int]) -> bool:
+    """A label recurs in its column, whereas a column's name does so only in a repeated header."""
+    cells = rows[at].cells
+    below = (row.cells for row in rows[at + 1 :] if "".join(row.cells).lstrip("\ufeff") != "".join(cells))
+    return any(
+        cells[column].strip() and other[column : column + 1] == [cells[column]]
         for other in below
-        if other.cells != row.cells
-        for name, cell in zip(row.cells, other.cells, strict=False)
+        for column in columns
     )

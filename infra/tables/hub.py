@@ -21,7 +21,7 @@ def read_dataset(
 
     source = f"{name}{f' ({config})' if config else ''}, split {split}"
     try:
-        if any((Path(name) / mark).is_file() for mark in ("dataset_dict.json", "state.json")):
+        if is_saved_dataset(Path(name)):
             dataset = _saved_split(name, split)
         else:
             # Loose files would otherwise always be the split "train".
@@ -41,6 +41,11 @@ def read_dataset(
         if isinstance(feature, datasets.ClassLabel)
     }
     return Table(source, [arrow_shard(source, "Hugging Face data set", table, class_names)])
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    """Whether `save_to_disk` wrote this folder, which `load_dataset` then refuses."""
+    return any((folder / mark).is_file() for mark in ("dataset_dict.json", "state.json"))
 
 
 def _saved_split(folder: str, split: str) -> Any:
