@@ -1,0 +1,31 @@
+"""The methods, by name."""
+
+import inspect
+from importlib import import_module
+
+from shiftsweep.infra.errors import InputError, first_line, suggest
+from shiftsweep.trainables.methods.base import Method
+from shiftsweep.trainables.methods.erm import Erm
+
+METHODS: dict[str, type[Method]] = {method.name: method for method in (Erm,)}
+
+
+def find_method(name: str) -> type[Method]:
+    """A built-in method, or a user's own named as `package.module:Class`."""
+    if name in METHODS:
+        return METHODS[name]
+    module, _, attribute = name.partition(":")
+    if not attribute:
+        raise InputError(
+            f"{name} is not a method. {suggest(name, METHODS)} Name your own as package.module:Class."
+        )
+    try:
+        method = getattr(import_module(module), attribute)
+    except Exception as error:
+        raise InputError(
+            f"{name} does not import ({first_line(error)}). Install it, or put it beside the sweep file."
+        ) from error
+    is_method = isinstance(method, type) and issubclass(method, Method)
+    if not is_method or inspect.isabstract(method) or not hasattr(method, "name"):
+        raise InputError(f"{name} must subclass shiftsweep.trainables.Method, with a `name` and a `loss`.")
+    return method  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""The tasks: what is encoded, which head is trained, and how it is scored."""

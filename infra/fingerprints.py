@@ -1,0 +1,35 @@
+"""Short digests that identify content across machines and versions."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+LENGTH = 16
+
+
+def of_value(value: object) -> str:
+    """The digest of anything that JSON can hold; key order does not matter."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:LENGTH]
+
+
+def of_stream(values: Iterable[object]) -> str:
+    """The digest of a long sequence, without holding it all as one string."""
+    digest = hashlib.sha256()
+    for value in values:
+        digest.update(json.dumps(value).encode() + b"\n")
+    return digest.hexdigest()[:LENGTH]
+
+
+def of_files(paths: Iterable[Path]) -> str:
+    """The digest of the files' content, in the order given."""
+    digests = []
+    for path in paths:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return of_value(digests)
+
+
+def derived_seed(*parts: object) -> int:
+    """A 32-bit seed for one purpose, independent of the seeds derived for others."""
+    return int(of_value(parts)[:8], 16)

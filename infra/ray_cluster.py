@@ -1,0 +1,118 @@
+"""Starting a private Ray on loopback, or joining a running cluster."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from shiftsweep.infra import fingerprints
+from shiftsweep.infra.environment import environment
+from shiftsweep.infra.errors import InputError, first_line
+
+# Ray's processes run with a private HOME; workers take the user's back from this variable.
+REAL_HOME = "SHIFTSWEEP_REAL_HOME"
+
+_ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0"}
+# Without this Ray listens on the machine's routable address, whatever `_node_ip_address` says.
+_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpus: float
+    gpus: float
+
+
+def this_machine() -> Machine:
+    import joblib
+    import torch
+
+    return Machine(cpus=joblib.cpu_count(), gpus=torch.cuda.device_count())
+
+
+def cluster_machines() -> list[Machine]:
+    import ray
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [Machine(cpus=node.get("CPU", 0), gpus=node.get("GPU", 0)) for node in nodes]
+
+
+@contextmanager
+def scratch_folder(owner: Path) -> Iterator[Path]:
+    """A folder for one launch's throwaway files. Those of `owner`'s killed launches are removed."""
+    # Not TMPDIR, which is often too long for the socket paths that Ray puts inside.
+    parent = Path(os.environ.get("RAY_TMPDIR") or "/tmp")
+    prefix = f"sweep-{fingerprints.of_value(str(owner))[:8]}-"
+    for leftover in parent.glob(f"{prefix}*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as scratch:
+        yield Path(scratch)
+
+
+@contextmanager
+def connected(address: str | None, scratch: Path) -> Iterator[None]:
+    """Use the caller's own Ray connection if there is one, else `address`, else a private Ray."""
+    import ray
+
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.enter_context(environment(_ALWAYS))
+            stack.callback(ray.shutdown)
+            if address is None:
+                stack.enter_context(_confined_to_loopback())
+                _start_private(scratch)
+            else:
+                _join(address)
+        yield
+
+
+@contextmanager
+def _confined_to_loopback() -> Iterator[None]:
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+    # Ray reads the variable on import, which may be past, and caches the token of its last start.
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    AuthenticationTokenLoader.instance().reset_cache()
+    try:
+        with environment(_LOOPBACK_ONLY):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+def _start_private(scratch: Path) -> None:
+    import site
+
+    import ray
+
+    machine = this_machine()
+    home = scratch / "home"
+    home.mkdir()
+    # Unless this file exists Ray queries the clouds' metadata addresses, even with statistics off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    private_home = {"HOME": str(home), REAL_HOME: str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
+    with environment(private_home):
+        ray.init(
+            address="local",
+            num_cpus=int(machine.cpus),
+            num_gpus=int(machine.gpus),
+            include_dashboard=False,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=str(scratch),
+        )
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        ray.init(address=address)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise InputError(
+            f"--address {address}: cannot join a Ray cluster there ({first_line(error)}). "
+            "Give the head node's host:port, or leave --address out to run on this machine."
+        ) from error

@@ -1,0 +1,115 @@
+"""Making MLflow runs equal to their descriptions. Every step is safe to repeat."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from shiftsweep.infra import fingerprints
+from shiftsweep.infra.storage import Storage
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+PARENT = "sweep"
+_SWEEP_TAG, _KEY_TAG, _DIGEST_TAG = "shiftsweep.id", "shiftsweep.run", "shiftsweep.digest"
+_MOST_METRICS, _MOST_PARAMS, _LONGEST_NAME, _LONGEST_VALUE = 1000, 100, 250, 5000
+
+
+@dataclass(frozen=True)
+class RunView:
+    """What one run should look like. Times are milliseconds, and fixed, so a replay doubles nothing."""
+
+    key: str  # PARENT, or a child's identity within its sweep
+    name: str
+    status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
+    started: int
+    ended: int | None = None
+    params: Mapping[str, str] = field(default_factory=dict)
+    tags: Mapping[str, str | None] = field(default_factory=dict)  # None removes a tag
+    points: Sequence[tuple[str, float, int, int]] = ()  # name, value, time, step
+    texts: Mapping[str, str] = field(default_factory=dict)  # artifact name to content
+    folders: Mapping[str, str] = field(default_factory=dict)  # artifact name to its folder in storage
+
+
+class RunWriter:
+    """One sweep's runs. Creating a writer finds those that earlier launches made."""
+
+    def __init__(
+        self, uri: str, experiment: str, sweep_id: str, artifact_root: str | None, storage: Storage
+    ) -> None:
+        from mlflow import MlflowClient
+
+        self._client = MlflowClient(uri)
+        self._sweep_id = sweep_id
+        self._storage = storage
+        found = self._client.get_experiment_by_name(experiment)
+        self.experiment_id: str = (
+            found.experiment_id if found else self._client.create_experiment(experiment, artifact_root)
+        )
+        self.run_ids: dict[str, str] = {}
+        self._tags: dict[str, Mapping[str, str | None]] = {}
+        for run in self._existing_runs():
+            key = run.data.tags[_KEY_TAG]
+            self.run_ids[key], self._tags[key] = run.info.run_id, run.data.tags
+
+    def write(self, view: RunView) -> None:
+        digest = fingerprints.of_value(asdict(view))
+        if self._tags.get(view.key, {}).get(_DIGEST_TAG) == digest:
+            return
+        run_id = self.run_ids.get(view.key) or self._create(view)
+        self._log(run_id, view)
+        for name, text in view.texts.items():
+            self._client.log_text(run_id, text, name)
+        for name, folder in view.folders.items():
+            with self._storage.fetched(folder) as local:
+                if local.is_dir():
+                    self._client.log_artifacts(run_id, str(local), name)
+        if view.ended is None:
+            self._client.update_run(run_id, view.status)
+        else:
+            self._client.set_terminated(run_id, view.status, view.ended)
+        self._client.set_tag(run_id, _DIGEST_TAG, digest)
+        self._tags[view.key] = {**view.tags, _DIGEST_TAG: digest}
+
+    def _existing_runs(self) -> Iterator["Run"]:
+        token = None
+        while True:
+            page = self._client.search_runs(
+                [self.experiment_id], f"tags.`{_SWEEP_TAG}` = '{self._sweep_id}'", page_token=token
+            )
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _create(self, view: RunView) -> str:
+        tags = {_SWEEP_TAG: self._sweep_id, _KEY_TAG: view.key}
+        run = self._client.create_run(self.experiment_id, view.started, tags, view.name)
+        self.run_ids[view.key] = run.info.run_id
+        return str(run.info.run_id)
+
+    def _log(self, run_id: str, view: RunView) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        metrics = [Metric(accepted_name(name), *rest) for name, *rest in view.points]  # type: ignore[arg-type]
+        params = [Param(accepted_name(name), text[:_LONGEST_VALUE]) for name, text in view.params.items()]
+        tags = [RunTag(accepted_name(name), text[:_LONGEST_VALUE]) for name, text in view.tags.items() if text]
+        if view.key != PARENT:
+            tags.append(RunTag("mlflow.parentRunId", self.run_ids[PARENT]))
+        for start in range(0, len(metrics), _MOST_METRICS):
+            self._client.log_batch(run_id, metrics=metrics[start : start + _MOST_METRICS])
+        for start in range(0, max(len(params), len(tags)), _MOST_PARAMS):
+            part = slice(start, start + _MOST_PARAMS)
+            self._client.log_batch(run_id, params=params[part], tags=tags[part])
+        for name, text in view.tags.items():
+            if not text and self._tags.get(view.key, {}).get(name):
+                self._client.delete_tag(run_id, name)
+
+
+def accepted_name(name: str) -> str:
+    """A name that MLflow accepts. One that had to change gets a suffix, so that no two collide."""
+    parts = [re.sub(r"[^\w.\- :]|^\.+$", "_", part) or "_" for part in name.split("/")]
+    accepted = "/".join(parts)
+    if accepted == name and len(name) <= _LONGEST_NAME:
+        return name
+    return f"{accepted[: _LONGEST_NAME - 7]}-{fingerprints.of_value(name)[:6]}"

@@ -1,0 +1,49 @@
+"""Tokenised examples, in flat arrays that Ray's object store shares without copying."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Example(NamedTuple):
+    tokens: NDArray[np.int32]
+    segments: NDArray[np.int8] | None  # which text of a pair each token is from, if the model asks
+    target: Any  # the task's own
+
+
+@dataclass(frozen=True)
+class Examples:
+    row_ids: NDArray[np.int64]
+    targets: NDArray[Any]
+    lengths: NDArray[np.int64]
+    ends: NDArray[np.int64]
+    tokens: NDArray[np.int32]
+    segments: NDArray[np.int8] | None = None
+
+    def __len__(self) -> int:
+        return len(self.row_ids)
+
+    def __getitem__(self, index: int) -> Example:
+        span = slice(self.ends[index] - self.lengths[index], self.ends[index])
+        return Example(
+            self.tokens[span], None if self.segments is None else self.segments[span], self.targets[index]
+        )
+
+
+# Split name, then domain name.
+Splits = Mapping[str, Mapping[str, Examples]]
+
+
+def flattened(encoded: Mapping[str, Sequence[Sequence[int]]]) -> dict[str, NDArray[Any]]:
+    """A tokeniser's lists as `lengths`, `tokens` and, where it gives them, `segments`."""
+    arrays: dict[str, NDArray[Any]] = {
+        "lengths": np.fromiter(map(len, encoded["input_ids"]), np.int64),
+        "tokens": np.fromiter(chain.from_iterable(encoded["input_ids"]), np.int32),
+    }
+    if "token_type_ids" in encoded:
+        arrays["segments"] = np.fromiter(chain.from_iterable(encoded["token_type_ids"]), np.int8)
+    return arrays

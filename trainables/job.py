@@ -1,0 +1,65 @@
+"""What a trial is asked to do, and what it reports back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypedDict
+
+from shiftsweep.infra.storage import Storage
+from shiftsweep.trainables.settings import Settings, TrainingSettings
+
+if TYPE_CHECKING:
+    from shiftsweep.trainables.methods.base import Method
+    from shiftsweep.trainables.tasks.base import Task
+
+# Where a trial reports its objective, in percent of its list of fits.
+RUNGS = (25, 50, 75)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One training run within a trial."""
+
+    sources: tuple[str, ...]
+    shares: tuple[float, ...] | None  # of the draws, by source; None draws each row once
+    scored_on: tuple[str, ...]  # the domains whose validation splits give its part of the objective
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+    task: "Task"
+    model: Storage  # the model's folder
+    settings: TrainingSettings
+    method: "type[Method]"
+    method_settings: Settings
+    # The fit on all sources runs last, so that a pruned trial never pays for it.
+    fits: Sequence[Fit]
+    objectives: Sequence[str]
+    worst_domain: bool  # whether a fit's score is that of its worst domain, or the mean
+    storage: Storage
+    checkpoint_seconds: float | None = None  # None spaces checkpoints by what they cost
+
+
+class Point(TypedDict):
+    step: int
+    progress: float
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Sent while a trial trains and at its end. The trial waits until the report has been handled."""
+
+    progress: float
+    history: Sequence[Point]  # from the trial's start, so that a report lost to a crash is made up for
+    rung: int | None = None
+    objectives: Sequence[float] = ()  # at a rung and at the end
+    finished: bool = False
+    failure: str | None = None
+    notices: Sequence[str] = ()
+    hardware: Mapping[str, str] = field(default_factory=dict)
+
+
+def trial_folder(number: int, part: str = "") -> str:
+    """Where in storage a trial keeps its `checkpoints`, `predictions` and `model`."""
+    return f"trials/{number}/{part}".rstrip("/")

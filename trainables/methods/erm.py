@@ -1,0 +1,12 @@
+"""Empirical risk minimisation: plain training."""
+
+import torch
+
+from shiftsweep.trainables.methods.base import Method, Step
+
+
+class Erm(Method):
+    name = "erm"
+
+    def loss(self, step: Step) -> torch.Tensor:
+        return step.losses_B.mean()

@@ -1,0 +1,43 @@
+"""A trial's settings.
+
+They are plain dataclasses, so that a trial runs where only torch and transformers are installed.
+The sweep file is checked against their types and bounds, and its schema is made from them.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, TypeVar
+
+T = TypeVar("T")
+
+
+def setting(default: T, description: str, **rules: object) -> T:
+    """A documented field. `rules` are pydantic's: `gt`, `ge`, `lt`, `le`, and `alias` for its key."""
+    return field(default=default, metadata={"description": description, **rules})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Base of every block of settings. Each field needs a default."""
+
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
+
+
+@dataclass(frozen=True)
+class TrainingSettings(Settings):
+    sources: list[str] | None = setting(None, "Domains to train on; by default all that have a train split.")
+    mixture: dict[str, float] | Literal["equal"] | None = setting(
+        None, "Each source's share of the examples drawn, or `equal`; by default each row once an epoch."
+    )
+    learning_rate: float = setting(5e-5, "The peak learning rate.", gt=0)
+    batch_size: int = setting(16, "Examples in a step.", ge=1)
+    epochs: float = setting(3, "Passes over the training rows; 0 evaluates the model as it is.", ge=0)
+    max_length: int = setting(256, "Longer inputs are cut to this many tokens.", ge=8)
+    optimizer: Literal["adamw", "sgd"] = setting("adamw", "AdamW, or SGD with momentum 0.9.")
+    weight_decay: float = setting(0.01, "Applies to weight matrices, not to biases or norms.", ge=0)
+    warmup: float = setting(0.1, "The share of the steps in which the learning rate rises.", ge=0, le=1)
+    schedule: Literal["linear", "cosine", "constant"] = setting("linear", "The decay after the warm-up.")
+    clip: float | None = setting(1.0, "The largest gradient norm; 0 or null turns clipping off.", ge=0)
+    label_smoothing: float = setting(0.0, "The share of the target spread over all classes.", ge=0, lt=1)
+    precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 where the hardware has it.")
+    seed: int = setting(0, "Seeds the new head, the order of the data and dropout.", ge=0, lt=2**32)
+    method: str = setting("erm", "`erm`, or your own as `package.module:Class`.")

@@ -1,0 +1,68 @@
+"""What a task is: encoding, model head, per-example loss, decoding and metrics."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from shiftsweep.trainables.examples import Example, Examples
+from shiftsweep.trainables.runner import Forward, PaddedRunner
+from shiftsweep.trainables.settings import TrainingSettings
+
+Direction = Literal["maximize", "minimize"]
+
+
+class Losses(NamedTuple):
+    losses_B: torch.Tensor
+    labels_B: torch.Tensor
+    forward: Forward
+
+
+# Takes a batch and the index of each example's source.
+Criterion = Callable[[Sequence[Example], torch.Tensor], Losses]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, float]  # empty for an unlabelled split
+    predictions: pa.Table
+    notices: list[str]  # each continues a sentence that starts with the split's name
+
+
+class Task(ABC):
+    # The first is the default objective.
+    directions: ClassVar[Mapping[str, Direction]]
+
+    @abstractmethod
+    def encode(
+        self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
+    ) -> dict[str, NDArray[Any]]:
+        """The token arrays of `Examples` for these rows. They are cached, so they depend on nothing else."""
+
+    @abstractmethod
+    def targets(self, rows: pa.Table, domain: str) -> NDArray[Any]:
+        """One target for each example."""
+
+    @abstractmethod
+    def check_head(self, folder: Path, untrained: bool) -> list[str]:
+        """Notices about the model's own head, or an `InputError` if it is needed and does not fit."""
+
+    @abstractmethod
+    def load_model(self, folder: Path) -> PreTrainedModel:
+        """The model with this task's head, in float32. New weights come from torch's global generator."""
+
+    @abstractmethod
+    def criterion(self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
+        """The function that gives a training batch's per-example losses."""
+
+    @abstractmethod
+    def evaluate(
+        self, runner: PaddedRunner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
+    ) -> Evaluation:
+        """Scores and predictions. `trained_on` is empty for a model that is evaluated as it is."""

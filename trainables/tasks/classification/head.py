@@ -1,0 +1,107 @@
+"""Loading a classifier whose outputs are the sweep's classes, in the sweep's order."""
+
+import math
+from pathlib import Path
+
+import torch
+from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.names import fold
+from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tokenizers import load_tokenizer
+
+
+def own_classes(folder: Path) -> list[str] | None:
+    """The class names of the model's own head; None if it has no classification head."""
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if not any(name.endswith("ForSequenceClassification") for name in config.architectures or []):
+        return None
+    return [str(config.id2label[index]) for index in range(config.num_labels)]
+
+
+def matching_rows(own: list[str] | None, classes: Classes) -> list[int] | None:
+    """For each class, the row of the model's own head that scores it; None if some class has none."""
+    if own is None:
+        return None
+    if is_unnamed(own):
+        return list(range(len(own))) if len(own) == len(classes.names) else None
+    row_of = {fold(name): row for row, name in enumerate(own)}
+    for merge in classes.merges.values():
+        for name, parts in merge.items():
+            if fold(name) in row_of:
+                row_of = {fold(part): row_of[fold(name)] for part in parts} | row_of
+    if all(fold(name) in row_of for name in classes.names):
+        return [row_of[fold(name)] for name in classes.names]
+    return None
+
+
+def is_unnamed(own: list[str]) -> bool:
+    return own == [f"LABEL_{index}" for index in range(len(own))]
+
+
+def head_notices(folder: Path, classes: Classes, untrained: bool) -> list[str]:
+    own = own_classes(folder)
+    rows = matching_rows(own, classes)
+    if own is None:
+        if untrained:
+            raise InputError(
+                "it has no classification head, so `epochs: 0` would score random weights. "
+                "Train it, or name a model that is already fine-tuned."
+            )
+        return []
+    if rows is None:
+        mismatch = f"its head's classes ({listed(own)}) are not those of `labels` ({listed(classes.names)})"
+        if untrained:
+            raise InputError(
+                f"{mismatch}, and `epochs: 0` needs that head. "
+                "Use its names in `labels`, and `label_map` or `merge` for files that differ."
+            )
+        return [f"{mismatch}, so a new head is trained."]
+    if is_unnamed(own):
+        return [f"its head does not name its classes, so they are taken to be {listed(classes.names)}."]
+    unused = [name for row, name in enumerate(own) if row not in rows]
+    return [f"its head's outputs for {listed(unused)} are not used."] if unused else []
+
+
+def load_classifier(folder: Path, classes: Classes) -> PreTrainedModel:
+    model: PreTrainedModel = AutoModelForSequenceClassification.from_pretrained(
+        folder, dtype=torch.float32, trust_remote_code=False
+    )
+    _replace_output_layer(model, matching_rows(own_classes(folder), classes), len(classes.names))
+    model.num_labels = len(classes.names)  # type: ignore[assignment]
+    _describe(model.config, classes, load_tokenizer(folder).pad_token_id)
+    return model
+
+
+def _replace_output_layer(model: PreTrainedModel, rows: list[int] | None, width: int) -> None:
+    inside_base = set(model.base_model.modules())
+    *_, (name, old) = (
+        (name, module)
+        for name, module in model.named_modules()
+        if isinstance(module, torch.nn.Linear) and module not in inside_base
+    )
+    has_bias = old.bias is not None
+    new = torch.nn.Linear(old.in_features, width, bias=has_bias)
+    with torch.no_grad():
+        if rows is None:
+            new.weight.normal_(std=0.02)
+            bias = torch.zeros(width)
+        else:
+            new.weight.copy_(old.weight[rows])
+            # Classes that share a row share its probability.
+            bias = -torch.tensor([math.log(rows.count(row)) for row in rows])
+            bias += old.bias[rows] if has_bias else 0
+        if has_bias:
+            new.bias.copy_(bias)
+    model.set_submodule(name, new)
+
+
+def _describe(config: PreTrainedConfig, classes: Classes, pad_id: int) -> None:
+    config.id2label = dict(enumerate(classes.names))
+    config.label2id = {name: index for index, name in enumerate(classes.names)}
+    config.problem_type = "single_label_classification"
+    text_config = config.get_text_config()
+    text_config.use_cache = False
+    if getattr(text_config, "pad_token_id", None) is None:
+        text_config.pad_token_id = pad_id

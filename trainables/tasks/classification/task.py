@@ -1,0 +1,110 @@
+"""The classification task. Names end in their shape: B or N examples, C classes, S sources."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from shiftsweep.analysis.classification import far_below_chance, scores
+from shiftsweep.infra.errors import WorkFailed, listed
+from shiftsweep.trainables.examples import Example, Examples, flattened
+from shiftsweep.trainables.runner import PaddedRunner
+from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.tasks.base import Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tasks.classification import head
+from shiftsweep.trainables.tasks.classification.classes import Classes, Grouping, coarser, grouped_by
+
+_NO_LABEL = -1
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    directions: ClassVar[Mapping[str, Direction]] = {
+        "accuracy": "maximize",
+        "macro_f1": "maximize",
+        "loss": "minimize",
+    }
+
+    classes: Classes
+
+    def encode(
+        self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
+    ) -> dict[str, NDArray[Any]]:
+        seconds = rows["text_pair"].to_pylist() if "text_pair" in rows.column_names else None
+        if seconds and tokenizer.num_special_tokens_to_add(pair=True) == 0:
+            seconds = [f"\n{text}" for text in seconds]  # or a decoder would run the two texts together
+        encoded = tokenizer(rows["text"].to_pylist(), seconds, truncation=True, max_length=max_length)
+        return flattened(encoded)
+
+    def targets(self, rows: pa.Table, domain: str) -> NDArray[np.int64]:
+        if "label" not in rows.column_names:
+            return np.full(len(rows), _NO_LABEL)
+        labels = rows["label"].to_pylist()
+        index_of = {label: self.classes.index(label, domain) for label in set(labels)}
+        return np.array([index_of[label] for label in labels])
+
+    def check_head(self, folder: Path, untrained: bool) -> list[str]:
+        return head.head_notices(folder, self.classes, untrained)
+
+    def load_model(self, folder: Path) -> PreTrainedModel:
+        model = head.load_classifier(folder, self.classes)
+        rows = head.matching_rows(head.own_classes(folder), self.classes)
+        model.own_grouping = grouped_by(rows or range(len(self.classes.names)))  # type: ignore[assignment]
+        return model
+
+    def criterion(self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
+        groupings_SC = runner.tensor(np.array([self.classes.grouping(source) for source in sources]))
+        smoothing = settings.label_smoothing
+
+        def losses(batch: Sequence[Example], groups_B: torch.Tensor) -> Losses:
+            forward = runner(batch)
+            labels_B = runner.tensor(np.array([example.target for example in batch]))
+            log_p_BC = forward.logits.log_softmax(dim=-1)
+            # A merged label is right for any of its classes, so their probabilities add up.
+            wrong_BC = groupings_SC[groups_B] != labels_B[:, None]
+            log_p_right_B = log_p_BC.masked_fill(wrong_BC, -torch.inf).logsumexp(dim=-1)
+            losses_B = -(1 - smoothing) * log_p_right_B - smoothing * log_p_BC.mean(dim=-1)
+            return Losses(losses_B, labels_B, forward)
+
+        return losses
+
+    def evaluate(
+        self, runner: PaddedRunner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
+    ) -> Evaluation:
+        learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.own_grouping
+        grouping = coarser(learnt, self.classes.grouping(domain))
+        names = self.classes.group_names(grouping)
+        if len(names) < 2:
+            raise WorkFailed(f"The model and {domain} merge their classes so differently that none are left.")
+        log_p_NC = _regrouped(_log_probabilities(runner, examples, batch_size), grouping)
+        predicted_N = log_p_NC.argmax(axis=1)
+        columns = {"row_id": examples.row_ids, "prediction": pa.array(names).take(predicted_N)}
+        columns |= {f"prob_{name}": np.exp(log_p_NC[:, index]) for index, name in enumerate(names)}
+        if examples.targets[0] == _NO_LABEL:
+            return Evaluation({}, pa.table(columns), [])
+        labels_N = np.unique(grouping, return_inverse=True)[1][examples.targets]
+        notices = []
+        if learnt != self.classes.grouping(domain):
+            notices.append(f"is scored on the classes that model and domain share: {listed(names)}.")
+        if far_below_chance(predicted_N, labels_N):
+            notices.append("scores far below chance. Its labels may be swapped: check `labels` and `label_map`.")
+        predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
+        return Evaluation(scores(log_p_NC, labels_N), predictions, notices)
+
+
+def _log_probabilities(runner: PaddedRunner, examples: Examples, batch_size: int) -> NDArray[np.float64]:
+    by_length = np.argsort(examples.lengths, kind="stable")  # neighbours then need little padding
+    batches = np.split(by_length, range(batch_size, len(by_length), batch_size))
+    logits_NC = torch.cat([runner([examples[index] for index in batch]).logits for batch in batches])
+    return logits_NC.cpu().double().log_softmax(dim=-1).numpy()[np.argsort(by_length)]
+
+
+def _regrouped(log_p_NC: NDArray[np.float64], grouping: Grouping) -> NDArray[np.float64]:
+    members = [np.equal(grouping, group) for group in sorted(set(grouping))]
+    return np.column_stack([np.logaddexp.reduce(log_p_NC[:, member_C], axis=1) for member_C in members])

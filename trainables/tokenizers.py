@@ -1,0 +1,23 @@
+"""A model's tokeniser, and the longest input that the model takes."""
+
+from pathlib import Path
+
+from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerBase
+
+from shiftsweep.infra.errors import InputError
+
+
+def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
+    tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    # Without tokeniser files, Transformers builds one that knows only its special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise InputError("it has no tokeniser files. Save the tokeniser into the same folder.")
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token
+    return tokenizer
+
+
+def longest_input(folder: Path, tokenizer: PreTrainedTokenizerBase) -> int:
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+    limits = (tokenizer.model_max_length, getattr(config, "max_position_embeddings", None))
+    return int(min(limit for limit in limits if limit and limit > 0))

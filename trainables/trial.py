@@ -1,0 +1,169 @@
+"""One trial from start or checkpoint to its end, as a stream of reports. It needs no Ray."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from shiftsweep.trainables import outputs
+from shiftsweep.trainables.checkpoints import Checkpoints
+from shiftsweep.trainables.examples import Splits
+from shiftsweep.trainables.job import RUNGS, Job, Report
+from shiftsweep.trainables.loop import Diverged, Loop
+
+_LOSS_POINTS = 20
+_REPORT_SECONDS = 1.0
+
+Scores = Mapping[str, Mapping[str, float]]  # domain, then metric
+
+
+def run_trial(job: Job, splits: Splits, device: torch.device) -> Iterator[Report]:
+    """The last report is `finished`, or has a `failure` if training diverged. Other errors are raised."""
+    with job.model.fetched() as model_folder:
+        trial = _Trial(job, splits, model_folder, device)
+        try:
+            yield from trial.run()
+        except Diverged as error:
+            yield trial.report(failure=str(error))
+
+
+class _Trial:
+    def __init__(self, job: Job, splits: Splits, model_folder: Path, device: torch.device) -> None:
+        self._job, self._splits, self._model_folder, self._device = job, splits, model_folder, device
+        self._checkpoints = Checkpoints(job.storage, job.number, job.checkpoint_seconds)
+        self._reported = -math.inf
+
+    def run(self) -> Iterator[Report]:
+        self._at, tensors = self._checkpoints.latest()
+        while True:
+            self._fit = self._job.fits[self._at.fit]
+            self._loop = Loop(self._job, self._fit, self._splits, self._model_folder, self._device)
+            self._validated: tuple[int, Scores] | None = None
+            if tensors:
+                self._loop.restore(tensors, self._at.step)
+                tensors = {}
+            yield from self._train()
+            if self._on_last_fit:
+                yield self._finish()
+                return
+            self._next_fit()
+
+    def report(self, **fields: Any) -> Report:
+        self._reported = time.monotonic()
+        on_gpu = self._device.type == "cuda"
+        hardware = {
+            "device": torch.cuda.get_device_name(self._device) if on_gpu else "cpu",
+            "precision": "bf16" if self._loop.runner.bf16 else "fp32",
+        }
+        return Report(self._progress, list(self._at.history), hardware=hardware, **fields)
+
+    def _train(self) -> Iterator[Report]:
+        loop = self._loop
+        rungs = self._rung_steps()
+        while loop.step < loop.steps:
+            loop.train_step()
+            if loop.step % math.ceil(loop.steps / _LOSS_POINTS) == 0 or loop.step == loop.steps:
+                self._record({"train/loss": loop.take_mean_loss()})
+            if reached := [rung for rung, step in rungs.items() if step == loop.step]:
+                objectives = self._objectives(self._validate())
+                self._record(self._named(objectives))
+                yield from (self.report(rung=rung, objectives=objectives) for rung in reached)
+            elif time.monotonic() - self._reported > _REPORT_SECONDS:
+                yield self.report()
+            # After the rung, so that no checkpoint lies beyond a rung that has not been judged.
+            if self._checkpoints.due():
+                self._at.step = loop.step
+                self._checkpoints.write(self._at, loop.state())
+
+    def _rung_steps(self) -> dict[int, int]:
+        """The step of each rung that falls in this fit. Every fit is an equal share of the trial."""
+        percents = {rung: rung * len(self._job.fits) - 100 * self._at.fit for rung in RUNGS}
+        steps = {
+            rung: math.ceil(percent * self._loop.steps / 100)
+            for rung, percent in percents.items()
+            if 0 < percent <= 100
+        }
+        return {rung: step for rung, step in steps.items() if step < self._loop.steps or not self._on_last_fit}
+
+    def _next_fit(self) -> None:
+        self._at.fit_scores.append(self._fit_score(self._validate()))
+        self._at.earlier_steps += self._loop.steps
+        self._at.fit, self._at.step = self._at.fit + 1, 0
+        del self._loop  # two models need not fit in memory at once
+        self._checkpoints.write(self._at, {})
+
+    def _finish(self) -> Report:
+        scores: dict[str, dict[str, Mapping[str, float]]] = {}
+        notices = []
+        for split in ("validation", "test", "unlabelled"):
+            for domain in self._splits.get(split, {}):
+                evaluation = self._loop.evaluate(split, domain)
+                scores.setdefault(split, {})[domain] = evaluation.metrics
+                notices += [f"{split}/{domain} {notice}" for notice in evaluation.notices]
+                outputs.write_predictions(self._job, split, domain, evaluation.predictions)
+        self._require_finite(scores.get("validation", {}))
+        objectives = self._objectives(scores.get("validation", {}))
+        outputs.write_model(self._job, self._loop.model, self._model_folder)
+        metrics = self._named(objectives)
+        for split, by_domain in scores.items():
+            metrics |= _flat(split, by_domain)
+        self._record(metrics)
+        return self.report(finished=True, objectives=objectives, notices=notices)
+
+    def _validate(self) -> Scores:
+        """The scores that this fit gives the objective, worked out and recorded once for a step."""
+        if self._validated is None or self._validated[0] != self._loop.step:
+            scores = {name: self._loop.evaluate("validation", name).metrics for name in self._fit.scored_on}
+            self._require_finite(scores)
+            self._record(_flat("validation" if self._on_last_fit else "held_out", scores))
+            self._validated = (self._loop.step, scores)
+        return self._validated[1]
+
+    def _require_finite(self, scores: Scores) -> None:
+        if not all(math.isfinite(value) for metrics in scores.values() for value in metrics.values()):
+            raise Diverged("the validation loss", self._loop.step)
+
+    def _objectives(self, scores: Scores) -> list[float]:
+        current = [self._fit_score(scores)] if self._fit.scored_on else []
+        return [fmean(values) for values in zip(*self._at.fit_scores, *current, strict=True)]
+
+    def _fit_score(self, scores: Scores) -> list[float]:
+        def over_domains(metric: str) -> float:
+            values = [scores[domain][metric] for domain in self._fit.scored_on]
+            worst = min if self._job.task.directions[metric] == "maximize" else max
+            return worst(values) if self._job.worst_domain else fmean(values)
+
+        return [over_domains(metric) for metric in self._job.objectives]
+
+    def _named(self, objectives: Sequence[float]) -> dict[str, float]:
+        named = {"objective": objectives[0]} if objectives else {}
+        if len(objectives) > 1:
+            named |= {f"objective/{m}": v for m, v in zip(self._job.objectives, objectives, strict=True)}
+        return named
+
+    def _record(self, metrics: Mapping[str, float]) -> None:
+        # JSON has no NaN. Only a test score can be one here, and test data never decides a trial's fate.
+        if finite := {name: value for name, value in metrics.items() if math.isfinite(value)}:
+            step = self._at.earlier_steps + self._loop.step
+            self._at.history.append({"step": step, "progress": self._progress, "metrics": finite})
+
+    @property
+    def _on_last_fit(self) -> bool:
+        return self._at.fit == len(self._job.fits) - 1
+
+    @property
+    def _progress(self) -> float:
+        within = self._loop.step / self._loop.steps if self._loop.steps else 1.0
+        return (self._at.fit + within) / len(self._job.fits)
+
+
+def _flat(split: str, scores: Scores) -> dict[str, float]:
+    return {
+        f"{split}/{domain}/{metric}": value
+        for domain, metrics in scores.items()
+        for metric, value in metrics.items()
+    }
