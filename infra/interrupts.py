@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import FrameType
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -16,6 +17,7 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__()
         self.signal_number = signal_number
+        self.folder: Path | None = None  # set once it holds a sweep that `resume` can continue
 
 
 class Interrupts:
@@ -30,12 +32,15 @@ class Interrupts:
         self.install()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if _in_main_thread():
             for number, handler in self._before.items():
                 signal.signal(number, handler)
+        if isinstance(error, SystemExit) and error.code == signal.SIGTERM:
+            self.received = signal.SIGTERM  # met the handler that `ray.init` sets
         # Libraries swallow exceptions or wrap them in their own; the signal is the real cause.
-        self.check()
+        if not isinstance(error, Interrupted):
+            self.check()
 
     def install(self) -> None:
         """Set the handlers; needed again after `ray.init`, which replaces them."""

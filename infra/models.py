@@ -18,6 +18,14 @@ class ModelFiles:
     def files(self) -> list[Path]:
         return _model_files(self.folder)
 
+    @property
+    def weight_bytes(self) -> int:
+        """Of the larger of the two formats, where a folder has both."""
+        sizes = (
+            sum(f.stat().st_size for f in self.files() if f.suffix == s) for s in (".safetensors", ".bin")
+        )
+        return max(sizes)
+
 
 def find_model(name: str, base: Path, revision: str | None = None) -> ModelFiles:
     """The folder `name`, relative to `base`, or else the hub model, downloaded if need be."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,20 +25,27 @@ _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 class Machine:
     cpus: float
     gpus: float
+    memory: float  # bytes
 
 
 def this_machine() -> Machine:
     import joblib
     import torch
 
-    return Machine(cpus=joblib.cpu_count(), gpus=torch.cuda.device_count())
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return Machine(joblib.cpu_count(), torch.cuda.device_count(), memory)
+
+
+def is_connected() -> bool:
+    """Whether the caller has its own Ray connection. Ray is not imported to find out."""
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
 def cluster_machines() -> list[Machine]:
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [Machine(cpus=node.get("CPU", 0), gpus=node.get("GPU", 0)) for node in nodes]
+    return [Machine(node.get("CPU", 0), node.get("GPU", 0), node.get("memory", 0)) for node in nodes]
 
 
 @contextmanager

@@ -95,7 +95,8 @@ class Storage:
                 system.delete_dir(path)
 
     def location(self, name: str) -> str:
-        return f"{self.root.rstrip('/')}/{name}".rstrip("/")
+        path, mark, query = self.root.partition("?") if not self.is_local else (self.root, "", "")
+        return f"{path.rstrip('/')}/{name}".rstrip("/") + mark + query
 
     def _check_token(self) -> None:
         if self.read(_TOKEN).decode() != self.token:

@@ -1,1 +1,33 @@
-"""Sweeps."""
+"""What to try and what won. Exports the Python API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from shiftsweep.infra import InputError, ShiftsweepError, WorkFailed
+from shiftsweep.sweeps.api import check, demo, init, resume, run, status, ui
+
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.preview import Preview
+    from shiftsweep.sweeps.results import Results
+
+__all__ = [
+    "InputError",
+    "Preview",
+    "Results",
+    "ShiftsweepError",
+    "WorkFailed",
+    "check",
+    "demo",
+    "init",
+    "resume",
+    "run",
+    "status",
+    "ui",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that `--help` does not import Optuna.
+    if name in ("Preview", "Results"):
+        return getattr(import_module(f"{__name__}.{name.lower()}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

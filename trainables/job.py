@@ -57,6 +57,7 @@ class Report:
     finished: bool = False
     failure: str | None = None
     notices: Sequence[str] = ()
+    trained_on: Sequence[str] = ()
     hardware: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -27,13 +27,15 @@ class Diverged(ArithmeticError):
 
 class Loop:
     def __init__(self, job: Job, fit: Fit, splits: Splits, model_folder: Path, device: torch.device) -> None:
-        self._job, self._fit, self._splits = job, fit, splits
+        self._job, self._splits = job, splits
         settings = job.settings
         self._training = [splits["train"][source] for source in fit.sources]
         sizes = tuple(map(len, self._training))
         self._order = BatchOrder(sizes, fit.shares, settings.batch_size, settings.seed)
         self.step = 0
         self.steps = self._order.steps(settings.epochs)
+        drawn = [source for source, draws in zip(fit.sources, self._order.draws, strict=True) if draws]
+        self.trained_on = drawn if self.steps else []
 
         torch.manual_seed(settings.seed)
         self.model = job.task.load_model(model_folder)
@@ -79,12 +81,11 @@ class Loop:
 
     def evaluate(self, split: str, domain: str) -> Evaluation:
         self.model.eval()
-        trained_on = self._fit.sources if self.steps else ()
         # Without gradients, twice the training batch fits wherever training does.
         batch_size = 2 * self._job.settings.batch_size
         with torch.no_grad():
             return self._job.task.evaluate(
-                self.runner, self._splits[split][domain], domain, trained_on, batch_size
+                self.runner, self._splits[split][domain], domain, self.trained_on, batch_size
             )
 
     def state(self) -> dict[str, torch.Tensor]:

@@ -14,7 +14,7 @@ class BatchOrder:
         self, sizes: Sequence[int], shares: Sequence[float] | None, batch_size: int, seed: int
     ) -> None:
         self._sizes = sizes
-        self._draws = list(sizes) if shares is None else _apportion(sum(sizes), shares)
+        self.draws = list(sizes) if shares is None else _apportion(sum(sizes), shares)
         self._batch_size = batch_size
         self._seed = seed
         self._held_epoch = -1
@@ -33,7 +33,7 @@ class BatchOrder:
     def _epoch(self, epoch: int) -> NDArray[np.int64]:
         parts = [
             np.column_stack([np.full(draws, source), self._rows(source, epoch * draws, draws)])
-            for source, draws in enumerate(self._draws)
+            for source, draws in enumerate(self.draws)
             if draws
         ]
         return np.random.default_rng([self._seed, 0, epoch]).permutation(np.concatenate(parts))

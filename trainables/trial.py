@@ -87,7 +87,9 @@ class _Trial:
             for rung, percent in percents.items()
             if 0 < percent <= 100
         }
-        return {rung: step for rung, step in steps.items() if step < self._loop.steps or not self._on_last_fit}
+        return {
+            rung: step for rung, step in steps.items() if step < self._loop.steps or not self._on_last_fit
+        }
 
     def _next_fit(self) -> None:
         self._at.fit_scores.append(self._fit_score(self._validate()))
@@ -112,7 +114,9 @@ class _Trial:
         for split, by_domain in scores.items():
             metrics |= _flat(split, by_domain)
         self._record(metrics)
-        return self.report(finished=True, objectives=objectives, notices=notices)
+        return self.report(
+            finished=True, objectives=objectives, notices=notices, trained_on=self._loop.trained_on
+        )
 
     def _validate(self) -> Scores:
         """The scores that this fit gives the objective, worked out and recorded once for a step."""

@@ -93,7 +93,9 @@ class RunWriter:
 
         metrics = [Metric(accepted_name(name), *rest) for name, *rest in view.points]  # type: ignore[arg-type]
         params = [Param(accepted_name(name), text[:_LONGEST_VALUE]) for name, text in view.params.items()]
-        tags = [RunTag(accepted_name(name), text[:_LONGEST_VALUE]) for name, text in view.tags.items() if text]
+        tags = [
+            RunTag(accepted_name(name), text[:_LONGEST_VALUE]) for name, text in view.tags.items() if text
+        ]
         if view.key != PARENT:
             tags.append(RunTag("mlflow.parentRunId", self.run_ids[PARENT]))
         for start in range(0, len(metrics), _MOST_METRICS):

@@ -21,7 +21,18 @@ _USUAL_PORT = 5000
 def serving(store_uri: str, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Yield the server's URL once it accepts connections, and its process."""
     port = _free_port(port)
-    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    command = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "server",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+    ]
     variables = {
         **os.environ,
         **NO_OUTSIDE_CALLS,

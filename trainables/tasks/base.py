@@ -58,11 +58,18 @@ class Task(ABC):
         """The model with this task's head, in float32. New weights come from torch's global generator."""
 
     @abstractmethod
-    def criterion(self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
+    def criterion(
+        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
+    ) -> Criterion:
         """The function that gives a training batch's per-example losses."""
 
     @abstractmethod
     def evaluate(
-        self, runner: PaddedRunner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
+        self,
+        runner: PaddedRunner,
+        examples: Examples,
+        domain: str,
+        trained_on: Sequence[str],
+        batch_size: int,
     ) -> Evaluation:
         """Scores and predictions. `trained_on` is empty for a model that is evaluated as it is."""

@@ -5,11 +5,18 @@ from pathlib import Path
 
 import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
+from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
 from shiftsweep.trainables.tasks.classification.classes import Classes
 from shiftsweep.trainables.tokenizers import load_tokenizer
+
+
+def require_classifier(folder: Path) -> None:
+    kind = AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type
+    if kind not in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES:
+        raise InputError(f"Transformers has no text classifier for its type, {kind}. Name a text model.")
 
 
 def own_classes(folder: Path) -> list[str] | None:

@@ -58,7 +58,9 @@ class Classification(Task):
         model.own_grouping = grouped_by(rows or range(len(self.classes.names)))  # type: ignore[assignment]
         return model
 
-    def criterion(self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
+    def criterion(
+        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
+    ) -> Criterion:
         groupings_SC = runner.tensor(np.array([self.classes.grouping(source) for source in sources]))
         smoothing = settings.label_smoothing
 
@@ -75,7 +77,12 @@ class Classification(Task):
         return losses
 
     def evaluate(
-        self, runner: PaddedRunner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
+        self,
+        runner: PaddedRunner,
+        examples: Examples,
+        domain: str,
+        trained_on: Sequence[str],
+        batch_size: int,
     ) -> Evaluation:
         learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.own_grouping
         grouping = coarser(learnt, self.classes.grouping(domain))
@@ -93,7 +100,9 @@ class Classification(Task):
         if learnt != self.classes.grouping(domain):
             notices.append(f"is scored on the classes that model and domain share: {listed(names)}.")
         if far_below_chance(predicted_N, labels_N):
-            notices.append("scores far below chance. Its labels may be swapped: check `labels` and `label_map`.")
+            notices.append(
+                "scores far below chance. Its labels may be swapped: check `labels` and `label_map`."
+            )
         predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
         return Evaluation(scores(log_p_NC, labels_N), predictions, notices)
 

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+FOLDERS := sweeps trainables analysis infra
+
+.PHONY: setup demo test lint format schema pins
+
+setup: $(READY)
+
+$(READY): pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+demo: $(READY)
+	$(BIN)/shiftsweep demo
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# mypy and editors cannot follow the package's folder mapping, so they get links.
+build/types/shiftsweep:
+	mkdir -p $@
+	for folder in $(FOLDERS); do ln -s ../../../$$folder $@/$$folder; done
+
+lint: $(READY) build/types/shiftsweep
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=build/types $(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+schema: $(READY)
+	$(BIN)/python -m shiftsweep.sweeps.file.schema > sweeps/recipes/sweep.schema.json
+
+# Records what .venv holds. A build tag such as +cpu is dropped, so that the pins install anywhere.
+pins:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' > requirements.txt

@@ -1,0 +1,105 @@
+"""The commands as functions. Each imports what it needs, so that none pays for another's libraries."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shiftsweep.sweeps import recipes
+
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.preview import Preview
+    from shiftsweep.sweeps.results import Results
+
+AnyPath = str | PathLike[str]
+
+
+def init(recipe: str, path: AnyPath | None = None) -> Path:
+    """Write a commented sweep file, and return its path."""
+    return recipes.write_recipe(recipe, _optional(path))
+
+
+def check(
+    file: AnyPath,
+    *,
+    dir: AnyPath | None = None,
+    address: str | None = None,
+    overrides: Mapping[str, object] | None = None,
+) -> "Preview":
+    """Validate the file, its data and its resources, and say what would run."""
+    from shiftsweep.sweeps.checking import preview
+    from shiftsweep.sweeps.launch.request import from_file
+
+    return preview(from_file(_path(file), _optional(dir), _as_yaml(overrides), address))
+
+
+def run(
+    file: AnyPath,
+    *,
+    dir: AnyPath | None = None,
+    address: str | None = None,
+    overrides: Mapping[str, object] | None = None,
+    quiet: bool = False,
+) -> "Results":
+    """Run the sweep, or resume it if its folder exists.
+
+    `overrides` replace values of the file by their dotted keys, as in `{"search.trials": 8}`.
+    """
+    from shiftsweep.sweeps.launch.launching import launch
+    from shiftsweep.sweeps.launch.request import from_file
+
+    return launch(from_file(_path(file), _optional(dir), _as_yaml(overrides), address), quiet)
+
+
+def resume(
+    dir: AnyPath,
+    *,
+    trials: int | None = None,
+    retry_failed: bool = False,
+    address: str | None = None,
+    quiet: bool = False,
+) -> "Results":
+    """Continue the sweep in `dir`, up to a total of `trials` if that is given."""
+    from shiftsweep.sweeps.launch.launching import launch
+    from shiftsweep.sweeps.launch.request import from_folder
+
+    return launch(from_folder(_path(dir), trials, retry_failed, address), quiet)
+
+
+def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
+    """Run the shipped sweep, by default into `runs/demo`."""
+    return run(recipes.DEMO, dir=dir or Path("runs", "demo"), quiet=quiet)
+
+
+def status(dir: AnyPath) -> "Results":
+    """The results so far. This never disturbs a running sweep."""
+    from shiftsweep.sweeps.results import read_results
+
+    return read_results(_path(dir).resolve())
+
+
+@contextmanager
+def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
+    """Serve the MLflow UI on loopback for the length of a `with` block, and give the sweep's URL."""
+    from shiftsweep.sweeps.viewing import viewing
+
+    with viewing(_path(dir).resolve(), port) as (url, _server):
+        yield url
+
+
+def _path(path: AnyPath) -> Path:
+    return Path(path).expanduser()
+
+
+def _optional(path: AnyPath | None) -> Path | None:
+    return None if path is None else _path(path)
+
+
+def _as_yaml(overrides: Mapping[str, object] | None) -> dict[str, str]:
+    """A string is YAML, as after `--set`. Other values become JSON, which is YAML too."""
+    return {
+        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        for key, value in (overrides or {}).items()
+    }

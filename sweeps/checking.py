@@ -1,0 +1,72 @@
+"""Everything that `run` checks before its first trial, and a forecast. Nothing is written but the cache."""
+
+import shutil
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from shiftsweep.infra import ray_cluster
+from shiftsweep.infra.errors import WorkFailed, first_line
+from shiftsweep.sweeps.folder.manifest import holds_sweep, read_manifest
+from shiftsweep.sweeps.folder.opening import refuse_foreign
+from shiftsweep.sweeps.launch.quiet import quietly
+from shiftsweep.sweeps.launch.request import Request
+from shiftsweep.sweeps.preview import Preview
+from shiftsweep.sweeps.wording import size
+
+
+def preview(request: Request) -> Preview:
+    refuse_foreign(request.folder)
+    with tempfile.TemporaryDirectory() as scratch, quietly(Path(scratch, "log")):
+        return _preview(request, Path(scratch))
+
+
+def _preview(request: Request, scratch: Path) -> Preview:
+    from shiftsweep.sweeps.forecast import forecast_bytes, forecast_seconds
+    from shiftsweep.sweeps.launch.allocation import allocate
+    from shiftsweep.sweeps.launch.planning import plan_for
+
+    resumes = holds_sweep(request.folder)
+    plan = plan_for(request, read_manifest(request.folder) if resumes else None)
+    allocation = allocate(request.document, plan, _machines(request.address, scratch))
+    try:
+        seconds = forecast_seconds(plan, allocation)
+    except Exception as error:  # the model's code or the user's method
+        raise WorkFailed(f"A few steps of a trial were tried, and failed: {first_line(error)}") from error
+    disk_bytes = forecast_bytes(plan, allocation)
+    free = shutil.disk_usage(next(path for path in request.folder.parents if path.exists())).free
+    notices = list(plan.notices)
+    if disk_bytes > free and not plan.spec.storage:
+        notices.append(f"Only {size(free)} of disk is free. Lower `keep` or `resources.parallel`.")
+    data = [
+        {
+            "domain": part.domain,
+            "split": part.split,
+            "rows": len(part.rows),
+            "classes": part.class_counts(),
+            "origin": part.origin,
+            "example": part.rows.slice(0, 1).to_pylist()[0],
+        }
+        for part in plan.corpus.parts
+    ]
+    return Preview(
+        name=plan.spec.name,
+        folder=str(request.folder),
+        resumes=resumes,
+        labels=list(plan.corpus.classes.names),
+        params={name: distribution.written() for name, distribution in plan.space.dimensions.items()},
+        searched=plan.space.searched,
+        search=plan.spec.search.model_dump(),
+        resources=asdict(allocation),
+        seconds=seconds,
+        disk_bytes=disk_bytes,
+        notices=notices,
+        _data=data,
+    )
+
+
+def _machines(address: str | None, scratch: Path) -> list[ray_cluster.Machine]:
+    if address is None and not ray_cluster.is_connected():
+        return [ray_cluster.this_machine()]
+    with ray_cluster.connected(address, scratch):
+        return ray_cluster.cluster_machines()

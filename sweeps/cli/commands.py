@@ -1,0 +1,175 @@
+"""The commands and their flags."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shiftsweep.infra.errors import InputError, WorkFailed, listed
+from shiftsweep.infra.interrupts import Interrupted
+from shiftsweep.sweeps import api
+from shiftsweep.sweeps.recipes import recipe_names
+
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.results import Results
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The sweep's folder.")]
+Dir = Annotated[
+    Path | None,
+    typer.Option("--dir", metavar="DIR", help="The sweep's folder; by default runs/NAME beside FILE."),
+]
+Address = Annotated[
+    str | None,
+    typer.Option(metavar="ADDR", help="A Ray cluster's head, as host:port; by default this machine."),
+]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in search.trials=8."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def run_command() -> None:
+    """Typer turns a KeyboardInterrupt into its own exit, and so would lose what `Interrupted` carries."""
+    try:
+        app(prog_name="shiftsweep")
+    except SystemExit as leaving:
+        cause: BaseException | None = leaving
+        while cause and not isinstance(cause, Interrupted):
+            cause = cause.__context__
+        if cause:
+            raise cause from None
+        raise
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("shiftsweep"))
+        raise typer.Exit
+
+
+@app.callback()
+def _shiftsweep(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find the training recipe that holds up on other text domains."""
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default runs/demo.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a small shipped sweep on a real model."""
+    _launch(lambda: api.demo(folder), as_json)
+
+
+@app.command()
+def init(
+    recipe: Annotated[str, typer.Argument(metavar="RECIPE", help=f"One of: {listed(recipe_names())}.")],
+    path: Annotated[Path | None, typer.Argument(metavar="[PATH]", help="By default RECIPE.yaml.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a commented sweep file."""
+    written = api.init(recipe, path)
+    print(
+        json.dumps({"file": str(written)})
+        if as_json
+        else f"Wrote {written}. Edit it, then `shiftsweep check` it."
+    )
+
+
+@app.command()
+def check(
+    file: File, folder: Dir = None, address: Address = None, sets: Sets = None, as_json: Json = False
+) -> None:
+    """Validate a sweep file, and forecast its time and disk."""
+    from shiftsweep.sweeps.cli.preview_text import print_preview
+
+    preview = api.check(file, dir=folder, address=address, overrides=_overrides(sets))
+    if as_json:
+        print(json.dumps(preview.to_dict()))
+    else:
+        print_preview(preview)
+
+
+@app.command()
+def run(
+    file: File, folder: Dir = None, address: Address = None, sets: Sets = None, as_json: Json = False
+) -> None:
+    """Run a sweep, or resume it if its folder exists."""
+    _launch(lambda: api.run(file, dir=folder, address=address, overrides=_overrides(sets)), as_json)
+
+
+@app.command()
+def resume(
+    folder: Folder,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="The new total of trials.")] = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Continue or extend a sweep."""
+    _launch(lambda: api.resume(folder, trials=trials, retry_failed=retry_failed, address=address), as_json)
+
+
+@app.command()
+def status(
+    folder: Folder,
+    every_trial: Annotated[bool, typer.Option("--all", help="List every trial, however many.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the leaderboard."""
+    _show(api.status(folder), as_json, every_trial)
+
+
+@app.command()
+def ui(
+    folder: Folder,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="By default 5000, or a free one.")
+    ] = None,
+) -> None:
+    """Serve the MLflow UI, on loopback."""
+    from shiftsweep.sweeps.viewing import viewing
+
+    with viewing(folder.expanduser().resolve(), port) as (url, server):
+        print(f"MLflow is at {url}{' (Ctrl-C stops it)' if server else ''}", flush=True)
+        if server:
+            raise WorkFailed(f"The MLflow server ended with status {server.wait()}.")
+
+
+def _overrides(sets: list[str] | None) -> dict[str, str]:
+    for entry in sets or []:
+        if "=" not in entry:
+            raise InputError(f"--set {entry} has no value. Write KEY=VALUE, as in --set search.trials=8.")
+    return dict(entry.split("=", 1) for entry in sets or [])
+
+
+def _launch(start: Callable[[], "Results"], as_json: bool) -> None:
+    from shiftsweep.sweeps.results import SweepFailed
+
+    try:
+        _show(start(), as_json)
+    except SweepFailed as failure:
+        if as_json:
+            _show(failure.results, as_json)
+        raise
+
+
+def _show(results: "Results", as_json: bool, every_trial: bool = False) -> None:
+    from shiftsweep.sweeps.cli.leaderboard import print_leaderboard
+
+    if as_json:
+        print(json.dumps(results.to_dict()))
+    else:
+        print_leaderboard(results, every_trial)

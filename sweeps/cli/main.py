@@ -1,0 +1,43 @@
+"""The entry point: from errors and signals to messages and exit statuses."""
+
+import errno
+import shlex
+import sys
+
+from shiftsweep.infra.errors import InputError, ShiftsweepError
+from shiftsweep.infra.interrupts import Interrupted, Interrupts
+from shiftsweep.infra.passwords import without_passwords
+
+_LAUNCHING = ("demo", "run", "resume")
+
+
+def main() -> None:
+    try:
+        with Interrupts():
+            from shiftsweep.sweeps.cli.commands import run_command
+
+            run_command()
+    except Interrupted as interruption:
+        _leave(128 + interruption.signal_number, _how_to_continue(interruption))
+    except ShiftsweepError as error:
+        _leave(2 if isinstance(error, InputError) else 1, f"Error: {error}")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+            raise
+        _leave(1, f"Error: {error}. Put that right, and run the same command again.")
+
+
+def _how_to_continue(interruption: Interrupted) -> str:
+    arguments = sys.argv[1:]
+    if not arguments or arguments[0] not in _LAUNCHING:
+        return "Stopped."
+    if interruption.folder:
+        pairs = zip(["", *arguments], arguments, strict=False)
+        address = [word for before, word in pairs if word.startswith("--address") or before == "--address"]
+        arguments = ["resume", str(interruption.folder), *address]
+    return f"Interrupted. To resume: {shlex.join(['shiftsweep', *arguments])}"
+
+
+def _leave(status: int, message: str) -> None:
+    print(without_passwords(message), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,46 @@
+"""What `check` found, as text."""
+
+
+from shiftsweep.infra.errors import listed
+from shiftsweep.sweeps.cli.tables import print_table
+from shiftsweep.sweeps.launch.progress import console_for
+from shiftsweep.sweeps.preview import Preview
+from shiftsweep.sweeps.wording import counted, duration, size, value_text
+
+_EXAMPLE_CHARACTERS = 70
+
+
+def print_preview(preview: Preview) -> None:
+    console = console_for(None)
+    console.print(f"Data, with the classes {listed(preview.labels)}", style="bold")
+    for part in preview.to_dict()["data"]:
+        classes = listed(f"{count:,} {name}" for name, count in part["classes"].items())
+        console.print(f"  {part['split']}/{part['domain']}: {classes or counted(part['rows'], 'row')}")
+        console.print(f"    {part['origin']}", style="dim")
+        example = (f"{key} {_excerpt(value)}" for key, value in part["example"].items() if key != "row_id")
+        console.print(f"    {listed(example)}", style="dim")
+    console.print()
+    settings = sorted(preview.params.items(), key=lambda entry: entry[0] not in preview.searched)
+    print_table(
+        console, ["Setting", "Value"], [(name, value_text(value, exact=True)) for name, value in settings]
+    )
+    search, resources = preview.search, preview.resources
+    console.print()
+    console.print(
+        f"{counted(search['trials'], 'trial')}, sampler {search['sampler']}, pruner {search['pruner']}, "
+        f"objective {value_text(search['objective'])}, selected on {value_text(search['select_on'])}"
+    )
+    console.print(
+        f"{resources['parallel']} at a time, each with cpus {resources['cpus']:g} and gpus {resources['gpus']:g}"
+    )
+    console.print(f"{'Resumes' if preview.resumes else 'Starts'} in {preview.folder}")
+    console.print(
+        f"Forecast for all trials: about {duration(preview.seconds)}"
+        f"{'' if search['pruner'] == 'none' else ' if none is pruned'}, and up to {size(preview.disk_bytes)} of disk"
+    )
+    for notice in preview.notices:
+        console.print(f"Note: {notice}")
+
+
+def _excerpt(text: str) -> str:
+    return repr(text if len(text) <= _EXAMPLE_CHARACTERS else f"{text[:_EXAMPLE_CHARACTERS]}...")

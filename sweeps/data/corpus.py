@@ -1,0 +1,65 @@
+"""A sweep's rows, ready to tokenise."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from shiftsweep.infra import fingerprints
+from shiftsweep.infra.errors import InputError, suggest
+from shiftsweep.infra.names import fold
+from shiftsweep.trainables.tasks.classification.classes import Classes
+
+TEXT_COLUMNS = ("text", "text_pair")
+_ROWS_AT_A_TIME = 10_000  # stored fingerprints depend on it
+
+
+@dataclass(frozen=True)
+class Part:
+    """One split of one domain."""
+
+    split: str
+    domain: str
+    rows: pa.Table  # row_id, text, and where there are any, text_pair and label
+    origin: str  # how it was read, for the user
+
+    @property
+    def name(self) -> str:
+        return f"{self.split}/{self.domain}"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        starts = range(0, len(self.rows), _ROWS_AT_A_TIME)
+        return fingerprints.of_stream(self.rows.slice(at, _ROWS_AT_A_TIME).to_pydict() for at in starts)
+
+    def class_counts(self) -> dict[str, int]:
+        labels = self.rows["label"].to_pylist() if "label" in self.rows.column_names else []
+        return dict(sorted(Counter(labels).items()))
+
+    def texts(self) -> list[tuple[str, ...]]:
+        columns = (self.rows[name].to_pylist() for name in TEXT_COLUMNS if name in self.rows.column_names)
+        return list(zip(*columns, strict=True))
+
+
+@dataclass(frozen=True)
+class Corpus:
+    parts: Sequence[Part]
+    classes: Classes
+    notices: Sequence[str]
+
+    def sizes(self, split: str) -> dict[str, int]:
+        """The number of rows of each domain that has this split."""
+        return {part.domain: len(part.rows) for part in self.parts if part.split == split}
+
+    def domains_named(self, name: str, split: str) -> list[str]:
+        """The domain `name`, or all that its `domain_column` gave, as long as they have the split."""
+        domains = list(dict.fromkeys(part.domain for part in self.parts))
+        named = [domain for domain in domains if fold(domain) == fold(name)]
+        named = named or [domain for domain in domains if fold(domain).startswith(f"{fold(name)}.")]
+        if not named:
+            raise InputError(f"{name} is not a domain. {suggest(name, domains)}")
+        if not (with_split := [domain for domain in named if domain in self.sizes(split)]):
+            raise InputError(f"{name} has no {split} split. Give it one, or name another domain.")
+        return with_split

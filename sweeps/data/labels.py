@@ -1,0 +1,185 @@
+"""Which class each label of a file means: by `label_map`, else by name, else by position in `labels`."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from shiftsweep.infra.errors import InputError, listed, suggest
+from shiftsweep.infra.names import fold
+from shiftsweep.sweeps.data.reading import Reading
+from shiftsweep.trainables.tasks.classification.classes import Classes
+
+MOST_INFERRED_CLASSES = 1000
+
+_NO_LABEL = ("", "-", "-1")
+_FLAGS = {"false": "0", "true": "1"}
+_WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+)?")
+
+
+def tidy(label: str) -> str:
+    """The form in which labels are compared: `Positive ` is `positive`, and `1.0` is `1`."""
+    number = _WHOLE_NUMBER.fullmatch(folded := fold(label))
+    return str(int(number[1])) if number else folded
+
+
+class LabelColumn:
+    """A reading's labels, with `label_map` and the data set's own class names applied."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.reading = reading
+        self.cells = reading.table.cells(reading.columns["label"])
+        self.class_names = reading.table.class_names(reading.columns["label"]) or []
+        self._map = {tidy(label): target for label, target in reading.spec.label_map.items()}
+        distinct = dict.fromkeys(self.cells)
+        self.mapped = {cell: self._map[key] for cell in distinct if (key := self._map_key(cell)) is not None}
+        self.unmapped = [cell for cell in distinct if cell not in self.mapped]
+
+    def own_name(self, cell: str) -> str | None:
+        number = tidy(cell)
+        is_index = number.isdecimal() and int(number) < len(self.class_names)
+        return self.class_names[int(number)] if is_index else None
+
+    def error(self, cell: str, problem: str) -> InputError:
+        return InputError(f"{self.reading.table.place(self.cells.index(cell))}: the label {cell!r} {problem}")
+
+    def _map_key(self, cell: str) -> str | None:
+        keys = [tidy(cell), _FLAGS.get(tidy(cell))]
+        # A map speaks of a data set's class names or of their numbers. Yelp's names are "1" and "2".
+        names = set(map(tidy, self.class_names))
+        if (name := self.own_name(cell)) and self._map.keys() <= names:
+            keys = [tidy(name)]
+        elif name and not _is_number(tidy(name)):
+            keys.append(tidy(name))
+        return next((key for key in keys if key in self._map), None)
+
+
+def infer_classes(
+    columns: Sequence[LabelColumn], merges: Mapping[str, Mapping[str, Sequence[str]]]
+) -> list[str]:
+    """The classes of the training data, for a sweep file without `labels`."""
+    found: dict[str, str] = {}
+    for column in columns:
+        merge = {tidy(name): parts for name, parts in merges.get(column.reading.domain, {}).items()}
+        plain = [column.own_name(cell) or cell for cell in column.unmapped if tidy(cell) not in _NO_LABEL]
+        for name in [*filter(None, column.mapped.values()), *plain]:
+            for part in merge.get(tidy(name), [name]):
+                found.setdefault(tidy(part), tidy(part) if _is_number(tidy(part)) else part.strip())
+        if len(found) > MOST_INFERRED_CLASSES:
+            raise InputError(
+                f"{column.reading.table.source} has over {MOST_INFERRED_CLASSES:,} different labels in column "
+                f"{column.reading.columns['label']!r}. Name the right one with `columns`, or list `labels`."
+            )
+        _refuse_signs(column, {tidy(cell) for cell in column.unmapped}, ["negative", "positive"])
+    numbers = [key for key in found if _is_number(key)]
+    if 0 < len(numbers) < len(found):
+        raise InputError(
+            f"the training data has both numbers and names as labels ({listed(found.values())}). "
+            "List the classes under `labels`, in the order of their numbers."
+        )
+    if len(found) < 2:
+        raise InputError(
+            f"the training data has {f'only the class {listed(found.values())}' if found else 'no labels'}. "
+            "Check the label column, or list the classes under `labels`."
+        )
+    if found.keys() == _FLAGS.keys():
+        return list(_FLAGS.values())
+    return [found[key] for key in (sorted(found, key=int) if numbers else sorted(found))]
+
+
+def resolve(column: LabelColumn, classes: Classes, ordered: bool) -> tuple[dict[str, str | None], list[str]]:
+    """For each label as written its class, or None for no label; and notices.
+
+    `ordered` says whether the classes have an order that the user or the model gave them.
+    """
+    merge = classes.merges.get(column.reading.domain, {})
+    merged_into = {part: name for name, parts in merge.items() for part in parts}
+    by_name = {tidy(name): merged_into.get(name, name) for name in (*classes.names, *merge)}
+    meanings: dict[str, str | None] = {}
+    for cell, target in column.mapped.items():
+        if target is not None and tidy(target) not in by_name:
+            raise column.error(
+                cell, f"is mapped to {target!r}, which is no class. {suggest(target, by_name)}"
+            )
+        meanings[cell] = target and by_name[tidy(target)]
+
+    names_count = any(tidy(name) in by_name for name in column.class_names)
+    as_named = {cell: (column.own_name(cell) if names_count else None) or cell for cell in column.unmapped}
+    keys = {cell: _key(name, by_name) for cell, name in as_named.items()}
+    meanings |= {cell: by_name[key] for cell, key in keys.items() if key in by_name}
+    rest = {cell: key for cell, key in keys.items() if key not in by_name}
+    if "-1" in rest.values():
+        _refuse_signs(column, set(keys.values()), classes.names)
+    meanings |= {cell: None for cell, key in rest.items() if key in _NO_LABEL}
+    positions = {cell: key for cell, key in rest.items() if key not in _NO_LABEL}
+    if not positions:
+        return meanings, []
+
+    by_position = _Positions(column, classes, positions)
+    by_position.refuse_unknown(as_named, by_name)
+    by_position.refuse_ambiguous(ordered, any(_is_number(key) for key in keys.values() if key in by_name))
+    for cell, key in positions.items():
+        meanings[cell] = by_name[tidy(classes.names[int(key)])]
+    notice = f"calls its classes {listed(column.class_names)}, which are taken to be {listed(classes.names)}."
+    return meanings, [f"{column.reading.table.source} {notice}"] if column.class_names else []
+
+
+class _Positions:
+    """The labels that are neither mapped nor a class's name, and so can only be a position in `labels`."""
+
+    def __init__(self, column: LabelColumn, classes: Classes, keys: Mapping[str, str]) -> None:
+        self._column, self._classes, self._keys = column, classes, keys
+        self._numbers = sorted({int(key) for key in keys.values() if _is_number(key)})
+
+    def refuse_unknown(self, as_named: Mapping[str, str], by_name: Mapping[str, str]) -> None:
+        for cell, key in self._keys.items():
+            if not _is_number(key):
+                own = f"({as_named[cell]}) " if as_named[cell] != cell else ""
+                hint = suggest(key, by_name.values())
+                raise self._column.error(cell, f"{own}is no class. {hint} Or give it one in `label_map`.")
+
+    def refuse_ambiguous(self, ordered: bool, beside_named_numbers: bool) -> None:
+        names, numbers = self._classes.names, self._numbers
+        source, first = self._column.reading.table.source, next(iter(self._keys))
+        if len(numbers) > 1 and numbers == list(range(1, len(numbers) + 1)) and len(numbers) <= len(names):
+            raise InputError(
+                f"{source} has only the labels {listed(numbers)}, so it may count from 1 and not from 0. "
+                f"Say what they mean, as in `{_label_map(numbers, names)}`."
+            )
+        for cell, key in self._keys.items():
+            if not 0 <= int(key) < len(names):
+                raise self._column.error(
+                    cell,
+                    f"is none of the {len(names)} classes ({listed(names)}), which count from 0. "
+                    f"Give it one in `label_map`, or leave its rows out with `label_map: {{{key}: null}}`.",
+                )
+        if beside_named_numbers:
+            raise self._column.error(first, "is no class, unlike other numbers there. Add a `label_map`.")
+        if not ordered:
+            raise self._column.error(
+                first, f"is a number, but the classes ({listed(names)}) have no order. List them in `labels`."
+            )
+        if self._column.reading.domain in self._classes.merges and len(numbers) < len(names):
+            raise InputError(
+                f"{source} has the labels {listed(numbers)}, which could count `labels` or the domain's "
+                "merged classes. Say what they mean in `label_map`."
+            )
+
+
+def _key(label: str, by_name: Mapping[str, str]) -> str:
+    key = tidy(label)
+    return key if key in by_name or len(by_name) != 2 else _FLAGS.get(key, key)
+
+
+def _refuse_signs(column: LabelColumn, keys: set[str], names: Sequence[str]) -> None:
+    if keys - {"", "-"} == {"-1", "1"} and not column.mapped and not column.class_names:
+        raise InputError(
+            f"{column.reading.table.source} has only the labels -1 and 1, and -1 usually means no label. "
+            f"Say what they mean, as in `{_label_map([-1, 1], names)}`."
+        )
+
+
+def _label_map(numbers: Sequence[int], names: Sequence[str]) -> str:
+    return f"label_map: {{{', '.join(f'{n}: {name}' for n, name in zip(numbers, names, strict=False))}}}"
+
+
+def _is_number(key: str) -> bool:
+    return bool(_WHOLE_NUMBER.fullmatch(key))

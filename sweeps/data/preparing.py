@@ -1,0 +1,162 @@
+"""From the `domains` of a sweep file to its corpus. No row is left out without being counted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.names import fold
+from shiftsweep.sweeps.data import audit, splitting
+from shiftsweep.sweeps.data.classes import settle_classes
+from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
+from shiftsweep.sweeps.data.labels import LabelColumn, resolve
+from shiftsweep.sweeps.data.reading import Reading, read_split
+from shiftsweep.sweeps.data.splitting import Row
+from shiftsweep.sweeps.file.document import Document
+from shiftsweep.sweeps.file.spec import Spec
+from shiftsweep.trainables.tasks.classification.classes import Classes
+
+MOST_DOMAINS_IN_A_COLUMN = 1000
+
+
+def prepare_corpus(document: Document, spec: Spec, base: Path, head_classes: list[str] | None) -> Corpus:
+    """`head_classes` are the model's own, if it is evaluated as it is."""
+    readings, labels = [], {}
+    for name, domain in spec.domains.items():
+        for key in domain.splits():
+            with document.blaming("domains", name, key):
+                readings.append(reading := read_split(name, domain, key, base))
+                _require_same_shape(readings[0], reading)
+                if "label" in reading.columns:
+                    labels[name, key] = LabelColumn(reading)
+    classes, ordered = settle_classes(document, spec, list(labels.values()), head_classes)
+
+    parts: list[Part] = []
+    notices: list[str] = []
+    owners: dict[str, str] = {}
+    merges = {}
+    for reading in readings:
+        with document.blaming("domains", reading.domain, reading.key):
+            meanings = _meanings(labels.get((reading.domain, reading.key)), classes, ordered, notices)
+            by_domain = _rows_by_domain(reading, meanings, notices, spellings=list(owners))
+            for name, rows in by_domain.items():
+                _claim(owners, name, reading.domain)
+                if reading.domain in classes.merges:
+                    merges[name] = classes.merges[reading.domain]
+                holds_out = spec.domains[reading.domain].validation is None
+                parts += _parts(reading, name, rows, holds_out, notices)
+    classes = Classes(classes.names, merges)
+    return Corpus(parts, classes, [*notices, *audit.overlaps(parts), *audit.unused_classes(parts, classes)])
+
+
+def _require_same_shape(first: Reading, other: Reading) -> None:
+    if ("text_pair" in first.columns) != ("text_pair" in other.columns):
+        pairs, singles = (first, other) if "text_pair" in first.columns else (other, first)
+        raise InputError(
+            f"{pairs.table.source} has pairs of texts, but {singles.table.source} has single texts. "
+            "Make them agree with `columns: {text: ..., text_pair: ...}`."
+        )
+
+
+def _claim(owners: dict[str, str], name: str, owner: str) -> None:
+    for known, known_owner in owners.items():
+        if fold(known) == fold(name) and known_owner != owner:
+            raise InputError(f"the domains {known} and {name} cannot be told apart. Rename one.")
+    owners[name] = owner
+
+
+def _meanings(
+    column: LabelColumn | None, classes: Classes, ordered: bool, notices: list[str]
+) -> list[str | None] | None:
+    if column is None:
+        return None
+    meanings, remarks = resolve(column, classes, ordered)
+    notices += remarks
+    if not any(meanings.values()):
+        raise InputError(
+            f"no row of {column.reading.table.source} has a label in column "
+            f"{column.reading.columns['label']!r}. Name another with `columns`, or list it under `unlabelled`."
+        )
+    return [meanings[cell] for cell in column.cells]
+
+
+def _rows_by_domain(
+    reading: Reading, labels: Sequence[str | None] | None, notices: list[str], spellings: Sequence[str]
+) -> Mapping[str, list[Row]]:
+    table = reading.table
+    texts = [table.cells(reading.columns[role]) for role in TEXT_COLUMNS if role in reading.columns]
+    domains = _domain_of_each_row(reading, spellings)
+    by_domain = defaultdict(list)
+    left_out = Counter({"empty, a title or a repeated header": table.skipped})
+    for row_id, (domain, *row_texts) in enumerate(zip(domains, *texts, strict=True)):
+        label = labels[row_id] if labels else None
+        if not all(text.strip() for text in row_texts):
+            left_out["without text"] += 1
+        elif labels and label is None:
+            left_out["without a label"] += 1
+        elif not domain:
+            left_out["without a domain"] += 1
+        else:
+            by_domain[domain].append(Row(row_id, tuple(row_texts), label))
+    counts = listed(f"{count:,} {why}" for why, count in left_out.items() if count)
+    if not by_domain:
+        raise InputError(f"every row of {table.source} is left out: {counts}. Check `columns`.")
+    if counts:
+        notices.append(f"{reading.key}/{reading.domain}: rows left out: {counts}.")
+    return by_domain
+
+
+def _domain_of_each_row(reading: Reading, spellings: Sequence[str]) -> list[str]:
+    if "domain" not in reading.columns:
+        return [reading.domain] * len(reading.table)
+    cells = reading.table.cells(reading.columns["domain"])
+    by_folded = {fold(name): name for name in spellings}
+    names = {}
+    for cell in dict.fromkeys(cells):
+        name = f"{reading.domain}.{' '.join(cell.split())}"
+        names[cell] = by_folded.setdefault(fold(name), name) if cell.strip() else ""
+    if len(set(names.values())) > MOST_DOMAINS_IN_A_COLUMN:
+        raise InputError(
+            f"column {reading.columns['domain']!r} of {reading.table.source} has over "
+            f"{MOST_DOMAINS_IN_A_COLUMN:,} different values. Name a coarser `domain_column`."
+        )
+    return [names[cell] for cell in cells]
+
+
+def _parts(
+    reading: Reading, domain: str, rows: list[Row], holds_out: bool, notices: list[str]
+) -> Iterator[Part]:
+    spec = reading.spec
+    if reading.key == "data":
+        splits = splitting.split_three_ways(rows, spec.seed)
+    elif reading.key == "train" and holds_out:
+        splits = splitting.hold_out(rows, spec.seed)
+    else:
+        splits = {reading.key: rows}
+    if not all(splits.values()):
+        problem = f"{domain} has too few different texts to split into {listed(splits)}"
+        if domain == reading.domain:
+            raise InputError(f"{problem}. Add rows, or give each split its own file.")
+        notices.append(f"{problem}; rows left out: {len(rows):,}.")
+        return
+    columns = listed(f"{role} from {name!r}" for role, name in reading.columns.items())
+    for split, members in splits.items():
+        kept = splitting.down_sample(members, spec.limit, spec.balance, spec.seed)
+        share = f"{len(kept):,} of {len(reading.table):,} rows"
+        yield Part(
+            split,
+            domain,
+            _as_table(kept),
+            f"{share} of {reading.table.source} ({reading.table.how}); {columns}",
+        )
+
+
+def _as_table(rows: Sequence[Row]) -> pa.Table:
+    columns = {"row_id": pa.array([row.row_id for row in rows], pa.int64())}
+    for index, name in enumerate(TEXT_COLUMNS[: len(rows[0].texts)]):
+        columns[name] = pa.array([row.texts[index] for row in rows], pa.large_string())
+    if rows[0].label is not None:
+        columns["label"] = pa.array([row.label for row in rows])
+    return pa.table(columns)

@@ -1,0 +1,1 @@
+"""The sweep file: its YAML, its keys and their schema."""

@@ -1,0 +1,165 @@
+"""`model` and `params` as a search space, in which every possible value has been checked."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from shiftsweep.infra.errors import listed, suggest
+from shiftsweep.sweeps.file.document import Document, Keys
+from shiftsweep.sweeps.file.spec import Spec
+from shiftsweep.sweeps.file.validation import broken_rule, shown, unknown_key
+from shiftsweep.sweeps.search.distributions import KINDS, Choice, Distribution, Range, is_distribution
+from shiftsweep.sweeps.search.space import Space
+from shiftsweep.trainables.methods import METHODS, find_method
+from shiftsweep.trainables.settings import Settings, TrainingSettings
+
+# Returns a value in its normal form, or raises ValueError with the rest of a sentence about it.
+Check = Callable[[Any], Any]
+
+
+@cache
+def adapter(settings_class: type[Settings]) -> TypeAdapter[Any]:
+    return TypeAdapter(settings_class)
+
+
+def read_space(document: Document, spec: Spec, base: Path) -> Space:
+    """`base` is where a user's own method may lie."""
+    given = dict(spec.params)
+    dimensions = {"model": _distribution(document, ("model",), spec.model, _model_name)}
+    method = _distribution(document, ("params", "method"), given.pop("method", "erm"), _method_name)
+    classes = {name: _method(document, name, base) for name in method.extremes}
+    blocks = {found.name: given.pop(found.name, None) for found in classes.values()}
+    if len(blocks) < len(classes) or blocks.keys() & {"model", *_defaults(TrainingSettings)}:
+        raise document.error(("params", "method"), "names a class whose `name` is taken. Give it another.")
+    # The block of a built-in method may stay in the file while another method is tried.
+    given = {key: value for key, value in given.items() if key not in METHODS}
+
+    mixture = given.get("mixture")
+    by_domain = isinstance(mixture, dict) and bool(mixture) and not is_distribution(mixture)
+    shares = given.pop("mixture") if by_domain else {}
+    dimensions |= _block(document, ("params",), given, TrainingSettings, list(blocks)) | {"method": method}
+    if shares:
+        del dimensions["mixture"]
+    for domain, share in shares.items():
+        keys = ("params", "mixture", domain)
+        dimensions[f"mixture.{domain}"] = _distribution(document, keys, share, _share)
+    for found in classes.values():
+        block = _block(document, ("params", found.name), blocks[found.name] or {}, found.settings_class, [])
+        dimensions |= {f"{found.name}.{key}": distribution for key, distribution in block.items()}
+    return Space(dimensions, {name: found.name for name, found in classes.items()})
+
+
+def _method(document: Document, name: str, base: Path) -> Any:
+    if name not in METHODS and str(base) not in sys.path:
+        sys.path.append(str(base))
+    with document.blaming("params", "method"):
+        return find_method(name)
+
+
+def _block(
+    document: Document, keys: Keys, given: object, settings_class: type[Settings], other_keys: list[str]
+) -> dict[str, Distribution]:
+    if not isinstance(given, Mapping):
+        raise document.error(keys, f"is {shown(given)}, but must be a block of keys.")
+    defaults = _defaults(settings_class)
+    for key in given:
+        if key not in defaults:
+            raise document.error((*keys, key), unknown_key(key, [*defaults, *other_keys]))
+    return {
+        key: _distribution(document, (*keys, key), value, partial(_setting, settings_class, key))
+        for key, value in {**defaults, **given}.items()
+    }
+
+
+def _defaults(settings_class: type[Settings]) -> dict[str, Any]:
+    return dict(adapter(settings_class).dump_python(settings_class(), mode="json", by_alias=True))
+
+
+def _distribution(document: Document, keys: Keys, written: Any, check: Check) -> Distribution:
+    try:
+        if not is_distribution(written):
+            return Choice([_plain_value(written, check)])
+        ((kind, values),) = written.items()
+        return _choice(values, check) if kind == "choice" else _range(kind, values, check)
+    except ValueError as error:
+        raise document.error(keys, str(error)) from None
+
+
+def _plain_value(written: Any, check: Check) -> Any:
+    try:
+        return check(written)
+    except ValueError:
+        if isinstance(written, dict) and written and all(isinstance(v, list) for v in written.values()):
+            hint = (
+                suggest(next(iter(written)), KINDS) if len(written) == 1 else f"Use one of {listed(KINDS)}."
+            )
+            raise ValueError(f"is {shown(written)}, which is not a distribution. {hint}") from None
+        if isinstance(written, list) and written:
+            raise ValueError(
+                f"is a list. To search its values, write {{choice: {shown(written)}}}."
+            ) from None
+        raise
+
+
+def _choice(values: object, check: Check) -> Choice:
+    if not isinstance(values, list) or not values:
+        raise ValueError(f"has the choice {shown(values)}, but needs a list of values, such as [a, b].")
+    checked = [check(value) for value in values]
+    for index, value in enumerate(checked):
+        if value in checked[:index]:
+            raise ValueError(f"has the choice {shown(value)} twice. Remove one.")
+    return Choice(checked)
+
+
+def _range(kind: str, ends: Any, check: Check) -> Distribution:
+    number = (int,) if kind == "int" else (int, float)
+    written = f"is {{{kind}: {shown(ends)}}}"
+    if not isinstance(ends, list) or len(ends) != 2 or any(type(end) not in number for end in ends):
+        raise ValueError(f"{written}, but needs two {'whole ' * (kind == 'int')}numbers, [low, high].")
+    if ends[0] > ends[1]:
+        raise ValueError(f"{written}, but the low end comes first. Swap them.")
+    if kind == "log_uniform" and ends[0] <= 0:
+        raise ValueError(f"{written}, but a log scale needs a low end above 0. Raise it, or use uniform.")
+    low, high = map(check, ends)
+    if kind != "int" and not isinstance(low, float):
+        raise ValueError(f"{written}, but the setting is a whole number. Use int or choice.")
+    return Choice([low]) if low == high else Range(kind, *ends)
+
+
+def _setting(settings_class: type[Settings], key: str, value: Any) -> Any:
+    if key == "sources" and settings_class is TrainingSettings and isinstance(value, str):
+        value = [value]
+    try:
+        settings = adapter(settings_class).validate_python({key: value})
+    except ValidationError as error:
+        if key == "mixture":
+            raise ValueError(
+                f"is {shown(value)}, but must be `equal`, or shares such as {{a: 0.1}}."
+            ) from None
+        raise ValueError(broken_rule(error.errors()[0])) from None
+    checked = adapter(settings_class).dump_python(settings, mode="json", by_alias=True)[key]
+    if isinstance(value, bool) and not isinstance(checked, bool):
+        raise ValueError(f"is {shown(value)}, but must be a number.")
+    if key == "mixture" and isinstance(checked, dict):
+        return {domain: _share(share) for domain, share in checked.items()}
+    return checked
+
+
+def _share(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value <= 1:
+        raise ValueError(f"has the share {shown(value)}, but a share is a number from 0 to 1.")
+    return float(value)
+
+
+def _name_of(what: str, value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"is {shown(value)}, but must be {what}.")
+    return value.strip()
+
+
+_model_name = partial(_name_of, "a hub name or a folder")
+_method_name = partial(_name_of, "a method's name, such as erm")

@@ -1,0 +1,235 @@
+"""The keys of a sweep file. What goes under `params` is in `search.space`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from shiftsweep.infra.errors import listed
+
+SPLITS = ("train", "validation", "test", "unlabelled")
+SELECTION_RULES = ("sources", "worst_source", "leave_one_out")
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"is {str(value).lower()}, but must be a number.")
+    return value
+
+
+def _auto_is_none(value: object) -> object:
+    return None if isinstance(value, str) and value.lower() == "auto" else _not_a_flag(value)
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _is_header(value: object) -> object:
+    if isinstance(value, bool | None) or (isinstance(value, list) and all(isinstance(n, str) for n in value)):
+        return value
+    raise ValueError(f"is {value!r}, but must be true, false or a list of column names.")
+
+
+def _is_name(name: str) -> str:
+    if not name.strip(". ") or len(name.encode()) > 200 or not name.isprintable() or {"/", "\\"} & set(name):
+        raise ValueError(f"is {name!r}, but names a folder. Use up to 200 bytes of text without / or \\.")
+    return name
+
+
+def _is_url(url: str) -> str:
+    if url.startswith("file:") or ("://" not in url and url != "databricks"):
+        raise ValueError(
+            f"is {url!r}, but must be the URL of a server or database, such as sqlite:///runs.db."
+        )
+    return url
+
+
+Url = Annotated[str, AfterValidator(_is_url)]
+Text = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_flag)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_flag)]
+Names = Annotated[
+    list[Text], Field(min_length=1), BeforeValidator(_as_list, json_schema_input_type=str | list[str])
+]
+
+
+class Block(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_block(cls, value: object) -> object:
+        return {} if value is None else value
+
+
+class Columns(Block):
+    text: Text | None = None
+    """The text, or the first text of a pair."""
+    text_pair: Text | None = None
+    """The second text of a pair."""
+    label: Text | None = None
+    """The class."""
+
+
+class Reading(Block):
+    """The keys that a domain sets for all its splits, and a split for itself."""
+
+    columns: Columns = Columns()
+    """Column names, where the usual ones are not found."""
+    label_map: dict[str, Text | None] = {}
+    """From a label as the file writes it to a class; null leaves its rows out."""
+    limit: Count | None = None
+    """Keep at most this many rows of a split, in the classes' proportions."""
+    balance: bool = False
+    """Cut every class down to the size of the smallest."""
+    seed: Whole = 0
+    """Seeds splitting, `limit` and `balance`."""
+    delimiter: Text | None = None
+    """One character, or `tab`."""
+    encoding: Text | None = None
+    """A Python codec, such as cp1251."""
+    header: Annotated[bool | list[str] | None, BeforeValidator(_is_header)] = None
+    """The column names of a file without a header; or true or false, for whether it has one."""
+    sheet: Text | None = None
+    """The sheet of an Excel file."""
+
+
+class SplitSpec(Reading):
+    path: Text | None = None
+    """A file, folder or pattern, relative to the sweep file."""
+    dataset: Text | None = None
+    """Anything that `datasets` loads."""
+    split: Text | None = None
+    """The data set's split; by default the one named like this key."""
+    config: Text | None = None
+    """The data set's configuration."""
+    revision: Text | None = None
+    """The data set's branch, tag or commit."""
+    data_files: Text | None = None
+    """The data set's files."""
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if (self.path is None) == (self.dataset is None):
+            raise ValueError("needs either `path` or `dataset`.")
+        stray = [key for key in ("split", "config", "revision", "data_files") if getattr(self, key)]
+        if self.path and stray:
+            raise ValueError(f"has `{stray[0]}`, which goes with `dataset`, not with `path`. Remove it.")
+        return self
+
+
+def _path_is_short_for_block(value: object) -> object:
+    return {"path": value} if isinstance(value, str) else value
+
+
+Split = Annotated[
+    SplitSpec | None, BeforeValidator(_path_is_short_for_block, json_schema_input_type=str | SplitSpec | None)
+]
+
+
+class DomainSpec(Reading):
+    train: Split = None
+    """Labelled rows to train on."""
+    validation: Split = None
+    """Labelled rows that choose the best trial; by default a share of `train` is held out."""
+    test: Split = None
+    """Labelled rows that are scored, and decide nothing."""
+    unlabelled: Split = None
+    """Rows that get predictions."""
+    data: Split = None
+    """Labelled rows that are split 80/10/10 into train, validation and test."""
+    domain_column: Text | None = None
+    """A column whose values become the domains <name>.<value>."""
+    merge: dict[Text, Annotated[list[Text], Field(min_length=2)]] = {}
+    """Classes of `labels` that this domain does not tell apart, under the name that it uses."""
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        if not self.splits():
+            raise ValueError(f"names no data. Give at least one of {listed((*SPLITS, 'data'))}.")
+        if self.data and (clash := [key for key in SPLITS[:3] if getattr(self, key)]):
+            raise ValueError(f"has both `data`, which is split for you, and `{clash[0]}`. Remove one.")
+        return self
+
+    def splits(self) -> dict[str, SplitSpec]:
+        """The splits that are given, each with the domain's keys filled in."""
+        given = {key: split for key in (*SPLITS, "data") if (split := getattr(self, key))}
+        return {key: self._filled_in(split) for key, split in given.items()}
+
+    def _filled_in(self, split: SplitSpec) -> SplitSpec:
+        inherited = {key: getattr(self, key) for key in Reading.model_fields.keys() - split.model_fields_set}
+        columns = self.columns.model_copy(update=split.columns.model_dump(exclude_unset=True))
+        return split.model_copy(update={**inherited, "columns": columns})
+
+
+def _rule_or_domains(value: object) -> object:
+    if isinstance(value, str):
+        return value.lower() if value.lower() in SELECTION_RULES else [value]
+    if isinstance(value, list) and value and all(isinstance(name, str) for name in value):
+        return value
+    raise ValueError(f"is {value!r}, but must be a list of domains or one of {listed(SELECTION_RULES)}.")
+
+
+class SearchSpec(Block):
+    sampler: Literal["tpe", "random", "grid", "gp"] = "tpe"
+    """What proposes the settings of each trial."""
+    trials: Count | None = None
+    """The total, over all launches. By default 20, a grid's size, or 1 if nothing is searched."""
+    objective: Names = ["accuracy"]
+    """The validation metric to optimise, or a list of them."""
+    select_on: Annotated[
+        Literal["sources", "worst_source", "leave_one_out"] | list[str], BeforeValidator(_rule_or_domains)
+    ] = "sources"
+    """Whose validation splits give the objective: a rule, or a list of domains."""
+    pruner: Literal["asha", "median", "none"] | None = None
+    """What stops poor trials early. By default asha; none for a grid, searched sources or several objectives."""
+    seed: Whole = 0
+    """Seeds the sampler."""
+
+
+Auto = Literal["auto"] | None
+
+
+class Resources(Block):
+    cpus: Annotated[float, Field(gt=0), BeforeValidator(_not_a_flag)] = 1
+    """CPU cores for each trial."""
+    gpus: Annotated[
+        Annotated[float, Field(ge=0)] | None,
+        BeforeValidator(_auto_is_none, json_schema_input_type=float | Auto),
+    ] = None
+    """GPUs for each trial, which may be a fraction. `auto` is one if there is any."""
+    parallel: Annotated[Count | None, BeforeValidator(_auto_is_none, json_schema_input_type=int | Auto)] = (
+        None
+    )
+    """The most trials at a time. `auto` is as many as fit."""
+    checkpoint_seconds: Annotated[float, Field(ge=0)] | None = None
+    """Time between a trial's checkpoints. By default 30, or 20 times what writing one takes."""
+
+
+class Spec(Block):
+    """A shiftsweep sweep file."""
+
+    name: Annotated[str, AfterValidator(_is_name)] = "sweep"
+    """Names the sweep's folder and its MLflow experiment; by default the file's name."""
+    task: Literal["classification"] = "classification"
+    """What the model does."""
+    model: Any
+    """A hub name, a folder, or a `choice` of them."""
+    labels: Annotated[list[Text], Field(min_length=2)] | None = None
+    """The classes, in the order that 0, 1, ... mean; by default those of the training data."""
+    domains: Annotated[dict[Text, DomainSpec], Field(min_length=1)]
+    """The data, by domain."""
+    params: Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)] = {}
+    """A trial's settings. Each is a value or a distribution."""
+    search: SearchSpec = SearchSpec()
+    """How trials are proposed, stopped and ranked."""
+    resources: Resources = Resources()
+    """What each trial gets."""
+    keep: Whole = 3
+    """How many of the best trials keep their weights."""
+    tracking: Url | None = None
+    """An MLflow URI, in place of the database in the sweep's folder."""
+    ledger: Url | None = None
+    """A database URL for Optuna, in place of the journal in the sweep's folder."""
+    storage: Text | None = None
+    """A path or s3:// URI for checkpoints, weights and predictions, in place of the sweep's folder."""

@@ -1,0 +1,93 @@
+"""What may differ when a sweep is resumed: anything that leaves its finished trials comparable."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.sweeps.file.document import Document, Keys, dotted
+from shiftsweep.sweeps.file.params import read_space
+from shiftsweep.sweeps.file.validation import shown, validated
+from shiftsweep.sweeps.folder.manifest import Manifest, stored_document
+from shiftsweep.sweeps.plan import Plan
+from shiftsweep.sweeps.search.space import Space
+
+_FIXED: tuple[Keys, ...] = (
+    *((key,) for key in ("name", "task", "labels", "ledger", "storage")),
+    *(("search", key) for key in ("sampler", "objective", "select_on", "pruner", "seed")),
+)
+
+Change = tuple[Keys, str]
+
+
+def refuse_changes(document: Document, plan: Plan, base: Path, folder: Path, manifest: Manifest) -> None:
+    stored = stored_document(folder, manifest)
+    old_space = read_space(stored, validated(stored), base)
+    changes = [
+        *_changed_keys(manifest.sweep, plan.written()),
+        *_changed_data(manifest, plan),
+        *_changed_models(manifest, plan),
+        *_narrowed_space(old_space, plan.space),
+    ]
+    if changes:
+        described = listed((f"{dotted(keys)} {what}" for keys, what in changes), most=5)
+        raise InputError(
+            f"{document.place(changes[0][0])}: since the sweep in {folder} began, {described}. Its trials "
+            "would not be comparable. Undo that, or start a new sweep with another `name` or --dir."
+        )
+
+
+def changed_versions(manifest: Manifest, versions: Mapping[str, str]) -> list[str]:
+    before = manifest.versions
+    changed = [
+        f"{name} {before[name]} is now {new}"
+        for name, new in versions.items()
+        if before.get(name, new) != new
+    ]
+    return (
+        [f"Since the last launch, {listed(changed)}. Each trial records what it ran on."] if changed else []
+    )
+
+
+def _changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
+    for keys in _FIXED:
+        before, after = (without_passwords(shown(_at(values, keys), most=None)) for values in (old, new))
+        if before != after:
+            yield keys, f"changed from {before} to {after}"
+
+
+def _at(values: Any, keys: Keys) -> Any:
+    for key in keys:
+        values = values[key]
+    return values
+
+
+def _changed_data(manifest: Manifest, plan: Plan) -> Iterator[Change]:
+    old = {(part.domain, part.split): part.fingerprint for part in manifest.data.parts}
+    new = {(part.domain, part.split): part.fingerprint for part in plan.corpus.parts}
+    for key in {**old, **new}:
+        if old.get(key) != new.get(key):
+            what = "was added" if key not in old else "was removed" if key not in new else "has other rows"
+            yield ("domains", *key), what
+    for domain in {**manifest.data.merges, **plan.corpus.classes.merges}:
+        if manifest.data.merges.get(domain) != plan.corpus.classes.merges.get(domain):
+            yield ("domains", domain, "merge"), "changed"
+
+
+def _changed_models(manifest: Manifest, plan: Plan) -> Iterator[Change]:
+    for name, model in plan.models.items():
+        if name in manifest.models and manifest.models[name].fingerprint != model.fingerprint:
+            yield ("model",), f"{name} has other files"
+
+
+def _narrowed_space(old: Space, new: Space) -> Iterator[Change]:
+    one_sided_blocks = set(old.blocks.values()) ^ set(new.blocks.values())
+    for name in {**old.dimensions, **new.dimensions}:
+        keys = ("model",) if name == "model" else ("params", *name.split(".", 1))
+        before, after = old.dimensions.get(name), new.dimensions.get(name)
+        if before and after:
+            if not after.covers(before):
+                yield keys, f"changed from {shown(before.written())} to {shown(after.written())}"
+        elif keys[1] not in one_sided_blocks:
+            yield keys, "was added" if after else "was removed"

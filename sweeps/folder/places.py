@@ -1,0 +1,78 @@
+"""Where a sweep's ledger, storage and MLflow runs are: in its folder, unless its file says otherwise."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.infra.files import write_json
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.storage import Storage
+from shiftsweep.infra.tracking.embedded import EmbeddedStore
+from shiftsweep.sweeps.folder.manifest import Manifest
+
+LOCK = "driver.lock"
+LOG = "driver.log"
+URL_KEYS = ("tracking", "ledger", "storage")
+_RUN_IDS = "mlflow-runs.json"
+_SQLITE = "sqlite:///"
+
+
+@dataclass(frozen=True)
+class Places:
+    folder: Path
+    ledger: Path | str
+    storage: Storage
+    tracking_uri: str
+    artifact_root: str | None  # None leaves it to the server
+    embedded: EmbeddedStore | None
+
+    @classmethod
+    def of(cls, folder: Path, manifest: Manifest, urls: Mapping[str, Any] | None = None) -> "Places":
+        """`urls` are the sweep file's own, which may have the passwords that the manifest lacks."""
+        base = manifest.sweep_file(folder).parent
+        tracking, ledger, storage = ((urls or manifest.sweep)[key] for key in URL_KEYS)
+        embedded = EmbeddedStore(folder)
+        if not tracking:
+            artifact_root: str | None = embedded.artifact_root
+        else:
+            is_server = tracking.startswith(("http", "databricks"))
+            artifact_root = None if is_server else (base / "mlartifacts").as_uri()
+        return cls(
+            folder=folder,
+            ledger=_anchored(ledger, base) if ledger else folder / "ledger.jsonl",
+            storage=Storage(_storage_root(storage, base, manifest.id) if storage else str(folder)),
+            tracking_uri=_anchored(tracking, base) if tracking else embedded.uri,
+            artifact_root=artifact_root,
+            embedded=None if tracking else embedded,
+        )
+
+    def save_run_ids(self, experiment_id: str, run_ids: Mapping[str, str]) -> None:
+        """Kept beside the ledger, so that `status` need not import or reach MLflow."""
+        content = {"store": self._store, "experiment_id": experiment_id, "runs": dict(run_ids)}
+        write_json(self.folder / _RUN_IDS, content)
+
+    def run_ids(self) -> tuple[str | None, dict[str, str]]:
+        try:
+            content = json.loads((self.folder / _RUN_IDS).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None, {}
+        return (content["experiment_id"], content["runs"]) if content["store"] == self._store else (None, {})
+
+    @property
+    def _store(self) -> str:
+        return "embedded" if self.embedded else without_passwords(self.tracking_uri)
+
+
+def _anchored(url: str, base: Path) -> str:
+    """Like every other path, that of an SQLite file is relative to the sweep file."""
+    return f"{_SQLITE}{base / url.removeprefix(_SQLITE)}" if url.startswith(_SQLITE) else url
+
+
+def _storage_root(written: str, base: Path, sweep_id: str) -> str:
+    # Sweeps may share a storage, so each has a folder of its own there.
+    if "://" not in written:
+        return str(base / Path(written).expanduser() / sweep_id)
+    location, mark, query = written.partition("?")
+    return f"{location.rstrip('/')}/{sweep_id}{mark}{query}"

@@ -1,0 +1,59 @@
+"""Recording a launch's plan in its folder."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.file.document import Document
+from shiftsweep.sweeps.folder.manifest import Manifest, StoredModel
+from shiftsweep.sweeps.folder.places import URL_KEYS, Places
+from shiftsweep.sweeps.folder.snapshot import save_snapshot
+from shiftsweep.sweeps.plan import Plan
+from shiftsweep.sweeps.search.ledger import Ledger, now
+
+
+def record_plan(
+    document: Document,
+    plan: Plan,
+    file: Path,
+    folder: Path,
+    old: Manifest | None,
+    versions: Mapping[str, str],
+) -> tuple[Manifest, Places, Storage]:
+    """The manifest is written last: once it exists, so does all that it speaks of."""
+    sweep = plan.written()
+    manifest = Manifest(
+        id=old.id if old else uuid.uuid4().hex,
+        created=old.created if old else now(),
+        file=str(file),
+        file_from_folder=os.path.relpath(file, folder),
+        sweep=sweep | {key: without_passwords(sweep[key]) for key in URL_KEYS if sweep[key]},
+        searched=plan.space.searched,
+        models={
+            n: StoredModel(revision=m.revision, fingerprint=m.fingerprint) for n, m in plan.models.items()
+        },
+        data=save_snapshot(folder, plan.corpus),
+        notices=list(plan.notices),
+        versions=dict(versions),
+    )
+    places = Places.of(folder, manifest, sweep)
+    with document.blaming("storage"):
+        storage = _claimed(places.storage)
+    if old is None:
+        with document.blaming("ledger"):
+            Ledger.create(places.ledger, manifest.id, plan.directions)
+    manifest.write(folder)
+    return manifest, places, storage
+
+
+def _claimed(storage: Storage) -> Storage:
+    try:
+        return storage.claim()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{storage.root} cannot be written ({first_line(error)}). Give a folder or an s3:// URI."
+        ) from error

@@ -1,0 +1,125 @@
+"""How long a sweep takes and how much disk it needs, from a few real steps on this machine."""
+
+import math
+import random
+import time
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.launch.allocation import Allocation
+from shiftsweep.sweeps.plan import Plan
+from shiftsweep.sweeps.search.distributions import Distribution
+from shiftsweep.sweeps.search.space import Params
+from shiftsweep.trainables.job import RUNGS
+from shiftsweep.trainables.loop import Loop
+from shiftsweep.trainables.runner import best_device
+
+_POINTS = 50
+_TIMED_SECONDS = 4.0
+_MOST_TIMED_STEPS = 20
+_START_SECONDS = 30.0  # libraries, Ray and its workers
+_TRAINING_PER_EVALUATION = 3  # a backward pass costs two forward passes
+# A running trial holds two checkpoints and writes a third, each with the optimiser's two moments.
+_COPIES_WHILE_RUNNING = 9
+_PREDICTION_BYTES_PER_CELL = 10
+
+
+def forecast_seconds(plan: Plan, allocation: Allocation) -> float:
+    """Without pruning, and with this machine's kind of device."""
+    chance = random.Random(0)
+    points = [plan.space.sample(lambda _name, found: _draw(found, chance)) for _ in range(_POINTS)]
+    seconds = []
+    for model in {point["model"] for point in points}:
+        # One length for all of a model's points, as each would have to be tokenised.
+        own = [point for point in points if point["model"] == model]
+        typical = sorted(own, key=lambda point: (point["max_length"], point["batch_size"]))[len(own) // 2]
+        meter = _Meter(plan, typical, allocation)
+        seconds += [meter.seconds(point) for point in own]
+    return _START_SECONDS + fmean(seconds) * math.ceil(plan.trials / allocation.parallel)
+
+
+def forecast_bytes(plan: Plan, allocation: Allocation) -> int:
+    weights = max(model.weight_bytes for model in plan.models.values())
+    trains = max(plan.space.candidates("epochs")) > 0
+    copies = min(plan.spec.keep, plan.trials) + allocation.parallel * (_COPIES_WHILE_RUNNING if trains else 1)
+    predicted = sum(len(part.rows) for part in plan.corpus.parts if part.split != "train")
+    # Twice, as MLflow has a copy.
+    predictions = (
+        2 * plan.trials * predicted * (len(plan.corpus.classes.names) + 1) * _PREDICTION_BYTES_PER_CELL
+    )
+    return weights * copies + predictions + sum(part.rows.nbytes for part in plan.corpus.parts)
+
+
+def _draw(distribution: Distribution, chance: random.Random) -> Any:
+    return (
+        chance.choice(distribution.values) if distribution.values else chance.uniform(*distribution.extremes)
+    )
+
+
+class _Meter:
+    def __init__(self, plan: Plan, typical: Params, allocation: Allocation) -> None:
+        self._plan, self._splits = plan, plan.splits(typical)
+        # A rate that cannot diverge: only the time counts.
+        job = plan.job(0, typical | {"learning_rate": 1e-9}, Storage(""))
+        threads = torch.get_num_threads()
+        torch.set_num_threads(allocation.threads)
+        try:
+            began = time.perf_counter()
+            device = best_device() if allocation.gpus else torch.device("cpu")
+            loop = Loop(job, job.fits[-1], self._splits, plan.models[typical["model"]].folder, device)
+            self._per_fit = time.perf_counter() - began
+            self._per_token = self._training_pace(loop) if loop.steps else self._evaluation_pace(loop)
+        finally:
+            torch.set_num_threads(threads)
+
+    def seconds(self, params: Params) -> float:
+        job = self._plan.job(0, params, Storage(""))
+        tokens = {
+            (split, domain): float(examples.lengths.sum())
+            for split, by_domain in self._splits.items()
+            for domain, examples in by_domain.items()
+        }
+        evaluated = sum(count for (split, _), count in tokens.items() if split != "train")
+        trained = 0.0
+        for fit in job.fits if job.settings.epochs else ():
+            trained += job.settings.epochs * self._padded_epoch(fit.sources, job.settings.batch_size)
+            evaluated += (
+                len(RUNGS) / len(job.fits) * sum(tokens["validation", name] for name in fit.scored_on)
+            )
+        return len(job.fits) * self._per_fit + self._per_token * (
+            trained + evaluated / _TRAINING_PER_EVALUATION
+        )
+
+    def _padded_epoch(self, sources: Sequence[str], batch_size: int) -> float:
+        lengths = np.concatenate([self._splits["train"][source].lengths for source in sources])
+        longest = np.random.default_rng(0).choice(lengths, (200, min(batch_size, len(lengths)))).max(axis=1)
+        return float(longest.mean() * len(lengths))
+
+    def _training_pace(self, loop: Loop) -> float:
+        padded: list[int] = []
+        loop.model.register_forward_pre_hook(
+            lambda _model, _args, inputs: padded.append(inputs["input_ids"].numel()), with_kwargs=True
+        )
+        if loop.steps > 1:
+            loop.train_step()  # the first one allocates
+            loop.take_mean_loss()
+            padded.clear()
+        began = time.perf_counter()
+        while loop.step < min(loop.steps, _MOST_TIMED_STEPS) and time.perf_counter() - began < _TIMED_SECONDS:
+            loop.train_step()
+        loop.take_mean_loss()  # waits for the device
+        return (time.perf_counter() - began) / sum(padded)
+
+    def _evaluation_pace(self, loop: Loop) -> float:
+        examples = next(iter(next(iter(self._splits.values())).values()))
+        batch = [examples[index] for index in range(min(len(examples), 16))]
+        with torch.no_grad():
+            began = time.perf_counter()
+            loop.runner(batch).logits.cpu()
+        padded = len(batch) * max(len(example.tokens) for example in batch)
+        return _TRAINING_PER_EVALUATION * (time.perf_counter() - began) / padded

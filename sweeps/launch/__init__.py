@@ -1,0 +1,1 @@
+"""Running a sweep: the driver, Ray Tune, and what the user sees meanwhile."""

@@ -1,0 +1,64 @@
+"""What each trial gets, and how many run at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shiftsweep.infra.ray_cluster import Machine
+from shiftsweep.sweeps.file.document import Document
+from shiftsweep.sweeps.plan import Plan
+
+# A rough figure for a worker on a CPU: libraries and activations, then weights, gradients, the
+# optimiser's two moments and room to load and save them.
+_WORKER_BYTES = 2e9
+_COPIES_OF_WEIGHTS = 6
+
+
+@dataclass(frozen=True)
+class Allocation:
+    cpus: float
+    gpus: float
+    parallel: int
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpus))
+
+    def __str__(self) -> str:
+        gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
+        return f"{self.parallel} at a time, each on {self.cpus:g} CPU{'s' * (self.cpus > 1)}{gpus}"
+
+
+def allocate(document: Document, plan: Plan, machines: Sequence[Machine]) -> Allocation:
+    asked = plan.spec.resources
+    most_gpus = max(machine.gpus for machine in machines)
+    gpus = min(most_gpus, 1) if asked.gpus is None else asked.gpus
+    if gpus and not most_gpus:
+        problem = f"is {gpus:g}, but no GPU was found. Use `auto`, or --address for a cluster that has one."
+        raise document.error(("resources", "gpus"), problem)
+    if gpus > 1:
+        problem = f"is {gpus:g}, but a trial uses at most one. Use 1; trials then run side by side."
+        raise document.error(("resources", "gpus"), problem)
+    slots = [_slots(machine, asked.cpus, gpus) for machine in machines]
+    if not any(slots):
+        most = max(machine.cpus for machine in machines if machine.gpus >= gpus)
+        problem = (
+            f"is {asked.cpus:g}, but no machine that could run a trial has more than {most:g}. Lower it."
+        )
+        raise document.error(("resources", "cpus"), problem)
+    if asked.parallel is None and not gpus:
+        need = _WORKER_BYTES + _COPIES_OF_WEIGHTS * max(model.weight_bytes for model in plan.models.values())
+        slots = [
+            min(n, max(1, int(machine.memory // need))) for n, machine in zip(slots, machines, strict=True)
+        ]
+    return Allocation(asked.cpus, gpus, min(asked.parallel or sum(slots), sum(slots), plan.trials))
+
+
+def _slots(machine: Machine, cpus: float, gpus: float) -> int:
+    by_cpu = _times(cpus, machine.cpus)
+    # A trial's fraction comes from one GPU.
+    return min(by_cpu, int(machine.gpus) * _times(gpus, 1)) if gpus else by_cpu
+
+
+def _times(part: float, whole: float) -> int:
+    return math.floor(round(whole / part, 6))

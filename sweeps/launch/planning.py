@@ -1,0 +1,40 @@
+"""A request's plan, held against what its folder already has."""
+
+import inspect
+from pathlib import Path
+
+from shiftsweep import analysis, trainables
+from shiftsweep.infra.versions import current_versions
+from shiftsweep.sweeps.folder.changes import refuse_changes
+from shiftsweep.sweeps.folder.manifest import Manifest
+from shiftsweep.sweeps.folder.snapshot import load_snapshot, originals_exist
+from shiftsweep.sweeps.launch.request import Request
+from shiftsweep.sweeps.plan import Plan, make_plan
+from shiftsweep.trainables.methods import METHODS, find_method
+
+
+def plan_for(request: Request, stored: Manifest | None) -> Plan:
+    document, spec, base = request.document, request.spec, request.base
+    if stored is None:
+        plan = make_plan(document, spec, base, revisions={})
+    else:
+        revisions = {name: model.revision for name, model in stored.models.items()}
+        use_copy = request.from_folder and not originals_exist(spec, base)
+        corpus = load_snapshot(request.folder, stored) if use_copy else None
+        plan = make_plan(document, spec, base, revisions, corpus)
+        refuse_changes(document, plan, base, request.folder, stored)
+    # Now, so that a text that a model cannot take is found before any trial starts.
+    for model in plan.models:
+        plan.splits({"model": model, "max_length": max(plan.space.candidates("max_length"))})
+    return plan
+
+
+def versions_for(plan: Plan) -> dict[str, str]:
+    """`code` covers what a trial runs: the loop, tasks, metrics and the user's own methods."""
+    folders = [Path(package.__path__[0]) for package in (trainables, analysis)]
+    own_methods = [
+        Path(inspect.getfile(find_method(name))) for name in plan.space.blocks if name not in METHODS
+    ]
+    return current_versions(
+        [*(file for folder in folders for file in sorted(folder.rglob("*.py"))), *own_methods]
+    )

@@ -1,0 +1,151 @@
+"""The ledger as MLflow runs: one parent for the sweep, and one child for each trial."""
+
+import json
+from collections.abc import Sequence
+from typing import Literal
+
+from shiftsweep.infra.tracking.mirror import Mirror
+from shiftsweep.infra.tracking.runs import PARENT, RunView, RunWriter
+from shiftsweep.sweeps.folder.manifest import Manifest
+from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.results import sweep_state
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.records import TrialRecord, best_of
+from shiftsweep.sweeps.wording import settings_line, value_text
+from shiftsweep.trainables.job import trial_folder
+
+Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
+
+# MLflow has no status for a pruned run; the tag `state` tells.
+_STATUSES: dict[str, Status] = {
+    "running": "RUNNING",
+    "complete": "FINISHED",
+    "pruned": "FINISHED",
+    "failed": "FAILED",
+    "waiting": "KILLED",
+    "interrupted": "KILLED",
+}
+_LONGEST_RUN_NAME = 120
+
+
+class Projection:
+    def __init__(self, manifest: Manifest, places: Places, ledger: Ledger) -> None:
+        self._manifest, self._places, self._ledger = manifest, places, ledger
+        self._live = True
+        self._mirror = Mirror(self._connect, lambda it: places.save_run_ids(it.experiment_id, it.run_ids))
+
+    def start(self) -> None:
+        """Bring MLflow up to the ledger, whatever an earlier launch left undone, and keep it there."""
+        self._publish_all()
+        self._mirror.start()
+
+    def update(self, record: TrialRecord) -> None:
+        if record.outcome == "complete":
+            self._mirror.publish(self._parent())
+        self._publish(record)
+
+    def close(self) -> str | None:
+        """None if MLflow is up to date, or else why it is not."""
+        self._live = False
+        self._publish_all()
+        return None if self._mirror.close() else self._mirror.error or "it does not answer"
+
+    def _connect(self) -> RunWriter:
+        places = self._places
+        if places.embedded:
+            places.embedded.create()
+            places.embedded.follow_move()
+        name = self._manifest.sweep["name"]
+        return RunWriter(places.tracking_uri, name, self._manifest.id, places.artifact_root, places.storage)
+
+    def _publish_all(self) -> None:
+        self._mirror.publish(self._parent())
+        for record in self._ledger.records.values():
+            self._publish(record)
+
+    def _publish(self, record: TrialRecord) -> None:
+        if record.params:
+            self._mirror.publish(self._child(record))
+
+    def _child(self, record: TrialRecord) -> RunView:
+        is_running = self._live and record.launch == self._ledger.launch
+        state = record.outcome or ("running" if is_running else "waiting")
+        last_heard = record.history[-1]["time"] if record.history else record.started
+        name = f"{record.number:03} {settings_line(record.params, self._manifest.searched)}"
+        model = self._manifest.models[record.params["model"]]
+        is_complete = record.outcome == "complete"
+        return RunView(
+            key=str(record.number),
+            name=name[:_LONGEST_RUN_NAME].strip(),
+            status=_STATUSES[state],
+            started=record.started,
+            ended=None if state == "running" else record.ended or last_heard,
+            params={name: value_text(value, exact=True) for name, value in record.params.items()},
+            tags={
+                "trial": str(record.number),
+                "state": state,
+                "reason": record.reason,
+                "mlflow.note.content": _as_plain_text([*self._manifest.notices, *record.notices]),
+                "model.fingerprint": model.revision or model.fingerprint,
+                **record.hardware,
+                **{f"version.{name}": ", ".join(seen) for name, seen in record.versions.items()},
+                **self._data_tags(),
+            },
+            points=[
+                (metric, value, point["time"], point["step"])
+                for point in record.history
+                for metric, value in point["metrics"].items()
+            ],
+            folders={"predictions": trial_folder(record.number, "predictions")} if is_complete else {},
+        )
+
+    def _parent(self) -> RunView:
+        manifest, records = self._manifest, list(self._ledger.records.values())
+        state = sweep_state(records, manifest.sweep["search"]["trials"], self._live)
+        best = best_of(records, self._ledger.directions)
+        endings = (record.ended for record in records if record.ended)
+        return RunView(
+            key=PARENT,
+            name=manifest.sweep["name"],
+            status=_STATUSES[state],
+            started=manifest.created,
+            ended=None if self._live else max(endings, default=manifest.created),
+            # Tags and not parameters, which MLflow never lets change.
+            tags={
+                "state": state,
+                "best_trial": best and str(best.number),
+                "mlflow.note.content": _as_plain_text(manifest.notices),
+                **{f"search.{key}": value_text(value) for key, value in manifest.sweep["search"].items()},
+                **{f"version.{name}": version for name, version in manifest.versions.items()},
+                **self._data_tags(),
+            },
+            points=_best_so_far(records, self._ledger.directions),
+            texts={"sweep.json": json.dumps(manifest.sweep, indent=2, ensure_ascii=False)},
+        )
+
+    def _data_tags(self) -> dict[str, str]:
+        return {
+            f"data.{part.name}": f"{part.fingerprint} ({part.rows} rows)"
+            for part in self._manifest.data.parts
+        }
+
+
+def _best_so_far(
+    records: Sequence[TrialRecord], directions: Sequence[str]
+) -> list[tuple[str, float, int, int]]:
+    """The metrics of each trial that was the best when it ended, by the number of trials completed."""
+    completed = sorted((r for r in records if r.outcome == "complete"), key=lambda r: (r.ended, r.number))
+    points: list[tuple[str, float, int, int]] = []
+    best: TrialRecord | None = None
+    for count, record in enumerate(completed, start=1):
+        if best is None or best_of([best, record], directions) is record:
+            best = record
+            points += [
+                (f"best/{name}", value, record.ended or 0, count) for name, value in record.metrics.items()
+            ]
+    return points
+
+
+def _as_plain_text(notices: Sequence[str]) -> str:
+    """MLflow shows a run's note as Markdown, and notices hold the user's names. Indented, they are text."""
+    return "\n".join(f"    {line}" for notice in notices for line in notice.splitlines())

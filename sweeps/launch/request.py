@@ -1,0 +1,48 @@
+"""What a user asks to have run, from a sweep file or from a sweep's folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.sweeps.file.document import Document
+from shiftsweep.sweeps.file.parsing import read_sweep_file
+from shiftsweep.sweeps.file.spec import Spec
+from shiftsweep.sweeps.file.validation import validated
+from shiftsweep.sweeps.folder.manifest import holds_sweep, read_manifest, stored_document
+
+
+@dataclass(frozen=True)
+class Request:
+    document: Document
+    spec: Spec
+    file: Path
+    folder: Path
+    address: str | None = None
+    from_folder: bool = False  # then the folder's copy of the data may stand in for the files
+    retry_failed: bool = False
+
+    @property
+    def base(self) -> Path:
+        """What the sweep file's paths are relative to."""
+        return self.file.parent
+
+
+def from_file(file: Path, folder: Path | None, overrides: Mapping[str, str], address: str | None) -> Request:
+    if holds_sweep(file):
+        raise InputError(f"{file} is a sweep's folder. Continue it with `shiftsweep resume`, or name a file.")
+    document = read_sweep_file(file, overrides)
+    spec = validated(document)
+    file = file.parent.resolve() / file.name
+    return Request(document, spec, file, (folder or file.parent / "runs" / spec.name).resolve(), address)
+
+
+def from_folder(folder: Path, trials: int | None, retry_failed: bool, address: str | None) -> Request:
+    manifest = read_manifest(folder)
+    document = stored_document(folder, manifest)
+    if trials is not None:
+        document.values["search"]["trials"] = trials
+        document.places["search", "trials"] = "--trials"
+    folder = folder.resolve()
+    file = manifest.sweep_file(folder)
+    return Request(document, validated(document), file, folder, address, True, retry_failed)

@@ -1,0 +1,110 @@
+"""What the driver does when a trial can start, reports or breaks. It knows nothing of Ray."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.plan import Plan
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.records import Outcome, TrialRecord, ranked
+from shiftsweep.sweeps.search.searcher import Searcher
+from shiftsweep.trainables.job import Report, trial_folder
+
+FAILURES_TO_GIVE_UP = 3
+_RESTARTS = 2  # of a trial whose worker died, which may not be the trial's fault
+
+
+class Supervisor:
+    """`on_change` hears of every record that has changed."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        ledger: Ledger,
+        storage: Storage,
+        parallel: int,
+        versions: Mapping[str, str],
+        on_change: Callable[[TrialRecord], None],
+    ) -> None:
+        self._ledger, self._storage, self._keep = ledger, storage, plan.spec.keep
+        self._parallel, self._versions, self._on_change = parallel, versions, on_change
+        self._searcher = Searcher(ledger, plan.space, plan.spec.search)
+        self._restarts: Counter[int] = Counter()
+        self._has_success = False
+        self._kept: list[TrialRecord] = []
+        self.running: dict[int, float] = {}  # number, then progress
+        self.failures: list[int] = []  # in this launch
+        self._tidy_storage()
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether this launch has seen only failures, and enough of them."""
+        return len(self.failures) >= FAILURES_TO_GIVE_UP and not self._has_success
+
+    @property
+    def is_done(self) -> bool:
+        return not self.running and (self.gave_up or not self._searcher.has_next)
+
+    def start_next(self) -> TrialRecord | None:
+        if len(self.running) >= self._parallel or self.gave_up or not self._searcher.has_next:
+            return None
+        number = self._searcher.next_trial()
+        self._ledger.note_start(number, self._versions)
+        record = self._ledger.records[number]
+        self.running[number] = record.progress
+        self._on_change(record)
+        return record
+
+    def on_report(self, number: int, report: Report) -> bool:
+        """Whether the trial goes on."""
+        self.running[number] = report.progress
+        if report.hardware != self._ledger.records[number].hardware:
+            self._ledger.note(number, hardware=dict(report.hardware))
+        has_news = self._ledger.note_history(number, report.history)
+        if report.failure:
+            self._finish(number, "failed", reason=report.failure)
+        elif report.finished:
+            notes = {"notices": list(report.notices), "trained_on": list(report.trained_on)}
+            self._finish(number, "complete", objectives=report.objectives, **notes)
+        elif report.rung and self._searcher.should_prune(number, report.rung, report.objectives[0]):
+            self._finish(number, "pruned", reason=f"It trailed the others at {report.rung}% of its steps.")
+        elif has_news:
+            self._on_change(self._ledger.records[number])
+        return number in self.running
+
+    def on_error(self, number: int, reason: str, worker_died: bool) -> None:
+        if worker_died and self._restarts[number] < _RESTARTS:
+            self._restarts[number] += 1
+            del self.running[number]
+            self._searcher.hand_back(number)
+        else:
+            self._finish(number, "failed", reason=reason)
+
+    def _finish(self, number: int, outcome: Outcome, **notes: Any) -> None:
+        self._ledger.finish(number, outcome, **notes)
+        del self.running[number]
+        if outcome == "failed":
+            self.failures.append(number)
+        else:
+            self._has_success = True
+        record = self._ledger.records[number]
+        self._free_disk(record)
+        self._on_change(record)
+
+    def _tidy_storage(self) -> None:
+        """An earlier driver may have died between a trial's end and its tidying."""
+        stored = set(self._storage.names("trials"))
+        for record in self._ledger.records.values():
+            if record.outcome and str(record.number) in stored:
+                self._free_disk(record)
+
+    def _free_disk(self, record: TrialRecord) -> None:
+        if record.outcome != "complete":
+            self._storage.remove(trial_folder(record.number))
+            return
+        self._storage.remove(trial_folder(record.number, "checkpoints"))
+        order = ranked([*self._kept, record], self._ledger.directions)
+        self._kept = order[: self._keep]
+        for beaten in order[self._keep :]:
+            self._storage.remove(trial_folder(beaten.number, "model"))

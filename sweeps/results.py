@@ -1,0 +1,161 @@
+"""A sweep's results so far. Reading them takes no lock, and needs neither Ray, torch nor MLflow."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from shiftsweep.analysis.pareto import pareto_front
+from shiftsweep.infra.errors import WorkFailed, listed
+from shiftsweep.infra.lock import is_held
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.folder.places import LOCK, Places
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.records import TrialRecord, best_of, costs, ranked
+from shiftsweep.trainables.job import trial_folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+State = Literal["running", "complete", "failed", "interrupted"]
+
+SCORED_SPLITS = ("validation", "held_out", "test")
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    folder: str
+    state: State
+    best: int | None  # a trial's number
+    objectives: Sequence[str]
+    directions: Sequence[str]
+    select_on: str | Sequence[str]
+    searched: Sequence[str]
+    planned_trials: int
+    notices: Sequence[str]
+    tracking_uri: str
+    experiment_id: str | None
+    _trials: Sequence[Mapping[str, Any]] = field(repr=False)
+
+    @property
+    def trials(self) -> "pd.DataFrame":
+        """One row a trial, indexed by number: its state, then a column for each setting and metric."""
+        import pandas as pd
+
+        rows = [
+            {key: value for key, value in trial.items() if key not in ("params", "metrics")}
+            | {**trial["params"], **trial["metrics"]}
+            for trial in self._trials
+        ]
+        return pd.DataFrame(rows or {"number": [], "state": []}).set_index("number")
+
+    @property
+    def scores(self) -> "pd.DataFrame":
+        """One row for each completed trial, split, domain and metric."""
+        import pandas as pd
+
+        rows = [
+            (trial["number"], *parts, value)
+            for trial in self._trials
+            if trial["state"] == "complete"
+            for name, value in trial["metrics"].items()
+            if (parts := score_parts(name))
+        ]
+        return pd.DataFrame(rows, columns=["trial", "split", "domain", "metric", "value"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {entry.name.lstrip("_"): getattr(self, entry.name) for entry in fields(self)}
+
+
+class SweepFailed(WorkFailed):
+    def __init__(self, message: str, results: Results) -> None:
+        super().__init__(message)
+        self.results = results
+
+
+def score_parts(metric_name: str) -> tuple[str, str, str] | None:
+    """Split, domain and metric. A domain's name may itself have a slash."""
+    split, _, rest = metric_name.partition("/")
+    domain, _, metric = rest.rpartition("/")
+    return (split, domain, metric) if split in SCORED_SPLITS else None
+
+
+def sweep_state(records: Collection[TrialRecord], planned: int, live: bool) -> State:
+    outcomes = {record.outcome for record in records}
+    if live:
+        return "running"
+    if "failed" in outcomes and not outcomes & {None, "complete"}:
+        return "failed"
+    return "interrupted" if None in outcomes or len(records) < planned else "complete"
+
+
+def read_results(folder: Path) -> Results:
+    manifest = read_manifest(folder)
+    places = Places.of(folder, manifest)
+    # Before the ledger, so that a driver that ends in between is not taken for an interrupted one.
+    live = is_held(folder / LOCK)
+    return results_of(manifest, places, Ledger.open(places.ledger, manifest.id, writing=False), live)
+
+
+def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -> Results:
+    search, directions, launch = manifest.sweep["search"], ledger.directions, ledger.launch
+    records = list(ledger.records.values())
+    order = ranked(records, directions)
+    best = best_of(records, directions)
+    front = {order[index].number for index in pareto_front([costs(record, directions) for record in order])}
+    ranks = {record.number: rank for rank, record in enumerate(order, start=1)}
+    experiment_id, run_ids = places.run_ids()
+
+    def stored(record: TrialRecord, part: str, most_rank: int) -> str | None:
+        location = places.storage.location(trial_folder(record.number, part))
+        is_kept = ranks.get(record.number, most_rank + 1) <= most_rank
+        is_there = is_kept and (not places.storage.is_local or Path(location).exists())
+        return without_passwords(location) if is_there else None
+
+    trials = [
+        {
+            "number": record.number,
+            "state": record.outcome or ("running" if live and record.launch == launch else "waiting"),
+            "rank": ranks.get(record.number),
+            "pareto": record.number in front,
+            "progress": record.progress,
+            "reason": record.reason,
+            "run_id": run_ids.get(str(record.number)),
+            "weights": stored(record, "model", manifest.sweep["keep"]),
+            "predictions": stored(record, "predictions", len(order)),
+            "trained_on": list(record.trained_on),
+            "params": dict(record.params),
+            "metrics": record.metrics,
+        }
+        for record in records
+    ]
+    trial_notices = (notice for record in ([best] if best else order) for notice in record.notices)
+    return Results(
+        name=manifest.sweep["name"],
+        folder=str(places.folder),
+        state=sweep_state(records, search["trials"], live),
+        best=best.number if best else None,
+        objectives=search["objective"],
+        directions=directions,
+        select_on=search["select_on"],
+        searched=manifest.searched,
+        planned_trials=max(search["trials"], len(records)),
+        notices=list(dict.fromkeys([*manifest.notices, *trial_notices, *_mixed_versions(records)])),
+        tracking_uri=without_passwords(places.tracking_uri),
+        experiment_id=experiment_id,
+        _trials=trials,
+    )
+
+
+def _mixed_versions(records: Sequence[TrialRecord]) -> list[str]:
+    seen: dict[str, set[str]] = {}
+    for record in records:
+        for name, versions in record.versions.items():
+            seen.setdefault(name, set()).update(versions)
+    mixed = [name for name, versions in seen.items() if len(versions) > 1]
+    return (
+        [f"Trials ran on different versions of: {listed(mixed)}. MLflow's tags say which."] if mixed else []
+    )

@@ -1,0 +1,97 @@
+"""What one setting may be. A fixed value is a choice of one."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+KINDS = ("choice", "uniform", "log_uniform", "int")
+
+
+@dataclass(frozen=True)
+class Choice:
+    values: Sequence[Any]
+
+    @property
+    def is_fixed(self) -> bool:
+        return len(self.values) == 1
+
+    @property
+    def extremes(self) -> Sequence[Any]:
+        return self.values
+
+    def covers(self, other: "Distribution") -> bool:
+        return other.values is not None and all(value in self.values for value in other.values)
+
+    def written(self) -> Any:
+        return self.values[0] if self.is_fixed else {"choice": list(self.values)}
+
+    def for_optuna(self) -> BaseDistribution:
+        return CategoricalDistribution([self.to_optuna(value) for value in self.values])
+
+    def to_optuna(self, value: Any) -> Any:
+        return json.dumps(value, sort_keys=True) if isinstance(value, list | dict) else value
+
+    def from_optuna(self, stored: Any) -> Any:
+        return next(value for value in self.values if self.to_optuna(value) == stored)
+
+
+@dataclass(frozen=True)
+class Range:
+    """Both ends are included."""
+
+    kind: str
+    low: float
+    high: float
+
+    @property
+    def is_fixed(self) -> bool:
+        return False
+
+    @property
+    def values(self) -> Sequence[int] | None:
+        """None for a continuous range."""
+        return range(int(self.low), int(self.high) + 1) if self.kind == "int" else None
+
+    @property
+    def extremes(self) -> Sequence[Any]:
+        return self.low, self.high
+
+    def covers(self, other: "Distribution") -> bool:
+        return all(map(self._holds, other.extremes)) and (self.values is None or other.values is not None)
+
+    def written(self) -> Any:
+        return {self.kind: [self.low, self.high]}
+
+    def for_optuna(self) -> BaseDistribution:
+        if self.kind == "int":
+            return IntDistribution(int(self.low), int(self.high))
+        return FloatDistribution(self.low, self.high, log=self.kind == "log_uniform")
+
+    def to_optuna(self, value: Any) -> Any:
+        return value
+
+    def from_optuna(self, stored: Any) -> Any:
+        return stored
+
+    def _holds(self, value: object) -> bool:
+        if not isinstance(value, int | float):
+            return False
+        return self.low <= value <= self.high and (self.kind != "int" or value == int(value))
+
+
+Distribution = Choice | Range
+
+
+def is_distribution(written: object) -> bool:
+    return isinstance(written, dict) and len(written) == 1 and next(iter(written)) in KINDS
+
+
+def from_written(written: Any) -> Distribution:
+    """The inverse of `written`, for what has already been checked."""
+    if not is_distribution(written):
+        return Choice([written])
+    ((kind, values),) = written.items()
+    return Choice(values) if kind == "choice" else Range(kind, *values)

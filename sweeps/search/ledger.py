@@ -1,0 +1,174 @@
+"""The Optuna study that is a sweep's only record of its trials.
+
+Optuna cannot change a list of choices or reopen a finished trial. Either takes a copy of the study, the
+next *generation*, which counts once it is marked ready.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.sweeps.search.journal import open_storage
+from shiftsweep.sweeps.search.records import Outcome, TrialRecord
+from shiftsweep.sweeps.search.space import Space
+from shiftsweep.trainables.job import Point
+
+_STATES: dict[Outcome, TrialState] = {
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "failed": TrialState.FAIL,
+}
+_OUTCOMES = {state: outcome for outcome, state in _STATES.items()}
+_POINT = "point/"
+
+
+def now() -> int:
+    return int(time.time() * 1000)
+
+
+class Ledger:
+    def __init__(self, storage: BaseStorage, study_name: str) -> None:
+        self._storage = storage
+        self.study = optuna.load_study(study_name=study_name, storage=storage)
+        trials = self.study.get_trials(deepcopy=False)
+        self._ids = {trial.number: trial._trial_id for trial in trials}
+        self.records = {trial.number: _record(trial) for trial in trials}
+
+    @classmethod
+    def create(cls, location: Path | str, sweep_id: str, directions: Sequence[Any]) -> None:
+        storage = open_storage(location, writing=True)
+        study = optuna.create_study(storage=storage, study_name=f"{sweep_id}/search/0", directions=directions)
+        study.set_user_attr("ready", True)
+
+    @classmethod
+    def open(cls, location: Path | str, sweep_id: str, *, writing: bool) -> "Ledger":
+        missing = InputError(f"The ledger {location} does not hold this sweep. Restore it from a copy.")
+        if isinstance(location, Path) and not location.exists():
+            raise missing
+        storage = open_storage(location, writing=writing)
+        ready = [name for name, is_ready in _generations(storage, f"{sweep_id}/search/") if is_ready]
+        if not ready:
+            raise missing
+        return cls(storage, ready[-1])
+
+    @property
+    def directions(self) -> list[str]:
+        return [direction.name.lower() for direction in self.study.directions]
+
+    @property
+    def launch(self) -> str | None:
+        """The latest launch."""
+        return self.study.user_attrs.get("launch")
+
+    def begin_launch(self, launch: str) -> None:
+        self.study.set_user_attr("launch", launch)
+
+    def adapted(self, space: Space, retry_failed: bool) -> "Ledger":
+        """This ledger if it suits `space` and has nothing to retry, or else its next generation."""
+        trials = self.study.get_trials(deepcopy=False)
+        copies = [_copy(trial, space, retry_failed and trial.state == TrialState.FAIL) for trial in trials]
+        pairs = zip(trials, copies, strict=True)
+        if all((old.state, old.distributions) == (new.state, new.distributions) for old, new in pairs):
+            return self
+        prefix = self.study.study_name.rpartition("/")[0] + "/"
+        name = f"{prefix}{len(_generations(self._storage, prefix))}"
+        study = optuna.create_study(storage=self._storage, study_name=name, directions=self.study.directions)
+        study.add_trials(copies)
+        study.set_user_attr("ready", True)
+        return Ledger(self._storage, name)
+
+    def add(self) -> int:
+        trial = self.study.ask()
+        self._ids[trial.number] = trial._trial_id
+        self._refresh(trial.number)
+        return trial.number
+
+    def live(self, number: int) -> optuna.Trial:
+        """An unfinished trial, as Optuna's samplers and pruners take it."""
+        return optuna.Trial(self.study, self._ids[number])
+
+    def note(self, number: int, **attributes: object) -> None:
+        for key, value in attributes.items():
+            self._storage.set_trial_user_attr(self._ids[number], key, value)
+        self._refresh(number)
+
+    def note_start(self, number: int, versions: Mapping[str, str]) -> None:
+        record = self.records[number]
+        seen = {
+            name: [*dict.fromkeys([*record.versions.get(name, []), new])] for name, new in versions.items()
+        }
+        self.note(number, started=record.started, versions=seen, launch=self.launch)
+
+    def note_history(self, number: int, history: Sequence[Point]) -> bool:
+        """Store what is new in a trial's history; False if nothing is. A resumed trial repeats points."""
+        known = self.records[number].history
+        new = {
+            f"{_POINT}{index:05}": {**point, "time": now()}
+            for index, point in enumerate(history)
+            if index >= len(known) or known[index]["metrics"] != point["metrics"]
+        }
+        if new:
+            self.note(number, **new)
+        return bool(new)
+
+    def finish(
+        self, number: int, outcome: Outcome, objectives: Sequence[float] = (), **notes: object
+    ) -> None:
+        self.note(number, ended=now(), objectives=list(objectives), **notes)
+        # Optuna needs values even where there was nothing to validate on.
+        values = (objectives or [0.0] * len(self.directions)) if outcome == "complete" else None
+        self.study.tell(number, values, _STATES[outcome])
+        self._refresh(number)
+
+    def _refresh(self, number: int) -> None:
+        self.records[number] = _record(self._storage.get_trial(self._ids[number]))
+
+
+def _generations(storage: BaseStorage, prefix: str) -> list[tuple[str, bool]]:
+    studies = [study for study in storage.get_all_studies() if study.study_name.startswith(prefix)]
+    studies.sort(key=lambda study: int(study.study_name.removeprefix(prefix)))
+    return [(study.study_name, "ready" in study.user_attrs) for study in studies]
+
+
+def _copy(trial: FrozenTrial, space: Space, afresh: bool) -> FrozenTrial:
+    params = trial.user_attrs.get("params", {})
+    searched = {name: space.dimensions[name] for name in space.searched if name in params}
+    attributes = trial.user_attrs
+    if afresh:
+        attributes = {key: attributes[key] for key in ("params", "started") if key in attributes}
+    return create_trial(
+        state=TrialState.RUNNING if afresh else trial.state,
+        values=trial.values,
+        params={name: distribution.to_optuna(params[name]) for name, distribution in searched.items()},
+        distributions={name: distribution.for_optuna() for name, distribution in searched.items()},
+        user_attrs=attributes,
+        intermediate_values={} if afresh else trial.intermediate_values,
+    )
+
+
+def _record(trial: FrozenTrial) -> TrialRecord:
+    attributes = trial.user_attrs
+    outcome = _OUTCOMES.get(trial.state)
+    # The notes of an ending count once the state says so; a driver may have died between the two.
+    ending = attributes if outcome else {}
+    return TrialRecord(
+        number=trial.number,
+        outcome=outcome,
+        params=attributes.get("params", {}),
+        trained_on=ending.get("trained_on", []),
+        objectives=ending.get("objectives", []),
+        history=[attributes[key] for key in sorted(attributes) if key.startswith(_POINT)],
+        launch=attributes.get("launch"),
+        started=attributes.get("started") or now(),
+        ended=ending.get("ended"),
+        reason=ending.get("reason") if outcome != "complete" else None,
+        notices=ending.get("notices", []),
+        hardware=attributes.get("hardware", {}),
+        versions=attributes.get("versions", {}),
+    )

@@ -1,0 +1,110 @@
+"""A trial's fits: what each trains on, in which shares, and whose validation data scores it."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.file.document import Document
+from shiftsweep.sweeps.search.space import Space, nested
+from shiftsweep.trainables.job import Fit
+
+SelectOn = str | list[str]
+Mixture = str | Mapping[str, float] | None
+
+_ROUNDING = 0.02  # three shares of 0.33 are meant to add up
+
+
+def fits_for(params: Mapping[str, Any], select_on: SelectOn, corpus: Corpus) -> list[Fit]:
+    sources = _sources(params["sources"], corpus)
+    shares = _shares(nested(params).get("mixture"), sources, corpus)
+
+    def fit(trained: Sequence[str], scored: Sequence[str]) -> Fit:
+        weights = tuple(shares[source] for source in trained) if shares else ()
+        return Fit(tuple(trained), weights if any(weights) else None, tuple(scored))
+
+    if select_on == "leave_one_out":
+        without_each = [fit([s for s in sources if s != left_out], [left_out]) for left_out in sources]
+        return [*without_each, fit(sources, [])]
+    if isinstance(select_on, list):
+        return [fit(sources, _expanded(select_on, "validation", corpus))]
+    # A model that is evaluated as it is may have no sources.
+    return [fit(sources, sources or list(corpus.sizes("validation")))]
+
+
+def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Corpus) -> list[str]:
+    """Refuse what any trial would trip over, and return the notices that every result carries."""
+    with document.blaming("params", "sources"):
+        source_lists = [_sources(names, corpus) for names in space.candidates("sources")]
+        if max(space.candidates("epochs")) > 0 and not all(source_lists):
+            raise InputError("there is nothing to train on. Give a domain a train split, or set `epochs: 0`.")
+    with document.blaming("params", "mixture"):
+        for mixture in _extreme_mixtures(space):
+            _check_mixture(mixture, source_lists, corpus)
+    with document.blaming("search", "select_on"):
+        if select_on == "leave_one_out" and min(map(len, source_lists)) < 2:
+            raise InputError("leave_one_out needs at least two sources. Add one, or use `sources`.")
+        chosen = _expanded(select_on, "validation", corpus) if isinstance(select_on, list) else []
+    notices = []
+    if targets := [name for name in chosen if any(name not in sources for sources in source_lists)]:
+        notices.append(
+            f"The target {listed(targets)} was used for selection, so its scores are not those of an unseen domain."
+        )
+    if len(source_lists) > 1 and not chosen:
+        notices.append("Each trial is validated on its own sources, so their objectives are not comparable.")
+    if not corpus.sizes("validation"):
+        notices.append("No domain has a validation split, so there is no objective to rank trials by.")
+    return notices
+
+
+def _sources(names: Sequence[str] | None, corpus: Corpus) -> list[str]:
+    return list(corpus.sizes("train")) if names is None else _expanded(names, "train", corpus)
+
+
+def _expanded(names: Sequence[str], split: str, corpus: Corpus) -> list[str]:
+    return list(dict.fromkeys(domain for name in names for domain in corpus.domains_named(name, split)))
+
+
+def _shares(mixture: Mixture, sources: Sequence[str], corpus: Corpus) -> dict[str, float] | None:
+    if not mixture:
+        return None
+    if isinstance(mixture, str):
+        return dict.fromkeys(sources, 1 / len(sources)) if sources else None
+    sizes = corpus.sizes("train")
+
+    def by_size(share: float, domains: Sequence[str]) -> dict[str, float]:
+        return {domain: share * sizes[domain] / sum(map(sizes.__getitem__, domains)) for domain in domains}
+
+    shares: dict[str, float] = {}
+    for name, share in mixture.items():
+        shares |= by_size(share, [d for d in corpus.domains_named(name, "train") if d in sources])
+    return shares | by_size(max(1 - sum(shares.values()), 0), [s for s in sources if s not in shares])
+
+
+def _extreme_mixtures(space: Space) -> list[Mixture]:
+    if "mixture" in space.dimensions:
+        return space.candidates("mixture")
+    names = [name for name in space.dimensions if name.startswith("mixture.")]
+    return [
+        {name.removeprefix("mixture."): end(space.candidates(name)) for name in names} for end in (min, max)
+    ]
+
+
+def _check_mixture(mixture: Mixture, source_lists: Sequence[Sequence[str]], corpus: Corpus) -> None:
+    if not isinstance(mixture, Mapping) or not mixture:
+        return
+    ever_sources = {source for sources in source_lists for source in sources}
+    members = {name: set(corpus.domains_named(name, "train")) & ever_sources for name in mixture}
+    for name, other in product(mixture, repeat=2):
+        if not members[name]:
+            raise InputError(f"{name} is not among the sources. Add it to `sources`, or remove its share.")
+        if name != other and members[name] & members[other]:
+            raise InputError(f"{name} and {other} give a share to the same domain. Remove one.")
+    total = sum(mixture.values())
+    if total > 1 + _ROUNDING:
+        raise InputError(f"the shares can add up to {total:g}, which is more than 1. Lower them.")
+    if total < 1 - _ROUNDING and set().union(*members.values()) == ever_sources:
+        raise InputError(
+            f"every source has a share, but they can add up to {total:g}, not 1. Leave one out to give it the rest."
+        )

@@ -1,0 +1,33 @@
+"""Settings, durations and sizes as short texts."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def value_text(value: object, exact: bool = False) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list):
+        return ", ".join(value_text(item, exact) for item in value) or "[]"
+    if isinstance(value, float) and not exact:
+        return f"{value:.3g}"
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def settings_line(params: Mapping[str, Any], names: Sequence[str]) -> str:
+    return " ".join(f"{name}={value_text(params[name])}" for name in names if name in params)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
