@@ -17,7 +17,7 @@ demo: $(READY)
 	$(BIN)/shiftsweep demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # mypy and editors cannot follow the package's folder mapping, so they get links.
 build/types/shiftsweep:

@@ -22,7 +22,7 @@ def user_stream() -> Iterator[TextIO]:
     if sys.stderr is not sys.__stderr__:  # a notebook or a test: not the descriptor that gets redirected
         yield sys.stderr
         return
-    with os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace") as stream:
+    with os.fdopen(os.dup(2), "w", errors="backslashreplace") as stream:
         yield stream
 
 

@@ -71,9 +71,13 @@ class Storage:
         system, path = self._locate(name)
         with tempfile.TemporaryDirectory() as scratch:
             copy = Path(scratch, "content")
-            for entry in system.get_file_info(fs.FileSelector(path, recursive=True, allow_not_found=True)):
-                (copy / Path(entry.path).relative_to(path)).parent.mkdir(parents=True, exist_ok=True)
-            fs.copy_files(path, str(copy), source_filesystem=system)
+            entries = [system.get_file_info(path)]
+            if not entries[0].is_file:
+                entries = system.get_file_info(fs.FileSelector(path, recursive=True, allow_not_found=True))
+            for entry in (entry for entry in entries if entry.is_file):
+                target = copy / Path(entry.path).relative_to(path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                fs.copy_files(entry.path, str(target), source_filesystem=system)
             yield copy
 
     def read(self, name: str) -> bytes:

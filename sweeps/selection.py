@@ -49,7 +49,7 @@ def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Co
     notices = []
     if targets := [name for name in chosen if any(name not in sources for sources in source_lists)]:
         notices.append(
-            f"The target {listed(targets)} was used for selection, so its scores are not those of an unseen domain."
+            f"The target {listed(targets)} was used for selection, so it does not count as unseen."
         )
     if len(source_lists) > 1 and not chosen:
         notices.append("Each trial is validated on its own sources, so their objectives are not comparable.")
@@ -106,5 +106,6 @@ def _check_mixture(mixture: Mixture, source_lists: Sequence[Sequence[str]], corp
         raise InputError(f"the shares can add up to {total:g}, which is more than 1. Lower them.")
     if total < 1 - _ROUNDING and set().union(*members.values()) == ever_sources:
         raise InputError(
-            f"every source has a share, but they can add up to {total:g}, not 1. Leave one out to give it the rest."
+            f"every source has a share, but they can add up to {total:g}, not 1. "
+            "Leave one out to give it the rest."
         )

@@ -25,7 +25,7 @@ def best_device() -> torch.device:
 
 def has_fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
@@ -33,7 +33,7 @@ class PaddedRunner:
     """Pads each batch to its longest example and runs it eagerly."""
 
     def __init__(self, model: PreTrainedModel, device: torch.device, precision: str) -> None:
-        self.model = model.to(device)  # type: ignore[arg-type]
+        self.model = model.to(device)
         self.device = device
         self.bf16 = precision == "bf16" or (precision == "auto" and has_fast_bf16(device))
         self._pad_id = model.config.get_text_config().pad_token_id

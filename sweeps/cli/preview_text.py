@@ -1,6 +1,5 @@
 """What `check` found, as text."""
 
-
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.cli.tables import print_table
 from shiftsweep.sweeps.launch.progress import console_for
@@ -30,13 +29,12 @@ def print_preview(preview: Preview) -> None:
         f"{counted(search['trials'], 'trial')}, sampler {search['sampler']}, pruner {search['pruner']}, "
         f"objective {value_text(search['objective'])}, selected on {value_text(search['select_on'])}"
     )
-    console.print(
-        f"{resources['parallel']} at a time, each with cpus {resources['cpus']:g} and gpus {resources['gpus']:g}"
-    )
+    console.print("{parallel} at a time, each with cpus {cpus:g} and gpus {gpus:g}".format(**resources))
     console.print(f"{'Resumes' if preview.resumes else 'Starts'} in {preview.folder}")
     console.print(
         f"Forecast for all trials: about {duration(preview.seconds)}"
-        f"{'' if search['pruner'] == 'none' else ' if none is pruned'}, and up to {size(preview.disk_bytes)} of disk"
+        f"{'' if search['pruner'] == 'none' else ' if none is pruned'}, "
+        f"and up to {size(preview.disk_bytes)} of disk"
     )
     for notice in preview.notices:
         console.print(f"Note: {notice}")

@@ -65,7 +65,7 @@ def infer_classes(
                 found.setdefault(tidy(part), tidy(part) if _is_number(tidy(part)) else part.strip())
         if len(found) > MOST_INFERRED_CLASSES:
             raise InputError(
-                f"{column.reading.table.source} has over {MOST_INFERRED_CLASSES:,} different labels in column "
+                f"{column.reading.table.source} has over {MOST_INFERRED_CLASSES:,} labels in column "
                 f"{column.reading.columns['label']!r}. Name the right one with `columns`, or list `labels`."
             )
         _refuse_signs(column, {tidy(cell) for cell in column.unmapped}, ["negative", "positive"])

@@ -77,7 +77,7 @@ def _meanings(
     if not any(meanings.values()):
         raise InputError(
             f"no row of {column.reading.table.source} has a label in column "
-            f"{column.reading.columns['label']!r}. Name another with `columns`, or list it under `unlabelled`."
+            f"{column.reading.columns['label']!r}. Name another with `columns`, or make it `unlabelled`."
         )
     return [meanings[cell] for cell in column.cells]
 

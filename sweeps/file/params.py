@@ -21,9 +21,7 @@ from shiftsweep.trainables.settings import Settings, TrainingSettings
 Check = Callable[[Any], Any]
 
 
-@cache
-def adapter(settings_class: type[Settings]) -> TypeAdapter[Any]:
-    return TypeAdapter(settings_class)
+adapter: Callable[[type[Settings]], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def read_space(document: Document, spec: Spec, base: Path) -> Space:

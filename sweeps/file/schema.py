@@ -36,7 +36,7 @@ def _settings(settings_class: type[Settings]) -> dict[str, Schema]:
 
 
 def _searchable(described: Schema) -> Schema:
-    notes = {key: described[key] for key in ("description", "default") if key in described}
+    notes: Schema = {key: described[key] for key in ("description", "default") if key in described}
     value = {key: rule for key, rule in described.items() if key not in notes}
     kinds = {"choice": {"type": "array", "minItems": 1, "items": value}}
     types = {option.get("type") for option in value.get("anyOf", [value])}

@@ -182,7 +182,7 @@ class SearchSpec(Block):
     ] = "sources"
     """Whose validation splits give the objective: a rule, or a list of domains."""
     pruner: Literal["asha", "median", "none"] | None = None
-    """What stops poor trials early. By default asha; none for a grid, searched sources or several objectives."""
+    """Stops poor trials early. By default asha; none for a grid, searched sources or several objectives."""
     seed: Whole = 0
     """Seeds the sampler."""
 

@@ -80,7 +80,8 @@ def shown(value: object, most: int | None = 80) -> str:
 
 def _block_at(keys: Keys) -> type[Block]:
     if keys[:1] != ("domains",):
-        return {(): Spec, ("search",): SearchSpec, ("resources",): Resources}[keys]
+        blocks: dict[Keys, type[Block]] = {(): Spec, ("search",): SearchSpec, ("resources",): Resources}
+        return blocks[keys]
     if len(keys) == 2:
         return DomainSpec
     return Columns if keys[-1] == "columns" else SplitSpec

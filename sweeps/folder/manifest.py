@@ -78,7 +78,7 @@ def read_manifest(folder: Path) -> Manifest:
         content = json.loads((folder / NAME).read_bytes())
         if content["format"] > FORMAT:
             raise InputError(
-                f"{folder} has format {content['format']}, and this shiftsweep reads up to {FORMAT}. Upgrade it."
+                f"{folder} has format {content['format']}, which needs a newer shiftsweep. Upgrade it."
             )
         return Manifest.model_validate(content)
     except (ValueError, KeyError, TypeError) as error:

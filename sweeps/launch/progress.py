@@ -72,10 +72,12 @@ class Progress:
             return
         outcome = record.reason if record.outcome == "failed" else _objective(record)
         at = f" at {record.progress:.0%}" if record.outcome == "pruned" else ""
-        details = filter(None, (outcome, settings_line(record.params, self._searched)))
-        self._console.print(
-            without_passwords(f"Trial {record.number} {record.outcome}{at}: {'  '.join(details)}")
+        parts = (
+            f"Trial {record.number} {record.outcome}{at}",
+            outcome,
+            settings_line(record.params, self._searched),
         )
+        self._console.print(without_passwords("  ".join(filter(None, parts))))
 
     def tick(self, running: Mapping[int, float]) -> None:
         self._running = running

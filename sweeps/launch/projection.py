@@ -113,7 +113,7 @@ class Projection:
             # Tags and not parameters, which MLflow never lets change.
             tags={
                 "state": state,
-                "best_trial": best and str(best.number),
+                "best_trial": str(best.number) if best else None,
                 "mlflow.note.content": _as_plain_text(manifest.notices),
                 **{f"search.{key}": value_text(value) for key, value in manifest.sweep["search"].items()},
                 **{f"version.{name}": version for name, version in manifest.versions.items()},

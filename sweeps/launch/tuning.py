@@ -84,7 +84,7 @@ class _LedgerSearcher(_NotSaved, Searcher):
 
 class _LedgerScheduler(_NotSaved, FIFOScheduler):
     def __init__(self, supervisor: Supervisor) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._supervisor = supervisor
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:

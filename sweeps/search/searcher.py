@@ -18,7 +18,8 @@ class Searcher:
     """`search` must have its `trials` and `pruner` filled in."""
 
     def __init__(self, ledger: Ledger, space: Space, search: SearchSpec) -> None:
-        assert search.trials and search.pruner
+        assert search.trials
+        assert search.pruner
         self._ledger, self._space, self._search, self._total = ledger, space, search, search.trials
         self._unfinished = [number for number, record in ledger.records.items() if not record.outcome]
         self._grid = self._untried_grid_points()

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
+from tests.support import in_process, models
+from tests.support.project import Project
+
+os.environ.update(NO_OUTSIDE_CALLS)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["SHIFTSWEEP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the folder of a tiny model with random weights, by architecture."""
+    return models.Shelf(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture
+def project(tmp_path, tiny):
+    return Project(tmp_path / "my project é", tiny("bert"))
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    """Sweeps run their trials one by one in this process. All else is real."""
+    in_process.install(monkeypatch)

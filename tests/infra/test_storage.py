@@ -1,0 +1,43 @@
+import pytest
+
+from shiftsweep.infra.storage import Storage, Superseded
+
+
+@pytest.fixture(params=["path", "uri"])
+def storage(request, tmp_path):
+    return Storage(str(tmp_path) if request.param == "path" else tmp_path.as_uri()).claim()
+
+
+def put(storage, name, content):
+    with storage.committing(name) as path:
+        path.write_bytes(content)
+
+
+def test_files_and_folders_come_back(storage):
+    put(storage, "a/one", b"1")
+    with storage.committing("a/folder") as folder:
+        (folder / "deep").mkdir(parents=True)
+        (folder / "deep" / "two").write_bytes(b"2")
+    assert storage.names("a") == ["folder", "one"]
+    with storage.fetched("a/one") as one, storage.fetched("a/folder") as folder:
+        assert (one.read_bytes(), (folder / "deep" / "two").read_bytes()) == (b"1", b"2")
+    storage.remove("a/folder")
+    storage.remove("a/absent")
+    assert storage.names("a") == ["one"]
+
+
+def test_a_write_that_breaks_off_leaves_the_old_file(storage):
+    put(storage, "file", b"old")
+    with pytest.raises(KeyError), storage.committing("file") as path:  # noqa: PT012
+        path.write_bytes(b"ne")
+        raise KeyError
+    assert storage.read("file") == b"old"
+
+
+def test_an_earlier_launch_cannot_commit_even_what_it_has_begun(storage):
+    with pytest.raises(Superseded), storage.committing("file") as path:  # noqa: PT012
+        path.write_bytes(b"stale")
+        put(storage.claim(), "file", b"new")
+    with pytest.raises(Superseded):
+        put(storage, "file", b"stale")
+    assert storage.read("file") == b"new"

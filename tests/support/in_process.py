@@ -1,0 +1,24 @@
+"""A stand-in for Ray Tune, for the many tests that are not about it: starting Ray takes 20 seconds."""
+
+
+def install(monkeypatch):
+    import torch
+
+    from shiftsweep.infra.errors import first_line
+    from shiftsweep.sweeps.launch.driver import Driver
+    from shiftsweep.trainables.trial import run_trial
+
+    def run_trials(driver, supervisor, _progress):
+        while not supervisor.is_done:
+            record = supervisor.start_next()
+            job = driver._plan.job(record.number, record.params, driver._storage)
+            reports = run_trial(job, driver._plan.splits(record.params), torch.device("cpu"))
+            try:
+                while supervisor.on_report(record.number, next(reports)):
+                    pass
+            except ValueError as error:
+                supervisor.on_error(record.number, first_line(error), worker_died=False)
+
+    torch.set_num_threads(1)
+    monkeypatch.setattr(Driver, "_connect", lambda _driver: None)
+    monkeypatch.setattr(Driver, "_run_trials", run_trials)

@@ -1,0 +1,43 @@
+"""A user's folder: data for three domains, a tiny model and a sweep file."""
+
+import shutil
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from shiftsweep.sweeps.launch.request import from_file
+from tests.support.reviews import reviews, write_csv
+
+DOMAINS = {
+    "films": {"train": "films/train.csv", "validation": "films/validation.csv"},
+    "food": {"train": "food/train.csv", "validation": "food/validation.csv"},
+    "hotels": {"test": "hotels/test.csv"},
+}
+PARAMS = {"learning_rate": 0.01, "batch_size": 8, "epochs": 2}
+
+
+class Project:
+    def __init__(self, root, model):
+        self.root = root
+        self.file = root / "sweep.yaml"
+        self.folder = root / "runs" / "reviews"
+        shutil.copytree(model, root / "model")
+        shutil.copy(Path(__file__).with_name("plugins.py"), root)
+        for domain, splits in DOMAINS.items():
+            for split, path in splits.items():
+                write_csv(root / path, reviews(domain, 48 if split == "train" else 20, split))
+        self.write()
+
+    def write(self, params=None, **keys):
+        """Write the sweep file: `params` add to the usual ones, other keys replace them, None removes."""
+        usual = {"name": "reviews", "model": "model", "labels": ["negative", "positive"], "domains": DOMAINS}
+        content = usual | {"params": PARAMS | (params or {})} | keys
+        yaml = YAML()
+        yaml.representer.ignore_aliases = lambda _: True
+        yaml.dump({key: value for key, value in content.items() if value is not None}, self.file)
+        return self.file
+
+    def plan(self, params=None, **keys):
+        from shiftsweep.sweeps.launch.planning import plan_for
+
+        return plan_for(from_file(self.write(params, **keys), None, {}, None), None)

@@ -1,0 +1,34 @@
+"""One trial of a plan, run here."""
+
+from itertools import count
+
+import pyarrow.parquet as pq
+import torch
+
+from shiftsweep.infra.storage import Storage
+from shiftsweep.trainables.trial import run_trial
+
+_numbers = count()
+
+
+class Trial:
+    def __init__(self, project, params=None, **keys):
+        torch.set_num_threads(1)
+        plan = project.plan(params, **keys)
+        point = next(plan.space.grid())
+        storage = Storage(str(project.root / f"storage-{next(_numbers)}")).claim()
+        self.job, self.splits = plan.job(0, point, storage), plan.splits(point)
+        self.folder = project.root / storage.root / "trials" / "0"
+
+    def reports(self):
+        return run_trial(self.job, self.splits, torch.device("cpu"))
+
+    def run(self):
+        *_, last = self.reports()
+        return last
+
+    def metrics(self):
+        return self.run().history[-1]["metrics"]
+
+    def predictions(self, name):
+        return pq.read_table(self.folder / "predictions" / f"{name}.parquet").to_pandas()

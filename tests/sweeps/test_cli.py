@@ -1,0 +1,60 @@
+import json
+import os
+import re
+
+import pytest
+
+from shiftsweep import sweeps
+from tests.support.commands import as_json, shiftsweep
+from tests.support.project import DOMAINS
+
+
+def imported_by(*arguments):
+    errors = shiftsweep(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    return set(re.findall(r"\| +(\w+)$", errors, re.MULTILINE))
+
+
+def test_help_imports_nothing_heavy():
+    modules = imported_by("--help")
+    assert "typer" in modules
+    assert not modules & {"numpy", "pydantic", "optuna", "pyarrow", "torch", "ray", "mlflow"}
+
+
+def test_status_has_its_keys_and_needs_no_ray_torch_or_mlflow(project, without_ray):
+    domains = DOMAINS | {"[bold]:smile:": DOMAINS["hotels"]}
+    sweeps.run(project.write({"seed": {"choice": [0, 1]}}, search={"sampler": "grid"}, domains=domains))
+    assert not imported_by("status", project.folder) & {"torch", "transformers", "ray", "mlflow", "pandas"}
+    status = as_json("status", project.folder)
+    assert {"state", "best", "tracking_uri", "experiment_id", "trials"} <= status.keys()
+    assert {"number", "run_id", "state", "params", "metrics"} <= status["trials"][0].keys()
+    score = status["trials"][status["best"]]["metrics"]["test/hotels/accuracy"]
+    assert re.search(rf"test +\[bold\]:smile: +no +{score:.4f}", shiftsweep("status", project.folder).stdout)
+
+    manifest = project.folder / "sweep.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
+    assert "needs a newer shiftsweep" in shiftsweep("status", project.folder, expect=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "absent.yaml"], "absent.yaml cannot be read"),
+        (["run", "sweep.yaml", "--set", "keep"], "Write KEY=VALUE"),
+        (["check", "sweep.yaml", "--set", "keep=-1"], "--set keep: keep is -1"),
+        (["resume", "films"], "films holds no sweep"),
+        (["ui", "absent"], "holds no sweep"),
+        (["init", "finetuning"], "Did you mean fine-tuning?"),
+    ],
+)
+def test_wrong_input_is_one_line_and_status_2(project, arguments, message):
+    done = shiftsweep(*arguments, expect=2, cwd=project.root)
+    (line,) = done.stderr.splitlines()
+    assert message in line
+    assert done.stdout == ""
+
+
+def test_check_prints_how_the_data_was_read(project):
+    done = shiftsweep("check", project.file)
+    assert "train/films: 24 negative, 24 positive" in done.stdout
+    assert re.search(r"Forecast for all trials: about \d+ \w+ .*of disk", done.stdout)
+    assert done.stderr == ""

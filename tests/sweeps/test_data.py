@@ -1,0 +1,180 @@
+import random
+import re
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shiftsweep.sweeps import InputError
+from shiftsweep.sweeps.data import splitting
+from shiftsweep.sweeps.data.splitting import Row
+from shiftsweep.sweeps.selection import fits_for
+from tests.support.project import DOMAINS
+from tests.support.reviews import reviews, write_csv
+
+N, P = "negative", "positive"
+
+
+def part(plan, name):
+    return next(part for part in plan.corpus.parts if part.name == name).rows.to_pydict()
+
+
+def with_labels(project, written, labels=(N, P), **keys):
+    write_csv(project.root / "x.csv", [(f"text {index}", label) for index, label in enumerate(written)])
+    return project.plan(domains=DOMAINS | {"x": {"test": "x.csv", **keys}}, labels=labels and list(labels))
+
+
+@pytest.mark.parametrize(
+    ("written", "keys", "classes"),
+    [
+        (["0", "1"], {}, [N, P]),
+        ([" Positive", "NEGATIVE "], {}, [P, N]),
+        (["1.0", "0,0", "TRUE", "false"], {}, [P, N, P, N]),
+        (["1", "1"], {}, [P, P]),
+        (["0", "-1", "", "-", "1"], {}, [N, P]),
+        (["-1", "1"], {"label_map": {-1: N, 1: P}}, [N, P]),
+        (["1", "2.0", "3"], {"label_map": {1: N, 2: "Positive", 3: None}}, [N, P]),
+        ([N, P], {"label_map": {N: P}}, [P, P]),
+    ],
+)
+def test_labels_by_map_then_name_then_position(project, written, keys, classes):
+    assert part(with_labels(project, written, **keys), "test/x")["label"] == classes
+
+
+@pytest.mark.parametrize(
+    ("written", "keys", "message"),
+    [
+        (["-1", "1"], {}, "`label_map: {-1: negative, 1: positive}`"),
+        (["1", "2"], {}, "`label_map: {1: negative, 2: positive}`"),
+        (["0", "1", "2"], {}, "x.csv, line 4: the label '2' is none of the 2 classes"),
+        ([N, "postive"], {}, "x.csv, line 3: the label 'postive' is no class. Did you mean positive?"),
+        (["0"], {"label_map": {0: "negativ"}}, "is mapped to 'negativ', which is no class"),
+        (["", "-1"], {}, "make it `unlabelled`"),
+        (["0", "1"], {"labels": None}, "have no order. List them in `labels`"),
+        (
+            ["0", "1"],
+            {"labels": [N, "n", P], "merge": {"other": [N, "n"]}},
+            "Say what they mean in `label_map`",
+        ),
+        ([N], {"merge": {"other": [N, "neutral"]}}, "has neutral, which is no class"),
+        (
+            [N],
+            {"columns": {"label": "lable"}},
+            "has no column 'lable', which `columns.label` names. Did you mean label?",
+        ),
+    ],
+)
+def test_labels_that_could_be_misread_are_refused(project, written, keys, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        with_labels(project, written, **keys)
+
+
+def test_classes_come_from_the_training_data_or_the_head(project, tiny):
+    assert project.plan(labels=None).spec.labels == [N, P]
+    head = str(tiny("bert", ["POSITIVE", "NEGATIVE"]))
+    assert project.plan({"epochs": 0}, labels=None, model=head).spec.labels == ["POSITIVE", "NEGATIVE"]
+    with pytest.raises(InputError, match="are not those of `labels`"):
+        project.plan({"epochs": 0}, model=str(tiny("bert", ["spam", "ham"])))
+
+
+@pytest.mark.parametrize(
+    ("names", "label_map", "classes"),
+    [
+        ([P, N], {}, [P, N]),
+        (["bad", "good"], {}, [N, P]),
+        (["1", "2"], {0: N, 1: P}, [N, P]),
+        (["1", "2"], {1: N, 2: P}, [N, P]),
+    ],
+)
+def test_a_data_sets_own_class_names_count(project, names, label_map, classes):
+    from datasets import ClassLabel, Dataset
+
+    rows = Dataset.from_dict({"text": ["a", "b"], "label": [0, 1]})
+    rows.cast_column("label", ClassLabel(names=names)).save_to_disk(project.root / "saved")
+    plan = project.plan(domains=DOMAINS | {"x": {"test": {"dataset": "saved"}, "label_map": label_map}})
+    assert part(plan, "test/x")["label"] == classes
+
+
+def test_texts_stay_as_written_and_rows_left_out_are_counted(project):
+    texts = ["NA", "007", " null ", '=1+1, "quoted"\nsecond line']
+    write_csv(project.root / "x.csv", [("no label", ""), (" ", P), *((text, P) for text in texts)])
+    plan = project.plan(domains=DOMAINS | {"x": {"test": "x.csv"}})
+    assert part(plan, "test/x") == {"row_id": [2, 3, 4, 5], "text": texts, "label": [P] * 4}
+    assert "test/x: rows left out: 1 without a label, 1 without text." in plan.notices
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        (("review", "comment", "label"), "several columns that could be the text: review, comment"),
+        (("text", "stars", "mood"), "no label column by a usual name; its columns are text, stars, mood"),
+        (("premise", "hypothesis", "label"), "has pairs of texts, but"),
+    ],
+)
+def test_columns_that_are_not_plain_are_asked_for(project, header, message):
+    write_csv(project.root / "x.csv", [("a b.", "c d.", P)], header)
+    with pytest.raises(InputError, match=re.escape(message)):
+        project.plan(domains=DOMAINS | {"x": {"test": "x.csv"}})
+
+
+def test_texts_in_both_training_and_evaluation_are_pointed_out(project):
+    write_csv(project.root / "hotels/test.csv", [(reviews("food", 1, "train")[0][0].upper(), N), ("new", P)])
+    assert (
+        "test/hotels: 1 of its 2 texts are also in train/food, which flatters its scores."
+        in project.plan().notices
+    )
+
+
+def test_one_file_becomes_domains_and_splits(project):
+    rows = [(*row, name) for name, count in (("films", 100), ("food", 50)) for row in reviews(name, count, 0)]
+    write_csv(
+        project.root / "shop.csv",
+        [*rows, ("new", P, " FILMS"), ("rare", P, "toys")],
+        ("text", "label", "kind"),
+    )
+    domains = {"shop": {"data": "shop.csv", "domain_column": "kind"}}
+    plan = project.plan({"sources": ["shop"], "mixture": {"shop.food": 0.5}}, domains=domains)
+    assert plan.corpus.sizes("train") == {"shop.films": 81, "shop.food": 40}
+    assert plan.corpus.sizes("validation") == plan.corpus.sizes("test") == {"shop.films": 10, "shop.food": 5}
+    assert any("shop.toys has too few" in notice for notice in plan.notices)
+    (fit,) = fits_for(next(plan.space.grid()), "sources", plan.corpus)
+    assert (fit.sources, fit.shares) == (("shop.films", "shop.food"), (0.5, 0.5))
+
+
+def test_unnamed_domains_split_the_rest_of_a_mixture_by_size(project):
+    domains = DOMAINS | {"hotels": {"train": {"path": "hotels/test.csv", "limit": 12}}}
+    plan = project.plan({"mixture": {"films": 0.5}}, domains=domains)
+    assert fits_for(next(plan.space.grid()), "sources", plan.corpus)[0].shares == pytest.approx(
+        (0.5, 0.4, 0.1)
+    )
+
+
+def test_a_target_used_for_selection_is_named(project):
+    plan = project.plan({"sources": ["films"]}, search={"select_on": ["food"]})
+    assert any("The target food was used for selection" in notice for notice in plan.notices)
+
+
+ROWS = st.lists(st.tuples(st.integers(0, 150), st.sampled_from("aab")), min_size=10, max_size=200).map(
+    lambda pairs: [Row(index, (f"text {text}",), label) for index, (text, label) in enumerate(pairs)]
+)
+
+
+@given(ROWS, st.integers(0, 9))
+def test_splits_share_no_text_lose_no_row_and_ignore_the_order(rows, seed):
+    splits = splitting.split_three_ways(rows, seed)
+    texts = [{row.texts for row in split} for split in splits.values()]
+    assert sum(map(len, texts)) == len(set().union(*texts))
+    assert sorted(row for split in splits.values() for row in split) == rows
+    shuffled = splitting.split_three_ways(random.Random(0).sample(rows, len(rows)), seed)
+    assert list(map(sorted, shuffled.values())) == list(map(sorted, splits.values()))
+
+
+@given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 100), st.booleans())
+def test_limit_keeps_proportions_and_balance_evens_them(first, second, limit, balance):
+    rows = [Row(index, (str(index),), "ab"[index >= first]) for index in range(first + second)]
+    kept = splitting.down_sample(rows, limit, balance, seed=0)
+    available, share = (2 * min(first, second), 0.5) if balance else (len(rows), first / len(rows))
+    assert len(kept) == min(limit, available)
+    assert Counter(row.label for row in kept)["a"] == pytest.approx(share * len(kept), abs=1)
+    assert set(kept) <= set(splitting.down_sample(rows, limit + 5, balance, seed=0))

@@ -1,0 +1,151 @@
+"""The searcher and the ledger, with real Optuna and scores that need no training."""
+
+import math
+import random
+
+import optuna
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shiftsweep.sweeps.file.spec import SearchSpec
+from shiftsweep.sweeps.search.distributions import Choice, Range
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.pruners import Halving
+from shiftsweep.sweeps.search.searcher import Searcher
+from shiftsweep.sweeps.search.space import Space
+
+PLAIN = {
+    "method": Choice(["erm"]),
+    "rate": Range("log_uniform", 1e-5, 1),
+    "sources": Choice([["a"], ["a", "b"]]),
+}
+TWO_METHODS = {
+    "method": Choice(["erm", "own"]),
+    "size": Range("int", 1, 3),
+    "own.strength": Choice([None, 0.5]),
+}
+
+
+class Sweep:
+    """Every step opens the ledger anew, as if the driver had been killed."""
+
+    def __init__(self, journal, dimensions, **search):
+        self.journal, self.dimensions, self.search = (
+            journal,
+            dimensions,
+            {"trials": 99, "pruner": "none"} | search,
+        )
+        Ledger.create(journal, "id", ["maximize"])
+        self.reopen()
+
+    def reopen(self, retry_failed=False):
+        space = Space(self.dimensions, {name: name for name in self.dimensions["method"].values})
+        self.ledger = Ledger.open(self.journal, "id", writing=True).adapted(space, retry_failed)
+        self.searcher = Searcher(self.ledger, space, SearchSpec(**self.search))
+
+    def run(self, count, interrupted=False):
+        for _ in range(count):
+            number = self.searcher.next_trial()
+            if interrupted:
+                self.reopen()
+                assert self.searcher.next_trial() == number
+            rate = self.ledger.records[number].params.get("rate", 1)
+            self.ledger.finish(number, "complete", [-abs(math.log10(rate) + 3)])
+        return [record.params for record in self.ledger.records.values()]
+
+    def start_at(self, objective):
+        number = self.searcher.next_trial()
+        return number, self.searcher.should_prune(number, 25, objective)
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "gp"])
+def test_interruptions_change_no_proposal(tmp_path, sampler):
+    calm, broken, other = (
+        Sweep(tmp_path / name, PLAIN, sampler=sampler, seed=seed)
+        for name, seed in (("a", 0), ("b", 0), ("c", 1))
+    )
+    assert calm.run(6) == broken.run(6, interrupted=True) != other.run(6)
+
+
+@pytest.mark.parametrize(("sampler", "trials"), [("tpe", 30), ("gp", 12)])
+def test_guided_samplers_close_in(tmp_path, sampler, trials):
+    runs = (Sweep(tmp_path / str(seed), PLAIN, sampler=sampler, seed=seed).run(trials) for seed in range(4))
+    last = [params for run in runs for params in run[-trials // 3 :]]
+    distances = sorted(abs(math.log10(params["rate"]) + 3) for params in last)
+    assert distances[len(distances) // 2] < 0.8, "a random draw is 1.25 away"
+
+
+def test_a_grid_runs_each_point_once_also_after_it_has_grown(tmp_path):
+    sweep = Sweep(tmp_path / "a", TWO_METHODS, sampler="grid", trials=9)
+    before = sweep.run(5, interrupted=True)
+    sweep.dimensions = TWO_METHODS | {"own.strength": Choice([1.0, None, 0.5])}
+    sweep.search["trials"] = 12
+    sweep.reopen()
+    points = sweep.run(7)
+    assert not sweep.searcher.has_next
+    assert points[:5] == before
+    assert len({str(point) for point in points}) == 12
+    assert all(("own.strength" in point) == (point["method"] == "own") for point in points)
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+def test_each_method_gets_a_trial_that_is_never_pruned(tmp_path, sampler):
+    sweep = Sweep(tmp_path / "a", TWO_METHODS, sampler=sampler, pruner="asha", trials=3)
+    assert [sweep.start_at(objective)[1] for objective in (0.9, 0.1, 0.2)] == [False, False, True]
+    assert {sweep.ledger.records[number].params["method"] for number in (0, 1)} == {"erm", "own"}
+
+
+def test_a_failed_trial_is_no_part_of_a_rung(tmp_path):
+    sweep = Sweep(tmp_path / "a", PLAIN, pruner="asha")
+    sweep.start_at(0.5)
+    sweep.ledger.finish(sweep.start_at(0.99)[0], "failed", reason="diverged")
+    assert sweep.start_at(0.6) == (2, False)
+
+
+def test_rungs_and_their_decisions_outlive_the_driver(tmp_path):
+    sweep = Sweep(tmp_path / "a", PLAIN, pruner="asha")
+    assert [sweep.start_at(objective)[1] for objective in (0.5, 0.6, 0.9, 0.1)] == [False, False, False, True]
+    sweep.reopen()
+    assert [sweep.start_at(objective)[1] for objective in (0.5, 0.6, 0.9, 0.1)] == [False, False, False, True]
+
+
+def test_the_median_pruner_waits_for_three_completed_trials(tmp_path):
+    sweep = Sweep(tmp_path / "a", PLAIN, pruner="median")
+    for objective in (0.9, 0.5, 0.1):
+        number, pruned = sweep.start_at(objective)
+        assert not pruned
+        sweep.ledger.finish(number, "complete", [objective])
+    assert [sweep.start_at(objective)[1] for objective in (0.4, 0.6)] == [True, False]
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["maximize", "minimize"]))
+def test_halving_decides_as_optunas_own(seed, direction):
+    def decisions(pruner):
+        study, chance = optuna.create_study(pruner=pruner, direction=direction), random.Random(seed)
+        for _ in range(12):
+            trial = study.ask()
+            for rung, value in [(rung, chance.randint(0, 9)) for rung in (25, 50, 75)]:
+                trial.report(value, rung)
+                yield (pruned := trial.should_prune())
+                if pruned:
+                    break
+
+    optunas = optuna.pruners.SuccessiveHalvingPruner(min_resource=25, reduction_factor=2)
+    assert list(decisions(Halving())) == list(decisions(optunas))
+
+
+def test_a_journal_cut_at_any_byte_opens_and_goes_on(tmp_path):
+    sweep = Sweep(tmp_path / "a", PLAIN, sampler="random")
+    start = sweep.journal.stat().st_size
+    expected = sweep.run(2)
+    sweep.dimensions = PLAIN | {"sources": Choice([["a"], ["a", "b"], ["b"]])}
+    sweep.reopen()
+    whole, sweep.dimensions = sweep.journal.read_bytes(), PLAIN
+    for length in range(start, len(whole), 61):
+        sweep.journal.write_bytes(whole[:length])
+        assert len(Ledger.open(sweep.journal, "id", writing=False).records) <= 2
+        assert sweep.journal.stat().st_size == length, "reading changes nothing"
+        sweep.reopen()
+        done = sum(bool(record.outcome) for record in sweep.ledger.records.values())
+        assert [params["rate"] for params in sweep.run(2 - done)] == [params["rate"] for params in expected]
