@@ -1,11 +1,12 @@
 """Ray Tune's searcher, scheduler and callback, each a thin shell around the supervisor."""
 
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ray import tune
-from ray.exceptions import OutOfMemoryError, RayTaskError
+from ray.exceptions import RayTaskError
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -24,6 +25,7 @@ _TUNE_SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # the ledger is the state
     "TUNE_RESULT_BUFFER_LENGTH": "1",  # a trial waits at its rung
 }
+_MEMORY_FIX = "Try a smaller batch_size or max_length, or fewer trials in parallel."
 
 
 def run_trials(
@@ -103,16 +105,17 @@ class _Watch(_NotSaved, tune.Callback):
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         # A signal to the whole process group also ends the workers, which is no trial's fault.
         self._interrupts.check()
-        error = trial.get_pickled_error()
+        error = _error_of(trial)
         if isinstance(error, RayTaskError):
             self._supervisor.on_error(trial.config["number"], _reason(error.cause), worker_died=False)
         else:
-            is_memory = OutOfMemoryError.__name__ in str(trial.get_error()) or "memory" in str(error)
-            reason = f"Its worker died repeatedly{', probably out of memory' * is_memory}. {_MEMORY_FIX}"
+            reason = f"Its worker died each time, as when memory runs out. {_MEMORY_FIX}"
             self._supervisor.on_error(trial.config["number"], reason, worker_died=True)
 
 
-_MEMORY_FIX = "Try a smaller batch_size or max_length, or fewer trials in parallel."
+def _error_of(trial: Trial) -> object:
+    # `get_pickled_error` looks in a copy of the trial's folder that Tune has not made yet.
+    return trial.pickled_error_file and pickle.loads(Path(trial.pickled_error_file).read_bytes())
 
 
 def _reason(error: BaseException) -> str:

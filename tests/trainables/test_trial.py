@@ -17,7 +17,8 @@ EVERY_STEP = {"resources": {"checkpoint_seconds": 0}}
 
 @pytest.mark.parametrize("kind", SHAPES)
 def test_encoders_and_decoders_learn_and_their_weights_give_their_predictions(project, tiny, kind):
-    trial = Trial(project, {"epochs": 16}, model=str(tiny(kind)))
+    write_csv(project.root / "films/train.csv", reviews("films", 400, "train"))
+    trial = Trial(project, model=str(tiny(kind)))
     metrics = trial.metrics()
     assert metrics["objective"] > 0.85
 

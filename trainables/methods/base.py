@@ -27,8 +27,8 @@ class Context:
 class Step:
     number: int  # of finished steps
     losses_B: torch.Tensor
-    logits_BC: torch.Tensor
-    labels_B: torch.Tensor
+    logits: torch.Tensor  # shaped as the task has them, like `labels`
+    labels: torch.Tensor
     features_BH: torch.Tensor
     groups_B: torch.Tensor
 

@@ -16,7 +16,6 @@ GRID = {
     "learning_rate": {"choice": [0.01, 0.003]},
     "optimizer": {"choice": ["adamw", "sgd"]},
     "mixture": {"films": 0.7},
-    "epochs": 3,
 }
 
 
