@@ -87,7 +87,10 @@ class _Meter:
         evaluated = sum(count for (split, _), count in tokens.items() if split != "train")
         trained = 0.0
         for fit in job.fits if job.settings.epochs else ():
-            trained += job.settings.epochs * self._padded_epoch(fit.sources, job.settings.batch_size)
+            batches = 2 if fit.unlabelled else 1
+            trained += (
+                batches * job.settings.epochs * self._padded_epoch(fit.sources, job.settings.batch_size)
+            )
             evaluated += (
                 len(RUNGS) / len(job.fits) * sum(tokens["validation", name] for name in fit.scored_on)
             )
@@ -107,12 +110,12 @@ class _Meter:
         )
         if loop.steps > 1:
             loop.train_step()  # the first one allocates
-            loop.take_mean_loss()
+            loop.take_metrics()
             padded.clear()
         began = time.perf_counter()
         while loop.step < min(loop.steps, _MOST_TIMED_STEPS) and time.perf_counter() - began < _TIMED_SECONDS:
             loop.train_step()
-        loop.take_mean_loss()  # waits for the device
+        loop.take_metrics()  # waits for the device
         return (time.perf_counter() - began) / sum(padded)
 
     def _evaluation_pace(self, loop: Loop) -> float:

@@ -10,6 +10,7 @@ from shiftsweep.infra.models import ModelFiles, find_model
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.preparing import prepare_corpus
+from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.tokenising import tokenised
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.params import adapter, read_space
@@ -21,9 +22,9 @@ from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.job import Job
 from shiftsweep.trainables.methods import find_method
 from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.classification import head
-from shiftsweep.trainables.tasks.classification.task import Classification
 from shiftsweep.trainables.tokenizers import load_tokenizer, longest_input
 
 DEFAULT_TRIALS = 20
@@ -71,7 +72,8 @@ class Plan:
             settings=adapter(TrainingSettings).validate_python(blocks),
             method=method,
             method_settings=method_settings,
-            fits=fits_for(params, search.select_on, self.corpus),
+            fits=fits_for(params, search.select_on, self.corpus, method.unlabelled_domains(method_settings)),
+            domains=self.corpus.domains,
             objectives=search.objective,
             worst_domain=search.select_on == "worst_source",
             storage=storage,
@@ -88,12 +90,13 @@ def make_plan(
 ) -> Plan:
     """`revisions` pins hub models by name. `corpus` stands in for data files that are gone."""
     space = read_space(document, spec, base)
-    search, notices = _settled_search(document, spec.search, space)
+    reader = READERS[spec.task]()
+    search, notices = _settled_search(document, spec.search, space, list(reader.task_class.directions))
     with document.blaming("model"):
         models = {name: find_model(name, base, revisions.get(name)) for name in space.candidates("model")}
-        limits = {name: _longest_input(name, model) for name, model in models.items()}
-    corpus = corpus or prepare_corpus(document, spec, base, _head_classes(space, models))
-    task = Classification(corpus.classes)
+        limits = {name: _longest_input(name, model, reader.task_class) for name, model in models.items()}
+    corpus = corpus or prepare_corpus(document, spec, base, reader, _head_classes(space, models))
+    task = reader.task(corpus)
     for name, model in models.items():
         try:
             remarks = task.check_head(model.folder, untrained=min(space.candidates("epochs")) == 0)
@@ -106,14 +109,17 @@ def make_plan(
         defaults["sources"] = Choice([list(corpus.sizes("train"))])
     space = replace(space, dimensions={**space.dimensions, **defaults})
     notices += check_fits(document, space, search.select_on, corpus)
-    spec = spec.model_copy(update={"search": search, "labels": list(corpus.classes.names)})
+    spec = spec.model_copy(update={"search": search, "labels": list(corpus.classes.names) or None})
     return Plan(spec, space, corpus, task, models, [*corpus.notices, *notices])
 
 
-def _settled_search(document: Document, search: SearchSpec, space: Space) -> tuple[SearchSpec, list[str]]:
+def _settled_search(
+    document: Document, search: SearchSpec, space: Space, metrics: list[str]
+) -> tuple[SearchSpec, list[str]]:
+    search = search.model_copy(update={"objective": search.objective or metrics[:1]})
     for metric in search.objective:
-        if metric not in Classification.directions:
-            hint = suggest(metric, Classification.directions)
+        if metric not in metrics:
+            hint = suggest(metric, metrics)
             raise document.error(("search", "objective"), f"is {metric}, which is not a metric. {hint}")
         if search.objective.count(metric) > 1:
             raise document.error(("search", "objective"), f"has {metric} twice. Remove one.")
@@ -155,9 +161,12 @@ def _grid_size(document: Document, space: Space) -> int:
     return size
 
 
-def _longest_input(name: str, model: ModelFiles) -> int:
+def _longest_input(name: str, model: ModelFiles, task: type[Task]) -> int:
     try:
-        head.require_classifier(model.folder)
+        if (kind := pretrained.config_of(model.folder).model_type) not in task.model_types:
+            raise InputError(
+                f"Transformers has no head for this task on a model of type {kind}. Name another."
+            )
         if not model.weight_bytes:
             raise InputError("it has no weights. Save the model into the same folder.")
         return longest_input(model.folder, load_tokenizer(model.folder))

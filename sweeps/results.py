@@ -127,6 +127,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
             "weights": stored(record, "model", manifest.sweep["keep"]),
             "predictions": stored(record, "predictions", len(order)),
             "trained_on": list(record.trained_on),
+            "adapted_to": list(record.adapted_to),
             "params": dict(record.params),
             "metrics": record.metrics,
         }

@@ -16,13 +16,17 @@ Mixture = str | Mapping[str, float] | None
 _ROUNDING = 0.02  # three shares of 0.33 are meant to add up
 
 
-def fits_for(params: Mapping[str, Any], select_on: SelectOn, corpus: Corpus) -> list[Fit]:
+def fits_for(
+    params: Mapping[str, Any], select_on: SelectOn, corpus: Corpus, unlabelled: Sequence[str] = ()
+) -> list[Fit]:
     sources = _sources(params["sources"], corpus)
     shares = _shares(nested(params).get("mixture"), sources, corpus)
 
     def fit(trained: Sequence[str], scored: Sequence[str]) -> Fit:
         weights = tuple(shares[source] for source in trained) if shares else ()
-        return Fit(tuple(trained), weights if any(weights) else None, tuple(scored))
+        left_out = set(sources) - set(trained)
+        seen = tuple(name for name in _expanded(unlabelled, "unlabelled", corpus) if name not in left_out)
+        return Fit(tuple(trained), weights if any(weights) else None, tuple(scored), seen)
 
     if select_on == "leave_one_out":
         without_each = [fit([s for s in sources if s != left_out], [left_out]) for left_out in sources]

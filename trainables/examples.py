@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 
@@ -23,12 +24,25 @@ class Examples:
     ends: NDArray[np.int64]
     tokens: NDArray[np.int32]
     segments: NDArray[np.int8] | None = None
+    notices: Sequence[str] = ()  # each continues a sentence that starts with the split's name
+
+    @staticmethod
+    def of(rows: pa.Table, arrays: Mapping[str, NDArray[Any]], targets: NDArray[Any]) -> "Examples":
+        """One example for each row."""
+        lengths = arrays["lengths"]
+        row_ids = rows["row_id"].to_numpy()
+        return Examples(
+            row_ids, targets, lengths, np.cumsum(lengths), arrays["tokens"], arrays.get("segments")
+        )
+
+    def span(self, index: int) -> slice:
+        return slice(self.ends[index] - self.lengths[index], self.ends[index])
 
     def __len__(self) -> int:
         return len(self.row_ids)
 
     def __getitem__(self, index: int) -> Example:
-        span = slice(self.ends[index] - self.lengths[index], self.ends[index])
+        span = self.span(index)
         return Example(
             self.tokens[span], None if self.segments is None else self.segments[span], self.targets[index]
         )
@@ -47,3 +61,8 @@ def flattened(encoded: Mapping[str, Sequence[Sequence[int]]]) -> dict[str, NDArr
     if "token_type_ids" in encoded:
         arrays["segments"] = np.fromiter(chain.from_iterable(encoded["token_type_ids"]), np.int8)
     return arrays
+
+
+def batches_by_length(lengths: NDArray[np.int64], batch_size: int) -> list[NDArray[np.int64]]:
+    """Indices for evaluation, in batches that need little padding."""
+    return np.split(np.argsort(lengths, kind="stable"), range(batch_size, len(lengths), batch_size))

@@ -22,6 +22,7 @@ class Fit:
     sources: tuple[str, ...]
     shares: tuple[float, ...] | None  # of the draws, by source; None draws each row once
     scored_on: tuple[str, ...]  # the domains whose validation splits give its part of the objective
+    unlabelled: tuple[str, ...] = ()  # the domains whose unlabelled text its method sees
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Job:
     method_settings: Settings
     # The fit on all sources runs last, so that a pruned trial never pays for it.
     fits: Sequence[Fit]
+    domains: tuple[str, ...]  # all the sweep's
     objectives: Sequence[str]
     worst_domain: bool  # whether a fit's score is that of its worst domain, or the mean
     storage: Storage
@@ -58,6 +60,7 @@ class Report:
     failure: str | None = None
     notices: Sequence[str] = ()
     trained_on: Sequence[str] = ()
+    adapted_to: Sequence[str] = ()
     hardware: Mapping[str, str] = field(default_factory=dict)
 
 

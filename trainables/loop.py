@@ -36,12 +36,21 @@ class Loop:
         self.steps = self._order.steps(settings.epochs)
         drawn = [source for source, draws in zip(fit.sources, self._order.draws, strict=True) if draws]
         self.trained_on = drawn if self.steps else []
+        self.adapted_to = list(fit.unlabelled) if self.steps else []
+        self._unlabelled = [splits["unlabelled"][domain] for domain in fit.unlabelled]
+        self._unlabelled_order = BatchOrder(
+            tuple(map(len, self._unlabelled)),
+            [1.0] * len(fit.unlabelled) or None,
+            settings.batch_size,
+            derived_seed(settings.seed, "unlabelled"),
+        )
 
         torch.manual_seed(settings.seed)
         self.model = job.task.load_model(model_folder)
         self.runner = PaddedRunner(self.model, device, settings.precision)
         width = self.model.config.get_text_config().hidden_size
-        context = Context(fit.sources, sizes, width, self.steps, settings.seed)
+        context = Context(fit.sources, sizes, fit.unlabelled, job.domains, width, self.steps, settings.seed)
+        self._unlabelled_groups = np.array([context.domains.index(domain) for domain in fit.unlabelled])
         self.method = job.method(job.method_settings, context).to(device)
         # Whatever the method drew to set itself up, dropout is the same as under any other.
         torch.manual_seed(derived_seed(settings.seed, "dropout"))
@@ -59,7 +68,8 @@ class Loop:
         losses_B, labels_B, forward = self._criterion(
             [self._training[source][row] for source, row in pairs], groups_B
         )
-        step = Step(self.step, losses_B, forward.logits, labels_B, forward.features_BH, groups_B)
+        unlabelled = self._unlabelled_batch() if self._unlabelled else (forward.features_BH[:0], groups_B[:0])
+        step = Step(self.step, losses_B, forward.logits, labels_B, forward.features_BH, groups_B, *unlabelled)
         self.method.loss(step).backward()
         if settings.clip:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), settings.clip)
@@ -71,13 +81,22 @@ class Loop:
         self._loss_sum_and_count[1] += len(pairs)
         self.step += 1
 
-    def take_mean_loss(self) -> float:
-        """The mean task loss since the last call. This waits for the device, so it is called seldom."""
+    def _unlabelled_batch(self) -> tuple[torch.Tensor, torch.Tensor]:
+        pairs = self._unlabelled_order.batch(self.step)
+        device = self.runner.device
+        # With dropout of its own, so that the labelled rows get the same as without it.
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            torch.manual_seed(derived_seed(self._job.settings.seed, "unlabelled", self.step))
+            forward = self._job.task.forward(self.runner, [self._unlabelled[at][row] for at, row in pairs])
+        return forward.features_BH, self.runner.tensor(self._unlabelled_groups[pairs[:, 0]])
+
+    def take_metrics(self) -> dict[str, float]:
+        """The mean task loss and the method's figures since the last call, which waits for the device."""
         total, count = self._loss_sum_and_count.tolist()
         if not np.isfinite(total):
             raise Diverged("the training loss", self.step)
         self._loss_sum_and_count.zero_()
-        return float(total / count)
+        return {"loss": total / count, **self.method.take_metrics()}
 
     def evaluate(self, split: str, domain: str) -> Evaluation:
         self.model.eval()
@@ -92,8 +111,9 @@ class Loop:
         """All that, with `step`, decides the rest of the fit. Schedule and data order follow from `step`."""
         state = {f"model/{name}": tensor for name, tensor in self._weights().items()}
         state |= {f"method/{name}": tensor for name, tensor in self.method.state_dict().items()}
-        for index, slots in self._optimizer.state_dict()["state"].items():
-            state |= {f"optimizer/{index}/{name}": tensor for name, tensor in slots.items()}
+        for which, optimizer in enumerate([self._optimizer, *self.method.optimizers]):
+            for index, slots in optimizer.state_dict()["state"].items():
+                state |= {f"optimizer/{which}/{index}/{name}": tensor for name, tensor in slots.items()}
         state |= {"loss": self._loss_sum_and_count, "random/cpu": torch.get_rng_state()}
         if self.runner.device.type == "cuda":
             state["random/cuda"] = torch.cuda.get_rng_state()
@@ -104,11 +124,12 @@ class Loop:
             for name, tensor in self._weights().items():
                 tensor.copy_(state[f"model/{name}"])
         self.method.load_state_dict(_under("method/", state))
-        slots: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
-        for key, tensor in _under("optimizer/", state).items():
-            index, name = key.split("/")
-            slots[int(index)][name] = tensor.clone()  # the original maps a file that will be deleted
-        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": slots})
+        for which, optimizer in enumerate([self._optimizer, *self.method.optimizers]):
+            slots: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+            for key, tensor in _under(f"optimizer/{which}/", state).items():
+                index, name = key.split("/")
+                slots[int(index)][name] = tensor.clone()  # the original maps a file that will be deleted
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": slots})
         self._loss_sum_and_count.copy_(state["loss"])
         torch.set_rng_state(state["random/cpu"].clone())
         if self.runner.device.type == "cuda" and "random/cuda" in state:

@@ -15,7 +15,7 @@ from shiftsweep.trainables.examples import Example
 
 
 class Forward(NamedTuple):
-    logits: torch.Tensor
+    logits: torch.Tensor  # of a span head: start and end for each token, and -inf for padding
     features_BH: torch.Tensor  # the last layer, at the token that the head reads
 
 
@@ -37,10 +37,13 @@ class PaddedRunner:
         self.device = device
         self.bf16 = precision == "bf16" or (precision == "auto" and has_fast_bf16(device))
         self._pad_id = model.config.get_text_config().pad_token_id
-        # XLNet's head reads the last position, whatever the mask says.
-        self._pads_left = model.config.model_type == "xlnet"
-        # Transformers calls a decoder's head `score`.
-        self._reads_last = hasattr(model, "score") or model.config.is_encoder_decoder
+        self._gives_spans = "ForQuestionAnswering" in type(model).__name__
+        self._takes_choices = "ForMultipleChoice" in type(model).__name__
+        # XLNet's pooling heads read the last position, whatever the mask says.
+        self._pads_left = model.config.model_type == "xlnet" and not self._gives_spans
+        # Only a decoder's last token has seen the whole text. Transformers calls its head `score`.
+        is_causal = any(getattr(module, "is_causal", False) for module in model.modules())
+        self._reads_last = is_causal or hasattr(model, "score") or model.config.is_encoder_decoder
         # Cheaper than `output_hidden_states`, which keeps every layer's output.
         self._last_hidden: list[torch.Tensor] = []
         keep = self._last_hidden.append
@@ -57,8 +60,16 @@ class PaddedRunner:
         }
         if batch[0].segments is not None:
             inputs["token_type_ids"] = self._padded([example.segments for example in batch], mask_BT, 0)
+        mask = inputs["attention_mask"]
+        if self._takes_choices:  # as questions of one choice each, since their numbers differ
+            inputs = {name: tensor[:, None] for name, tensor in inputs.items()}
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            logits = self.model(**inputs).logits
+            output = self.model(**inputs)
+        if self._gives_spans:
+            logits = torch.stack([output.start_logits, output.end_logits], dim=-1)
+            logits = logits.masked_fill(mask[..., None] == 0, -torch.inf)
+        else:
+            logits = output.logits
         return Forward(logits.float(), self._pooled(self._last_hidden.pop(), lengths_B).float())
 
     def tensor(self, array: NDArray[Any]) -> torch.Tensor:

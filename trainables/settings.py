@@ -40,4 +40,4 @@ class TrainingSettings(Settings):
     label_smoothing: float = setting(0.0, "The share of the target spread over all classes.", ge=0, lt=1)
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 where the hardware has it.")
     seed: int = setting(0, "Seeds the new head, the order of the data and dropout.", ge=0, lt=2**32)
-    method: str = setting("erm", "`erm`, or your own as `package.module:Class`.")
+    method: str = setting("erm", "`erm`, `adversarial`, or your own as `package.module:Class`.")

@@ -1,6 +1,7 @@
 """A model's tokeniser, and the longest input that the model takes."""
 
 from pathlib import Path
+from typing import Any
 
 from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerBase
 
@@ -21,3 +22,11 @@ def longest_input(folder: Path, tokenizer: PreTrainedTokenizerBase) -> int:
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
     limits = (tokenizer.model_max_length, getattr(config, "max_position_embeddings", None))
     return int(min(limit for limit in limits if limit and limit > 0))
+
+
+def encode_texts(
+    tokenizer: PreTrainedTokenizerBase, texts: list[str], seconds: list[str] | None, *, max_length: int
+) -> Any:
+    if seconds and tokenizer.num_special_tokens_to_add(pair=True) == 0:
+        seconds = [f"\n{text}" for text in seconds]  # or a decoder would run the two texts together
+    return tokenizer(texts, seconds, truncation=True, max_length=max_length)

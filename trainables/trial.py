@@ -67,7 +67,7 @@ class _Trial:
         while loop.step < loop.steps:
             loop.train_step()
             if loop.step % math.ceil(loop.steps / _LOSS_POINTS) == 0 or loop.step == loop.steps:
-                self._record({"train/loss": loop.take_mean_loss()})
+                self._record({f"train/{name}": value for name, value in loop.take_metrics().items()})
             if reached := [rung for rung, step in rungs.items() if step == loop.step]:
                 objectives = self._objectives(self._validate())
                 self._record(self._named(objectives))
@@ -100,7 +100,11 @@ class _Trial:
 
     def _finish(self) -> Report:
         scores: dict[str, dict[str, Mapping[str, float]]] = {}
-        notices = []
+        notices = [
+            f"The model has seen the unlabelled text of {domain}, so that domain is not unseen."
+            for domain in self._loop.adapted_to
+            if domain not in self._loop.trained_on
+        ]
         for split in ("validation", "test", "unlabelled"):
             for domain in self._splits.get(split, {}):
                 evaluation = self._loop.evaluate(split, domain)
@@ -115,7 +119,11 @@ class _Trial:
             metrics |= _flat(split, by_domain)
         self._record(metrics)
         return self.report(
-            finished=True, objectives=objectives, notices=notices, trained_on=self._loop.trained_on
+            finished=True,
+            objectives=objectives,
+            notices=notices,
+            trained_on=self._loop.trained_on,
+            adapted_to=self._loop.adapted_to,
         )
 
     def _validate(self) -> Scores:

@@ -79,7 +79,7 @@ class Table:
         cells: list[str] = []
         for row, value in enumerate(self.values(column)):
             try:
-                cells.append(_checked(text_of(value)))
+                cells.append(checked_text(value))
             except ValueError as error:
                 raise InputError(
                     f"{self.place(row)}: column {column!r} holds {shown(value)}, {error}. "
@@ -128,7 +128,9 @@ def shown(value: object) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def _checked(text: str) -> str:
+def checked_text(value: object) -> str:
+    """Raises ValueError with the rest of a sentence about the value."""
+    text = text_of(value)
     if len(text) > limits.CELL_CHARACTERS:
         raise ValueError(f"which is longer than the limit of {limits.CELL_CHARACTERS:,} characters")
     # JSON can spell half an emoji, on which tokenizers and Parquet writers fail much later.

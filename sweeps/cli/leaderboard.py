@@ -88,7 +88,8 @@ def _print_trials(console: Console, results: Results, trials: Sequence[Trial]) -
 def _state(trial: Trial, several_objectives: bool) -> str:
     if trial["state"] in ("running", "waiting", "pruned"):
         return f"{trial['state']} at {trial['progress']:.0%}"
-    return "complete, Pareto" if several_objectives and trial["pareto"] else str(trial["state"])
+    marks = ["Pareto"] * (several_objectives and trial["pareto"]) + ["adapted"] * bool(trial["adapted_to"])
+    return ", ".join([trial["state"], *marks])
 
 
 def _mean_test_score(trial: Trial, metric: str) -> float | None:
@@ -112,6 +113,10 @@ def _print_best(console: Console, results: Results, best: Trial, rivals: int) ->
         for split, domain in sorted(scores, key=lambda key: SCORED_SPLITS.index(key[0]))
     ]
     print_table(console, ["split", "domain", "trained on", *metrics], rows)
+    if figures := [
+        f"{name[6:]} {value:.3f}" for name, value in best["metrics"].items() if name.startswith("train/")
+    ]:
+        console.print(f"At the end of training: {listed(figures)}")
     if rivals > 1:
         console.print(
             f"It is the best of {rivals} single runs, so its objective is partly luck.", style="dim"
@@ -121,7 +126,9 @@ def _print_best(console: Console, results: Results, best: Trial, rivals: int) ->
 
 
 def _role(trial: Trial, split: str, domain: str) -> str:
-    return "yes" if split != "held_out" and domain in trial["trained_on"] else "no"
+    if split == "held_out":
+        return "no"
+    return "yes" if domain in trial["trained_on"] else "its text" if domain in trial["adapted_to"] else "no"
 
 
 def _score(value: float | None) -> str:

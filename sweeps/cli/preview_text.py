@@ -16,7 +16,11 @@ def print_preview(preview: Preview) -> None:
         classes = listed(f"{count:,} {name}" for name, count in part["classes"].items())
         console.print(f"  {part['split']}/{part['domain']}: {classes or counted(part['rows'], 'row')}")
         console.print(f"    {part['origin']}", style="dim")
-        example = (f"{key} {_excerpt(value)}" for key, value in part["example"].items() if key != "row_id")
+        example = (
+            f"{key} {_excerpt(value)}"
+            for key, value in part["example"].items()
+            if key != "row_id" and value != ""
+        )
         console.print(f"    {listed(example)}", style="dim")
     console.print()
     settings = sorted(preview.params.items(), key=lambda entry: entry[0] not in preview.searched)
@@ -40,5 +44,6 @@ def print_preview(preview: Preview) -> None:
         console.print(f"Note: {notice}")
 
 
-def _excerpt(text: str) -> str:
+def _excerpt(value: object) -> str:
+    text = value_text(value)
     return repr(text if len(text) <= _EXAMPLE_CHARACTERS else f"{text[:_EXAMPLE_CHARACTERS]}...")

@@ -8,8 +8,8 @@ from functools import cached_property
 import pyarrow as pa
 
 from shiftsweep.infra import fingerprints
-from shiftsweep.infra.errors import InputError, suggest
-from shiftsweep.infra.names import fold
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.names import domains_named
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
 TEXT_COLUMNS = ("text", "text_pair")
@@ -22,7 +22,7 @@ class Part:
 
     split: str
     domain: str
-    rows: pa.Table  # row_id, text, and where there are any, text_pair and label
+    rows: pa.Table  # row_id, text, and the task's own columns
     origin: str  # how it was read, for the user
 
     @property
@@ -49,17 +49,17 @@ class Corpus:
     classes: Classes
     notices: Sequence[str]
 
+    @property
+    def domains(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(part.domain for part in self.parts))
+
     def sizes(self, split: str) -> dict[str, int]:
         """The number of rows of each domain that has this split."""
         return {part.domain: len(part.rows) for part in self.parts if part.split == split}
 
     def domains_named(self, name: str, split: str) -> list[str]:
         """The domain `name`, or all that its `domain_column` gave, as long as they have the split."""
-        domains = list(dict.fromkeys(part.domain for part in self.parts))
-        named = [domain for domain in domains if fold(domain) == fold(name)]
-        named = named or [domain for domain in domains if fold(domain).startswith(f"{fold(name)}.")]
-        if not named:
-            raise InputError(f"{name} is not a domain. {suggest(name, domains)}")
+        named = domains_named(name, self.domains)
         if not (with_split := [domain for domain in named if domain in self.sizes(split)]):
             raise InputError(f"{name} has no {split} split. Give it one, or name another domain.")
         return with_split

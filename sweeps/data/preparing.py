@@ -3,35 +3,35 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
 from shiftsweep.sweeps.data import audit, splitting
-from shiftsweep.sweeps.data.classes import settle_classes
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
-from shiftsweep.sweeps.data.labels import LabelColumn, resolve
+from shiftsweep.sweeps.data.reader import NO_LABEL, Reader
 from shiftsweep.sweeps.data.reading import Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
-from shiftsweep.sweeps.file.document import Document
+from shiftsweep.sweeps.file.document import Document, Keys
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
 MOST_DOMAINS_IN_A_COLUMN = 1000
 
 
-def prepare_corpus(document: Document, spec: Spec, base: Path, head_classes: list[str] | None) -> Corpus:
+def prepare_corpus(
+    document: Document, spec: Spec, base: Path, reader: Reader, head_classes: list[str] | None
+) -> Corpus:
     """`head_classes` are the model's own, if it is evaluated as it is."""
-    readings, labels = [], {}
+    _refuse_unread_keys(document, spec, reader)
+    readings = []
     for name, domain in spec.domains.items():
         for key in domain.splits():
             with document.blaming("domains", name, key):
-                readings.append(reading := read_split(name, domain, key, base))
-                _require_same_shape(readings[0], reading)
-                if "label" in reading.columns:
-                    labels[name, key] = LabelColumn(reading)
-    classes, ordered = settle_classes(document, spec, list(labels.values()), head_classes)
+                readings.append(read_split(name, domain, key, base, reader))
+    classes = reader.settle_classes(document, spec, readings, head_classes)
 
     parts: list[Part] = []
     notices: list[str] = []
@@ -39,9 +39,7 @@ def prepare_corpus(document: Document, spec: Spec, base: Path, head_classes: lis
     merges = {}
     for reading in readings:
         with document.blaming("domains", reading.domain, reading.key):
-            meanings = _meanings(labels.get((reading.domain, reading.key)), classes, ordered, notices)
-            by_domain = _rows_by_domain(reading, meanings, notices, spellings=list(owners))
-            for name, rows in by_domain.items():
+            for name, rows in _rows_by_domain(reading, reader, notices, spellings=list(owners)).items():
                 _claim(owners, name, reading.domain)
                 if reading.domain in classes.merges:
                     merges[name] = classes.merges[reading.domain]
@@ -51,13 +49,21 @@ def prepare_corpus(document: Document, spec: Spec, base: Path, head_classes: lis
     return Corpus(parts, classes, [*notices, *audit.overlaps(parts), *audit.unused_classes(parts, classes)])
 
 
-def _require_same_shape(first: Reading, other: Reading) -> None:
-    if ("text_pair" in first.columns) != ("text_pair" in other.columns):
-        pairs, singles = (first, other) if "text_pair" in first.columns else (other, first)
-        raise InputError(
-            f"{pairs.table.source} has pairs of texts, but {singles.table.source} has single texts. "
-            "Make them agree with `columns: {text: ..., text_pair: ...}`."
-        )
+def _refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:
+    blocks: list[tuple[Keys, Any]] = [((), spec)]
+    for name, domain in spec.domains.items():
+        blocks += [
+            (("domains", name), domain),
+            *((("domains", name, k), getattr(domain, k)) for k in domain.splits()),
+        ]
+    for keys, block in blocks:
+        for key in reader.unread_keys:
+            if getattr(block, key, None):
+                raise document.error((*keys, key), f"means nothing for the task {spec.task}. Remove it.")
+        for role, column in getattr(block, "columns", ()):
+            if column and role not in reader.roles:
+                problem = f"is no column of the task {spec.task}. Use one of: {listed(reader.roles)}."
+                raise document.error((*keys, "columns", role), problem)
 
 
 def _claim(owners: dict[str, str], name: str, owner: str) -> None:
@@ -67,42 +73,23 @@ def _claim(owners: dict[str, str], name: str, owner: str) -> None:
     owners[name] = owner
 
 
-def _meanings(
-    column: LabelColumn | None, classes: Classes, ordered: bool, notices: list[str]
-) -> list[str | None] | None:
-    if column is None:
-        return None
-    meanings, remarks = resolve(column, classes, ordered)
-    notices += remarks
-    if not any(meanings.values()):
-        raise InputError(
-            f"no row of {column.reading.table.source} has a label in column "
-            f"{column.reading.columns['label']!r}. Name another with `columns`, or make it `unlabelled`."
-        )
-    return [meanings[cell] for cell in column.cells]
-
-
 def _rows_by_domain(
-    reading: Reading, labels: Sequence[str | None] | None, notices: list[str], spellings: Sequence[str]
+    reading: Reading, reader: Reader, notices: list[str], spellings: Sequence[str]
 ) -> Mapping[str, list[Row]]:
-    table = reading.table
-    texts = [table.cells(reading.columns[role]) for role in TEXT_COLUMNS if role in reading.columns]
     domains = _domain_of_each_row(reading, spellings)
     by_domain = defaultdict(list)
-    left_out = Counter({"empty, a title or a repeated header": table.skipped})
-    for row_id, (domain, *row_texts) in enumerate(zip(domains, *texts, strict=True)):
-        label = labels[row_id] if labels else None
-        if not all(text.strip() for text in row_texts):
-            left_out["without text"] += 1
-        elif labels and label is None:
-            left_out["without a label"] += 1
-        elif not domain:
+    left_out = Counter({"empty, a title or a repeated header": reading.table.skipped})
+    for index, row in reader.rows(reading, notices):
+        if isinstance(row, str):
+            left_out[row] += 1
+        elif not domains[index]:
             left_out["without a domain"] += 1
         else:
-            by_domain[domain].append(Row(row_id, tuple(row_texts), label))
+            by_domain[domains[index]].append(row)
     counts = listed(f"{count:,} {why}" for why, count in left_out.items() if count)
     if not by_domain:
-        raise InputError(f"every row of {table.source} is left out: {counts}. Check `columns`.")
+        fix = "Check `columns`, or make it `unlabelled`" if left_out[NO_LABEL] else "Check `columns`"
+        raise InputError(f"every row of {reading.table.source} is left out: {counts}. {fix}.")
     if counts:
         notices.append(f"{reading.key}/{reading.domain}: rows left out: {counts}.")
     return by_domain
@@ -111,7 +98,7 @@ def _rows_by_domain(
 def _domain_of_each_row(reading: Reading, spellings: Sequence[str]) -> list[str]:
     if "domain" not in reading.columns:
         return [reading.domain] * len(reading.table)
-    cells = reading.table.cells(reading.columns["domain"])
+    cells = reading.cells("domain")
     by_folded = {fold(name): name for name in spellings}
     names = {}
     for cell in dict.fromkeys(cells):
@@ -144,7 +131,7 @@ def _parts(
     columns = listed(f"{role} from {name!r}" for role, name in reading.columns.items())
     for split, members in splits.items():
         kept = splitting.down_sample(members, spec.limit, spec.balance, spec.seed)
-        share = f"{len(kept):,} of {len(reading.table):,} rows"
+        share = f"{len(kept):,} of {len(rows):,} usable rows"
         yield Part(
             split,
             domain,
@@ -159,4 +146,6 @@ def _as_table(rows: Sequence[Row]) -> pa.Table:
         columns[name] = pa.array([row.texts[index] for row in rows], pa.large_string())
     if rows[0].label is not None:
         columns["label"] = pa.array([row.label for row in rows])
+    for name in rows[0].cells or ():
+        columns[name] = pa.array([row.cells and row.cells[name] for row in rows])
     return pa.table(columns)

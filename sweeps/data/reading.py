@@ -1,11 +1,18 @@
 """One split of the sweep file, read as it is written."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.tables import Layout, Table, read_dataset, read_table
-from shiftsweep.sweeps.data.columns import choose_columns, named_column, wanted_names
+from shiftsweep.sweeps.data.columns import Picker, named_column
 from shiftsweep.sweeps.file.spec import DomainSpec, SplitSpec
+
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.data.reader import Reader
+
+CHOICE_ROLE = "choice "  # followed by its position, where each choice has a column
 
 
 @dataclass(frozen=True)
@@ -16,24 +23,46 @@ class Reading:
     table: Table
     columns: dict[str, str]  # role, then the table's name for it
 
+    @property
+    def is_labelled(self) -> bool:
+        return self.key != "unlabelled"
+
+    def cells(self, role: str) -> list[str]:
+        return self.table.cells(self.columns[role])
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Each row's values by their roles, lists and objects included."""
+        columns = map(self.table.values, self.columns.values())
+        return (dict(zip(self.columns, values, strict=True)) for values in zip(*columns, strict=True))
+
 
 def local_path(written: str, base: Path) -> Path:
     return base / Path(written.replace("\\", "/")).expanduser()
 
 
-def read_split(name: str, domain: DomainSpec, key: str, base: Path) -> Reading:
+def read_split(name: str, domain: DomainSpec, key: str, base: Path, reader: "Reader") -> Reading:
     spec = domain.splits()[key]
+    given = _given_columns(spec, labelled=key != "unlabelled")
     if spec.path:
         header = tuple(spec.header) if isinstance(spec.header, list) else spec.header
         layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet)
-        wanted = wanted_names(spec.columns, domain.domain_column)
+        wanted = [*given.values(), *filter(None, [domain.domain_column]), *reader.usual_names]
         table = read_table(local_path(spec.path, base), wanted, layout)
     else:
         table = _dataset(spec, key, base)
-    columns = choose_columns(table, spec.columns, labelled=key != "unlabelled")
+    picker = Picker(table, given)
     if domain.domain_column:
-        columns["domain"] = named_column(table, domain.domain_column, "domain_column")
-    return Reading(name, key, spec, table, columns)
+        picker.chosen["domain"] = named_column(table, domain.domain_column, "domain_column")
+    reader.choose_columns(picker, labelled=key != "unlabelled")
+    return Reading(name, key, spec, table, picker.chosen)
+
+
+def _given_columns(spec: SplitSpec, labelled: bool) -> dict[str, str]:
+    given = spec.columns.model_dump(exclude_none=True, exclude=None if labelled else {"label", "answers"})
+    choices = given.pop("choices", [])
+    if len(choices) == 1:
+        return given | {"choices": choices[0]}
+    return given | {f"{CHOICE_ROLE}{index}": name for index, name in enumerate(choices)}
 
 
 def _dataset(spec: SplitSpec, key: str, base: Path) -> Table:

@@ -5,7 +5,7 @@ A row's fate follows from the seed and its text, so the order of a file does not
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,8 +15,9 @@ _MOST_HELD_OUT = 2000
 
 class Row(NamedTuple):
     row_id: int  # its position among the rows of its file, from 0
-    texts: tuple[str, ...]
+    texts: tuple[str, ...]  # rows that share them stay in one split
     label: str | None
+    cells: Mapping[str, object] | None = None  # any other columns
 
 
 def hold_out(rows: Sequence[Row], seed: int) -> dict[str, list[Row]]:

@@ -29,12 +29,10 @@ def tokenised(corpus: Corpus, task: Task, model: ModelFiles, max_length: int) ->
     for part in corpus.parts:
         key = [part.fingerprint, model.fingerprint, max_length, made_by]
         arrays = cached_arrays("tokens", key, partial(_encode, part, task, tokenizer, max_length))
-        splits[part.split][part.domain] = Examples(
-            row_ids=part.rows["row_id"].to_numpy(),
-            targets=task.targets(part.rows, part.domain),
-            ends=np.cumsum(arrays["lengths"]),
-            **arrays,
-        )
+        try:
+            splits[part.split][part.domain] = task.examples(part.rows, arrays, part.split, part.domain)
+        except InputError as error:
+            raise InputError(f"{part.name}: {error}") from None
     return dict(splits)
 
 
@@ -43,6 +41,5 @@ def _encode(part: Part, task: Task, tokenizer: PreTrainedTokenizerBase, max_leng
     chunks = [task.encode(part.rows.slice(start, _ROWS_AT_A_TIME), tokenizer, max_length) for start in starts]
     arrays = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     if not arrays["lengths"].all():
-        text = part.rows["text"][int(arrays["lengths"].argmin())].as_py()
-        raise InputError(f"{part.name}: the text {text[:80]!r} gives this model no tokens. Remove its row.")
+        raise InputError(f"{part.name}: a text gives this model no tokens at all. Remove its row.")
     return arrays

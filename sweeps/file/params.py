@@ -21,7 +21,7 @@ from shiftsweep.trainables.settings import Settings, TrainingSettings
 Check = Callable[[Any], Any]
 
 
-adapter: Callable[[type[Settings]], TypeAdapter[Any]] = cache(TypeAdapter)
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def read_space(document: Document, spec: Spec, base: Path) -> Space:
@@ -129,11 +129,15 @@ def _range(kind: str, ends: Any, check: Check) -> Distribution:
 
 
 def _setting(settings_class: type[Settings], key: str, value: Any) -> Any:
-    if key == "sources" and settings_class is TrainingSettings and isinstance(value, str):
-        value = [value]
     try:
         settings = adapter(settings_class).validate_python({key: value})
     except ValidationError as error:
+        if (
+            error.errors()[0]["type"] == "list_type"
+            and error.errors()[0]["loc"] == (key,)
+            and isinstance(value, str)
+        ):
+            return _setting(settings_class, key, [value])
         if key == "mixture":
             raise ValueError(
                 f"is {shown(value)}, but must be `equal`, or shares such as {{a: 0.1}}."

@@ -16,12 +16,13 @@ MOST_VALUES = 100_000  # with every alias written out
 MOST_LEVELS = 30
 
 # The keys inside these blocks are the user's names. All others are ours, in any letter case.
-_USER_NAMED = {"domains", "label_map", "merge", "mixture"}
+_USER_NAMED = {"domains", "label_map", "merge", "mixture", "groups", "focal_alpha"}
 # Under these, `007`, `1.10` and `true` are names and stay as written.
 _TEXTS = {"name", "model", "labels", "label_map", "merge", "columns", "domain_column", "sheet", "path"}
-_TEXTS |= {"dataset", "split", "config", "revision", "sources", "select_on"}
+_TEXTS |= {"dataset", "split", "config", "revision", "sources", "select_on", "groups"}
 # Under these, a value is one of our words.
 _WORDS = {"task", "optimizer", "schedule", "precision", "method", "mixture", "sampler", "pruner", "objective"}
+_WORDS |= {"loss"}
 
 _TAG = "tag:yaml.org,2002:"
 

@@ -68,7 +68,17 @@ class Columns(Block):
     text_pair: Text | None = None
     """The second text of a pair."""
     label: Text | None = None
-    """The class."""
+    """The class, or the right choice."""
+    question: Text | None = None
+    """The question, for extractive_qa and multiple_choice."""
+    context: Text | None = None
+    """The passage that a question is about."""
+    answers: Text | None = None
+    """The answer, or a list of those that are right."""
+    id: Text | None = None
+    """What the predictions call a question."""
+    choices: Names | None = None
+    """The column with the list of choices, or a column for each."""
 
 
 class Reading(Block):
@@ -175,8 +185,8 @@ class SearchSpec(Block):
     """What proposes the settings of each trial."""
     trials: Count | None = None
     """The total, over all launches. By default 20, a grid's size, or 1 if nothing is searched."""
-    objective: Names = ["accuracy"]
-    """The validation metric to optimise, or a list of them."""
+    objective: Names = []
+    """The validation metric to optimise, or a list of them. By default accuracy, or f1 for extractive_qa."""
     select_on: Annotated[
         Literal["sources", "worst_source", "leave_one_out"] | list[str], BeforeValidator(_rule_or_domains)
     ] = "sources"
@@ -211,7 +221,7 @@ class Spec(Block):
 
     name: Annotated[str, AfterValidator(_is_name)] = "sweep"
     """Names the sweep's folder and its MLflow experiment; by default the file's name."""
-    task: Literal["classification"] = "classification"
+    task: Literal["classification", "multiple_choice", "extractive_qa"] = "classification"
     """What the model does."""
     model: Any
     """A hub name, a folder, or a `choice` of them."""

@@ -41,7 +41,7 @@ def load_snapshot(folder: Path, manifest: Manifest) -> Corpus:
             f"The sweep's data files are gone, and so is its copy of them ({first_line(error)}). "
             f"Put the files back beside {manifest.file}."
         ) from error
-    return Corpus(parts, Classes(manifest.sweep["labels"], manifest.data.merges), manifest.data.notices)
+    return Corpus(parts, Classes(manifest.sweep["labels"] or [], manifest.data.merges), manifest.data.notices)
 
 
 def originals_exist(spec: Spec, base: Path) -> bool:

@@ -1,6 +1,7 @@
 """A request's plan, held against what its folder already has."""
 
 import inspect
+from dataclasses import replace
 from pathlib import Path
 
 from shiftsweep import analysis, trainables
@@ -9,6 +10,7 @@ from shiftsweep.sweeps.folder.changes import refuse_changes
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.snapshot import load_snapshot, originals_exist
 from shiftsweep.sweeps.launch.request import Request
+from shiftsweep.sweeps.methods_check import check_methods
 from shiftsweep.sweeps.plan import Plan, make_plan
 from shiftsweep.trainables.methods import METHODS, find_method
 
@@ -23,10 +25,17 @@ def plan_for(request: Request, stored: Manifest | None) -> Plan:
         corpus = load_snapshot(request.folder, stored) if use_copy else None
         plan = make_plan(document, spec, base, revisions, corpus)
         refuse_changes(document, plan, base, request.folder, stored)
-    # Now, so that a text that a model cannot take is found before any trial starts.
-    for model in plan.models:
-        plan.splits({"model": model, "max_length": max(plan.space.candidates("max_length"))})
-    return plan
+    check_methods(document, plan)
+    # Tokenised now, so that what a model cannot take is found before any trial starts.
+    max_length = max(plan.space.candidates("max_length"))
+    notices = [
+        f"{split}/{domain} {notice}"
+        for model in plan.models
+        for split, by_domain in plan.splits({"model": model, "max_length": max_length}).items()
+        for domain, examples in by_domain.items()
+        for notice in examples.notices
+    ]
+    return replace(plan, notices=[*plan.notices, *dict.fromkeys(notices)])
 
 
 def versions_for(plan: Plan) -> dict[str, str]:

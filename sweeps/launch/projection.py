@@ -85,6 +85,7 @@ class Projection:
                 "trial": str(record.number),
                 "state": state,
                 "reason": record.reason,
+                "adapted_to": ", ".join(record.adapted_to),
                 "mlflow.note.content": _as_plain_text([*self._manifest.notices, *record.notices]),
                 "model.fingerprint": model.revision or model.fingerprint,
                 **record.hardware,

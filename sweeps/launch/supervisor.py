@@ -65,7 +65,11 @@ class Supervisor:
         if report.failure:
             self._finish(number, "failed", reason=report.failure)
         elif report.finished:
-            notes = {"notices": list(report.notices), "trained_on": list(report.trained_on)}
+            notes = {
+                "notices": list(report.notices),
+                "trained_on": list(report.trained_on),
+                "adapted_to": list(report.adapted_to),
+            }
             self._finish(number, "complete", objectives=report.objectives, **notes)
         elif report.rung and self._searcher.should_prune(number, report.rung, report.objectives[0]):
             self._finish(number, "pruned", reason=f"It trailed the others at {report.rung}% of its steps.")

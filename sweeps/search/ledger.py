@@ -162,6 +162,7 @@ def _record(trial: FrozenTrial) -> TrialRecord:
         outcome=outcome,
         params=attributes.get("params", {}),
         trained_on=ending.get("trained_on", []),
+        adapted_to=ending.get("adapted_to", []),
         objectives=ending.get("objectives", []),
         history=[attributes[key] for key in sorted(attributes) if key.startswith(_POINT)],
         launch=attributes.get("launch"),

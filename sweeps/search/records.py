@@ -23,6 +23,7 @@ class TrialRecord:
     outcome: Outcome | None  # None until the trial has finished
     params: Mapping[str, Any]  # empty if its driver died while proposing them
     trained_on: Sequence[str]  # the domains that a completed trial's weights have seen
+    adapted_to: Sequence[str]  # those whose unlabelled text they have seen
     objectives: Sequence[float]  # of a completed trial, unless there was nothing to validate on
     history: Sequence[TimedPoint]
     launch: str | None  # the last one that ran it

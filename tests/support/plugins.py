@@ -34,7 +34,7 @@ class Faulty(Method):
 
 
 class Held(Method):
-    """Has a state and draws random numbers. With HOLD_IN set, a worker soon stops there until told to go on."""
+    """Has a state and draws random numbers. With HOLD_IN set, a worker soon waits there."""
 
     name = "held"
     steps_in_this_worker = 0

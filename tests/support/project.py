@@ -6,7 +6,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from shiftsweep.sweeps.launch.request import from_file
-from tests.support.reviews import reviews, write_csv
+from tests.support.reviews import choice_questions, questions, reviews, write_csv, write_jsonl
 
 DOMAINS = {
     "films": {"train": "films/train.csv", "validation": "films/validation.csv"},
@@ -36,6 +36,20 @@ class Project:
         yaml.representer.ignore_aliases = lambda _: True
         yaml.dump({key: value for key, value in content.items() if value is not None}, self.file)
         return self.file
+
+    def keys_for(self, task):
+        """Write the three domains' data for a task, and return the sweep file's keys for it."""
+        if task == "classification":
+            return {"domains": DOMAINS | {"hotels": dict.fromkeys(("test", "unlabelled"), "hotels/test.csv")}}
+        make = {"extractive_qa": questions, "multiple_choice": choice_questions}[task]
+        domains = {
+            name: {split: f"{name}/{split}.jsonl" for split in splits} for name, splits in DOMAINS.items()
+        }
+        for name, splits in domains.items():
+            for split, path in splits.items():
+                write_jsonl(self.root / path, make(name, 48 if split == "train" else 20, split))
+        domains["hotels"]["unlabelled"] = domains["hotels"]["test"]
+        return {"task": task, "labels": None, "domains": domains}
 
     def plan(self, params=None, **keys):
         from shiftsweep.sweeps.launch.planning import plan_for

@@ -1,11 +1,12 @@
 """Generated reviews: one word carries the label, and the others the domain."""
 
 import csv
+import json
 import random
 
 CUES = {"negative": ["bad", "awful", "dull"], "positive": ["good", "great", "fun"]}
 TOPICS = {domain: [f"{domain}{n}" for n in range(12)] for domain in ("films", "food", "hotels")}
-VOCABULARY = [word for words in (*CUES.values(), *TOPICS.values()) for word in words]
+VOCABULARY = [word for words in (*CUES.values(), *TOPICS.values(), ["which"]) for word in words]
 
 
 def reviews(domain, count, seed):
@@ -17,6 +18,31 @@ def reviews(domain, count, seed):
         words.insert(chance.randint(0, len(words)), chance.choice(CUES[label]))
         rows.append((" ".join(words), label))
     return rows
+
+
+def questions(domain, count, seed):
+    """For extractive_qa: the answer is the review's one cue."""
+    cues = {word for words in CUES.values() for word in words}
+    texts = (text for text, _ in reviews(domain, count, seed))
+    return [
+        {"question": "which", "context": text, "answer": (cues & set(text.split())).pop()} for text in texts
+    ]
+
+
+def choice_questions(domain, count, seed):
+    """For multiple_choice: the answer is the one positive word among two to four."""
+    chance = random.Random(f"{domain} {seed}")
+    records = []
+    for _ in range(count):
+        choices = chance.sample(CUES["negative"], chance.randint(1, 3))
+        choices.insert(answer := chance.randint(0, len(choices)), chance.choice(CUES["positive"]))
+        stem = " ".join(chance.choices(TOPICS[domain], k=5))
+        records.append({"question": stem, "choices": choices, "label": "ABCD"[answer]})
+    return records
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
 def write_csv(path, rows, header=("text", "label")):

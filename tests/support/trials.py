@@ -4,6 +4,7 @@ from itertools import count
 
 import pyarrow.parquet as pq
 import torch
+from safetensors.torch import load_file
 
 from shiftsweep.infra.storage import Storage
 from shiftsweep.trainables.trial import run_trial
@@ -29,6 +30,9 @@ class Trial:
 
     def metrics(self):
         return self.run().history[-1]["metrics"]
+
+    def weights(self):
+        return load_file(self.folder / "model" / "model.safetensors")
 
     def predictions(self, name):
         return pq.read_table(self.folder / "predictions" / f"{name}.parquet").to_pandas()

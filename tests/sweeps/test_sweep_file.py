@@ -5,13 +5,13 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from shiftsweep.infra.ray_cluster import Machine
 from shiftsweep.sweeps import InputError, recipes
 from shiftsweep.sweeps.file.params import read_space
 from shiftsweep.sweeps.file.schema import sweep_schema
 from shiftsweep.sweeps.launch.allocation import allocate
 from shiftsweep.sweeps.launch.planning import plan_for
 from shiftsweep.sweeps.launch.request import from_file
-from shiftsweep.infra.ray_cluster import Machine
 
 CLEAN = """\
 name: reviews

@@ -4,10 +4,11 @@ import inspect
 from importlib import import_module
 
 from shiftsweep.infra.errors import InputError, first_line, suggest
+from shiftsweep.trainables.methods.adversarial.method import Adversarial
 from shiftsweep.trainables.methods.base import Method
 from shiftsweep.trainables.methods.erm import Erm
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in (Erm,)}
+METHODS: dict[str, type[Method]] = {method.name: method for method in (Erm, Adversarial)}
 
 
 def find_method(name: str) -> type[Method]:

@@ -1,14 +1,16 @@
 """What a method is: the rule that turns a batch's per-example losses and features into one loss.
 
-Tensor names end in their shape: B examples, C classes, H hidden width.
+Tensor names end in their shape: B examples, U unlabelled ones, H hidden width.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
 
+from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.settings import Settings
 
 
@@ -16,11 +18,18 @@ from shiftsweep.trainables.settings import Settings
 class Context:
     """What a method may know about its fit before the first step."""
 
-    sources: tuple[str, ...]  # indexed by `Step.groups_B`
+    sources: tuple[str, ...]
     source_sizes: tuple[int, ...]
+    unlabelled: tuple[str, ...]  # the domains that `unlabelled_domains` asked for
+    sweep_domains: tuple[str, ...]  # all that a setting may name
     feature_width: int
     steps: int
     seed: int
+
+    @property
+    def domains(self) -> tuple[str, ...]:
+        """What a step's groups index: the sources, then the domains that only give text."""
+        return tuple(dict.fromkeys((*self.sources, *self.unlabelled)))
 
 
 @dataclass(frozen=True)
@@ -31,10 +40,15 @@ class Step:
     labels: torch.Tensor
     features_BH: torch.Tensor
     groups_B: torch.Tensor
+    unlabelled_features_UH: torch.Tensor
+    unlabelled_groups_U: torch.Tensor
 
 
 class Method(torch.nn.Module, ABC):
-    """Subclasses set `name` and define `loss`. Whatever is in `state_dict` is checkpointed."""
+    """Subclasses set `name` and define `loss`. Its `state_dict` and its `optimizers` are checkpointed.
+
+    An `InputError` from the constructor is shown as a mistake in the sweep file, before any trial starts.
+    """
 
     name: ClassVar[str]  # the key of its block under `params`
     settings_class: ClassVar[type[Settings]] = Settings
@@ -43,6 +57,22 @@ class Method(torch.nn.Module, ABC):
         super().__init__()
         self.settings = settings
         self.context = context
+        self.optimizers: list[torch.optim.Optimizer] = []  # of its own parameters; it steps them itself
+
+    @classmethod
+    def unlabelled_domains(cls, settings: Any) -> Sequence[str]:
+        """The domains whose unlabelled text it wants a batch of in each step."""
+        return []
+
+    def generator(self, step: Step) -> torch.Generator:
+        """Random numbers for this step, which leave the model's own as they would be under any method."""
+        return torch.Generator(step.losses_B.device).manual_seed(
+            derived_seed(self.context.seed, self.name, step.number)
+        )
+
+    def take_metrics(self) -> dict[str, float]:
+        """Figures since the last call, logged as `train/<name>`. It is called seldom, and may wait."""
+        return {}
 
     @abstractmethod
     def loss(self, step: Step) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """What a task is: encoding, model head, per-example loss, decoding and metrics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -16,6 +16,8 @@ from shiftsweep.trainables.runner import Forward, PaddedRunner
 from shiftsweep.trainables.settings import TrainingSettings
 
 Direction = Literal["maximize", "minimize"]
+
+NO_LABEL = -1
 
 
 class Losses(NamedTuple):
@@ -38,6 +40,7 @@ class Evaluation:
 class Task(ABC):
     # The first is the default objective.
     directions: ClassVar[Mapping[str, Direction]]
+    model_types: ClassVar[Collection[str]]  # for which Transformers has its head
 
     @abstractmethod
     def encode(
@@ -46,8 +49,10 @@ class Task(ABC):
         """The token arrays of `Examples` for these rows. They are cached, so they depend on nothing else."""
 
     @abstractmethod
-    def targets(self, rows: pa.Table, domain: str) -> NDArray[Any]:
-        """One target for each example."""
+    def examples(
+        self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
+    ) -> Examples:
+        """The encoded rows with their targets."""
 
     @abstractmethod
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
@@ -56,6 +61,10 @@ class Task(ABC):
     @abstractmethod
     def load_model(self, folder: Path) -> PreTrainedModel:
         """The model with this task's head, in float32. New weights come from torch's global generator."""
+
+    def forward(self, runner: PaddedRunner, batch: Sequence[Example]) -> Forward:
+        """Logits and pooled features for each example, which needs no label."""
+        return runner(batch)
 
     @abstractmethod
     def criterion(

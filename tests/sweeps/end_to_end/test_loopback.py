@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.commands import COMMAND, as_json
 
-# A network of its own, with an address and a default route that a program could choose, and that lead nowhere.
+# A network of its own, with an address and a default route that could be chosen, and lead nowhere.
 NETWORK = (
     "ip link set lo up && ip link add out type veth peer name nowhere && ip link set out up"
     " && ip link set nowhere up && ip address add 10.9.8.7/24 dev out && ip route add default via 10.9.8.1"

@@ -1,15 +1,10 @@
-import os
-from pathlib import Path
-
-import pytest
-
 from shiftsweep import sweeps
+from tests.support.reference import DATA, needs_data
 
-pytestmark = pytest.mark.skipif("SHIFTSWEEP_DATA" not in os.environ, reason="SHIFTSWEEP_DATA is not set")
 
-
+@needs_data
 def test_distilbert_scores_its_published_accuracy_on_sst2(project, without_ray):
-    dev = Path(os.environ["SHIFTSWEEP_DATA"], "sentiment/sst2/dev.tsv").resolve()
+    dev = DATA / "sentiment/sst2/dev.tsv"
     file = project.write(
         {"epochs": 0, "precision": "fp32"},
         model="distilbert/distilbert-base-uncased-finetuned-sst-2-english",

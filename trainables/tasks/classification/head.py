@@ -2,28 +2,22 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
-from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
+from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
+from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.classification.classes import Classes
-from shiftsweep.trainables.tokenizers import load_tokenizer
-
-
-def require_classifier(folder: Path) -> None:
-    kind = AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type
-    if kind not in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES:
-        raise InputError(f"Transformers has no text classifier for its type, {kind}. Name a text model.")
 
 
 def own_classes(folder: Path) -> list[str] | None:
     """The class names of the model's own head; None if it has no classification head."""
-    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    if not any(name.endswith("ForSequenceClassification") for name in config.architectures or []):
+    if not pretrained.has_head(folder, "ForSequenceClassification"):
         return None
+    config: Any = pretrained.config_of(folder)
     return [str(config.id2label[index]) for index in range(config.num_labels)]
 
 
@@ -52,10 +46,7 @@ def head_notices(folder: Path, classes: Classes, untrained: bool) -> list[str]:
     rows = matching_rows(own, classes)
     if own is None:
         if untrained:
-            raise InputError(
-                "it has no classification head, so `epochs: 0` would score random weights. "
-                "Train it, or name a model that is already fine-tuned."
-            )
+            raise pretrained.no_head("classification")
         return []
     if rows is None:
         mismatch = f"its head's classes ({listed(own)}) are not those of `labels` ({listed(classes.names)})"
@@ -72,12 +63,10 @@ def head_notices(folder: Path, classes: Classes, untrained: bool) -> list[str]:
 
 
 def load_classifier(folder: Path, classes: Classes) -> PreTrainedModel:
-    model: PreTrainedModel = AutoModelForSequenceClassification.from_pretrained(
-        folder, dtype=torch.float32, trust_remote_code=False
-    )
+    model = pretrained.load(AutoModelForSequenceClassification, folder)
     _replace_output_layer(model, matching_rows(own_classes(folder), classes), len(classes.names))
     model.num_labels = len(classes.names)  # type: ignore[assignment]
-    _describe(model.config, classes, load_tokenizer(folder).pad_token_id)
+    _describe(model.config, classes)
     return model
 
 
@@ -104,11 +93,7 @@ def _replace_output_layer(model: PreTrainedModel, rows: list[int] | None, width:
     model.set_submodule(name, new)
 
 
-def _describe(config: PreTrainedConfig, classes: Classes, pad_id: int) -> None:
+def _describe(config: PreTrainedConfig, classes: Classes) -> None:
     config.id2label = dict(enumerate(classes.names))
     config.label2id = {name: index for index, name in enumerate(classes.names)}
     config.problem_type = "single_label_classification"
-    text_config = config.get_text_config()
-    text_config.use_cache = False
-    if getattr(text_config, "pad_token_id", None) is None:
-        text_config.pad_token_id = pad_id

@@ -10,17 +10,17 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
 from shiftsweep.analysis.classification import far_below_chance, scores
 from shiftsweep.infra.errors import WorkFailed, listed
-from shiftsweep.trainables.examples import Example, Examples, flattened
+from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
 from shiftsweep.trainables.runner import PaddedRunner
 from shiftsweep.trainables.settings import TrainingSettings
-from shiftsweep.trainables.tasks.base import Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tasks.base import NO_LABEL, Criterion, Direction, Evaluation, Losses, Task
 from shiftsweep.trainables.tasks.classification import head
 from shiftsweep.trainables.tasks.classification.classes import Classes, Grouping, coarser, grouped_by
-
-_NO_LABEL = -1
+from shiftsweep.trainables.tokenizers import encode_texts
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Classification(Task):
         "macro_f1": "maximize",
         "loss": "minimize",
     }
+    model_types = MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
     classes: Classes
 
@@ -37,17 +38,16 @@ class Classification(Task):
         self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
     ) -> dict[str, NDArray[Any]]:
         seconds = rows["text_pair"].to_pylist() if "text_pair" in rows.column_names else None
-        if seconds and tokenizer.num_special_tokens_to_add(pair=True) == 0:
-            seconds = [f"\n{text}" for text in seconds]  # or a decoder would run the two texts together
-        encoded = tokenizer(rows["text"].to_pylist(), seconds, truncation=True, max_length=max_length)
-        return flattened(encoded)
+        return flattened(encode_texts(tokenizer, rows["text"].to_pylist(), seconds, max_length=max_length))
 
-    def targets(self, rows: pa.Table, domain: str) -> NDArray[np.int64]:
+    def examples(
+        self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
+    ) -> Examples:
         if "label" not in rows.column_names:
-            return np.full(len(rows), _NO_LABEL)
+            return Examples.of(rows, arrays, np.full(len(rows), NO_LABEL))
         labels = rows["label"].to_pylist()
         index_of = {label: self.classes.index(label, domain) for label in set(labels)}
-        return np.array([index_of[label] for label in labels])
+        return Examples.of(rows, arrays, np.array([index_of[label] for label in labels]))
 
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
         return head.head_notices(folder, self.classes, untrained)
@@ -93,7 +93,7 @@ class Classification(Task):
         predicted_N = log_p_NC.argmax(axis=1)
         columns = {"row_id": examples.row_ids, "prediction": pa.array(names).take(predicted_N)}
         columns |= {f"prob_{name}": np.exp(log_p_NC[:, index]) for index, name in enumerate(names)}
-        if examples.targets[0] == _NO_LABEL:
+        if examples.targets[0] == NO_LABEL:
             return Evaluation({}, pa.table(columns), [])
         labels_N = np.unique(grouping, return_inverse=True)[1][examples.targets]
         notices = []
@@ -108,10 +108,9 @@ class Classification(Task):
 
 
 def _log_probabilities(runner: PaddedRunner, examples: Examples, batch_size: int) -> NDArray[np.float64]:
-    by_length = np.argsort(examples.lengths, kind="stable")  # neighbours then need little padding
-    batches = np.split(by_length, range(batch_size, len(by_length), batch_size))
+    batches = batches_by_length(examples.lengths, batch_size)
     logits_NC = torch.cat([runner([examples[index] for index in batch]).logits for batch in batches])
-    return logits_NC.cpu().double().log_softmax(dim=-1).numpy()[np.argsort(by_length)]
+    return logits_NC.cpu().double().log_softmax(dim=-1).numpy()[np.argsort(np.concatenate(batches))]
 
 
 def _regrouped(log_p_NC: NDArray[np.float64], grouping: Grouping) -> NDArray[np.float64]:

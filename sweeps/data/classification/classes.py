@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from shiftsweep.infra.errors import suggest
-from shiftsweep.sweeps.data.labels import LabelColumn, infer_classes, tidy
+from shiftsweep.sweeps.data.classification.labels import LabelColumn, infer_classes, tidy
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.trainables.tasks.classification.classes import Classes

@@ -26,7 +26,7 @@ class LabelColumn:
 
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
-        self.cells = reading.table.cells(reading.columns["label"])
+        self.cells = reading.cells("label")
         self.class_names = reading.table.class_names(reading.columns["label"]) or []
         self._map = {tidy(label): target for label, target in reading.spec.label_map.items()}
         distinct = dict.fromkeys(self.cells)
@@ -134,7 +134,7 @@ class _Positions:
             if not _is_number(key):
                 own = f"({as_named[cell]}) " if as_named[cell] != cell else ""
                 hint = suggest(key, by_name.values())
-                raise self._column.error(cell, f"{own}is no class. {hint} Or give it one in `label_map`.")
+                raise self._column.error(cell, f"{own}is no class. {hint} Or use `label_map` or `merge`.")
 
     def refuse_ambiguous(self, ordered: bool, beside_named_numbers: bool) -> None:
         names, numbers = self._classes.names, self._numbers

@@ -1,0 +1,1 @@
+"""Reading questions, their passages and their answers."""

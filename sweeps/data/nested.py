@@ -1,0 +1,40 @@
+"""Cells that hold lists and objects."""
+
+import ast
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.tables import Table
+from shiftsweep.infra.tables.table import checked_text
+
+_LONGEST_LITERAL = 100_000
+
+
+def unpacked(cell: object) -> Any:
+    """A list or object that a CSV file holds as text, written as JSON or as pandas writes it."""
+    if isinstance(cell, str) and cell.lstrip().startswith(('["', "['", "[{", '{"', "{'", "[]")):
+        for parse in (json.loads, ast.literal_eval) if len(cell) <= _LONGEST_LITERAL else ():
+            with suppress(ValueError, SyntaxError, RecursionError, TypeError):
+                return parse(cell.strip())
+        raise ValueError("it starts as a list or an object, but is not JSON")
+    return cell
+
+
+def text(value: object) -> str:
+    try:
+        return checked_text(value)
+    except ValueError as error:
+        raise ValueError(f"it has {str(value)[:80]!r}, {error}") from None
+
+
+@contextmanager
+def shaped_like(table: Table, row: int, layout: str) -> Iterator[None]:
+    """Give a record that lacks a key, or has another type there, an error with its place."""
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError, ValueError, IndexError, OverflowError) as error:
+        why = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{table.place(row)} is not {layout}: {why}. Correct the record.") from None

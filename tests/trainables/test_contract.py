@@ -1,0 +1,60 @@
+"""What every method must do on every task. A new method or task is tested here by being registered."""
+
+import pytest
+
+from shiftsweep.sweeps.data.readers import READERS
+from shiftsweep.trainables.methods import METHODS
+from tests.support.trials import Trial
+
+VARIANTS = {
+    **{name: {"method": name} for name in METHODS},
+    "adversarial-wdgrl": {"method": "adversarial", "adversarial": {"loss": "wdgrl", "lambda": 0.1}},
+    "adversarial-unlabelled": {
+        "method": "adversarial",
+        "adversarial": {"unlabelled": "hotels", "anneal": True},
+    },
+}
+
+
+@pytest.fixture(params=READERS)
+def task(request):
+    return request.param
+
+
+@pytest.fixture(params=VARIANTS)
+def make_trial(request, project, task):
+    keys = project.keys_for(task)
+    return lambda params=None, **more: Trial(
+        project, VARIANTS[request.param] | (params or {}), **keys, **more
+    )
+
+
+def test_the_loss_falls_and_the_task_is_learnt(make_trial):
+    report = make_trial({"epochs": 10}).run()
+    losses = [point["metrics"]["train/loss"] for point in report.history if "train/loss" in point["metrics"]]
+    assert losses[-1] < losses[0] / 2
+    score = report.objectives[0]
+    assert score > (80 if score > 1 else 0.8)
+
+
+def test_a_seed_repeats_and_an_interrupted_trial_equals_an_unbroken_one(make_trial):
+    unbroken = make_trial().run()
+    assert make_trial().run() == unbroken != make_trial({"seed": 1}).run()
+    broken = make_trial(resources={"checkpoint_seconds": 0})
+    for rung in (25, 75):
+        next(report for report in broken.reports() if report.rung == rung)
+    assert next(broken.reports()).progress > 0.7, "it began again"
+    assert broken.run() == unbroken
+
+
+@pytest.mark.parametrize("kind", ["roberta", "distilbert", "gpt2", "llama"])
+def test_scores_do_not_depend_on_padding_in_any_architecture(project, tiny, task, kind):
+    keys = project.keys_for(task) | {"model": str(tiny(kind))}
+    trained = Trial(project, {"method": "adversarial", "epochs": 1, "precision": "fp32"}, **keys)
+    metrics = trained.metrics()
+    reloaded = Trial(
+        project,
+        {"epochs": 0, "batch_size": 1, "precision": "fp32"},
+        **keys | {"model": str(trained.folder / "model")},
+    )
+    assert reloaded.metrics() == pytest.approx(metrics, abs=1e-4)

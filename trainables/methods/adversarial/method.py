@@ -1,0 +1,124 @@
+"""A discriminator learns to name each example's domain, and the model learns to leave it guessing.
+
+Names end in their shape: B examples, K domains or groups of them, H features.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from torch import nn
+
+from shiftsweep.trainables.methods.adversarial import losses
+from shiftsweep.trainables.methods.adversarial.groups import class_weights, group_of_each_domain
+from shiftsweep.trainables.methods.base import Context, Method, Step
+from shiftsweep.trainables.settings import Settings, setting
+
+_CRITIC_WIDTH, _CRITIC_STEPS = 100, 5
+
+
+@dataclass(frozen=True)
+class AdversarialSettings(Settings):
+    strength: float = setting(0.01, "The weight of the adversarial loss.", ge=0, alias="lambda")
+    anneal: bool = setting(False, "Whether lambda rises from 0, around a third of the way through.")
+    beta: float = setting(
+        1.0, "The share of the feature's coordinates that the discriminator sees.", gt=0, le=1
+    )
+    loss: Literal["kl", "wasserstein", "logit_l2", "wdgrl"] = setting("kl", "What the model minimises.")
+    focal_gamma: float = setting(0.0, "The discriminator's focal exponent; 0 is cross-entropy.", ge=0)
+    focal_alpha: float | list[float] | dict[str, float] | None = setting(
+        None, "A weight for each domain; or that of the largest source, with 1 - alpha for each other."
+    )
+    optimizer: Literal["adam", "sgd"] = setting("adam", "The discriminator's own optimiser.")
+    learning_rate: float = setting(3e-4, "The discriminator's constant learning rate.", gt=0)
+    steps: int | None = setting(
+        None, "Discriminator steps on each batch; by default 1, or 5 for wdgrl.", ge=1
+    )
+    groups: dict[str, list[str]] | None = setting(
+        None, "Domains that count as one, under a name for each group."
+    )
+    unlabelled: list[str] | None = setting(None, "Domains whose unlabelled text the adversary also sees.")
+
+
+class Adversarial(Method):
+    name = "adversarial"
+    settings_class = AdversarialSettings
+
+    settings: AdversarialSettings
+    groups: torch.Tensor
+    alphas_K: torch.Tensor
+    seen_K: torch.Tensor
+    sums: torch.Tensor
+
+    def __init__(self, settings: AdversarialSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        group_of = group_of_each_domain(settings.groups or {}, context)
+        names = list(dict.fromkeys(group_of))
+        self.register_buffer("groups", torch.tensor([names.index(group) for group in group_of]))
+        self.register_buffer("alphas_K", torch.tensor(class_weights(settings.focal_alpha, group_of, context)))
+        self.register_buffer("seen_K", torch.zeros(len(names)))
+        self.register_buffer("sums", torch.zeros(2))  # of right guesses, and of the adversarial loss
+        self._width = max(1, math.floor(round(settings.beta * context.feature_width, 6)))
+        self._is_critic = settings.loss == "wdgrl"
+        hidden = [_CRITIC_WIDTH] if self._is_critic else [context.feature_width] * 2
+        self.discriminator = _perceptron([self._width, *hidden, len(names)])
+        optimizer = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.SGD
+        self.optimizers.append(optimizer(self.discriminator.parameters(), lr=settings.learning_rate))
+
+    @classmethod
+    def unlabelled_domains(cls, settings: AdversarialSettings) -> Sequence[str]:
+        return settings.unlabelled or []
+
+    def loss(self, step: Step) -> torch.Tensor:
+        features_BH = torch.cat([step.features_BH, step.unlabelled_features_UH])[:, : self._width]
+        domains_B = self.groups[torch.cat([step.groups_B, step.unlabelled_groups_U])]
+        guesses_B = self._guess(features_BH.detach())  # before it has learnt from this batch
+        self._train_discriminator(features_BH.detach(), domains_B, self.generator(step))
+        logits_BK = self.discriminator(features_BH)
+        if self._is_critic:
+            adversarial_loss = losses.critic_distance(logits_BK, domains_B)
+        else:
+            adversarial_loss = losses.CONFUSIONS[self.settings.loss](logits_BK)
+        self.seen_K.index_add_(0, domains_B, torch.ones_like(domains_B, dtype=torch.float32))
+        self.sums += torch.stack([(guesses_B == domains_B).sum(), adversarial_loss.detach() * len(domains_B)])
+        factor = losses.annealing(step.number + 1, self.context.steps) if self.settings.anneal else 1.0
+        return step.losses_B.mean() + self.settings.strength * factor * adversarial_loss
+
+    def take_metrics(self) -> dict[str, float]:
+        (right, loss), seen = self.sums.tolist(), self.seen_K.tolist()
+        self.sums.zero_()
+        self.seen_K.zero_()
+        return {
+            "discriminator_accuracy": right / sum(seen),
+            "discriminator_chance": max(seen) / sum(seen),
+            "adversarial_loss": loss / sum(seen),
+        }
+
+    @torch.no_grad()
+    def _guess(self, features_BH: torch.Tensor) -> torch.Tensor:
+        logits_BK: torch.Tensor = self.discriminator(features_BH)
+        # A critic's outputs are each defined only up to a constant.
+        return (logits_BK - logits_BK.mean(dim=0) if self._is_critic else logits_BK).argmax(dim=1)
+
+    def _train_discriminator(
+        self, features_BH: torch.Tensor, domains_B: torch.Tensor, generator: torch.Generator
+    ) -> None:
+        (optimizer,) = self.optimizers
+        for _ in range(self.settings.steps or (_CRITIC_STEPS if self._is_critic else 1)):
+            optimizer.zero_grad()  # also of what the model's last step left here
+            logits_BK = self.discriminator(features_BH)
+            if self._is_critic:
+                penalty = losses.gradient_penalty(self.discriminator, features_BH, generator)
+                loss = penalty - losses.critic_distance(logits_BK, domains_B)
+            else:
+                loss = losses.focal_loss(logits_BK, domains_B, self.settings.focal_gamma, self.alphas_K)
+            loss.backward()
+            optimizer.step()
+
+
+def _perceptron(widths: Sequence[int]) -> nn.Sequential:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])

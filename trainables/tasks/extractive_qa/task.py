@@ -1,0 +1,173 @@
+"""The question-answering task. Names end in their shape: B or W windows, T tokens."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForQuestionAnswering, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.auto.modeling_auto import MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
+
+from shiftsweep.analysis.answers import match_and_f1
+from shiftsweep.infra import fingerprints
+from shiftsweep.infra.errors import InputError
+from shiftsweep.trainables.examples import Example, Examples, batches_by_length
+from shiftsweep.trainables.runner import PaddedRunner
+from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.tasks import pretrained
+from shiftsweep.trainables.tasks.base import Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tasks.extractive_qa.decoding import Prediction, best_answer
+from shiftsweep.trainables.tasks.extractive_qa.windows import (
+    NO_ANSWER,
+    NOT_FOUND,
+    Windows,
+    answer_tokens,
+    cut_windows,
+)
+
+
+@dataclass(frozen=True)
+class ExtractiveQa(Task):
+    directions: ClassVar[Mapping[str, Direction]] = {
+        "f1": "maximize",
+        "exact_match": "maximize",
+        "loss": "minimize",
+    }
+    model_types = MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
+
+    sources_with_unanswerable: Sequence[str]
+
+    def encode(
+        self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
+    ) -> dict[str, NDArray[Any]]:
+        return cut_windows(rows, tokenizer, max_length)
+
+    def examples(
+        self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
+    ) -> Windows:
+        question_of = np.repeat(np.arange(len(rows)), arrays["windows"])
+        lengths, offsets = arrays["lengths"], arrays["offsets"]
+        ends = np.cumsum(lengths)
+        targets_W2 = np.full((len(lengths), 2), NOT_FOUND)
+        if "answers" in rows.column_names:
+            spans = rows.select(["start", "end", "answers"]).to_pylist()
+            for window, span in enumerate(spans[question] for question in question_of):
+                if span["start"] != NOT_FOUND:
+                    own_T2 = offsets[ends[window] - lengths[window] : ends[window]]
+                    targets_W2[window] = answer_tokens(own_T2, span["start"], span["end"])
+                elif not span["answers"]:
+                    targets_W2[window] = NO_ANSWER
+        kept_W = targets_W2[:, 0] != NOT_FOUND if split == "train" else np.ones(len(lengths), bool)
+        if not kept_W.any():
+            raise InputError("no answer is found in its passage. Check `columns`.")
+        cut = int(arrays["is_cut"].sum())
+        return Windows(
+            row_ids=rows["row_id"].to_numpy()[question_of][kept_W],
+            targets=targets_W2[kept_W],
+            lengths=lengths[kept_W],
+            ends=ends[kept_W],
+            tokens=arrays["tokens"],
+            segments=arrays.get("segments"),
+            notices=[f"has {cut:,} very long questions, which are cut short."] if cut else [],
+            # Training needs no text, and it is the bulk of what is shipped.
+            questions=rows.schema.empty_table() if split == "train" else rows,
+            question_of=question_of[kept_W],
+            offsets=offsets[:0] if split == "train" else offsets,
+        )
+
+    def check_head(self, folder: Path, untrained: bool) -> list[str]:
+        if untrained and not pretrained.has_head(folder, "ForQuestionAnswering"):
+            raise pretrained.no_head("question-answering")
+        return []
+
+    def load_model(self, folder: Path) -> PreTrainedModel:
+        return pretrained.load(AutoModelForQuestionAnswering, folder, num_labels=2)
+
+    def criterion(
+        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
+    ) -> Criterion:
+        def losses(batch: Sequence[Example], _groups_B: torch.Tensor) -> Losses:
+            forward = runner(batch)
+            labels_B2 = runner.tensor(np.array([example.target for example in batch]))
+            ends = (
+                pretrained.masked_loss(forward.logits[..., n], labels_B2[:, n], settings.label_smoothing)
+                for n in (0, 1)
+            )
+            return Losses((next(ends) + next(ends)) / 2, labels_B2, forward)
+
+        return losses
+
+    def evaluate(
+        self,
+        runner: PaddedRunner,
+        examples: Examples,
+        domain: str,
+        trained_on: Sequence[str],
+        batch_size: int,
+    ) -> Evaluation:
+        assert isinstance(examples, Windows)
+        logits: dict[int, NDArray[np.float32]] = {}
+        for batch in batches_by_length(examples.lengths, batch_size):
+            logits_BT2 = runner([examples[index] for index in batch]).logits.cpu().numpy()
+            logits |= {index: logits_BT2[row, : examples.lengths[index]] for row, index in enumerate(batch)}
+        questions = examples.questions
+        answers = questions["answers"].to_pylist() if "answers" in questions.column_names else None
+        # A model that is evaluated as it is follows the split, as in SQuAD 1.1 and 2.0.
+        may_abstain = (
+            bool(set(trained_on) & set(self.sources_with_unanswerable))
+            if trained_on
+            else [] in (answers or ())
+        )
+        predictions = _predictions(examples, logits, may_abstain)
+        columns = {
+            "row_id": questions["row_id"],
+            "id": questions["id"],
+            "passage": [fingerprints.of_value(context) for context in questions["text"].to_pylist()],
+            **dict(
+                zip(
+                    ("prediction", "start", "confidence"),
+                    map(list, zip(*predictions, strict=True)),
+                    strict=True,
+                )
+            ),
+        }
+        if answers is None:
+            return Evaluation({}, pa.table(columns), [])
+        matches, f1s = zip(*map(match_and_f1, columns["prediction"], answers), strict=True)
+        table = pa.table({**columns, "answers": answers, "correct": np.array(matches, np.int8), "f1": f1s})
+        metrics = {
+            "f1": 100 * fmean(f1s),
+            "exact_match": 100 * fmean(matches),
+            "loss": _mean_loss(examples, logits),
+        }
+        notices = []
+        if [] in answers and not may_abstain:
+            notices.append("has unanswerable questions, but no source has any, so the model always answers.")
+        return Evaluation(metrics, table, notices)
+
+
+def _predictions(
+    windows: Windows, logits: Mapping[int, NDArray[np.float32]], may_abstain: bool
+) -> list[Prediction]:
+    by_question = np.split(np.arange(len(windows)), np.flatnonzero(np.diff(windows.question_of)) + 1)
+    return [
+        best_answer(
+            context, ((logits[index], windows.offsets[windows.span(index)]) for index in own), may_abstain
+        )
+        for context, own in zip(windows.questions["text"].to_pylist(), by_question, strict=True)
+    ]
+
+
+def _mean_loss(windows: Windows, logits: Mapping[int, NDArray[np.float32]]) -> float:
+    """Over the windows whose answer has a known place."""
+    losses = [
+        float(np.mean(np.logaddexp.reduce(logits[index], axis=0) - logits[index][target, [0, 1]]))
+        for index, target in enumerate(windows.targets)
+        if target[0] != NOT_FOUND
+    ]
+    return fmean(losses) if losses else 0.0

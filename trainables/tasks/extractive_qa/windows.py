@@ -1,0 +1,113 @@
+"""Each question with its passage, cut into overlapping windows that fit the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from transformers import PreTrainedTokenizerBase
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.trainables.examples import Examples, flattened
+
+NOT_FOUND = -1  # as the start of an answer, in characters or in tokens
+NO_ANSWER = 0  # the token that a window without the whole answer points to
+
+_LONGEST_QUESTION = 64
+_OVERLAP = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class Windows(Examples):
+    """An example is a window, and its target the first and last token of the answer."""
+
+    questions: pa.Table
+    question_of: NDArray[np.int64]  # for each window
+    # For each token the characters of the passage that it covers; NOT_FOUND outside the passage.
+    offsets: NDArray[np.int32]
+
+
+class _Template(NamedTuple):
+    """The special tokens around a pair and the segments of all five parts, as the tokeniser has them."""
+
+    before: list[int]
+    between: list[int]
+    after: list[int]
+    segments: tuple[list[int], int, list[int], int, list[int]] | None
+
+    @classmethod
+    def of(cls, tokenizer: PreTrainedTokenizerBase) -> "_Template":
+        if not tokenizer.is_fast:
+            raise InputError(
+                "the model's tokeniser gives no character offsets. Use one with a tokenizer.json."
+            )
+        probe = tokenizer("a", "b")
+        ids, owners = probe["input_ids"], probe.sequence_ids()
+        first, second = owners.index(0), owners.index(1)
+        gap, tail = slice(first + owners.count(0), second), slice(second + owners.count(1), None)
+        kinds = probe.get("token_type_ids")
+        segments = kinds and (kinds[:first], kinds[first], kinds[gap], kinds[second], kinds[tail])
+        # A decoder has no separator of its own.
+        between = ids[gap] or tokenizer("\n", add_special_tokens=False)["input_ids"]
+        if segments and not ids[gap]:
+            segments = (*segments[:2], [kinds[first]] * len(between), *segments[3:])
+        return cls(ids[:first], between, ids[tail], segments)
+
+    def segments_for(self, question: int, passage: int) -> list[int]:
+        assert self.segments
+        before, first, between, second, after = self.segments
+        return [*before, *[first] * question, *between, *[second] * passage, *after]
+
+
+def cut_windows(
+    rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
+) -> dict[str, NDArray[Any]]:
+    template = _Template.of(tokenizer)
+    free = max_length - len(template.before) - len(template.between) - len(template.after)
+    longest_question = min(_LONGEST_QUESTION, free // 2)
+    plain: dict[str, Any] = {"add_special_tokens": False, "verbose": False}
+    questions = tokenizer(rows["question"].to_pylist(), **plain)["input_ids"]
+    contexts = rows["text"].combine_chunks().dictionary_encode()
+    passages = tokenizer(contexts.dictionary.to_pylist(), return_offsets_mapping=True, **plain)
+
+    encoded: dict[str, list[list[int]]] = {
+        "input_ids": [],
+        **({"token_type_ids": []} if template.segments else {}),
+    }
+    offsets, counts = [], []
+    for whole_question, index in zip(questions, contexts.indices.to_pylist(), strict=True):
+        question = whole_question[:longest_question]
+        head = [*template.before, *question, *template.between]
+        parts = _stretches(len(passages["input_ids"][index]), room=free - len(question))
+        counts.append(len(parts))
+        for part in parts:
+            passage = passages["input_ids"][index][part]
+            encoded["input_ids"].append([*head, *passage, *template.after])
+            if template.segments:
+                encoded["token_type_ids"].append(template.segments_for(len(question), len(passage)))
+            covered = np.array(passages["offset_mapping"][index][part], np.int32).reshape(-1, 2)
+            offsets.append(
+                np.pad(covered, ((len(head), len(template.after)), (0, 0)), constant_values=NOT_FOUND)
+            )
+    return {
+        **flattened(encoded),
+        "offsets": np.concatenate(offsets),
+        "windows": np.array(counts),
+        "is_cut": np.array([len(question) > longest_question for question in questions]),
+    }
+
+
+def _stretches(length: int, room: int) -> Sequence[slice]:
+    overlap = min(_OVERLAP, room // 2)
+    return [slice(start, start + room) for start in range(0, max(length - overlap, 1), room - overlap)]
+
+
+def answer_tokens(offsets_T2: NDArray[np.int32], start: int, end: int) -> tuple[int, int]:
+    """The first and last token of the characters from `start` to `end`, if the window has them all."""
+    touched = np.flatnonzero((offsets_T2[:, 1] > start) & (offsets_T2[:, 0] < end))
+    passage = offsets_T2[offsets_T2[:, 0] != NOT_FOUND]
+    if not len(touched) or passage[0, 0] > start or passage[-1, 1] < end:
+        return NO_ANSWER, NO_ANSWER
+    return int(touched[0]), int(touched[-1])

@@ -1,0 +1,139 @@
+"""Multiple choice: the model scores each choice with its question, and a softmax compares them.
+
+Names end in their shape: B or N questions, C choices, S sequences (one for each choice), H hidden width.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from transformers import (
+    AutoModelForMultipleChoice,
+    AutoModelForSequenceClassification,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+from transformers.models.auto import modeling_auto
+
+from shiftsweep.analysis.classification import scores
+from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
+from shiftsweep.trainables.runner import Forward, PaddedRunner
+from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.tasks import pretrained
+from shiftsweep.trainables.tasks.base import NO_LABEL, Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tokenizers import encode_texts
+
+
+@dataclass(frozen=True)
+class MultipleChoice(Task):
+    """An example's tokens are those of all its choices. Its target is the answer, then their lengths."""
+
+    directions: ClassVar[Mapping[str, Direction]] = {"accuracy": "maximize", "loss": "minimize"}
+    model_types = modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
+
+    def encode(
+        self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
+    ) -> dict[str, NDArray[Any]]:
+        pairs = [
+            # With a context the question goes with the choice, so that what is cut is the context's end.
+            (row["context"], f"{row['text']} {choice}") if row["context"].strip() else (row["text"], choice)
+            for row in rows.select(["text", "context", "choices"]).to_pylist()
+            for choice in row["choices"]
+        ]
+        return flattened(encode_texts(tokenizer, *map(list, zip(*pairs, strict=True)), max_length=max_length))
+
+    def examples(
+        self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
+    ) -> Examples:
+        counts_N = rows["choices"].combine_chunks().value_lengths().to_numpy()
+        lengths_NC = np.zeros((len(rows), counts_N.max()), np.int64)
+        lengths_NC[np.arange(counts_N.max()) < counts_N[:, None]] = arrays["lengths"]
+        answers_N = (
+            rows["answer"].to_numpy() if "answer" in rows.column_names else np.full(len(rows), NO_LABEL)
+        )
+        targets = np.column_stack([answers_N, lengths_NC])
+        return Examples.of(rows, {**arrays, "lengths": lengths_NC.sum(axis=1)}, targets)
+
+    def check_head(self, folder: Path, untrained: bool) -> list[str]:
+        if untrained and not (pretrained.has_head(folder, "ForMultipleChoice") or _is_scorer(folder)):
+            raise pretrained.no_head("multiple-choice")
+        return []
+
+    def load_model(self, folder: Path) -> PreTrainedModel:
+        has_own_class = (
+            pretrained.config_of(folder).model_type in modeling_auto.MODEL_FOR_MULTIPLE_CHOICE_MAPPING_NAMES
+        )
+        if has_own_class and not _is_scorer(folder):
+            return pretrained.load(AutoModelForMultipleChoice, folder)
+        return pretrained.load(AutoModelForSequenceClassification, folder, num_labels=1)
+
+    def forward(self, runner: PaddedRunner, batch: Sequence[Example]) -> Forward:
+        sequences = [_sequences(example) for example in batch]
+        counts_B = np.array(list(map(len, sequences)))
+        each = runner([sequence for own in sequences for sequence in own])
+        questions_S, choices_S = map(runner.tensor, np.nonzero(np.arange(counts_B.max()) < counts_B[:, None]))
+        logits_BC = each.logits.new_full((len(batch), int(counts_B.max())), -torch.inf)
+        logits_BC = logits_BC.index_put((questions_S, choices_S), each.logits[:, 0])
+        sums_BH = each.features_BH.new_zeros(len(batch), each.features_BH.shape[1])
+        sums_BH = sums_BH.index_put((questions_S,), each.features_BH, accumulate=True)
+        return Forward(logits_BC, sums_BH / runner.tensor(counts_B)[:, None])
+
+    def criterion(
+        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
+    ) -> Criterion:
+        def losses(batch: Sequence[Example], _groups_B: torch.Tensor) -> Losses:
+            forward = self.forward(runner, batch)
+            labels_B = runner.tensor(np.array([example.target[0] for example in batch]))
+            return Losses(
+                pretrained.masked_loss(forward.logits, labels_B, settings.label_smoothing), labels_B, forward
+            )
+
+        return losses
+
+    def evaluate(
+        self,
+        runner: PaddedRunner,
+        examples: Examples,
+        domain: str,
+        trained_on: Sequence[str],
+        batch_size: int,
+    ) -> Evaluation:
+        log_p_NC = np.full((len(examples), examples.targets.shape[1] - 1), -np.inf)
+        for batch in batches_by_length(examples.lengths, batch_size):
+            logits_BC = self.forward(runner, [examples[index] for index in batch]).logits
+            log_p_NC[batch, : logits_BC.shape[1]] = logits_BC.cpu().double().log_softmax(dim=-1).numpy()
+        names = [
+            ascii_uppercase[at] if at < len(ascii_uppercase) else str(at + 1)
+            for at in range(log_p_NC.shape[1])
+        ]
+        columns = {"row_id": examples.row_ids, "prediction": pa.array(names).take(log_p_NC.argmax(axis=1))}
+        columns |= {f"prob_{name}": np.exp(log_p_NC[:, index]) for index, name in enumerate(names)}
+        labels_N = examples.targets[:, 0]
+        if labels_N[0] == NO_LABEL:
+            return Evaluation({}, pa.table(columns), [])
+        metrics = {
+            name: value for name, value in scores(log_p_NC, labels_N).items() if name in self.directions
+        }
+        return Evaluation(metrics, pa.table({**columns, "label": pa.array(names).take(labels_N)}), [])
+
+
+def _is_scorer(folder: Path) -> bool:
+    """Whether the model gives a pair one score, as a cross-encoder does."""
+    return (
+        pretrained.has_head(folder, "ForSequenceClassification")
+        and pretrained.config_of(folder).num_labels == 1
+    )
+
+
+def _sequences(example: Example) -> list[Example]:
+    lengths = example.target[1:]
+    cuts = np.cumsum(lengths[lengths > 0])[:-1]
+    tokens = np.split(example.tokens, cuts)
+    segments = [None] * len(tokens) if example.segments is None else np.split(example.segments, cuts)
+    return [Example(*pair, target=None) for pair in zip(tokens, segments, strict=True)]

@@ -1,0 +1,46 @@
+"""What the tasks share in loading a Hugging Face model and scoring its outputs."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.trainables.tokenizers import load_tokenizer
+
+
+def config_of(folder: Path) -> PreTrainedConfig:
+    config: PreTrainedConfig = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    return config
+
+
+def has_head(folder: Path, suffix: str) -> bool:
+    return any(suffix in name for name in config_of(folder).architectures or [])
+
+
+def no_head(kind: str) -> InputError:
+    return InputError(
+        f"it has no {kind} head, so `epochs: 0` would score random weights. "
+        "Train it, or name a model that is already fine-tuned."
+    )
+
+
+def load(auto_class: Any, folder: Path, **options: Any) -> PreTrainedModel:
+    """In float32. A head for another task, or of another size, gives way to a new one."""
+    model: PreTrainedModel = auto_class.from_pretrained(
+        folder, dtype=torch.float32, trust_remote_code=False, ignore_mismatched_sizes=True, **options
+    )
+    text_config = model.config.get_text_config()
+    text_config.use_cache = False
+    if getattr(text_config, "pad_token_id", None) is None:
+        text_config.pad_token_id = load_tokenizer(folder).pad_token_id
+    return model
+
+
+def masked_loss(logits_BC: torch.Tensor, labels_B: torch.Tensor, smoothing: float) -> torch.Tensor:
+    """Cross-entropy among a row's own options. The others have the logit -inf, and get no smoothing."""
+    log_p_BC = logits_BC.log_softmax(dim=-1)
+    is_option_BC = ~logits_BC.isneginf()
+    mean_log_p_B = log_p_BC.where(is_option_BC, 0).sum(dim=-1) / is_option_BC.sum(dim=-1)
+    return -(1 - smoothing) * log_p_BC.gather(-1, labels_B[:, None])[:, 0] - smoothing * mean_log_p_B
