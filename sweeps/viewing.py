@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.tracking.runs import page_of
 from shiftsweep.infra.tracking.server import serving
 from shiftsweep.sweeps.folder.manifest import read_manifest
 from shiftsweep.sweeps.folder.places import Places
@@ -14,9 +15,10 @@ from shiftsweep.sweeps.folder.places import Places
 @contextmanager
 def viewing(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
     """Yield the URL of the sweep's runs, and the server, unless the sweep is tracked on one."""
-    places = Places.of(folder, read_manifest(folder))
+    manifest = read_manifest(folder)
+    places = Places.of(folder, manifest)
     experiment_id, _ = places.run_ids()
-    page = f"/#/experiments/{experiment_id}/runs" if experiment_id else "/"
+    page = page_of(experiment_id, manifest.id) if experiment_id else "/"
     if places.artifact_root is None:
         yield places.tracking_uri.rstrip("/") + page, None
         return

@@ -1,7 +1,9 @@
 """Making MLflow runs equal to their descriptions. Every step is safe to repeat."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 PARENT = "sweep"
 _SWEEP_TAG, _KEY_TAG, _DIGEST_TAG = "shiftsweep.id", "shiftsweep.run", "shiftsweep.digest"
 _MOST_METRICS, _MOST_PARAMS, _LONGEST_NAME, _LONGEST_VALUE = 1000, 100, 250, 5000
+_MOST_COLUMNS = 16
+_OPENS_ON_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,22 @@ class RunWriter:
             key = run.data.tags[_KEY_TAG]
             self.run_ids[key], self._tags[key] = run.info.run_id, run.data.tags
 
+    def save_table_view(self, columns: Sequence[tuple[str, str]], sort_by: str, ascending: bool) -> None:
+        """The UI's table for this sweep, which `page_of` opens. A column is a kind, such as `tags`, and a name."""
+        from mlflow.exceptions import MlflowException
+
+        state = {
+            "searchFilter": _filter_for(self._sweep_id),
+            "orderByKey": f"metrics.`{sort_by}`",
+            "orderByAsc": ascending,
+            "selectedColumns": [f"{kind}.`{accepted_name(name)}`" for kind, name in columns[:_MOST_COLUMNS]],
+            "runsHiddenMode": "SHOW_ALL",
+        }
+        tags = {f"mlflow.sharedViewState.{self._sweep_id}": json.dumps(state), **_OPENS_ON_TRAINING}
+        with suppress(MlflowException):  # a shared server may take runs from a user who cannot do this
+            for key, value in tags.items():
+                self._client.set_experiment_tag(self.experiment_id, key, value)
+
     def write(self, view: RunView) -> None:
         digest = fingerprints.of_value(asdict(view))
         if self._tags.get(view.key, {}).get(_DIGEST_TAG) == digest:
@@ -76,7 +96,7 @@ class RunWriter:
         token = None
         while True:
             page = self._client.search_runs(
-                [self.experiment_id], f"tags.`{_SWEEP_TAG}` = '{self._sweep_id}'", page_token=token
+                [self.experiment_id], _filter_for(self._sweep_id), page_token=token
             )
             yield from page
             if not (token := page.token):
@@ -106,6 +126,14 @@ class RunWriter:
         for name, text in view.tags.items():
             if not text and self._tags.get(view.key, {}).get(name):
                 self._client.delete_tag(run_id, name)
+
+
+def page_of(experiment_id: str, sweep_id: str) -> str:
+    return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={sweep_id}"
+
+
+def _filter_for(sweep_id: str) -> str:
+    return f"tags.`{_SWEEP_TAG}` = '{sweep_id}'"
 
 
 def accepted_name(name: str) -> str:

@@ -32,6 +32,7 @@ class Projection:
     def __init__(self, manifest: Manifest, places: Places, ledger: Ledger) -> None:
         self._manifest, self._places, self._ledger = manifest, places, ledger
         self._live = True
+        self._is_minimised = ledger.directions[0] == "minimize"
         self._mirror = Mirror(self._connect, lambda it: places.save_run_ids(it.experiment_id, it.run_ids))
 
     def start(self) -> None:
@@ -55,8 +56,20 @@ class Projection:
         if places.embedded:
             places.embedded.create()
             places.embedded.follow_move()
-        name = self._manifest.sweep["name"]
-        return RunWriter(places.tracking_uri, name, self._manifest.id, places.artifact_root, places.storage)
+        manifest = self._manifest
+        writer = RunWriter(
+            places.tracking_uri, manifest.sweep["name"], manifest.id, places.artifact_root, places.storage
+        )
+        metric = manifest.sweep["search"]["objective"][0]
+        tests = [("metrics", f"{part.name}/{metric}") for part in manifest.data.parts if part.split == "test"]
+        columns = [
+            ("tags", "state"),
+            ("metrics", "objective"),
+            *(("params", name) for name in manifest.searched),
+            *tests,
+        ]
+        writer.save_table_view(columns, "objective", ascending=self._is_minimised)
+        return writer
 
     def _publish_all(self) -> None:
         self._mirror.publish(self._parent())

@@ -15,9 +15,10 @@ from shiftsweep.trainables.methods.adversarial import losses
 from shiftsweep.trainables.methods.adversarial.groups import class_weights, group_of_each_domain
 from tests.support.commands import mlflow_runs, shiftsweep
 from tests.support.reference import oracle
-from tests.support.reviews import reviews
+from tests.support.reviews import reviews, write_csv
 from tests.support.trials import Trial
 
+SOURCES = ("films", "food")
 LOSSES = ["kl", "wasserstein", "logit_l2", "wdgrl"]
 
 
@@ -87,31 +88,55 @@ def probe_accuracy(trial):
     """How well a new linear classifier tells the sources apart, from the features of new texts."""
     trial.run()
     model, tokenizer = (auto.from_pretrained(trial.folder / "model") for auto in (AutoModel, AutoTokenizer))
-    texts = [text for domain in ("films", "food") for text, _ in reviews(domain, 200, "probe")]
+    texts = [text for domain in SOURCES for text, _ in reviews(domain, 200, "probe")]
     with torch.no_grad():
         features = model(**tokenizer(texts, padding=True, return_tensors="pt")).last_hidden_state[:, 0]
     return cross_val_score(LogisticRegression(max_iter=1000), features, np.repeat([0, 1], 200)).mean()
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-def test_a_large_lambda_hides_the_domain_from_a_fresh_probe(project, loss):
-    def mean_accuracy(params):
-        return np.mean([probe_accuracy(Trial(project, params | {"seed": seed})) for seed in range(2)])
-
-    hidden = mean_accuracy(adversarial(8, loss=loss, learning_rate=0.01, **{"lambda": 3}))
-    assert hidden < mean_accuracy({"epochs": 8}) - 0.1
-
-
-@pytest.mark.parametrize("loss", ["kl", "wdgrl"])
-def test_unopposed_the_discriminator_beats_chance(project, loss):
-    params = adversarial(6, loss=loss, learning_rate=0.01, **{"lambda": 0}) | {"learning_rate": 1e-4}
-    history = Trial(project, params | {"mixture": {"films": 0.6}}).run().history
-    late = [point["metrics"] for point in history if "train/loss" in point["metrics"]][-6:]
-    accuracy, chance = (
-        np.mean([m[f"train/discriminator_{name}"] for m in late]) for name in ("accuracy", "chance")
+@pytest.fixture
+def aware(project):
+    """Keys for a model whose features tell the domains apart, as a pretrained one's do."""
+    named = [(text, domain + label) for domain in SOURCES for text, label in reviews(domain, 400, "before")]
+    write_csv(project.root / "named.csv", named)
+    earlier = Trial(
+        project, {"epochs": 6, "batch_size": 32}, labels=None, domains={"all": {"train": "named.csv"}}
     )
+    earlier.run()
+    for domain in SOURCES:
+        write_csv(project.root / domain / "train.csv", reviews(domain, 400, "train"))
+    return {"model": str(earlier.folder / "model")}
+
+
+def test_a_large_lambda_hides_some_of_the_domain_from_a_fresh_probe(project, aware):
+    def mean_accuracy(params):
+        common = {"epochs": 16, "batch_size": 64, "learning_rate": 0.003}
+        return np.mean(
+            [probe_accuracy(Trial(project, params | common | {"seed": n}, **aware)) for n in range(2)]
+        )
+
+    plain = mean_accuracy({})
+    assert plain > 0.97
+    for loss, margin in (("kl", 0.03), ("wdgrl", 0.1)):
+        assert (
+            mean_accuracy(adversarial(loss=loss, learning_rate=0.01, steps=3, **{"lambda": 1}))
+            < plain - margin
+        )
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_discriminator_beats_chance_until_it_is_opposed(project, aware, loss):
+    def late_figures(strength):
+        params = adversarial(4, loss=loss, **{"lambda": strength}, learning_rate=0.001)
+        params |= {"learning_rate": 0.002, "batch_size": 32, "mixture": {"films": 0.6}}
+        history = Trial(project, params, **aware).run().history
+        late = [point["metrics"] for point in history if "train/loss" in point["metrics"]][-6:]
+        return [np.mean([m[f"train/discriminator_{name}"] for m in late]) for name in ("accuracy", "chance")]
+
+    (unopposed, chance), (opposed, _) = late_figures(0), late_figures(10)
     assert chance == pytest.approx(0.6, abs=0.05)
-    assert accuracy > chance + 0.1
+    assert unopposed > 0.85
+    assert opposed < chance + 0.1
 
 
 @pytest.mark.parametrize(

@@ -139,13 +139,13 @@ def test_swapped_labels_are_pointed_out(project):
 
 @pytest.mark.parametrize("kind", ["bert", "gpt2"])
 def test_the_second_text_of_a_pair_is_read(project, tiny, kind):
-    for name, count in (("train", 96), ("validation", 20)):
+    for name, count in (("train", 400), ("validation", 20)):
         pairs = [("food1 food2", text, label) for text, label in reviews("films", count, name)]
         write_csv(project.root / f"{name}.csv", pairs, ("premise", "hypothesis", "label"))
     domains = {
         "pairs": {"train": "train.csv", "validation": "validation.csv", "unlabelled": "validation.csv"}
     }
-    trial = Trial(project, {"epochs": 8}, domains=domains, model=str(tiny(kind)))
+    trial = Trial(project, domains=domains, model=str(tiny(kind)))
     assert trial.metrics()["objective"] > 0.85
     assert list(trial.predictions("unlabelled/pairs")) == [
         "row_id",
