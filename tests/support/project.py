@@ -13,7 +13,7 @@ DOMAINS = {
     "food": {"train": "food/train.csv", "validation": "food/validation.csv"},
     "hotels": {"test": "hotels/test.csv"},
 }
-PARAMS = {"learning_rate": 0.01, "batch_size": 8, "epochs": 2}
+PARAMS = {"learning_rate": 0.01, "batch_size": 8, "epochs": 2, "precision": "fp32"}
 
 
 class Project:

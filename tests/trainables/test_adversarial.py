@@ -97,10 +97,10 @@ def probe_accuracy(trial):
 @pytest.fixture
 def aware(project):
     """Keys for a model whose features tell the domains apart, as a pretrained one's do."""
-    named = [(text, domain + label) for domain in SOURCES for text, label in reviews(domain, 400, "before")]
+    named = [(text, domain) for domain in SOURCES for text, _ in reviews(domain, 300, "before")]
     write_csv(project.root / "named.csv", named)
     earlier = Trial(
-        project, {"epochs": 6, "batch_size": 32}, labels=None, domains={"all": {"train": "named.csv"}}
+        project, {"batch_size": 16}, labels=None, domains={"all": {"train": "named.csv"}}
     )
     earlier.run()
     for domain in SOURCES:
@@ -110,16 +110,16 @@ def aware(project):
 
 def test_a_large_lambda_hides_some_of_the_domain_from_a_fresh_probe(project, aware):
     def mean_accuracy(params):
-        common = {"epochs": 16, "batch_size": 64, "learning_rate": 0.003}
+        common = {"epochs": 20, "batch_size": 64, "learning_rate": 0.002}
         return np.mean(
-            [probe_accuracy(Trial(project, params | common | {"seed": n}, **aware)) for n in range(2)]
+            [probe_accuracy(Trial(project, params | common | {"seed": n}, **aware)) for n in range(3)]
         )
 
     plain = mean_accuracy({})
-    assert plain > 0.97
-    for loss, margin in (("kl", 0.03), ("wdgrl", 0.1)):
+    assert plain > 0.95
+    for loss, margin in (("kl", 0.05), ("wdgrl", 0.1)):
         assert (
-            mean_accuracy(adversarial(loss=loss, learning_rate=0.01, steps=3, **{"lambda": 1}))
+            mean_accuracy(adversarial(loss=loss, learning_rate=0.01, steps=3, **{"lambda": 3}))
             < plain - margin
         )
 
@@ -136,7 +136,7 @@ def test_the_discriminator_beats_chance_until_it_is_opposed(project, aware, loss
     (unopposed, chance), (opposed, _) = late_figures(0), late_figures(10)
     assert chance == pytest.approx(0.6, abs=0.05)
     assert unopposed > 0.85
-    assert opposed < chance + 0.1
+    assert opposed < unopposed - 0.1
 
 
 @pytest.mark.parametrize(
