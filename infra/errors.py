@@ -3,9 +3,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from shiftsweep.infra.passwords import without_passwords
+
 
 class ShiftsweepError(Exception):
     """Base of every error whose message is written for the user."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
 
 
 class InputError(ShiftsweepError):

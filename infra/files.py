@@ -29,3 +29,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, content: object) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def user_path(written: str | os.PathLike[str]) -> Path:
+    """With `~` as the home folder. Unlike `Path.expanduser`, this leaves a name such as `~data` alone."""
+    return Path(os.path.expanduser(written))  # noqa: PTH111

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.files import user_path
 
 _MODEL_SUFFIXES = {".json", ".txt", ".model", ".safetensors", ".bin", ".jinja"}
 
@@ -29,7 +30,7 @@ class ModelFiles:
 
 def find_model(name: str, base: Path, revision: str | None = None) -> ModelFiles:
     """The folder `name`, relative to `base`, or else the hub model, downloaded if need be."""
-    folder = base / Path(name.replace("\\", "/")).expanduser()
+    folder = base / user_path(name.replace("\\", "/"))
     if (folder / "config.json").is_file():
         return ModelFiles(folder.resolve(), None, fingerprints.of_files(_model_files(folder)))
     if folder.is_dir() or name.startswith((".", "/", "~")):

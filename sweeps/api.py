@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps import recipes
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def check(
     from shiftsweep.sweeps.checking import preview
     from shiftsweep.sweeps.launch.request import from_file
 
-    return preview(from_file(_path(file), _optional(dir), _as_yaml(overrides), address))
+    return preview(from_file(user_path(file), _optional(dir), _as_yaml(overrides), address))
 
 
 def run(
@@ -50,7 +51,7 @@ def run(
     from shiftsweep.sweeps.launch.launching import launch
     from shiftsweep.sweeps.launch.request import from_file
 
-    return launch(from_file(_path(file), _optional(dir), _as_yaml(overrides), address), quiet)
+    return launch(from_file(user_path(file), _optional(dir), _as_yaml(overrides), address), quiet)
 
 
 def resume(
@@ -65,7 +66,7 @@ def resume(
     from shiftsweep.sweeps.launch.launching import launch
     from shiftsweep.sweeps.launch.request import from_folder
 
-    return launch(from_folder(_path(dir), trials, retry_failed, address), quiet)
+    return launch(from_folder(user_path(dir), trials, retry_failed, address), quiet)
 
 
 def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
@@ -77,7 +78,7 @@ def status(dir: AnyPath) -> "Results":
     """The results so far. This never disturbs a running sweep."""
     from shiftsweep.sweeps.results import read_results
 
-    return read_results(_path(dir).resolve())
+    return read_results(user_path(dir).resolve())
 
 
 @contextmanager
@@ -85,16 +86,12 @@ def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
     """Serve the MLflow UI on loopback for the length of a `with` block, and give the sweep's URL."""
     from shiftsweep.sweeps.viewing import viewing
 
-    with viewing(_path(dir).resolve(), port) as (url, _server):
+    with viewing(user_path(dir).resolve(), port) as (url, _server):
         yield url
 
 
-def _path(path: AnyPath) -> Path:
-    return Path(path).expanduser()
-
-
 def _optional(path: AnyPath | None) -> Path | None:
-    return None if path is None else _path(path)
+    return None if path is None else user_path(path)
 
 
 def _as_yaml(overrides: Mapping[str, object] | None) -> dict[str, str]:

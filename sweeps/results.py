@@ -11,6 +11,7 @@ from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.folder.places import LOCK, Places
+from shiftsweep.sweeps.search.distributions import from_written
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, best_of, costs, ranked
 from shiftsweep.trainables.job import trial_folder
@@ -144,7 +145,16 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
         select_on=search["select_on"],
         searched=manifest.searched,
         planned_trials=max(search["trials"], len(records)),
-        notices=list(dict.fromkeys([*manifest.notices, *trial_notices, *_mixed_versions(records)])),
+        notices=list(
+            dict.fromkeys(
+                [
+                    *manifest.notices,
+                    *trial_notices,
+                    *_mixed_versions(records),
+                    *_untried_methods(manifest, records),
+                ]
+            )
+        ),
         tracking_uri=without_passwords(places.tracking_uri),
         experiment_id=experiment_id,
         _trials=trials,
@@ -160,3 +170,12 @@ def _mixed_versions(records: Sequence[TrialRecord]) -> list[str]:
     return (
         [f"Trials ran on different versions of: {listed(mixed)}. MLflow's tags say which."] if mixed else []
     )
+
+
+def _untried_methods(manifest: Manifest, records: Sequence[TrialRecord]) -> list[str]:
+    methods = from_written(manifest.sweep["params"]["method"]).extremes
+    untried = [
+        method for method in methods if all(record.params.get("method") != method for record in records)
+    ]
+    is_full = len(records) >= manifest.sweep["search"]["trials"] and all(record.params for record in records)
+    return [f"No trial has used the method {listed(untried)}. Raise `trials`."] if untried and is_full else []

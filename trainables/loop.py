@@ -49,7 +49,7 @@ class Loop:
         self.model = job.task.load_model(model_folder)
         self.runner = PaddedRunner(self.model, device, settings.precision)
         width = self.model.config.get_text_config().hidden_size
-        context = Context(fit.sources, sizes, fit.unlabelled, job.domains, width, self.steps, settings.seed)
+        context = Context.of(job, fit, sizes, width, self.steps)
         self._unlabelled_groups = np.array([context.domains.index(domain) for domain in fit.unlabelled])
         self.method = job.method(job.method_settings, context).to(device)
         # Whatever the method drew to set itself up, dropout is the same as under any other.

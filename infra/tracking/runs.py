@@ -58,7 +58,7 @@ class RunWriter:
             self.run_ids[key], self._tags[key] = run.info.run_id, run.data.tags
 
     def save_table_view(self, columns: Sequence[tuple[str, str]], sort_by: str, ascending: bool) -> None:
-        """The UI's table for this sweep, which `page_of` opens. A column is a kind, such as `tags`, and a name."""
+        """The table that `page_of` opens. A column is a kind, such as `tags`, and a name."""
         from mlflow.exceptions import MlflowException
 
         state = {

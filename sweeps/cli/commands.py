@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shiftsweep.infra.errors import InputError, WorkFailed, listed
+from shiftsweep.infra.files import user_path
 from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.sweeps import api
 from shiftsweep.sweeps.recipes import recipe_names
@@ -142,7 +143,7 @@ def ui(
     """Serve the MLflow UI, on loopback."""
     from shiftsweep.sweeps.viewing import viewing
 
-    with viewing(folder.expanduser().resolve(), port) as (url, server):
+    with viewing(user_path(folder).resolve(), port) as (url, server):
         print(f"MLflow is at {url}{' (Ctrl-C stops it)' if server else ''}", flush=True)
         if server:
             raise WorkFailed(f"The MLflow server ended with status {server.wait()}.")

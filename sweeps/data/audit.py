@@ -5,25 +5,29 @@ from collections.abc import Iterator, Sequence
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.data.corpus import Part
-from shiftsweep.sweeps.data.splitting import comparable
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
 
 def overlaps(parts: Sequence[Part]) -> Iterator[str]:
-    """Notices of texts that are both trained on and evaluated."""
-    trained_in = defaultdict(set)
-    for part in parts:
-        if part.split == "train":
-            for key in _keys(part):
-                trained_in[key].add(part.name)
-    for part in parts:
-        if part.split in ("validation", "test"):
-            seen = [trained_in[key] for key in _keys(part) if key in trained_in]
-            if seen:
-                yield (
-                    f"{part.name}: {len(seen):,} of its {len(part.rows):,} texts are also in "
-                    f"{listed(sorted(set().union(*seen)))}, which flatters its scores."
-                )
+    def of(split: str) -> list[Part]:
+        return [part for part in parts if part.split == split]
+
+    yield from shared_texts(of("train"), of("validation") + of("test"), "which flatters its scores")
+    yield from shared_texts(of("validation"), of("test"), "which helps to choose the best trial")
+
+
+def shared_texts(seen: Sequence[Part], scored: Sequence[Part], consequence: str) -> Iterator[str]:
+    """A notice for each scored part that has texts of the seen ones."""
+    seen_in = defaultdict(set)
+    for part in seen if scored else ():
+        for identity in part.identities():
+            seen_in[hash(identity)].add(part.name)
+    for part in scored if seen else ():
+        if shared := [seen_in[key] for key in map(hash, part.identities()) if key in seen_in]:
+            yield (
+                f"{part.name}: {len(shared):,} of its {len(part.rows):,} texts are also in "
+                f"{listed(sorted(set().union(*shared)))}, {consequence}."
+            )
 
 
 def unused_classes(parts: Sequence[Part], classes: Classes) -> Iterator[str]:
@@ -36,7 +40,3 @@ def unused_classes(parts: Sequence[Part], classes: Classes) -> Iterator[str]:
     }
     if training and (unused := [name for name in classes.names if name not in used]):
         yield f"No training row has the class {listed(unused)}. Check `labels` and `label_map`."
-
-
-def _keys(part: Part) -> Iterator[int]:
-    return (hash(tuple(map(comparable, texts))) for texts in part.texts())

@@ -1,7 +1,7 @@
 """A sweep's rows, ready to tokenise."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.names import domains_named
+from shiftsweep.sweeps.data.splitting import identity
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
 TEXT_COLUMNS = ("text", "text_pair")
@@ -38,9 +39,11 @@ class Part:
         labels = self.rows["label"].to_pylist() if "label" in self.rows.column_names else []
         return dict(sorted(Counter(labels).items()))
 
-    def texts(self) -> list[tuple[str, ...]]:
-        columns = (self.rows[name].to_pylist() for name in TEXT_COLUMNS if name in self.rows.column_names)
-        return list(zip(*columns, strict=True))
+    def identities(self) -> Iterator[str]:
+        names = [name for name in (*TEXT_COLUMNS, "context", "choices") if name in self.rows.column_names]
+        for batch in self.rows.select(names).to_batches(_ROWS_AT_A_TIME):
+            for cells in batch.to_pylist():
+                yield identity((cells[name] for name in TEXT_COLUMNS if name in cells), cells)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,11 +12,16 @@ from shiftsweep.infra.tables import Table
 from shiftsweep.infra.tables.table import checked_text
 
 _LONGEST_LITERAL = 100_000
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# NumPy writes no commas, so Python would join its texts into one.
+_NUMPY_LIST = re.compile(rf"\s*\[(?:(?:{_QUOTED})\s*)++\]\s*")
 
 
 def unpacked(cell: object) -> Any:
     """A list or object that a CSV file holds as text, written as JSON or as pandas writes it."""
     if isinstance(cell, str) and cell.lstrip().startswith(('["', "['", "[{", '{"', "{'", "[]")):
+        if _NUMPY_LIST.fullmatch(cell):
+            cell = f"[{', '.join(re.findall(_QUOTED, cell))}]"
         for parse in (json.loads, ast.literal_eval) if len(cell) <= _LONGEST_LITERAL else ():
             with suppress(ValueError, SyntaxError, RecursionError, TypeError):
                 return parse(cell.strip())

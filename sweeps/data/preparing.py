@@ -33,18 +33,21 @@ def prepare_corpus(
                 readings.append(read_split(name, domain, key, base, reader))
     classes = reader.settle_classes(document, spec, readings, head_classes)
 
-    parts: list[Part] = []
     notices: list[str] = []
     owners: dict[str, str] = {}
-    merges = {}
+    found: list[tuple[Reading, str, list[Row]]] = []
     for reading in readings:
         with document.blaming("domains", reading.domain, reading.key):
             for name, rows in _rows_by_domain(reading, reader, notices, spellings=list(owners)).items():
                 _claim(owners, name, reading.domain)
-                if reading.domain in classes.merges:
-                    merges[name] = classes.merges[reading.domain]
-                holds_out = spec.domains[reading.domain].validation is None
-                parts += _parts(reading, name, rows, holds_out, notices)
+                found.append((reading, name, rows))
+
+    parts: list[Part] = []
+    validated = {name for reading, name, _ in found if reading.key == "validation"}
+    for reading, name, rows in found:
+        with document.blaming("domains", reading.domain, reading.key):
+            parts += _parts(reading, name, rows, name not in validated, notices)
+    merges = {name: classes.merges[owner] for name, owner in owners.items() if owner in classes.merges}
     classes = Classes(classes.names, merges)
     return Corpus(parts, classes, [*notices, *audit.overlaps(parts), *audit.unused_classes(parts, classes)])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shiftsweep.infra.files import user_path
 from shiftsweep.infra.tables import Layout, Table, read_dataset, read_table
 from shiftsweep.sweeps.data.columns import Picker, named_column
 from shiftsweep.sweeps.file.spec import DomainSpec, SplitSpec
@@ -37,17 +38,17 @@ class Reading:
 
 
 def local_path(written: str, base: Path) -> Path:
-    return base / Path(written.replace("\\", "/")).expanduser()
+    return base / user_path(written.replace("\\", "/"))
 
 
 def read_split(name: str, domain: DomainSpec, key: str, base: Path, reader: "Reader") -> Reading:
     spec = domain.splits()[key]
     given = _given_columns(spec, labelled=key != "unlabelled")
-    if spec.path:
+    if path := spec.path or _loose_files(spec):
         header = tuple(spec.header) if isinstance(spec.header, list) else spec.header
         layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet)
         wanted = [*given.values(), *filter(None, [domain.domain_column]), *reader.usual_names]
-        table = read_table(local_path(spec.path, base), wanted, layout)
+        table = read_table(local_path(path, base), wanted, layout)
     else:
         table = _dataset(spec, key, base)
     picker = Picker(table, given)
@@ -63,6 +64,14 @@ def _given_columns(spec: SplitSpec, labelled: bool) -> dict[str, str]:
     if len(choices) == 1:
         return given | {"choices": choices[0]}
     return given | {f"{CHOICE_ROLE}{index}": name for index, name in enumerate(choices)}
+
+
+def _loose_files(spec: SplitSpec) -> str | None:
+    """Local CSV files are read here, since `datasets` would take a cell such as None or 007 for a value."""
+    is_whole = "[" not in (spec.split or "")
+    return (
+        spec.data_files if spec.dataset == "csv" and is_whole and "://" not in str(spec.data_files) else None
+    )
 
 
 def _dataset(spec: SplitSpec, key: str, base: Path) -> Table:

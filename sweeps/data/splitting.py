@@ -5,9 +5,9 @@ A row's fate follows from the seed and its text, so the order of a file does not
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 2000
@@ -57,7 +57,7 @@ def _shuffled_groups(rows: Sequence[Row], salt: str) -> list[list[Row]]:
     """Rows with the same text, together. Every stretch from the start has the classes in proportion."""
     by_digest = defaultdict(list)
     for row in rows:
-        content = "\0".join((salt, *map(comparable, row.texts)))
+        content = f"{salt}\0{identity(row.texts, row.cells or {})}"
         by_digest[hashlib.blake2b(content.encode(), digest_size=16).digest()].append(row)
     by_class = defaultdict(list)
     for digest in sorted(by_digest):
@@ -70,6 +70,7 @@ def _shuffled_groups(rows: Sequence[Row], salt: str) -> list[list[Row]]:
     return [by_digest[digest] for _, digest in spread]
 
 
-def comparable(text: str) -> str:
-    """The form in which two texts count as the same."""
-    return " ".join(text.casefold().split())
+def identity(texts: Iterable[str], cells: Mapping[str, Any]) -> str:
+    """What makes two rows the same, whatever their letter case, spacing and order of choices."""
+    parts = (*texts, cells["context"], *sorted(cells["choices"])) if "choices" in cells else texts
+    return "\0".join(" ".join(part.casefold().split()) for part in parts)

@@ -33,6 +33,10 @@ def read_space(document: Document, spec: Spec, base: Path) -> Space:
     blocks = {found.name: given.pop(found.name, None) for found in classes.values()}
     if len(blocks) < len(classes) or blocks.keys() & {"model", *_defaults(TrainingSettings)}:
         raise document.error(("params", "method"), "names a class whose `name` is taken. Give it another.")
+    if "method" not in spec.params and (stray := [key for key in given if key in METHODS]):
+        raise document.error(
+            ("params", stray[0]), f"is not used. Add `method: {stray[0]}`, or a choice with it."
+        )
     # The block of a built-in method may stay in the file while another method is tried.
     given = {key: value for key, value in given.items() if key not in METHODS}
 

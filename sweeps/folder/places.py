@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from shiftsweep.infra.files import write_json
+from shiftsweep.infra.files import user_path, write_json
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tracking.embedded import EmbeddedStore
@@ -14,7 +14,7 @@ from shiftsweep.sweeps.folder.manifest import Manifest
 
 LOCK = "driver.lock"
 LOG = "driver.log"
-URL_KEYS = ("tracking", "ledger", "storage")
+_URL_KEYS = ("tracking", "ledger", "storage")
 _RUN_IDS = "mlflow-runs.json"
 _SQLITE = "sqlite:///"
 
@@ -32,7 +32,7 @@ class Places:
     def of(cls, folder: Path, manifest: Manifest, urls: Mapping[str, Any] | None = None) -> "Places":
         """`urls` are the sweep file's own, which may have the passwords that the manifest lacks."""
         base = manifest.sweep_file(folder).parent
-        tracking, ledger, storage = ((urls or manifest.sweep)[key] for key in URL_KEYS)
+        tracking, ledger, storage = ((urls or manifest.sweep)[key] for key in _URL_KEYS)
         embedded = EmbeddedStore(folder)
         if not tracking:
             artifact_root: str | None = embedded.artifact_root
@@ -73,6 +73,6 @@ def _anchored(url: str, base: Path) -> str:
 def _storage_root(written: str, base: Path, sweep_id: str) -> str:
     # Sweeps may share a storage, so each has a folder of its own there.
     if "://" not in written:
-        return str(base / Path(written).expanduser() / sweep_id)
+        return str(base / user_path(written) / sweep_id)
     location, mark, query = written.partition("?")
     return f"{location.rstrip('/')}/{sweep_id}{mark}{query}"

@@ -4,13 +4,14 @@ import os
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.folder.manifest import Manifest, StoredModel
-from shiftsweep.sweeps.folder.places import URL_KEYS, Places
+from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.folder.snapshot import save_snapshot
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.ledger import Ledger, now
@@ -31,7 +32,7 @@ def record_plan(
         created=old.created if old else now(),
         file=str(file),
         file_from_folder=os.path.relpath(file, folder),
-        sweep=sweep | {key: without_passwords(sweep[key]) for key in URL_KEYS if sweep[key]},
+        sweep=_without_passwords(sweep),
         searched=plan.space.searched,
         models={
             n: StoredModel(revision=m.revision, fingerprint=m.fingerprint) for n, m in plan.models.items()
@@ -57,3 +58,9 @@ def _claimed(storage: Storage) -> Storage:
         raise InputError(
             f"{storage.root} cannot be written ({first_line(error)}). Give a folder or an s3:// URI."
         ) from error
+
+
+def _without_passwords(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_passwords(inner) for key, inner in value.items()}
+    return without_passwords(value) if isinstance(value, str) else value

@@ -38,6 +38,11 @@ class Driver:
         for notice in (*self._plan.notices, *(changed_versions(stored, self._versions) if stored else ())):
             self._console.print(f"Note: {notice}")
 
+        if request.from_folder and request.file_is_newer:
+            self._console.print(
+                f"Note: {request.file} has been edited, which counts only with `shiftsweep run`."
+            )
+
         with ray_cluster.scratch_folder(request.folder) as self._scratch, ExitStack() as self._ray:
             self._on_cluster = request.address is not None or ray_cluster.is_connected()
             if self._on_cluster:
@@ -125,6 +130,7 @@ class Driver:
             what = f"The first {len(failed)} trials all failed, so the sweep stopped"
         return SweepFailed(
             f"{what}.{reasons}\nThe log is {folder / LOG}. "
-            f"Once the cause is gone: shiftsweep resume {shlex.quote(str(folder))} --retry-failed",
+            f"Once the cause is gone: shiftsweep resume {shlex.quote(str(folder))} --retry-failed\n"
+            "Other settings make another sweep, which needs another `name` or --dir.",
             results,
         )

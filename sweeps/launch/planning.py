@@ -6,12 +6,14 @@ from pathlib import Path
 
 from shiftsweep import analysis, trainables
 from shiftsweep.infra.versions import current_versions
+from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.folder.changes import refuse_changes
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.snapshot import load_snapshot, originals_exist
 from shiftsweep.sweeps.launch.request import Request
-from shiftsweep.sweeps.methods_check import check_methods
 from shiftsweep.sweeps.plan import Plan, make_plan
+from shiftsweep.sweeps.rehearsal import rehearse
+from shiftsweep.sweeps.search.distributions import Choice
 from shiftsweep.trainables.methods import METHODS, find_method
 
 
@@ -23,9 +25,9 @@ def plan_for(request: Request, stored: Manifest | None) -> Plan:
         revisions = {name: model.revision for name, model in stored.models.items()}
         use_copy = request.from_folder and not originals_exist(spec, base)
         corpus = load_snapshot(request.folder, stored) if use_copy else None
-        plan = make_plan(document, spec, base, revisions, corpus)
+        plan = _with_stored_defaults(make_plan(document, spec, base, revisions, corpus), spec, stored)
         refuse_changes(document, plan, base, request.folder, stored)
-    check_methods(document, plan)
+    adaptations = rehearse(document, plan)
     # Tokenised now, so that what a model cannot take is found before any trial starts.
     max_length = max(plan.space.candidates("max_length"))
     notices = [
@@ -35,7 +37,19 @@ def plan_for(request: Request, stored: Manifest | None) -> Plan:
         for domain, examples in by_domain.items()
         for notice in examples.notices
     ]
-    return replace(plan, notices=[*plan.notices, *dict.fromkeys(notices)])
+    return replace(plan, notices=[*plan.notices, *adaptations, *dict.fromkeys(notices)])
+
+
+def _with_stored_defaults(plan: Plan, given: Spec, stored: Manifest) -> Plan:
+    """A default that follows from other keys stays as it began, when those keys change as they may."""
+    search, dimensions = plan.spec.search, dict(plan.space.dimensions)
+    if given.search.pruner is None:
+        search = search.model_copy(update={"pruner": stored.sweep["search"]["pruner"]})
+    sources = stored.sweep["params"]["sources"]
+    if "sources" not in given.params and sorted(sources) == sorted(plan.space.candidates("sources")[0]):
+        dimensions["sources"] = Choice([sources])
+    spec = plan.spec.model_copy(update={"search": search})
+    return replace(plan, spec=spec, space=replace(plan.space, dimensions=dimensions))
 
 
 def versions_for(plan: Plan) -> dict[str, str]:

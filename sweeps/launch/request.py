@@ -9,7 +9,7 @@ from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.parsing import read_sweep_file
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.file.validation import validated
-from shiftsweep.sweeps.folder.manifest import holds_sweep, read_manifest, stored_document
+from shiftsweep.sweeps.folder.manifest import NAME, holds_sweep, read_manifest, stored_document
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Request:
     def base(self) -> Path:
         """What the sweep file's paths are relative to."""
         return self.file.parent
+
+    @property
+    def file_is_newer(self) -> bool:
+        return self.file.exists() and self.file.stat().st_mtime > (self.folder / NAME).stat().st_mtime
 
 
 def from_file(file: Path, folder: Path | None, overrides: Mapping[str, str], address: str | None) -> Request:

@@ -30,7 +30,7 @@ def with_labels(project, written, labels=(N, P), **keys):
     [
         (["0", "1"], {}, [N, P]),
         ([" Positive", "NEGATIVE "], {}, [P, N]),
-        (["1.0", "0,0", "TRUE", "false"], {}, [P, N, P, N]),
+        (["1.0", "0,0", "TRUE", "false", "1.000000e+00"], {}, [P, N, P, N, P]),
         (["1", "1"], {}, [P, P]),
         (["0", "-1", "", "-", "1"], {}, [N, P]),
         (["-1", "1"], {"label_map": {-1: N, 1: P}}, [N, P]),
@@ -47,6 +47,8 @@ def test_labels_by_map_then_name_then_position(project, written, keys, classes):
     [
         (["-1", "1"], {}, "`label_map: {-1: negative, 1: positive}`"),
         (["1", "2"], {}, "`label_map: {1: negative, 2: positive}`"),
+        (["-1", "0", "1"], {"labels": [N, "n", P]}, "`label_map: {-1: negative, 0: n, 1: positive}`"),
+        (["-1", "0", "1"], {"labels": [N, "n", P], "label_map": {-1: N}}, "has the labels -1, 0 and 1"),
         (["0", "1", "2"], {}, "x.csv, line 4: the label '2' is none of the 2 classes"),
         ([N, "postive"], {}, "x.csv, line 3: the label 'postive' is no class. Did you mean positive?"),
         (["0"], {"label_map": {0: "negativ"}}, "is mapped to 'negativ', which is no class"),
@@ -153,6 +155,44 @@ def test_unnamed_domains_split_the_rest_of_a_mixture_by_size(project):
 def test_a_target_used_for_selection_is_named(project):
     plan = project.plan({"sources": ["films"]}, search={"select_on": ["food"]})
     assert any("The target food was used for selection" in notice for notice in plan.notices)
+
+
+def test_test_texts_that_help_to_choose_the_winner_are_pointed_out(project):
+    (notice,) = project.plan(domains=DOMAINS | {"hotels": {"test": "food/validation.csv"}}).notices
+    assert notice.endswith("20 texts are also in validation/food, which helps to choose the best trial.")
+
+
+def test_a_domain_that_the_validation_file_lacks_has_rows_held_out(project):
+    for split, names in (("train", ["films", "food"]), ("validation", ["films"])):
+        rows = [(*row, name) for name in names for row in reviews(name, 30, split)]
+        write_csv(project.root / f"{split}.csv", rows, ("text", "label", "kind"))
+    plan = project.plan(
+        domains={"x": {"train": "train.csv", "validation": "validation.csv", "domain_column": "kind"}}
+    )
+    assert plan.corpus.sizes("validation") == {"x.films": 30, "x.food": 3}
+
+
+def test_files_that_count_from_0_and_from_1_are_not_mixed(project):
+    for name, first in (("films", 0), ("food", 1)):
+        write_csv(project.root / f"{name}.csv", [(f"{name} {n}", first + n % 2) for n in range(9)])
+    with pytest.raises(InputError, match=re.escape("`label_map: {1: 0, 2: 1}`")):
+        project.plan(labels=None, domains={name: {"train": f"{name}.csv"} for name in ("films", "food")})
+
+
+def test_merges_that_leave_nothing_to_score_are_refused(project):
+    merged = {
+        "films": DOMAINS["films"] | {"merge": {N: [N, "n"]}},
+        "hotels": DOMAINS["hotels"] | {"merge": {P: ["n", P]}},
+    }
+    with pytest.raises(InputError, match="hotels and the model merge classes so differently"):
+        project.plan(labels=[N, "n", P], domains=merged)
+
+
+def test_a_csv_file_named_as_a_data_set_keeps_its_cells(project):
+    write_csv(project.root / "~x.csv", [("007", "None"), ("1e5", "some")] * 2)
+    loose = {"dataset": "csv", "data_files": "~x.csv"}
+    rows = part(project.plan(labels=None, domains={"x": {"train": loose, "validation": loose}}), "train/x")
+    assert (rows["text"][:2], rows["label"][:2]) == (["007", "1e5"], ["None", "some"])
 
 
 ROWS = st.lists(st.tuples(st.integers(0, 150), st.sampled_from("aab")), min_size=10, max_size=200).map(

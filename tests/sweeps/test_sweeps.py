@@ -103,6 +103,19 @@ def test_a_project_moved_whole_resumes_under_other_code_with_a_warning(project, 
     assert "torch 1.0 is now" in capsys.readouterr().err
 
 
+def test_defaults_stay_when_the_keys_that_they_follow_from_change(project):
+    sweeps.run(project.write(search={"trials": 2}))
+    methods = {"method": {"choice": ["erm", "adversarial"]}}
+    results = sweeps.run(
+        project.write(methods, search={"trials": 2}, domains=dict(reversed(DOMAINS.items())))
+    )
+    assert "No trial has used the method adversarial. Raise `trials`." in results.notices
+    sources = {"sources": {"choice": [["films", "food"], ["food", "films"]]}}
+    assert (
+        sweeps.run(project.write(methods | sources, search={"trials": 3})).trials.method[2] == "adversarial"
+    )
+
+
 def test_the_sweep_stops_when_its_first_trials_all_fail(project):
     project.write({"method": "plugins:Faulty", "faulty": {"fault": "raise"}, **RATE}, search={"trials": 9})
     with pytest.raises(WorkFailed, match=r"(?s)The first 3 trials all failed.*ValueError: the method broke"):

@@ -48,6 +48,8 @@ def squad(*qas):
         ("hub.parquet", [HUB]),
         ("hub.csv", [HUB]),
         ("plain.csv", [{**FLAT, "Answer": "1850"}]),
+        ("lists.jsonl", [{**FLAT, "answers": ["1850"], "answer_start": [19]}]),
+        ("gaps.csv", [{**FLAT, "answer": "1850", "answer_start": "NA"}]),
         ("plain.jsonl", [{**FLAT, "answer": 1850, "answer_start": 19.0}]),
         (
             "mrqa.jsonl.gz",
@@ -93,6 +95,7 @@ def test_unanswerable_is_not_unlabelled(project):
         ([("cat", 9)], None),
         ([("cat", None)], None),
         ([("at", None)], None),
+        ([("at", 4)], None),
         ([("bird", 2)], None),
     ],
 )
@@ -134,6 +137,8 @@ AI2 = [{"label": label, "text": text} for label, text in zip("ABC", OPTIONS, str
             {},
         ),
         ("list.csv", [{"question": STEM, "options": OPTIONS, "answer": "Rye "}], {}),
+        ("numpy.csv", f"question,choices,answer\n{STEM},['oak' 'rye'  'tin'],B\n", {}),
+        ("stray.csv", f"question,A,B,C,answer,n\n{STEM},oak,rye,tin,B,7\n", {}),
         ("letters.csv", f"Question;A;B;C;D;Answer\n{STEM};oak;rye;tin;;b\n", {}),
         ("numbered.csv", f"question,option_1,option_2,option_3,correct\n{STEM},oak,rye,tin,2.0\n", {}),
         ("from_one.jsonl", [{"question": STEM, "choices": OPTIONS, "label": 2}], {"label_map": {2: "B"}}),
@@ -165,6 +170,19 @@ def test_one_reading_of_the_answers_must_fit_the_whole_file(project):
                 "a.jsonl",
                 [{"question": STEM, "choices": OPTIONS, "label": label}],
             )
+
+
+def test_rows_with_one_question_and_other_choices_are_different_rows(project):
+    write_jsonl(
+        project.root / "copa.jsonl",
+        [
+            {"premise": f"p{n}", "question": "cause", "choice1": "us", "choice2": "US", "answer": "US"}
+            for n in range(50)
+        ],
+    )
+    plan = project.plan(task="multiple_choice", labels=None, domains={"x": {"data": "copa.jsonl"}})
+    assert ([len(part.rows) for part in plan.corpus.parts], plan.notices) == ([40, 5, 5], [])
+    assert set(plan.corpus.parts[0].rows["answer"].to_pylist()) == {1}
 
 
 def test_sciqs_right_answer_is_anywhere_and_its_support_is_unread(project):

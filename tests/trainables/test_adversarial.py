@@ -67,7 +67,7 @@ def test_losses_match_values_worked_out_by_hand():
 
 def test_groups_and_their_focal_weights():
     domains = ("news", "wiki.a", "wiki.b", "exams")
-    context = Context(domains[:3], (50, 30, 30), ("exams",), (*domains, "other"), 8, 10, 0)
+    context = Context(domains[:3], (50, 30, 30), (0.4, 0.3, 0.3), ("exams",), (*domains, "other"), 8, 10, 0)
     groups = group_of_each_domain({"reference": ["Wiki", "other"]}, context)
     assert groups == ["news", "reference", "reference", "exams"]
     assert class_weights(0.25, groups, context) == [0.75, 0.25, 0.75]
@@ -99,9 +99,7 @@ def aware(project):
     """Keys for a model whose features tell the domains apart, as a pretrained one's do."""
     named = [(text, domain) for domain in SOURCES for text, _ in reviews(domain, 300, "before")]
     write_csv(project.root / "named.csv", named)
-    earlier = Trial(
-        project, {"batch_size": 16}, labels=None, domains={"all": {"train": "named.csv"}}
-    )
+    earlier = Trial(project, {"batch_size": 16}, labels=None, domains={"all": {"train": "named.csv"}})
     earlier.run()
     for domain in SOURCES:
         write_csv(project.root / domain / "train.csv", reviews(domain, 400, "train"))
@@ -168,6 +166,8 @@ def test_every_setting_takes_effect(project, change):
         ),
         (adversarial() | {"sources": {"choice": [["films", "food"], ["food"]]}}, {}, "a fit has only food"),
         (adversarial(), {"search": {"select_on": "leave_one_out"}}, "a fit has only food"),
+        (adversarial() | {"mixture": {"films": 1}}, {}, "a fit has only films"),
+        ({"adversarial": {"lambda": 1}}, {}, "params.adversarial is not used. Add `method: adversarial`"),
         (adversarial(groups={"all": ["films", "food"]}), {}, "a fit has only all"),
         (adversarial(groups={"a": ["flims"]}), {}, "flims is not a domain. Did you mean films?"),
         (adversarial(unlabelled=["hotels"]), {}, "hotels has no unlabelled split"),
@@ -186,6 +186,10 @@ def test_one_source_and_unlabelled_text_is_adaptation_and_marked_so(project, wit
     params = adversarial(unlabelled="hotels", **{"lambda": {"choice": [0.1, 1]}}) | {"sources": ["films"]}
     sweeps.run(project.write(params, **keys))
     results = sweeps.run(project.write(params | {"method": {"choice": ["adversarial", "erm"]}}, **keys))
+    assert (
+        "test/hotels: 20 of its 20 texts are also in unlabelled/hotels, which a method sees in training."
+        in results.notices
+    )
     assert list(results.trials.adapted_to) == [["hotels"], ["hotels"], []]
     assert results.trials["adversarial.lambda"].isna().tolist() == [False, False, True]
     assert [run.data.tags.get("adapted_to") for run in mlflow_runs(results.to_dict())[2]] == [

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import torch
 
 from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.settings import Settings
 
 
@@ -20,11 +21,27 @@ class Context:
 
     sources: tuple[str, ...]
     source_sizes: tuple[int, ...]
+    source_shares: tuple[float, ...]  # of the examples drawn
     unlabelled: tuple[str, ...]  # the domains that `unlabelled_domains` asked for
     sweep_domains: tuple[str, ...]  # all that a setting may name
     feature_width: int
     steps: int
     seed: int
+
+    @classmethod
+    def of(cls, job: Job, fit: Fit, sizes: Sequence[int], feature_width: int, steps: int) -> "Context":
+        weights = fit.shares or sizes
+        shares = tuple(weight / sum(weights) for weight in weights)
+        return cls(
+            fit.sources,
+            tuple(sizes),
+            shares,
+            fit.unlabelled,
+            job.domains,
+            feature_width,
+            steps,
+            job.settings.seed,
+        )
 
     @property
     def domains(self) -> tuple[str, ...]:

@@ -58,6 +58,9 @@ class Task(ABC):
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
         """Notices about the model's own head, or an `InputError` if it is needed and does not fit."""
 
+    def check_domains(self, sources: Sequence[str], domains: Sequence[str]) -> None:  # noqa: B027
+        """Raise an `InputError` if a model trained on `sources` could not be scored on one of `domains`."""
+
     @abstractmethod
     def load_model(self, folder: Path) -> PreTrainedModel:
         """The model with this task's head, in float32. New weights come from torch's global generator."""

@@ -12,7 +12,7 @@ MOST_INFERRED_CLASSES = 1000
 
 _NO_LABEL = ("", "-", "-1")
 _FLAGS = {"false": "0", "true": "1"}
-_WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+)?")
+_WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+)?(?:e\+?0+)?")
 
 
 def tidy(label: str) -> str:
@@ -69,6 +69,7 @@ def infer_classes(
                 f"{column.reading.columns['label']!r}. Name the right one with `columns`, or list `labels`."
             )
         _refuse_signs(column, {tidy(cell) for cell in column.unmapped}, ["negative", "positive"])
+    _refuse_mixed_counting(columns)
     numbers = [key for key in found if _is_number(key)]
     if 0 < len(numbers) < len(found):
         raise InputError(
@@ -108,6 +109,7 @@ def resolve(column: LabelColumn, classes: Classes, ordered: bool) -> tuple[dict[
     rest = {cell: key for cell, key in keys.items() if key not in by_name}
     if "-1" in rest.values():
         _refuse_signs(column, set(keys.values()), classes.names)
+    _refuse_signed_thirds(column, set(rest.values()), classes.names)
     meanings |= {cell: None for cell, key in rest.items() if key in _NO_LABEL}
     positions = {cell: key for cell, key in rest.items() if key not in _NO_LABEL}
     if not positions:
@@ -175,6 +177,32 @@ def _refuse_signs(column: LabelColumn, keys: set[str], names: Sequence[str]) -> 
             f"{column.reading.table.source} has only the labels -1 and 1, and -1 usually means no label. "
             f"Say what they mean, as in `{_label_map([-1, 1], names)}`."
         )
+
+
+def _refuse_signed_thirds(column: LabelColumn, unexplained: set[str], names: Sequence[str]) -> None:
+    """With three classes, -1, 0 and 1 are far more often those three than two of them and no label."""
+    labels = {tidy(cell) for cell in (*column.unmapped, *filter(column.mapped.get, column.mapped))} - {
+        "",
+        "-",
+    }
+    if len(names) == 3 and labels == {"-1", "0", "1"} and unexplained & {"0", "1"}:
+        raise InputError(
+            f"{column.reading.table.source} has the labels -1, 0 and 1, and -1 usually means no label. "
+            f"Say what they mean, as in `{_label_map([-1, 0, 1], names)}`."
+        )
+
+
+def _refuse_mixed_counting(columns: Sequence[LabelColumn]) -> None:
+    numbered = [
+        (c, {tidy(cell) for cell in c.unmapped} - set(_NO_LABEL)) for c in columns if not c.class_names
+    ]
+    from_zero = set().union(*(labels for _, labels in numbered if "0" in labels))
+    for column, labels in numbered:
+        if from_zero and labels - from_zero and labels == {str(n + 1) for n in range(len(labels))}:
+            raise InputError(
+                f"{column.reading.table.source} counts its classes from 1, and another file from 0. Say what "
+                f"they mean, as in `{_label_map(range(1, len(labels) + 1), sorted(from_zero))}`."
+            )
 
 
 def _label_map(numbers: Sequence[int], names: Sequence[str]) -> str:

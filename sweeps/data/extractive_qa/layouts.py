@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from shiftsweep.sweeps.data.classification.labels import tidy
 from shiftsweep.sweeps.data.extractive_qa.spans import Answer
 from shiftsweep.sweeps.data.nested import text, unpacked
 
@@ -38,6 +39,8 @@ def _answers(entry: Mapping[str, Any]) -> list[Answer] | None:
     if impossible in ("true", "1"):
         return []
     given = unpacked(entry.get("answers"))
+    if isinstance(given, list) and isinstance(offsets := entry.get("answer_start"), list):
+        given = {"text": given, "answer_start": offsets}
     if isinstance(given, dict):  # the hub's parallel lists
         texts = _as_list(given["text"])
         starts = _as_list(given.get("answer_start")) or [None] * len(texts)
@@ -68,4 +71,6 @@ def _as_list(value: object) -> list[Any]:
 
 
 def _offset(value: object) -> int | None:
-    return int(float(written)) if (written := text(value).strip()) else None
+    """None for a cell such as NA: the answer is then looked for."""
+    written = tidy(text(value))
+    return int(written) if written.isdecimal() else None

@@ -56,6 +56,10 @@ class QaReader(Reader):
             if reading.is_labelled:
                 cells |= _answer_cells(question, counts)
             yield index, Row(row_id, (question.context,), None, cells)
+        if blank := sum(not (question.question and question.context.strip()) for _, question in questions):
+            notices.append(
+                f"{reading.key}/{reading.domain}: {blank:,} questions are blank or have no passage."
+            )
         # Scores go by an answer's text, so its place matters only where it may be trained on.
         if counts and reading.key in ("train", "data"):
             found = listed(f"{count:,} {what}" for what, count in sorted(counts.items()))
@@ -68,7 +72,7 @@ class QaReader(Reader):
 
 def _answer_cells(question: Question, counts: Counter[str]) -> dict[str, object]:
     answers = question.answers or []
-    span = locate(answers, question.context)
+    span = locate(answers, question.context) if question.question else None
     if not answers:
         counts["are unanswerable"] += 1
     elif span is None:

@@ -29,14 +29,13 @@ def locate(answers: Sequence[Answer], context: str) -> Span | None:
 
 def _search(answer: Answer, context: str) -> Span | None:
     pattern = r"\s+".join(map(re.escape, answer.text.split()))
-    anywhere = list(re.finditer(pattern, context, re.IGNORECASE))
+    # "art" inside "party" is no answer. Chinese and Japanese have no word boundaries.
+    patterns = [rf"(?<!\w){pattern}(?!\w)", *([] if answer.text.isascii() else [pattern])]
+    matches = next(filter(None, (list(re.finditer(each, context, re.IGNORECASE)) for each in patterns)), [])
     near = [
-        found for found in anywhere if answer.start is not None and abs(found.start() - answer.start) <= _NEAR
+        found for found in matches if answer.start is not None and abs(found.start() - answer.start) <= _NEAR
     ]
-    as_words = list(re.finditer(rf"(?<!\w){pattern}(?!\w)", context, re.IGNORECASE))
-    # Chinese and Japanese have no word boundaries. Elsewhere "art" inside "party" is no answer.
-    inside_words = [] if answer.text.isascii() else anywhere
-    for candidates in (near, as_words or inside_words):
+    for candidates in (near, matches):
         if len(candidates) == 1:
             return Span(*candidates[0].span(), repaired=answer.start is not None)
     return None

@@ -27,7 +27,9 @@ _READINGS: dict[str, Callable[[Choice], str]] = {
 }
 
 
-def right_choices(reading: Reading, choices: Sequence[Sequence[Choice]]) -> list[int | None]:
+def right_choices(
+    reading: Reading, choices: Sequence[Sequence[Choice]], notices: list[str]
+) -> list[int | None]:
     """For each row the index of its answer among its choices, or None if it has no label."""
     label_map = {tidy(label): tidy(target or "") for label, target in reading.spec.label_map.items()}
     written = reading.cells("label")
@@ -37,11 +39,17 @@ def right_choices(reading: Reading, choices: Sequence[Sequence[Choice]]) -> list
         if choices[row] and _is_label(label := label_map.get(tidy(cell), tidy(cell)), choices[row])
     }
     found = {
-        way: {row: _index(label, choices[row], name_of) for row, label in labels.items()}
+        way: {row: _index(label, written[row], choices[row], name_of) for row, label in labels.items()}
         for way, name_of in _READINGS.items()
     }
     way = min(found, key=lambda way: list(found[way].values()).count(None))
-    if way == _BY_POSITION and not label_map and "0" not in labels.values():
+    if way == "text" and None not in found[_BY_POSITION].values() and found[way] != found[_BY_POSITION]:
+        notices.append(
+            f"{reading.table.source}: answers are read as the choices' texts, but could be positions. "
+            "If so, turn them into letters with `label_map`."
+        )
+    maps_numbers = any(label.isdecimal() and target for label, target in label_map.items())
+    if way == _BY_POSITION and not maps_numbers and "0" not in labels.values():
         example = listed(f"{n + 1}: {letter}" for n, letter in enumerate("ABCD"))
         raise InputError(
             f"{reading.table.source} has numbers as answers and never 0, so it may count from 1. "
@@ -60,5 +68,9 @@ def _is_label(label: str, choices: Sequence[Choice]) -> bool:
     return label not in _NO_LABEL or any(tidy(choice.text) == label for choice in choices)
 
 
-def _index(label: str, choices: Sequence[Choice], name_of: Callable[[Choice], str]) -> int | None:
-    return next((index for index, choice in enumerate(choices) if name_of(choice) == label), None)
+def _index(
+    label: str, written: str, choices: Sequence[Choice], name_of: Callable[[Choice], str]
+) -> int | None:
+    named = [index for index, choice in enumerate(choices) if name_of(choice) == label]
+    # Choices may differ in letter case alone.
+    return min(named, key=lambda index: choices[index].text.strip() != written.strip(), default=None)

@@ -2,10 +2,14 @@
 
 import random
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, takewhile
+from string import ascii_lowercase
 from typing import Any
 
 from shiftsweep.infra.errors import listed
+from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.names import fold
 from shiftsweep.sweeps.data.columns import Picker
 from shiftsweep.sweeps.data.corpus import Corpus
@@ -33,7 +37,7 @@ class MultipleChoiceReader(Reader):
     def choose_columns(self, picker: Picker, labelled: bool) -> None:
         picker.require("question", *_QUESTIONS)
         # Not SciQ's `support` or QASC's facts, which give the answer away.
-        picker.pick("context", ["context", "passage", "article"])
+        picker.pick("context", ["context", "passage", "article", "premise"])
         names = picker.present(picker.table.names)
         is_given = "choices" in picker.chosen or f"{CHOICE_ROLE}0" in picker.chosen
         distractors = sorted(name for name in names if _DISTRACTOR_COLUMN.fullmatch(fold(name)))
@@ -42,7 +46,7 @@ class MultipleChoiceReader(Reader):
             return
         is_nested = any(isinstance(cell, dict) for cell in picker.table.values(picker.chosen["question"]))
         if not is_given and not is_nested and not picker.pick("choices", _LISTS):
-            columns = sorted((name for name in names if _choice_name(name)), key=_choice_order)
+            columns = _choice_columns(names)
             if len(columns) < 2:
                 raise picker.error("choices", f"no choices by a usual name; its columns are {listed(names)}")
             picker.chosen |= {f"{CHOICE_ROLE}{index}": name for index, name in enumerate(columns)}
@@ -59,11 +63,13 @@ class MultipleChoiceReader(Reader):
                 choices.append([c for c in _choices(record, reading.columns) if c.text.strip()])
         if _RIGHT in reading.columns:
             # Such a file has the right choice in the same place in every row.
-            for (stem, _), own in zip(questions, choices, strict=True):
-                random.Random(f"{reading.spec.seed} {stem}").shuffle(own)
+            for question, own in zip(questions, choices, strict=True):
+                random.Random(derived_seed(reading.spec.seed, question, [c.text for c in own])).shuffle(own)
             answers = [next((i for i, c in enumerate(own) if c.name == _RIGHT), None) for own in choices]
         else:
-            answers = right_choices(reading, choices) if reading.is_labelled else [None] * len(choices)
+            answers = (
+                right_choices(reading, choices, notices) if reading.is_labelled else [None] * len(choices)
+            )
         for index, ((stem, context), own, answer) in enumerate(zip(questions, choices, answers, strict=True)):
             cells = {"choices": [choice.text for choice in own]} | (
                 {"answer": answer} if reading.is_labelled else {}
@@ -104,6 +110,15 @@ def _choice_name(column: str) -> str | None:
     return found and (found[1] or found[2])
 
 
-def _choice_order(column: str) -> tuple[int, str]:
-    name = _choice_name(column) or ""
-    return len(name), name
+def _choice_columns(names: Sequence[str]) -> list[str]:
+    """The longest unbroken run from A, 0 or 1 with one prefix. Another column, such as `n`, is no choice."""
+    by_prefix: dict[str, dict[str, str]] = defaultdict(dict)
+    for column in names:
+        if name := _choice_name(column):
+            by_prefix[fold(column).removesuffix(name)][name] = column
+    runs = (
+        [columns[name] for name in takewhile(columns.__contains__, order)]
+        for columns in by_prefix.values()
+        for order in (ascii_lowercase, map(str, count(0)), map(str, count(1)))
+    )
+    return max(runs, key=len, default=[])

@@ -16,13 +16,13 @@ def group_of_each_domain(groups: Mapping[str, Sequence[str]], context: Context) 
                 raise InputError(
                     f"{domain} is in the groups {group_of[domain]} and {group}. Remove it from one."
                 )
-    found = [group_of.get(domain, domain) for domain in context.domains]
-    if len(set(found)) < 2:
+    drawn = [source for source, share in zip(context.sources, context.source_shares, strict=True) if share]
+    if len(found := {group_of.get(domain, domain) for domain in (*drawn, *context.unlabelled)}) < 2:
         raise InputError(
-            f"the adversary needs two domains to tell apart, but a fit has only {listed(set(found))}. "
+            f"the adversary needs two domains to tell apart, but a fit has only {listed(found)}. "
             "Add a source, name a domain under `adversarial.unlabelled`, or split a group."
         )
-    return found
+    return [group_of.get(domain, domain) for domain in context.domains]
 
 
 def class_weights(

@@ -13,7 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
 from shiftsweep.analysis.classification import far_below_chance, scores
-from shiftsweep.infra.errors import WorkFailed, listed
+from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
 from shiftsweep.trainables.runner import PaddedRunner
 from shiftsweep.trainables.settings import TrainingSettings
@@ -52,6 +52,17 @@ class Classification(Task):
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
         return head.head_notices(folder, self.classes, untrained)
 
+    def check_domains(self, sources: Sequence[str], domains: Sequence[str]) -> None:
+        for domain in domains:
+            self._shared_grouping(self.classes.learnt_from(sources), domain)
+
+    def _shared_grouping(self, learnt: Grouping, domain: str) -> Grouping:
+        if len(set(grouping := coarser(learnt, self.classes.grouping(domain)))) < 2:
+            raise InputError(
+                f"{domain} and the model merge classes so differently that one is left. Check `merge`."
+            )
+        return grouping
+
     def load_model(self, folder: Path) -> PreTrainedModel:
         model = head.load_classifier(folder, self.classes)
         rows = head.matching_rows(head.own_classes(folder), self.classes)
@@ -85,10 +96,8 @@ class Classification(Task):
         batch_size: int,
     ) -> Evaluation:
         learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.own_grouping
-        grouping = coarser(learnt, self.classes.grouping(domain))
+        grouping = self._shared_grouping(learnt, domain)
         names = self.classes.group_names(grouping)
-        if len(names) < 2:
-            raise WorkFailed(f"The model and {domain} merge their classes so differently that none are left.")
         log_p_NC = _regrouped(_log_probabilities(runner, examples, batch_size), grouping)
         predicted_N = log_p_NC.argmax(axis=1)
         columns = {"row_id": examples.row_ids, "prediction": pa.array(names).take(predicted_N)}

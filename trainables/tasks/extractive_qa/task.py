@@ -143,7 +143,7 @@ class ExtractiveQa(Task):
         metrics = {
             "f1": 100 * fmean(f1s),
             "exact_match": 100 * fmean(matches),
-            "loss": _mean_loss(examples, logits),
+            **_mean_loss(examples, logits),
         }
         notices = []
         if [] in answers and not may_abstain:
@@ -163,11 +163,11 @@ def _predictions(
     ]
 
 
-def _mean_loss(windows: Windows, logits: Mapping[int, NDArray[np.float32]]) -> float:
+def _mean_loss(windows: Windows, logits: Mapping[int, NDArray[np.float32]]) -> dict[str, float]:
     """Over the windows whose answer has a known place."""
     losses = [
         float(np.mean(np.logaddexp.reduce(logits[index], axis=0) - logits[index][target, [0, 1]]))
         for index, target in enumerate(windows.targets)
         if target[0] != NOT_FOUND
     ]
-    return fmean(losses) if losses else 0.0
+    return {"loss": fmean(losses)} if losses else {}
