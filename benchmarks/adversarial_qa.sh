@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
 # The adversarial-qa recipe at a size for two CPU cores. Usage: adversarial_qa.sh DIR
-# SHIFTSWEEP_DATA names a folder that has the six data sets under qa/.
 set -euo pipefail
-qa=$(realpath "$SHIFTSWEEP_DATA")/qa
+qa=$(realpath "$(dirname "$0")/data/qa")
 sample() { echo "{train: {path: $qa/$1, limit: $2}, validation: {path: $qa/$3, limit: $4}}"; }
 
 [[ -e $1/adversarial-qa.yaml ]] || shiftsweep init adversarial-qa "$1/adversarial-qa.yaml"

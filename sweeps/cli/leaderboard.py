@@ -64,6 +64,7 @@ def _place(trial: Trial) -> tuple[int, float, int]:
 def _print_trials(console: Console, results: Results, trials: Sequence[Trial]) -> None:
     several = len(results.objectives) > 1
     objectives = [f"objective/{metric}" for metric in results.objectives] if several else ["objective"]
+    objectives = [name for name in objectives if any(name in trial["metrics"] for trial in trials)]
     rows = [
         [
             str(trial["number"]),
@@ -79,7 +80,8 @@ def _print_trials(console: Console, results: Results, trials: Sequence[Trial]) -
     rule = results.select_on
     template = _SELECTED_ON[rule] if isinstance(rule, str) else "mean validation {} of "
     domains = "" if isinstance(rule, str) else listed(rule)
-    console.print(f"objective: {template.format(listed(results.objectives))}{domains}", style="dim")
+    if objectives:
+        console.print(f"objective: {template.format(listed(results.objectives))}{domains}", style="dim")
     console.print(
         f"test: mean test {results.objectives[0]} of the domains, which decides nothing", style="dim"
     )
