@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from shiftsweep.infra.errors import InputError, first_line
 # Ray's processes run with a private HOME; workers take the user's back from this variable.
 REAL_HOME = "SHIFTSWEEP_REAL_HOME"
 
+_CONNECT_SECONDS = 10
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0"}
 # Without this Ray listens on the machine's routable address, whatever `_node_ip_address` says.
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -118,9 +120,13 @@ def _join(address: str) -> None:
     import ray
 
     try:
+        host, _, port = address.rpartition(":")
+        if port.isdecimal() and "://" not in host:
+            # Ray itself would keep trying for minutes.
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
         ray.init(address=address)
-    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+    except (OSError, OverflowError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(
             f"--address {address}: cannot join a Ray cluster there ({first_line(error)}). "
-            "Give the head node's host:port, or leave --address out to run on this machine."
+            "Give the head node's host:port, and its token in RAY_AUTH_TOKEN; or leave --address out."
         ) from error

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import socket
 
 import pytest
 
@@ -51,6 +52,16 @@ def test_wrong_input_is_one_line_and_status_2(project, arguments, message):
     (line,) = done.stderr.splitlines()
     assert message in line
     assert done.stdout == ""
+
+
+def test_an_address_where_nothing_listens_is_refused(project):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        done = shiftsweep(
+            "run", project.file, "--address", f"127.0.0.1:{unanswered.getsockname()[1]}", expect=2
+        )
+    assert "cannot join a Ray cluster there (ConnectionRefusedError" in done.stderr
+    assert not project.folder.exists()
 
 
 def test_check_prints_how_the_data_was_read(project):
