@@ -102,7 +102,8 @@ def read_results(folder: Path) -> Results:
 
 
 def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -> Results:
-    search, directions, launch = manifest.sweep["search"], ledger.directions, ledger.launch
+    search, directions = manifest.sweep["search"], ledger.directions
+    live_launch = ledger.launch if live else None
     records = list(ledger.records.values())
     order = ranked(records, directions)
     best = best_of(records, directions)
@@ -119,7 +120,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
     trials = [
         {
             "number": record.number,
-            "state": record.outcome or ("running" if live and record.launch == launch else "waiting"),
+            "state": record.state(live_launch),
             "rank": ranks.get(record.number),
             "pareto": record.number in front,
             "progress": record.progress,

@@ -13,6 +13,8 @@ from shiftsweep.infra.storage import Storage
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
+Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
+
 PARENT = "sweep"
 _SWEEP_TAG, _KEY_TAG, _DIGEST_TAG = "shiftsweep.id", "shiftsweep.run", "shiftsweep.digest"
 _MOST_METRICS, _MOST_PARAMS, _LONGEST_NAME, _LONGEST_VALUE = 1000, 100, 250, 5000
@@ -26,7 +28,7 @@ class RunView:
 
     key: str  # PARENT, or a child's identity within its sweep
     name: str
-    status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
+    status: Status
     started: int
     ended: int | None = None
     params: Mapping[str, str] = field(default_factory=dict)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from shiftsweep.infra.errors import InputError, WorkFailed
-from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 
 HOST = "127.0.0.1"
@@ -45,7 +44,7 @@ def serving(store_uri: str, port: int | None) -> Iterator[tuple[str, subprocess.
             while not _accepts(port):
                 if server.poll() is not None:
                     output.seek(0)
-                    raise WorkFailed(f"MLflow did not start:\n{without_passwords(output.read()[-2000:])}")
+                    raise WorkFailed(f"MLflow did not start:\n{output.read()[-2000:]}")
                 time.sleep(0.2)
             yield f"http://{HOST}:{port}", server
         finally:

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from typing import Literal
 
 from shiftsweep.infra.tracking.mirror import Mirror
-from shiftsweep.infra.tracking.runs import PARENT, RunView, RunWriter
+from shiftsweep.infra.tracking.runs import PARENT, RunView, RunWriter, Status
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.results import sweep_state
@@ -13,8 +12,6 @@ from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, best_of
 from shiftsweep.sweeps.wording import settings_line, value_text
 from shiftsweep.trainables.job import trial_folder
-
-Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 # MLflow has no status for a pruned run; the tag `state` tells.
 _STATUSES: dict[str, Status] = {
@@ -81,8 +78,7 @@ class Projection:
             self._mirror.publish(self._child(record))
 
     def _child(self, record: TrialRecord) -> RunView:
-        is_running = self._live and record.launch == self._ledger.launch
-        state = record.outcome or ("running" if is_running else "waiting")
+        state = record.state(self._ledger.launch if self._live else None)
         last_heard = record.history[-1]["time"] if record.history else record.started
         name = f"{record.number:03} {settings_line(record.params, self._manifest.searched)}"
         model = self._manifest.models[record.params["model"]]

@@ -42,6 +42,10 @@ class TrialRecord:
             return {name: value for name, value in latest.items() if not name.startswith("objective")}
         return latest
 
+    def state(self, live_launch: str | None) -> str:
+        """`live_launch` is the launch that is under way, if one is."""
+        return self.outcome or ("running" if live_launch and self.launch == live_launch else "waiting")
+
     @property
     def progress(self) -> float:
         return 1.0 if self.outcome == "complete" else self.history[-1]["progress"] if self.history else 0.0

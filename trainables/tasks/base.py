@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import torch
 from numpy.typing import NDArray
@@ -35,6 +36,12 @@ class Evaluation:
     metrics: dict[str, float]  # empty for an unlabelled split
     predictions: pa.Table
     notices: list[str]  # each continues a sentence that starts with the split's name
+
+
+def class_columns(row_ids: NDArray[Any], names: Sequence[str], log_p_NC: NDArray[Any]) -> dict[str, Any]:
+    """A predictions file's columns, all but `label`, for a task that picks one of `names`."""
+    columns = {"row_id": row_ids, "prediction": pa.array(names).take(log_p_NC.argmax(axis=1))}
+    return columns | {f"prob_{name}": np.exp(log_p_NC[:, index]) for index, name in enumerate(names)}
 
 
 class Task(ABC):

@@ -26,7 +26,15 @@ from shiftsweep.trainables.examples import Example, Examples, batches_by_length,
 from shiftsweep.trainables.runner import Forward, PaddedRunner
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.base import NO_LABEL, Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tasks.base import (
+    NO_LABEL,
+    Criterion,
+    Direction,
+    Evaluation,
+    Losses,
+    Task,
+    class_columns,
+)
 from shiftsweep.trainables.tokenizers import encode_texts
 
 
@@ -112,8 +120,7 @@ class MultipleChoice(Task):
             ascii_uppercase[at] if at < len(ascii_uppercase) else str(at + 1)
             for at in range(log_p_NC.shape[1])
         ]
-        columns = {"row_id": examples.row_ids, "prediction": pa.array(names).take(log_p_NC.argmax(axis=1))}
-        columns |= {f"prob_{name}": np.exp(log_p_NC[:, index]) for index, name in enumerate(names)}
+        columns = class_columns(examples.row_ids, names, log_p_NC)
         labels_N = examples.targets[:, 0]
         if labels_N[0] == NO_LABEL:
             return Evaluation({}, pa.table(columns), [])

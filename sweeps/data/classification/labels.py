@@ -10,7 +10,7 @@ from shiftsweep.trainables.tasks.classification.classes import Classes
 
 MOST_INFERRED_CLASSES = 1000
 
-_NO_LABEL = ("", "-", "-1")
+MISSING_LABELS = ("", "-", "-1")
 _FLAGS = {"false": "0", "true": "1"}
 _WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+)?(?:e\+?0+)?")
 
@@ -59,7 +59,9 @@ def infer_classes(
     found: dict[str, str] = {}
     for column in columns:
         merge = {tidy(name): parts for name, parts in merges.get(column.reading.domain, {}).items()}
-        plain = [column.own_name(cell) or cell for cell in column.unmapped if tidy(cell) not in _NO_LABEL]
+        plain = [
+            column.own_name(cell) or cell for cell in column.unmapped if tidy(cell) not in MISSING_LABELS
+        ]
         for name in [*filter(None, column.mapped.values()), *plain]:
             for part in merge.get(tidy(name), [name]):
                 found.setdefault(tidy(part), tidy(part) if _is_number(tidy(part)) else part.strip())
@@ -110,8 +112,8 @@ def resolve(column: LabelColumn, classes: Classes, ordered: bool) -> tuple[dict[
     if "-1" in rest.values():
         _refuse_signs(column, set(keys.values()), classes.names)
     _refuse_signed_thirds(column, set(rest.values()), classes.names)
-    meanings |= {cell: None for cell, key in rest.items() if key in _NO_LABEL}
-    positions = {cell: key for cell, key in rest.items() if key not in _NO_LABEL}
+    meanings |= {cell: None for cell, key in rest.items() if key in MISSING_LABELS}
+    positions = {cell: key for cell, key in rest.items() if key not in MISSING_LABELS}
     if not positions:
         return meanings, []
 
@@ -194,7 +196,7 @@ def _refuse_signed_thirds(column: LabelColumn, unexplained: set[str], names: Seq
 
 def _refuse_mixed_counting(columns: Sequence[LabelColumn]) -> None:
     numbered = [
-        (c, {tidy(cell) for cell in c.unmapped} - set(_NO_LABEL)) for c in columns if not c.class_names
+        (c, {tidy(cell) for cell in c.unmapped} - set(MISSING_LABELS)) for c in columns if not c.class_names
     ]
     from_zero = set().union(*(labels for _, labels in numbered if "0" in labels))
     for column, labels in numbered:

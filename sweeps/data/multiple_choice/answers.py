@@ -5,10 +5,8 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.sweeps.data.classification.labels import tidy
+from shiftsweep.sweeps.data.classification.labels import MISSING_LABELS, tidy
 from shiftsweep.sweeps.data.reading import Reading
-
-_NO_LABEL = ("", "-", "-1")
 
 
 class Choice(NamedTuple):
@@ -65,7 +63,7 @@ def right_choices(
 
 
 def _is_label(label: str, choices: Sequence[Choice]) -> bool:
-    return label not in _NO_LABEL or any(tidy(choice.text) == label for choice in choices)
+    return label not in MISSING_LABELS or any(tidy(choice.text) == label for choice in choices)
 
 
 def _index(

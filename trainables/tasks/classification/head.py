@@ -62,9 +62,10 @@ def head_notices(folder: Path, classes: Classes, untrained: bool) -> list[str]:
     return [f"its head's outputs for {listed(unused)} are not used."] if unused else []
 
 
-def load_classifier(folder: Path, classes: Classes) -> PreTrainedModel:
+def load_classifier(folder: Path, classes: Classes, rows: list[int] | None) -> PreTrainedModel:
+    """`rows` are the `matching_rows` of its own head."""
     model = pretrained.load(AutoModelForSequenceClassification, folder)
-    _replace_output_layer(model, matching_rows(own_classes(folder), classes), len(classes.names))
+    _replace_output_layer(model, rows, len(classes.names))
     model.num_labels = len(classes.names)  # type: ignore[assignment]
     _describe(model.config, classes)
     return model

@@ -17,7 +17,15 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
 from shiftsweep.trainables.runner import PaddedRunner
 from shiftsweep.trainables.settings import TrainingSettings
-from shiftsweep.trainables.tasks.base import NO_LABEL, Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tasks.base import (
+    NO_LABEL,
+    Criterion,
+    Direction,
+    Evaluation,
+    Losses,
+    Task,
+    class_columns,
+)
 from shiftsweep.trainables.tasks.classification import head
 from shiftsweep.trainables.tasks.classification.classes import Classes, Grouping, coarser, grouped_by
 from shiftsweep.trainables.tokenizers import encode_texts
@@ -53,8 +61,9 @@ class Classification(Task):
         return head.head_notices(folder, self.classes, untrained)
 
     def check_domains(self, sources: Sequence[str], domains: Sequence[str]) -> None:
+        learnt = self.classes.learnt_from(sources)
         for domain in domains:
-            self._shared_grouping(self.classes.learnt_from(sources), domain)
+            self._shared_grouping(learnt, domain)
 
     def _shared_grouping(self, learnt: Grouping, domain: str) -> Grouping:
         if len(set(grouping := coarser(learnt, self.classes.grouping(domain)))) < 2:
@@ -64,8 +73,8 @@ class Classification(Task):
         return grouping
 
     def load_model(self, folder: Path) -> PreTrainedModel:
-        model = head.load_classifier(folder, self.classes)
         rows = head.matching_rows(head.own_classes(folder), self.classes)
+        model = head.load_classifier(folder, self.classes, rows)
         model.own_grouping = grouped_by(rows or range(len(self.classes.names)))  # type: ignore[assignment]
         return model
 
@@ -100,8 +109,7 @@ class Classification(Task):
         names = self.classes.group_names(grouping)
         log_p_NC = _regrouped(_log_probabilities(runner, examples, batch_size), grouping)
         predicted_N = log_p_NC.argmax(axis=1)
-        columns = {"row_id": examples.row_ids, "prediction": pa.array(names).take(predicted_N)}
-        columns |= {f"prob_{name}": np.exp(log_p_NC[:, index]) for index, name in enumerate(names)}
+        columns = class_columns(examples.row_ids, names, log_p_NC)
         if examples.targets[0] == NO_LABEL:
             return Evaluation({}, pa.table(columns), [])
         labels_N = np.unique(grouping, return_inverse=True)[1][examples.targets]
