@@ -32,3 +32,8 @@ def project(tmp_path, tiny):
 def without_ray(monkeypatch):
     """Sweeps run their trials one by one in this process. All else is real."""
     in_process.install(monkeypatch)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """File content makes no id: gzip stamps it with the time, and xdist's workers must agree on ids."""
+    return argname if isinstance(val, bytes) else None
