@@ -1,11 +1,12 @@
-"""Arrays that are costly to make, kept by the fingerprint of what they were made from."""
+"""Arrays and tables that are costly to make, kept by the fingerprint of what they were made from."""
 
 import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import pyarrow as pa
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
@@ -14,6 +15,9 @@ from shiftsweep.infra import fingerprints
 from shiftsweep.infra.files import replacing
 
 Arrays = dict[str, NDArray[Any]]
+T = TypeVar("T")
+
+_FAULTS = (OSError, SafetensorError, pa.ArrowException)
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +28,37 @@ def cache_folder() -> Path:
 
 
 def cached_arrays(kind: str, key: object, make: Callable[[], Arrays]) -> Arrays:
-    """What `make` returns, computed at most once for a key. A cache that fails only costs time."""
-    path = cache_folder() / kind / f"{fingerprints.of_value(key)}.safetensors"
+    return _cached(_path(kind, key, ".safetensors"), make, load_file, save_file)
+
+
+def cached_table(kind: str, key: object, make: Callable[[], pa.Table]) -> pa.Table:
+    return _cached(_path(kind, key, ".arrow"), make, _read_table, _write_table)
+
+
+def _path(kind: str, key: object, suffix: str) -> Path:
+    return cache_folder() / kind / f"{fingerprints.of_value(key)}{suffix}"
+
+
+def _cached(
+    path: Path, make: Callable[[], T], load: Callable[[Path], T], save: Callable[[T, Path], None]
+) -> T:
+    """What `make` returns, computed at most once for a path. A cache that fails only costs time."""
     try:
-        return load_file(path)
-    except (OSError, SafetensorError):
-        arrays = make()
+        return load(path)
+    except _FAULTS:
+        made = make()
     try:
         with replacing(path) as scratch:
-            save_file(arrays, scratch)
-    except (OSError, SafetensorError) as error:
+            save(made, scratch)
+    except _FAULTS as error:
         log.warning("Could not write to the cache: %s", error)
-    return arrays
+    return made
+
+
+def _read_table(path: Path) -> pa.Table:
+    return pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    with pa.ipc.new_file(str(path), table.schema) as writer:
+        writer.write_table(table)

@@ -3,7 +3,9 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 LENGTH = 16
 
@@ -28,6 +30,12 @@ def of_files(paths: Iterable[Path]) -> str:
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").hexdigest())
     return of_value(digests)
+
+
+@cache
+def of_code(package: ModuleType) -> str:
+    """The digest of a package's source, for the keys of what it makes."""
+    return of_files(sorted(Path(package.__path__[0]).rglob("*.py")))
 
 
 def derived_seed(*parts: object) -> int:

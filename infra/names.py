@@ -1,14 +1,24 @@
 """Matching names that people spell in several ways."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
 from shiftsweep.infra.errors import InputError, suggest
 
+MISSING_LABELS = ("", "-", "-1")
+WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+)?(?:e\+?0+)?")
+
 
 def fold(name: str) -> str:
     """The form in which two column, class or domain names are compared."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def tidy(label: str) -> str:
+    """The form in which labels are compared: `Positive ` is `positive`, and `1.0` is `1`."""
+    number = WHOLE_NUMBER.fullmatch(folded := fold(label))
+    return str(int(number[1])) if number else folded
 
 
 def domains_named(name: str, domains: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from shiftsweep.infra import InputError, ShiftsweepError, WorkFailed
-from shiftsweep.sweeps.api import check, demo, init, resume, run, status, ui
+from shiftsweep.sweeps.api import calibration, check, demo, init, resume, run, status, ui
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.preview import Preview
@@ -16,6 +16,7 @@ __all__ = [
     "Results",
     "ShiftsweepError",
     "WorkFailed",
+    "calibration",
     "check",
     "demo",
     "init",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps import recipes
@@ -79,6 +79,22 @@ def status(dir: AnyPath) -> "Results":
     from shiftsweep.sweeps.results import read_results
 
     return read_results(user_path(dir).resolve())
+
+
+def calibration(
+    path: AnyPath,
+    *,
+    bins: int = 15,
+    binning: str = "width",
+    p: float = 1,
+    resamples: int = 1000,
+    trial: int | None = None,
+    plot: AnyPath | None = None,
+) -> dict[str, Any]:
+    """What `calibration --json` prints, for a predictions file or a sweep's folder."""
+    from shiftsweep.sweeps.calibrating.command import calibration_of
+
+    return calibration_of(user_path(path), bins, binning, p, resamples, trial, _optional(plot))
 
 
 @contextmanager

@@ -87,10 +87,8 @@ class _Meter:
         evaluated = sum(count for (split, _), count in tokens.items() if split != "train")
         trained = 0.0
         for fit in job.fits if job.settings.epochs else ():
-            batches = 2 if fit.unlabelled else 1
-            trained += (
-                batches * job.settings.epochs * self._padded_epoch(fit.sources, job.settings.batch_size)
-            )
+            passes = (2 if fit.unlabelled else 1) * job.settings.epochs * (1 + params["augment.ratio"])
+            trained += passes * self._padded_epoch(fit.sources, job.settings.batch_size)
             evaluated += (
                 len(RUNGS) / len(job.fits) * sum(tokens["validation", name] for name in fit.scored_on)
             )

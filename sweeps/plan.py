@@ -11,14 +11,15 @@ from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.preparing import prepare_corpus
 from shiftsweep.sweeps.data.readers import READERS
-from shiftsweep.sweeps.data.tokenising import tokenised
+from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.params import adapter, read_space
 from shiftsweep.sweeps.file.spec import SearchSpec, Spec
 from shiftsweep.sweeps.search.distributions import Choice
 from shiftsweep.sweeps.search.space import Space, nested
-from shiftsweep.sweeps.selection import check_fits, fits_for
-from shiftsweep.trainables.examples import Splits
+from shiftsweep.sweeps.selection import check_fits, fits_for, sources_of
+from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
+from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.job import Job
 from shiftsweep.trainables.methods import find_method
 from shiftsweep.trainables.settings import TrainingSettings
@@ -57,11 +58,25 @@ class Plan:
         return self.spec.model_dump() | {"model": params.pop("model"), "domains": domains, "params": params}
 
     def splits(self, params: Mapping[str, Any]) -> Splits:
-        return tokenised(self.corpus, self.task, self.models[params["model"]], params["max_length"])
+        """Without augmentation."""
+        return self._encoder(params).splits(self.corpus)
+
+    def augmented(self, params: Mapping[str, Any]) -> dict[str, Examples]:
+        """The training examples of the sources that this point augments."""
+        settings = AugmentSettings(**nested(params)[AUGMENT])
+        if not (settings.ratio and params["epochs"]):
+            return {}
+        encoder, sources = self._encoder(params), sources_of(params["sources"], self.corpus)
+        parts = (part for part in self.corpus.parts if part.split == "train" and part.domain in sources)
+        return {part.domain: encoder.augmented(part, settings, params["seed"]) for part in parts}
+
+    def _encoder(self, params: Mapping[str, Any]) -> Encoder:
+        return Encoder(self.task, self.models[params["model"]], params["max_length"])
 
     def job(self, number: int, params: Mapping[str, Any], storage: Storage) -> Job:
         blocks = nested(params)
         model = self.models[blocks.pop("model")]
+        del blocks[AUGMENT]
         method = find_method(params["method"])
         method_settings = adapter(method.settings_class).validate_python(blocks.pop(method.name, {}))
         search = self.spec.search

@@ -19,7 +19,7 @@ _ROUNDING = 0.02  # three shares of 0.33 are meant to add up
 def fits_for(
     params: Mapping[str, Any], select_on: SelectOn, corpus: Corpus, unlabelled: Sequence[str] = ()
 ) -> list[Fit]:
-    sources = _sources(params["sources"], corpus)
+    sources = sources_of(params["sources"], corpus)
     shares = _shares(nested(params).get("mixture"), sources, corpus)
 
     def fit(trained: Sequence[str], scored: Sequence[str]) -> Fit:
@@ -40,7 +40,7 @@ def fits_for(
 def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Corpus) -> list[str]:
     """Refuse what any trial would trip over, and return the notices that every result carries."""
     with document.blaming("params", "sources"):
-        source_lists = [_sources(names, corpus) for names in space.candidates("sources")]
+        source_lists = [sources_of(names, corpus) for names in space.candidates("sources")]
         if max(space.candidates("epochs")) > 0 and not all(source_lists):
             raise InputError("there is nothing to train on. Give a domain a train split, or set `epochs: 0`.")
     with document.blaming("params", "mixture"):
@@ -62,7 +62,7 @@ def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Co
     return notices
 
 
-def _sources(names: Sequence[str] | None, corpus: Corpus) -> list[str]:
+def sources_of(names: Sequence[str] | None, corpus: Corpus) -> list[str]:
     return list(corpus.sizes("train")) if names is None else _expanded(names, "train", corpus)
 
 

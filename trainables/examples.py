@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -35,6 +36,24 @@ class Examples:
             row_ids, targets, lengths, np.cumsum(lengths), arrays["tokens"], arrays.get("segments")
         )
 
+    def head(self, count: int) -> "Examples":
+        """The first examples, with no more than training needs."""
+        end = self.ends[count - 1]
+        return Examples(
+            self.row_ids[:count],
+            self.targets[:count],
+            self.lengths[:count],
+            self.ends[:count],
+            self.tokens[:end],
+            None if self.segments is None else self.segments[:end],
+        )
+
+    def row_keys(self) -> NDArray[np.int64]:
+        """For each row a number that only rows with the same tokens share."""
+        firsts = np.flatnonzero(np.diff(self.row_ids, prepend=-1)).tolist()
+        digests = b"".join(blake2b(self[index].tokens.tobytes(), digest_size=8).digest() for index in firsts)
+        return np.frombuffer(digests, "<i8")
+
     def span(self, index: int) -> slice:
         return slice(self.ends[index] - self.lengths[index], self.ends[index])
 
@@ -50,6 +69,10 @@ class Examples:
 
 # Split name, then domain name.
 Splits = Mapping[str, Mapping[str, Examples]]
+
+
+def with_training(splits: Splits, training: Mapping[str, Examples]) -> Splits:
+    return {**splits, "train": {**splits.get("train", {}), **training}}
 
 
 def flattened(encoded: Mapping[str, Sequence[Sequence[int]]]) -> dict[str, NDArray[Any]]:

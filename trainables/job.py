@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypedDict
+from urllib.parse import quote
 
+from shiftsweep.infra import fingerprints
 from shiftsweep.infra.storage import Storage
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
 
 # Where a trial reports its objective, in percent of its list of fits.
 RUNGS = (25, 50, 75)
+
+_LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
@@ -67,3 +71,14 @@ class Report:
 def trial_folder(number: int, part: str = "") -> str:
     """Where in storage a trial keeps its `checkpoints`, `predictions` and `model`."""
     return f"trials/{number}/{part}".rstrip("/")
+
+
+def predictions_file(number: int, split: str, domain: str) -> str:
+    return f"{trial_folder(number, 'predictions')}/{split}/{file_stem(domain)}.parquet"
+
+
+def file_stem(domain: str) -> str:
+    """A domain's name as part of a file name: it stays in its folder, and no two domains share it."""
+    # `~` stands for the usual `%`, which MLflow would decode when it serves the file.
+    stem = quote(domain, safe="").replace("~", "%7E").replace("%", "~")
+    return stem if len(stem) <= _LONGEST_NAME else f"{stem[:100]}-{fingerprints.of_value(domain)}"

@@ -13,6 +13,7 @@ from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.methods.base import Context, Step
 from shiftsweep.trainables.optimisation import learning_rate_at, make_optimizer
+from shiftsweep.trainables.penalty import soft_binned_ece
 from shiftsweep.trainables.runner import PaddedRunner
 from shiftsweep.trainables.sampling import BatchOrder
 from shiftsweep.trainables.tasks.base import Evaluation
@@ -65,12 +66,15 @@ class Loop:
         groups_B = self.runner.tensor(np.ascontiguousarray(pairs[:, 0]))
         if not self.model.training:
             self.model.train()
-        losses_B, labels_B, forward = self._criterion(
+        losses_B, labels_B, forward, outcomes = self._criterion(
             [self._training[source][row] for source, row in pairs], groups_B
         )
         unlabelled = self._unlabelled_batch() if self._unlabelled else (forward.features_BH[:0], groups_B[:0])
         step = Step(self.step, losses_B, forward.logits, labels_B, forward.features_BH, groups_B, *unlabelled)
-        self.method.loss(step).backward()
+        loss = self.method.loss(step)
+        if settings.ece_penalty and outcomes:
+            loss = loss + settings.ece_penalty * soft_binned_ece(*outcomes())
+        loss.backward()
         if settings.clip:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), settings.clip)
         for group in self._optimizer.param_groups:

@@ -4,10 +4,14 @@ They are plain dataclasses, so that a trial runs where only torch and transforme
 The sweep file is checked against their types and bounds, and its schema is made from them.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar
 
 T = TypeVar("T")
+
+# A setting, then an earlier one of its block, then the values of that one under which it has no effect.
+UnusedWhen = Mapping[str, Mapping[str, Sequence[object]]]
 
 
 def setting(default: T, description: str, **rules: object) -> T:
@@ -20,6 +24,8 @@ class Settings:
     """Base of every block of settings. Each field needs a default."""
 
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
+    # A setting that has no effect is not searched, so that a grid never trains the same model twice.
+    unused_when: ClassVar[UnusedWhen] = {}
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class TrainingSettings(Settings):
     schedule: Literal["linear", "cosine", "constant"] = setting("linear", "The decay after the warm-up.")
     clip: float | None = setting(1.0, "The largest gradient norm; 0 or null turns clipping off.", ge=0)
     label_smoothing: float = setting(0.0, "The share of the target spread over all classes.", ge=0, lt=1)
+    ece_penalty: float = setting(0.0, "The weight of each batch's soft-binned ECE in the loss.", ge=0)
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 where the hardware has it.")
-    seed: int = setting(0, "Seeds the new head, the order of the data and dropout.", ge=0, lt=2**32)
+    seed: int = setting(0, "Seeds the new head, the order of the data, dropout and edits.", ge=0, lt=2**32)
     method: str = setting("erm", "`erm`, `adversarial`, or your own as `package.module:Class`.")

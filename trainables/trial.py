@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from shiftsweep.trainables import outputs
+from shiftsweep.trainables import outputs, scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.job import RUNGS, Job, Report
@@ -99,18 +99,18 @@ class _Trial:
         self._checkpoints.write(self._at, {})
 
     def _finish(self) -> Report:
-        scores: dict[str, dict[str, Mapping[str, float]]] = {}
+        loop = self._loop
         notices = [
             f"The model has seen the unlabelled text of {domain}, so that domain is not unseen."
-            for domain in self._loop.adapted_to
-            if domain not in self._loop.trained_on
+            for domain in loop.adapted_to
+            if domain not in loop.trained_on
         ]
-        for split in ("validation", "test", "unlabelled"):
-            for domain in self._splits.get(split, {}):
-                evaluation = self._loop.evaluate(split, domain)
-                scores.setdefault(split, {})[domain] = evaluation.metrics
-                notices += [f"{split}/{domain} {notice}" for notice in evaluation.notices]
-                outputs.write_predictions(self._job, split, domain, evaluation.predictions)
+        scores: dict[str, dict[str, Mapping[str, float]]] = {}
+        calibrated_on = loop.trained_on or self._fit.sources or self._fit.scored_on
+        for split, domain, evaluation in scoring.final_evaluations(loop, self._splits, calibrated_on):
+            scores.setdefault(split, {})[domain] = evaluation.metrics
+            notices += [f"{split}/{domain} {notice}" for notice in evaluation.notices]
+            outputs.write_predictions(self._job, split, domain, evaluation.predictions)
         self._require_finite(scores.get("validation", {}))
         objectives = self._objectives(scores.get("validation", {}))
         outputs.write_model(self._job, self._loop.model, self._model_folder)
@@ -129,7 +129,10 @@ class _Trial:
     def _validate(self) -> Scores:
         """The scores that this fit gives the objective, worked out and recorded once for a step."""
         if self._validated is None or self._validated[0] != self._loop.step:
-            scores = {name: self._loop.evaluate("validation", name).metrics for name in self._fit.scored_on}
+            scores = {
+                name: scoring.scored(self._loop.evaluate("validation", name)).metrics
+                for name in self._fit.scored_on
+            }
             self._require_finite(scores)
             self._record(_flat("validation" if self._on_last_fit else "held_out", scores))
             self._validated = (self._loop.step, scores)
@@ -145,7 +148,7 @@ class _Trial:
 
     def _fit_score(self, scores: Scores) -> list[float]:
         def over_domains(metric: str) -> float:
-            values = [scores[domain][metric] for domain in self._fit.scored_on]
+            values = [scoring.as_objective(scores[domain], metric) for domain in self._fit.scored_on]
             worst = min if self._job.task.directions[metric] == "maximize" else max
             return worst(values) if self._job.worst_domain else fmean(values)
 

@@ -1,30 +1,12 @@
 """Parquet files, and the Arrow tables that they and `datasets` give."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.tables import limits
-from shiftsweep.infra.tables.table import Shard
-
-
-@dataclass(frozen=True)
-class _Column:
-    """Becomes Python values only when it is asked for, since most columns never are."""
-
-    array: Any
-
-    def __iter__(self) -> Iterator[object]:
-        import pyarrow as pa
-
-        array = self.array
-        if pa.types.is_float32(array.type):
-            # By way of text, so that 0.1 does not widen to 0.10000000149011612.
-            array = array.cast(pa.string()).cast(pa.float64())
-        yield from array.to_pylist()
+from shiftsweep.infra.tables.table import ArrowColumn, Shard
 
 
 def read_parquet(path: Path) -> Shard:
@@ -48,7 +30,7 @@ def arrow_shard(source: str, how: str, table: Any, class_names: dict[str, list[s
         source,
         how,
         names=[name.strip() for name in table.column_names],
-        columns=[_Column(column) for column in table.columns],
+        columns=[ArrowColumn(column) for column in table.columns],
         unit="row",
         numbers=range(1, table.num_rows + 1),
         class_names={name.strip(): list(map(str, names)) for name, names in class_names.items()},

@@ -69,7 +69,8 @@ def _decode(path: Path, content: bytes) -> tuple[str, str]:
 
 def _decode_as(path: Path, content: bytes, encoding: str) -> tuple[str, str]:
     try:
-        return content.decode(encoding), encoding
+        # Encoded again, which refuses the halves of characters that a codec such as utf-7 lets through.
+        return content.decode(encoding).encode().decode(), encoding
     except UnicodeDecodeError as error:
         before = content[: error.start].decode(encoding, errors="replace")
         line = 1 + count_line_ends(before, 0, len(before))

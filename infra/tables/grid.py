@@ -9,7 +9,9 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.tables import limits
 from shiftsweep.infra.tables.header import Row, named_header, plain_header
 from shiftsweep.infra.tables.layout import Layout
-from shiftsweep.infra.tables.table import Shard, shown
+from shiftsweep.infra.tables.table import ArrowColumn, Shard, shown
+
+_ROWS_AT_A_TIME = 500  # as Python objects, which take several times the memory of Arrow's columns
 
 
 @dataclass(frozen=True)
@@ -73,28 +75,35 @@ def _given_names(grid: Grid, head: Sequence[Row], names: Sequence[str]) -> list[
 def _collect(
     grid: Grid, how: str, header: list[str], rows: Iterator[Row], skipped: int, header_may_recur: bool
 ) -> Shard:
+    import pyarrow as pa
+
     # Unnamed columns are pandas' index and the margins of a spreadsheet.
     named = [at for at, name in enumerate(header) if name.strip()]
     names = [header[at].strip() for at in named]
     width = max(named, default=-1) + 1
-    columns: list[list[str]] = [[] for _ in named]
+    chunks: list[list[pa.Array]] = [[] for _ in named]
     numbers = array("q")
     short = 0
-    for row in rows:
-        cells = row.cells
-        if grid.delimiter and len(cells) > len(header) and "".join(cells[width:]).strip():
-            raise _too_many_cells(grid, row, names)
-        is_short = len(cells) < width
-        kept = [cells[at] if at < len(cells) else "" for at in named]
-        # Joining files with `cat` leaves their headers, and their byte-order marks, in the middle.
-        tidy = [cell.lstrip("\ufeff").strip() for cell in kept]
-        if not any(tidy) or (header_may_recur and tidy == names):
-            skipped += 1
-            continue
-        short += is_short
-        numbers.append(row.number)
-        for column, cell in zip(columns, kept, strict=True):
-            column.append(cell)
+    while batch := list(islice(rows, _ROWS_AT_A_TIME)):
+        kept = []
+        for row in batch:
+            cells = row.cells
+            if grid.delimiter and len(cells) > len(header) and "".join(cells[width:]).strip():
+                raise _too_many_cells(grid, row, names)
+            if is_short := len(cells) < width:
+                cells = cells + [""] * (width - len(cells))
+            # Joining files with `cat` leaves their headers, and their byte-order marks, in the middle.
+            if not named or cells[named[0]].lstrip("\ufeff").strip() in ("", names[0]):
+                tidy = [cells[at].lstrip("\ufeff").strip() for at in named]
+                if not any(tidy) or (header_may_recur and tidy == names):
+                    skipped += 1
+                    continue
+            short += is_short
+            numbers.append(row.number)
+            kept.append(cells)
+        for own, at in zip(chunks, named, strict=True):
+            own.append(pa.array([cells[at] for cells in kept], pa.large_string()))
+    columns = [ArrowColumn(pa.chunked_array(own, pa.large_string())) for own in chunks]
     if short and grid.delimiter:
         how += f", {short:,} short {'row' if short == 1 else 'rows'} filled with empty cells"
     return Shard(grid.source, how, names, columns, grid.unit, numbers, skipped)

@@ -3,15 +3,37 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import limits
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+
+
+@dataclass(frozen=True)
+class ArrowColumn:
+    """Becomes Python values only when it is asked for, since most columns never are."""
+
+    array: Any
+
+    def __iter__(self) -> Iterator[object]:
+        import pyarrow as pa
+
+        array = self.array
+        if pa.types.is_float32(array.type):
+            # By way of text, so that 0.1 does not widen to 0.10000000149011612.
+            array = array.cast(pa.string()).cast(pa.float64())
+        yield from array.to_pylist()
 
 
 @dataclass(frozen=True)
@@ -86,6 +108,54 @@ class Table:
                     "Correct the cell, or choose another column with `columns`."
                 ) from None
         return cells
+
+    def numbers(self, column: str, empty: float = math.nan) -> "NDArray[np.float64]":
+        """A comma is a decimal comma, so this is not for counts that may have a separator of thousands."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        cells = self._array(column)
+        if not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
+            texts = pc.replace_substring(pc.utf8_trim_whitespace(self._texts(column)), ",", ".")
+            cells = pc.if_else(pc.equal(texts, ""), None, texts)
+        try:
+            numbers: NDArray[np.float64] = cells.cast(pa.float64(), safe=False).fill_null(empty).to_numpy()
+        except pa.ArrowInvalid:
+            row = next(at for at, cell in enumerate(cells.to_pylist()) if not _NUMBER.fullmatch(cell or "0"))
+            written = self.cells(column)[row]
+            fix = "Write percentages as shares, such as 0.25." if "%" in written else "Correct the cell."
+            raise InputError(
+                f"{self.place(row)}: column {column!r} holds {shown(written)}, which is not a number. {fix}"
+            ) from None
+        return numbers
+
+    def distinct(self, column: str) -> "tuple[list[str], NDArray[np.int64]]":
+        """A column's different texts in sorted order, and for each row the position of its own."""
+        import pyarrow.compute as pc
+
+        texts = self._texts(column)
+        distinct = pc.unique(texts).sort()
+        return distinct.to_pylist(), pc.index_in(texts, distinct).to_numpy().astype("int64")
+
+    def _array(self, column: str) -> Any:
+        """A column without a Python object for each cell, where the format allows."""
+        import pyarrow as pa
+
+        first, *others = (shard.columns[shard.position(column)] for shard in self._shards)
+        if isinstance(first, ArrowColumn) and not others:
+            return first.array
+        try:
+            return pa.chunked_array([pa.array(self.values(column), from_pandas=True)])
+        except (pa.ArrowException, OverflowError, UnicodeError):  # cells of several types
+            return pa.chunked_array([pa.array(self.cells(column))])
+
+    def _texts(self, column: str) -> Any:
+        import pyarrow as pa
+
+        cells = self._array(column)
+        if cells.type in (pa.string(), pa.large_string()) or pa.types.is_integer(cells.type):
+            return cells.cast(pa.large_string()).fill_null("")
+        return pa.chunked_array([pa.array(self.cells(column))])
 
     def class_names(self, column: str) -> list[str] | None:
         """The names that a `datasets` ClassLabel column's indices stand for."""

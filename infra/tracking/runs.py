@@ -1,17 +1,23 @@
 """Making MLflow runs equal to their descriptions. Every step is safe to repeat."""
 
 import json
+import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from shiftsweep.infra import fingerprints
+from shiftsweep.infra.errors import ShiftsweepError
 from shiftsweep.infra.storage import Storage
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
+
+log = logging.getLogger(__name__)
 
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
@@ -36,6 +42,8 @@ class RunView:
     points: Sequence[tuple[str, float, int, int]] = ()  # name, value, time, step
     texts: Mapping[str, str] = field(default_factory=dict)  # artifact name to content
     folders: Mapping[str, str] = field(default_factory=dict)  # artifact name to its folder in storage
+    # Artifact name to what makes its content, which must follow from the other fields.
+    pictures: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
 
 
 class RunWriter:
@@ -76,7 +84,7 @@ class RunWriter:
                 self._client.set_experiment_tag(self.experiment_id, key, value)
 
     def write(self, view: RunView) -> None:
-        digest = fingerprints.of_value(asdict(view))
+        digest = fingerprints.of_value(vars(view) | {"pictures": list(view.pictures)})
         if self._tags.get(view.key, {}).get(_DIGEST_TAG) == digest:
             return
         run_id = self.run_ids.get(view.key) or self._create(view)
@@ -87,12 +95,27 @@ class RunWriter:
             with self._storage.fetched(folder) as local:
                 if local.is_dir():
                     self._client.log_artifacts(run_id, str(local), name)
+        self._log_pictures(run_id, view.pictures)
         if view.ended is None:
             self._client.update_run(run_id, view.status)
         else:
             self._client.set_terminated(run_id, view.status, view.ended)
         self._client.set_tag(run_id, _DIGEST_TAG, digest)
         self._tags[view.key] = {**view.tags, _DIGEST_TAG: digest}
+
+    def _log_pictures(self, run_id: str, pictures: Mapping[str, Callable[[], bytes]]) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, draw in pictures.items():
+                path = Path(scratch, name)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    path.write_bytes(draw())
+                except (
+                    ShiftsweepError
+                ) as error:  # its predictions were deleted, which costs the run nothing else
+                    log.warning("Could not draw %s: %s", name, error)
+            if pictures:
+                self._client.log_artifacts(run_id, scratch)
 
     def _existing_runs(self) -> Iterator["Run"]:
         token = None

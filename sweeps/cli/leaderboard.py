@@ -11,14 +11,15 @@ from rich.console import Console
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.cli.tables import print_table
-from shiftsweep.sweeps.launch.progress import console_for
 from shiftsweep.sweeps.results import SCORED_SPLITS, Results, score_parts
+from shiftsweep.sweeps.terminal import console_for
 from shiftsweep.sweeps.wording import counted, settings_line, value_text
 
 Trial = Mapping[str, Any]
 
 _MOST_ROWS = 20
 _MOST_REASONS = 5
+_MAIN_METRICS = ("accuracy", "macro_f1", "f1", "exact_match", "loss", "ece", "scaled_ece")
 _STATE_ORDER = ("complete", "running", "waiting", "pruned", "failed")
 _SELECTED_ON = {
     "sources": "mean validation {} of the sources",
@@ -109,7 +110,8 @@ def _print_best(console: Console, results: Results, best: Trial, rivals: int) ->
     for name, value in best["metrics"].items():
         if parts := score_parts(name):
             scores.setdefault(parts[:2], {})[parts[2]] = value
-    metrics = list(dict.fromkeys(metric for by_metric in scores.values() for metric in by_metric))
+    found = dict.fromkeys(metric for by_metric in scores.values() for metric in by_metric)
+    metrics = [metric for metric in found if metric in (*_MAIN_METRICS, *results.objectives)]
     rows = [
         [split, domain, _role(best, split, domain), *(_score(scores[split, domain].get(m)) for m in metrics)]
         for split, domain in sorted(scores, key=lambda key: SCORED_SPLITS.index(key[0]))

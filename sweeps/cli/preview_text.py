@@ -2,8 +2,8 @@
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.cli.tables import print_table
-from shiftsweep.sweeps.launch.progress import console_for
 from shiftsweep.sweeps.preview import Preview
+from shiftsweep.sweeps.terminal import console_for
 from shiftsweep.sweeps.wording import counted, duration, size, value_text
 
 _EXAMPLE_CHARACTERS = 70

@@ -1,16 +1,22 @@
 """A corpus as one model's tokens. The cache spares every later sweep on the same texts the work."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 from transformers import PreTrainedTokenizerBase
 
 from shiftsweep.infra.cache import Arrays, cached_arrays
 from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.fingerprints import of_code
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.versions import current_versions
+from shiftsweep.sweeps.data.augmenting import added_count, rounds_of
 from shiftsweep.sweeps.data.corpus import Corpus, Part
+from shiftsweep.trainables import tasks
+from shiftsweep.trainables.augmentation.settings import AugmentSettings
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tokenizers import load_tokenizer
@@ -18,28 +24,44 @@ from shiftsweep.trainables.tokenizers import load_tokenizer
 _ROWS_AT_A_TIME = 5000  # a tokeniser's Python lists take many times the memory of the arrays
 
 
-def tokenised(corpus: Corpus, task: Task, model: ModelFiles, max_length: int) -> Splits:
-    tokenizer = load_tokenizer(model.folder)
-    versions = current_versions([])
-    made_by = [
-        type(task).__name__,
-        *(versions[name] for name in ("shiftsweep", "transformers", "tokenizers")),
-    ]
-    splits: dict[str, dict[str, Examples]] = defaultdict(dict)
-    for part in corpus.parts:
-        key = [part.fingerprint, model.fingerprint, max_length, made_by]
-        arrays = cached_arrays("tokens", key, partial(_encode, part, task, tokenizer, max_length))
+class Encoder:
+    def __init__(self, task: Task, model: ModelFiles, max_length: int) -> None:
+        self._task, self._max_length = task, max_length
+        self._tokenizer: PreTrainedTokenizerBase = load_tokenizer(model.folder)
+        versions = current_versions([])
+        libraries = [versions[name] for name in ("shiftsweep", "transformers", "tokenizers")]
+        self._key = [model.fingerprint, max_length, type(task).__name__, of_code(tasks), libraries]
+
+    def splits(self, corpus: Corpus) -> Splits:
+        splits: dict[str, dict[str, Examples]] = defaultdict(dict)
+        for part in corpus.parts:
+            splits[part.split][part.domain] = self._examples([part])
+        return dict(splits)
+
+    def augmented(self, part: Part, settings: AugmentSettings, seed: int) -> Examples:
+        examples = self._examples([part, *rounds_of(part, self._task, settings, seed)])
+        last_id = -added_count(len(part.rows), settings.ratio)
+        return examples.head(int(np.sum(examples.row_ids >= last_id)))
+
+    def _examples(self, parts: Sequence[Part]) -> Examples:
+        first = parts[0]
+        arrays = _joined(
+            [cached_arrays("tokens", [p.fingerprint, self._key], partial(self._encode, p)) for p in parts]
+        )
+        rows = pa.concat_tables([part.rows for part in parts])
         try:
-            splits[part.split][part.domain] = task.examples(part.rows, arrays, part.split, part.domain)
+            if not arrays["lengths"].all():
+                raise InputError("a text gives this model no tokens at all. Remove its row.")
+            return self._task.examples(rows, arrays, first.split, first.domain)
         except InputError as error:
-            raise InputError(f"{part.name}: {error}") from None
-    return dict(splits)
+            raise InputError(f"{first.name}: {error}") from None
+
+    def _encode(self, part: Part) -> Arrays:
+        chunks = (part.rows.slice(at, _ROWS_AT_A_TIME) for at in range(0, len(part.rows), _ROWS_AT_A_TIME))
+        return _joined([self._task.encode(rows, self._tokenizer, self._max_length) for rows in chunks])
 
 
-def _encode(part: Part, task: Task, tokenizer: PreTrainedTokenizerBase, max_length: int) -> Arrays:
-    starts = range(0, len(part.rows), _ROWS_AT_A_TIME)
-    chunks = [task.encode(part.rows.slice(start, _ROWS_AT_A_TIME), tokenizer, max_length) for start in starts]
-    arrays = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    if not arrays["lengths"].all():
-        raise InputError(f"{part.name}: a text gives this model no tokens at all. Remove its row.")
-    return arrays
+def _joined(chunks: Sequence[Arrays]) -> Arrays:
+    if len(chunks) == 1:
+        return chunks[0]
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}

@@ -1,7 +1,7 @@
 """`model` and `params` as a search space, in which every possible value has been checked."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.file.validation import broken_rule, shown, unknown_key
 from shiftsweep.sweeps.search.distributions import KINDS, Choice, Distribution, Range, is_distribution
 from shiftsweep.sweeps.search.space import Space
+from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.methods import METHODS, find_method
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 
@@ -31,7 +32,7 @@ def read_space(document: Document, spec: Spec, base: Path) -> Space:
     method = _distribution(document, ("params", "method"), given.pop("method", "erm"), _method_name)
     classes = {name: _method(document, name, base) for name in method.extremes}
     blocks = {found.name: given.pop(found.name, None) for found in classes.values()}
-    if len(blocks) < len(classes) or blocks.keys() & {"model", *_defaults(TrainingSettings)}:
+    if len(blocks) < len(classes) or blocks.keys() & {"model", AUGMENT, *_defaults(TrainingSettings)}:
         raise document.error(("params", "method"), "names a class whose `name` is taken. Give it another.")
     if "method" not in spec.params and (stray := [key for key in given if key in METHODS]):
         raise document.error(
@@ -40,6 +41,7 @@ def read_space(document: Document, spec: Spec, base: Path) -> Space:
     # The block of a built-in method may stay in the file while another method is tried.
     given = {key: value for key, value in given.items() if key not in METHODS}
 
+    blocks[AUGMENT] = given.pop(AUGMENT, None) or {"ratio": 0}
     mixture = given.get("mixture")
     by_domain = isinstance(mixture, dict) and bool(mixture) and not is_distribution(mixture)
     shares = given.pop("mixture") if by_domain else {}
@@ -49,10 +51,20 @@ def read_space(document: Document, spec: Spec, base: Path) -> Space:
     for domain, share in shares.items():
         keys = ("params", "mixture", domain)
         dimensions[f"mixture.{domain}"] = _distribution(document, keys, share, _share)
-    for found in classes.values():
-        block = _block(document, ("params", found.name), blocks[found.name] or {}, found.settings_class, [])
-        dimensions |= {f"{found.name}.{key}": distribution for key, distribution in block.items()}
-    return Space(dimensions, {name: found.name for name, found in classes.items()})
+    unused_when: dict[str, dict[str, Sequence[object]]] = {}
+    block_of = {name: found.name for name, found in classes.items()}
+    settings_classes = {found.name: found.settings_class for found in classes.values()}
+    for block, settings_class in {**settings_classes, AUGMENT: AugmentSettings}.items():
+        rivals = [name for name, own in block_of.items() if block not in (own, AUGMENT)]
+        for key, found in _block(
+            document, ("params", block), blocks[block] or {}, settings_class, []
+        ).items():
+            rules = {
+                f"{block}.{name}": values for name, values in settings_class.unused_when.get(key, {}).items()
+            }
+            dimensions[f"{block}.{key}"] = found
+            unused_when[f"{block}.{key}"] = {"method": rivals, **rules}
+    return Space(dimensions, block_of, unused_when)
 
 
 def _method(document: Document, name: str, base: Path) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from shiftsweep.sweeps.file.params import adapter
 from shiftsweep.sweeps.file.spec import Spec
+from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 
@@ -19,6 +20,7 @@ def sweep_schema() -> Schema:
     shares = {"type": "object", "additionalProperties": _searchable({"type": "number"})}
     settings["mixture"]["anyOf"].append(shares)
     blocks = {name: _block(_settings(method.settings_class)) for name, method in METHODS.items()}
+    blocks[AUGMENT] = _block(_settings(AugmentSettings))
     # A block that is not listed may belong to the user's own method.
     properties["params"] |= {"properties": settings | blocks, "additionalProperties": {"type": "object"}}
     # YAML reads the labels 0 and true as a number and a flag; they are taken as written.

@@ -83,7 +83,8 @@ def _changed_models(manifest: Manifest, plan: Plan) -> Iterator[Change]:
 
 def _narrowed_space(old: Space, new: Space) -> Iterator[Change]:
     one_sided_blocks = set(old.blocks.values()) ^ set(new.blocks.values())
-    for name in {**old.dimensions, **new.dimensions}:
+    never_used = {name for name in old.dimensions if not old.is_used(name)}
+    for name in (name for name in {**old.dimensions, **new.dimensions} if name not in never_used):
         keys = ("model",) if name == "model" else ("params", *name.split(".", 1))
         before, after = old.dimensions.get(name), new.dimensions.get(name)
         if before and after:

@@ -4,10 +4,10 @@ from shiftsweep.infra.chatter import user_stream
 from shiftsweep.infra.interrupts import Interrupted, Interrupts
 from shiftsweep.sweeps.folder.opening import taken
 from shiftsweep.sweeps.folder.places import LOG
-from shiftsweep.sweeps.launch.progress import console_for
 from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.results import Results
+from shiftsweep.sweeps.terminal import console_for
 
 
 def launch(request: Request, quiet: bool) -> Results:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shiftsweep import analysis, trainables
 from shiftsweep.infra.versions import current_versions
+from shiftsweep.sweeps.data.augmenting import try_out
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.folder.changes import refuse_changes
 from shiftsweep.sweeps.folder.manifest import Manifest
@@ -28,6 +29,9 @@ def plan_for(request: Request, stored: Manifest | None) -> Plan:
         plan = _with_stored_defaults(make_plan(document, spec, base, revisions, corpus), spec, stored)
         refuse_changes(document, plan, base, request.folder, stored)
     adaptations = rehearse(document, plan)
+    kinds = plan.space.candidates("augment.kind") if plan.space.is_used("augment.kind") else []
+    with document.blaming("params", "augment"):
+        edits = try_out(plan.corpus, plan.task, kinds)
     # Tokenised now, so that what a model cannot take is found before any trial starts.
     max_length = max(plan.space.candidates("max_length"))
     notices = [
@@ -37,7 +41,7 @@ def plan_for(request: Request, stored: Manifest | None) -> Plan:
         for domain, examples in by_domain.items()
         for notice in examples.notices
     ]
-    return replace(plan, notices=[*plan.notices, *adaptations, *dict.fromkeys(notices)])
+    return replace(plan, notices=[*plan.notices, *adaptations, *edits, *dict.fromkeys(notices)])
 
 
 def _with_stored_defaults(plan: Plan, given: Spec, stored: Manifest) -> Plan:

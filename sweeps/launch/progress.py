@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TextIO
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -17,17 +16,6 @@ from shiftsweep.sweeps.wording import duration, settings_line
 
 _REDRAW_SECONDS = 0.5
 _PLAIN_LINE_SECONDS = 30.0
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        """A reader that has gone, such as `head`, does not end the sweep."""
-        self.quiet = True
-
-
-def console_for(stream: TextIO | None, quiet: bool = False) -> Console:
-    """Users' names are printed as they are, and lines are left whole for a log."""
-    return _Console(file=stream, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 class Progress:

@@ -1,12 +1,15 @@
 """The ledger as MLflow runs: one parent for the sweep, and one child for each trial."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
 
 from shiftsweep.infra.tracking.mirror import Mirror
 from shiftsweep.infra.tracking.runs import PARENT, RunView, RunWriter, Status
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.pictures import Drawings, augmentation_effects, effect_pictures, trial_pictures
 from shiftsweep.sweeps.results import sweep_state
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, best_of
@@ -23,6 +26,7 @@ _STATUSES: dict[str, Status] = {
     "interrupted": "KILLED",
 }
 _LONGEST_RUN_NAME = 120
+_MOST_PICTURES = 50  # of a run
 
 
 class Projection:
@@ -107,6 +111,7 @@ class Projection:
                 for metric, value in point["metrics"].items()
             ],
             folders={"predictions": trial_folder(record.number, "predictions")} if is_complete else {},
+            pictures=_as_files(trial_pictures(record, self._places.storage) if is_complete else {}),
         )
 
     def _parent(self) -> RunView:
@@ -123,6 +128,7 @@ class Projection:
             # Tags and not parameters, which MLflow never lets change.
             tags={
                 "state": state,
+                "completed_trials": str(sum(record.outcome == "complete" for record in records)),
                 "best_trial": str(best.number) if best else None,
                 "mlflow.note.content": _as_plain_text(manifest.notices),
                 **{f"search.{key}": value_text(value) for key, value in manifest.sweep["search"].items()},
@@ -131,6 +137,7 @@ class Projection:
             },
             points=_best_so_far(records, self._ledger.directions),
             texts={"sweep.json": json.dumps(manifest.sweep, indent=2, ensure_ascii=False)},
+            pictures=_as_files({} if self._live else effect_pictures(augmentation_effects(records))),
         )
 
     def _data_tags(self) -> dict[str, str]:
@@ -154,6 +161,15 @@ def _best_so_far(
                 (f"best/{name}", value, record.ended or 0, count) for name, value in record.metrics.items()
             ]
     return points
+
+
+def _as_files(drawings: Drawings) -> dict[str, Callable[[], bytes]]:
+    def png(name: str) -> bytes:
+        from shiftsweep.analysis.plots import rendered
+
+        return rendered(drawings[name]())
+
+    return {f"{name}.png": partial(png, name) for name in islice(drawings, _MOST_PICTURES)}
 
 
 def _as_plain_text(notices: Sequence[str]) -> str:

@@ -7,48 +7,74 @@ from itertools import product
 from typing import Any
 
 from shiftsweep.sweeps.search.distributions import Distribution
+from shiftsweep.trainables.settings import UnusedWhen
 
 Params = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Space:
+    """A setting comes after those that decide whether it is used, and a point lacks the unused ones."""
+
     dimensions: Mapping[str, Distribution]
     blocks: Mapping[str, str]  # for each value of `method`, the key of its block
+    unused_when: UnusedWhen
 
     @property
     def searched(self) -> list[str]:
-        return [name for name, distribution in self.dimensions.items() if not distribution.is_fixed]
+        return [name for name, found in self.dimensions.items() if not found.is_fixed and self.is_used(name)]
+
+    def is_used(self, name: str) -> bool:
+        """Whether any point can have this setting."""
+        return name in self.dimensions and not any(
+            all(value in values for value in self.candidates(other))
+            for other, values in self.unused_when.get(name, {}).items()
+        )
 
     def candidates(self, name: str) -> list[Any]:
         """The choices of a setting, or the two ends of its range."""
         return list(self.dimensions[name].extremes)
 
     def sample(self, choose: Callable[[str, Distribution], Any]) -> Params:
-        """One point. `choose` is asked for each searched setting that applies to the point's method."""
-
-        def value(name: str) -> Any:
-            distribution = self.dimensions[name]
-            return distribution.extremes[0] if distribution.is_fixed else choose(name, distribution)
-
-        method = value("method")
-        return {name: method if name == "method" else value(name) for name in self._names_for(method)}
+        """One point. `choose` is asked for each searched setting that the point uses."""
+        point: Params = {}
+        for name, distribution in self.dimensions.items():
+            if self._applies(name, point):
+                point[name] = (
+                    distribution.extremes[0] if distribution.is_fixed else choose(name, distribution)
+                )
+        return point
 
     def grid_size(self) -> int:
-        sizes = (map(len, self._axes(method).values()) for method in self.blocks)
-        return sum(map(math.prod, sizes))
+        return sum(math.prod(map(len, axes.values())) for axes in self._subgrids())
 
     def grid(self) -> Iterator[Params]:
-        for method in self.blocks:
-            axes = self._axes(method)
+        for axes in self._subgrids():
             yield from (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
 
-    def _axes(self, method: str) -> dict[str, Any]:
-        return {name: self.dimensions[name].values for name in self._names_for(method)} | {"method": [method]}
+    def _subgrids(self) -> list[dict[str, Any]]:
+        """The axes for each combination of the settings that decide which others are used."""
+        deciding = {other for rules in self.unused_when.values() for other in rules}
+        decided: list[Params] = [{}]
+        for name in (name for name in self.dimensions if name in deciding):
+            values = self.dimensions[name].values or ()
+            decided = [
+                point | more
+                for point in decided
+                for more in ([{name: value} for value in values] if self._applies(name, point) else [{}])
+            ]
+        return [
+            {
+                name: [point[name]] if name in point else distribution.values
+                for name, distribution in self.dimensions.items()
+                if self._applies(name, point)
+            }
+            for point in decided
+        ]
 
-    def _names_for(self, method: str) -> list[str]:
-        others = set(self.blocks.values()) - {self.blocks[method]}
-        return [name for name in self.dimensions if name.partition(".")[0] not in others]
+    def _applies(self, name: str, point: Params) -> bool:
+        rules = self.unused_when.get(name, {})
+        return not any(other in point and point[other] in values for other, values in rules.items())
 
 
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,13 +6,15 @@ def install(monkeypatch):
 
     from shiftsweep.infra.errors import first_line
     from shiftsweep.sweeps.launch.driver import Driver
+    from shiftsweep.trainables.examples import with_training
     from shiftsweep.trainables.trial import run_trial
 
     def run_trials(driver, supervisor, _progress):
         while not supervisor.is_done:
             record = supervisor.start_next()
             job = driver._plan.job(record.number, record.params, driver._storage)
-            reports = run_trial(job, driver._plan.splits(record.params), torch.device("cpu"))
+            splits = with_training(driver._plan.splits(record.params), driver._plan.augmented(record.params))
+            reports = run_trial(job, splits, torch.device("cpu"))
             try:
                 while supervisor.on_report(record.number, next(reports)):
                     pass

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from shiftsweep.infra.storage import Storage
+from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.trial import run_trial
 
 _numbers = count()
@@ -18,7 +19,8 @@ class Trial:
         plan = project.plan(params, **keys)
         point = next(plan.space.grid())
         storage = Storage(str(project.root / f"storage-{next(_numbers)}")).claim()
-        self.job, self.splits = plan.job(0, point, storage), plan.splits(point)
+        self.job = plan.job(0, point, storage)
+        self.splits = with_training(plan.splits(point), plan.augmented(point))
         self.folder = project.root / storage.root / "trials" / "0"
 
     def reports(self):

@@ -69,3 +69,11 @@ def test_check_prints_how_the_data_was_read(project):
     assert "train/films: 24 negative, 24 positive" in done.stdout
     assert re.search(r"Forecast for all trials: about \d+ \w+ .*of disk", done.stdout)
     assert done.stderr == ""
+
+
+def test_calibration_of_a_file_needs_no_torch_ray_or_mlflow(tmp_path):
+    (file := tmp_path / "a.csv").write_text("prob_a,prob_b,label\n0.9,0.1,a\n0.9,0.1,b\n")
+    assert not imported_by("calibration", file) & {"torch", "ray", "mlflow", "optuna", "matplotlib"}
+    assert re.search(r"\nece +0.4000 \(", shiftsweep("calibration", file).stdout)
+    found = as_json("calibration", file, "--bins", 1, "--p", 2)
+    assert [found[name] for name in ("accuracy", "ece", "overconfidence")] == pytest.approx([0.5, 0.4, 0.9])

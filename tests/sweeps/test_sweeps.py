@@ -52,7 +52,7 @@ def test_a_sweep_grows_keeps_the_best_weights_and_is_mirrored_in_mlflow(project,
     kept = {int(path.parent.name) for path in project.folder.glob("trials/*/model")}
     assert kept == set(trials.objective.nsmallest(2).index) == set(trials.weights.dropna().index)
     assert len(list(project.folder.glob("trials/*/predictions/*/*.parquet"))) == 8 * 3
-    assert len(results.scores) == 8 * 3 * 3
+    assert len(results.scores.query("metric == 'accuracy'")) == 8 * 3
     assert sweeps.status(project.folder) == results
 
     shutil.rmtree(project.folder / "artifacts")

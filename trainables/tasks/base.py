@@ -12,6 +12,8 @@ import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from shiftsweep.analysis.calibration.forecasts import Forecasts
+from shiftsweep.analysis.calibration.measures import MEASURES
 from shiftsweep.trainables.examples import Example, Examples
 from shiftsweep.trainables.runner import Forward, PaddedRunner
 from shiftsweep.trainables.settings import TrainingSettings
@@ -19,12 +21,15 @@ from shiftsweep.trainables.settings import TrainingSettings
 Direction = Literal["maximize", "minimize"]
 
 NO_LABEL = -1
+CALIBRATION_DIRECTIONS: dict[str, Direction] = dict.fromkeys(MEASURES, "minimize")
 
 
 class Losses(NamedTuple):
     losses_B: torch.Tensor
     labels_B: torch.Tensor
     forward: Forward
+    # The confidence of each example's top prediction, and whether that is right.
+    outcomes: Callable[[], tuple[torch.Tensor, torch.Tensor]] | None = None
 
 
 # Takes a batch and the index of each example's source.
@@ -36,6 +41,12 @@ class Evaluation:
     metrics: dict[str, float]  # empty for an unlabelled split
     predictions: pa.Table
     notices: list[str]  # each continues a sentence that starts with the split's name
+    forecasts: Forecasts | None = None  # of a labelled split, where calibration has a meaning
+
+
+def top_outcomes(p_BC: torch.Tensor, labels_B: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    confidence_B, predicted_B = p_BC.max(dim=-1)
+    return confidence_B, predicted_B == labels_B
 
 
 def class_columns(row_ids: NDArray[Any], names: Sequence[str], log_p_NC: NDArray[Any]) -> dict[str, Any]:
@@ -60,6 +71,10 @@ class Task(ABC):
         self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
     ) -> Examples:
         """The encoded rows with their targets."""
+
+    def edited(self, row: Mapping[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
+        """The cells that differ in an augmented copy of a training row. Choices are never edited."""
+        return {name: edit(row[name]) for name in ("text", "text_pair", "context") if name in row}
 
     @abstractmethod
     def check_head(self, folder: Path, untrained: bool) -> list[str]:

@@ -21,12 +21,14 @@ from transformers import (
 )
 from transformers.models.auto import modeling_auto
 
+from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.classification import scores
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
 from shiftsweep.trainables.runner import Forward, PaddedRunner
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import (
+    CALIBRATION_DIRECTIONS,
     NO_LABEL,
     Criterion,
     Direction,
@@ -34,6 +36,7 @@ from shiftsweep.trainables.tasks.base import (
     Losses,
     Task,
     class_columns,
+    top_outcomes,
 )
 from shiftsweep.trainables.tokenizers import encode_texts
 
@@ -42,7 +45,11 @@ from shiftsweep.trainables.tokenizers import encode_texts
 class MultipleChoice(Task):
     """An example's tokens are those of all its choices. Its target is the answer, then their lengths."""
 
-    directions: ClassVar[Mapping[str, Direction]] = {"accuracy": "maximize", "loss": "minimize"}
+    directions: ClassVar[Mapping[str, Direction]] = {
+        "accuracy": "maximize",
+        "loss": "minimize",
+        **CALIBRATION_DIRECTIONS,
+    }
     model_types = modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
     def encode(
@@ -98,8 +105,9 @@ class MultipleChoice(Task):
         def losses(batch: Sequence[Example], _groups_B: torch.Tensor) -> Losses:
             forward = self.forward(runner, batch)
             labels_B = runner.tensor(np.array([example.target[0] for example in batch]))
+            losses_B = pretrained.masked_loss(forward.logits, labels_B, settings.label_smoothing)
             return Losses(
-                pretrained.masked_loss(forward.logits, labels_B, settings.label_smoothing), labels_B, forward
+                losses_B, labels_B, forward, lambda: top_outcomes(forward.logits.softmax(-1), labels_B)
             )
 
         return losses
@@ -127,7 +135,8 @@ class MultipleChoice(Task):
         metrics = {
             name: value for name, value in scores(log_p_NC, labels_N).items() if name in self.directions
         }
-        return Evaluation(metrics, pa.table({**columns, "label": pa.array(names).take(labels_N)}), [])
+        predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
+        return Evaluation(metrics, predictions, [], ClassForecasts(log_p_NC, labels_N))
 
 
 def _is_scorer(folder: Path) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from shiftsweep.infra.errors import suggest
-from shiftsweep.sweeps.data.classification.labels import LabelColumn, infer_classes, tidy
+from shiftsweep.infra.names import tidy
+from shiftsweep.sweeps.data.classification.labels import LabelColumn, infer_classes
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.trainables.tasks.classification.classes import Classes

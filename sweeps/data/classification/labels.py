@@ -1,24 +1,15 @@
 """Which class each label of a file means: by `label_map`, else by name, else by position in `labels`."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from shiftsweep.infra.errors import InputError, listed, suggest
-from shiftsweep.infra.names import fold
+from shiftsweep.infra.names import MISSING_LABELS, WHOLE_NUMBER, tidy
 from shiftsweep.sweeps.data.reading import Reading
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
 MOST_INFERRED_CLASSES = 1000
 
-MISSING_LABELS = ("", "-", "-1")
 _FLAGS = {"false": "0", "true": "1"}
-_WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+)?(?:e\+?0+)?")
-
-
-def tidy(label: str) -> str:
-    """The form in which labels are compared: `Positive ` is `positive`, and `1.0` is `1`."""
-    number = _WHOLE_NUMBER.fullmatch(folded := fold(label))
-    return str(int(number[1])) if number else folded
 
 
 class LabelColumn:
@@ -212,4 +203,4 @@ def _label_map(numbers: Sequence[int], names: Sequence[str]) -> str:
 
 
 def _is_number(key: str) -> bool:
-    return bool(_WHOLE_NUMBER.fullmatch(key))
+    return bool(WHOLE_NUMBER.fullmatch(key))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from shiftsweep.sweeps.data.classification.labels import tidy
+from shiftsweep.infra.names import tidy
 from shiftsweep.sweeps.data.extractive_qa.spans import Answer
 from shiftsweep.sweeps.data.nested import text, unpacked
 

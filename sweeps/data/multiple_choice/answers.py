@@ -5,7 +5,7 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.sweeps.data.classification.labels import MISSING_LABELS, tidy
+from shiftsweep.infra.names import MISSING_LABELS, tidy
 from shiftsweep.sweeps.data.reading import Reading
 
 

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
+from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.classification import far_below_chance, scores
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
 from shiftsweep.trainables.runner import PaddedRunner
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks.base import (
+    CALIBRATION_DIRECTIONS,
     NO_LABEL,
     Criterion,
     Direction,
@@ -25,6 +27,7 @@ from shiftsweep.trainables.tasks.base import (
     Losses,
     Task,
     class_columns,
+    top_outcomes,
 )
 from shiftsweep.trainables.tasks.classification import head
 from shiftsweep.trainables.tasks.classification.classes import Classes, Grouping, coarser, grouped_by
@@ -37,6 +40,7 @@ class Classification(Task):
         "accuracy": "maximize",
         "macro_f1": "maximize",
         "loss": "minimize",
+        **CALIBRATION_DIRECTIONS,
     }
     model_types = MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
@@ -92,7 +96,12 @@ class Classification(Task):
             wrong_BC = groupings_SC[groups_B] != labels_B[:, None]
             log_p_right_B = log_p_BC.masked_fill(wrong_BC, -torch.inf).logsumexp(dim=-1)
             losses_B = -(1 - smoothing) * log_p_right_B - smoothing * log_p_BC.mean(dim=-1)
-            return Losses(losses_B, labels_B, forward)
+
+            def outcomes() -> tuple[torch.Tensor, torch.Tensor]:
+                p_BC = torch.zeros_like(log_p_BC).scatter_add(1, groupings_SC[groups_B], log_p_BC.exp())
+                return top_outcomes(p_BC, labels_B)
+
+            return Losses(losses_B, labels_B, forward, outcomes)
 
         return losses
 
@@ -121,7 +130,9 @@ class Classification(Task):
                 "scores far below chance. Its labels may be swapped: check `labels` and `label_map`."
             )
         predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
-        return Evaluation(scores(log_p_NC, labels_N), predictions, notices)
+        return Evaluation(
+            scores(log_p_NC, labels_N), predictions, notices, ClassForecasts(log_p_NC, labels_N)
+        )
 
 
 def _log_probabilities(runner: PaddedRunner, examples: Examples, batch_size: int) -> NDArray[np.float64]:

@@ -17,6 +17,7 @@ class Prediction(NamedTuple):
     text: str
     start: int  # in the passage; NOT_FOUND for no answer
     confidence: float  # its share of the softmax over the best candidates
+    candidates: list[float]  # the shares of them all, largest first
 
 
 def best_answer(
@@ -37,9 +38,9 @@ def best_answer(
         # One window that is sure of an answer outweighs those that do not have it.
         scores["", NOT_FOUND] = min(abstentions)
     best = sorted(scores, key=scores.__getitem__, reverse=True)[:_CANDIDATES]
-    return Prediction(
-        *best[0], confidence=float(1 / sum(np.exp(scores[key] - scores[best[0]]) for key in best))
-    )
+    odds = np.exp([scores[key] - scores[best[0]] for key in best])
+    shares = (odds / odds.sum()).tolist()
+    return Prediction(*best[0], shares[0], shares)
 
 
 def _best_spans(

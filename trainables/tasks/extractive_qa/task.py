@@ -1,6 +1,6 @@
 """The question-answering task. Names end in their shape: B or W windows, T tokens."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -14,13 +14,22 @@ from transformers import AutoModelForQuestionAnswering, PreTrainedModel, PreTrai
 from transformers.models.auto.modeling_auto import MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
 
 from shiftsweep.analysis.answers import match_and_f1
+from shiftsweep.analysis.calibration.forecasts import AnswerForecasts
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length
 from shiftsweep.trainables.runner import PaddedRunner
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.base import Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tasks.base import (
+    CALIBRATION_DIRECTIONS,
+    Criterion,
+    Direction,
+    Evaluation,
+    Losses,
+    Task,
+    top_outcomes,
+)
 from shiftsweep.trainables.tasks.extractive_qa.decoding import Prediction, best_answer
 from shiftsweep.trainables.tasks.extractive_qa.windows import (
     NO_ANSWER,
@@ -37,6 +46,7 @@ class ExtractiveQa(Task):
         "f1": "maximize",
         "exact_match": "maximize",
         "loss": "minimize",
+        **CALIBRATION_DIRECTIONS,
     }
     model_types = MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
 
@@ -80,6 +90,22 @@ class ExtractiveQa(Task):
             offsets=offsets[:0] if split == "train" else offsets,
         )
 
+    def edited(self, row: Mapping[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
+        """The passage is edited on either side of the words that the answer touches."""
+        passage, start, end = row["text"], row["start"], row["end"]
+        question = edit(row["question"])
+        if start == NOT_FOUND:
+            return {"question": question, "text": edit(passage)}
+        first, last = start, end
+        while first and not passage[first - 1].isspace():
+            first -= 1
+        while last < len(passage) and not passage[last].isspace():
+            last += 1
+        before = edit(passage[:first])
+        shift = len(before) - first
+        text = before + passage[first:last] + edit(passage[last:])
+        return {"question": question, "text": text, "start": start + shift, "end": end + shift}
+
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
         if untrained and not pretrained.has_head(folder, "ForQuestionAnswering"):
             raise pretrained.no_head("question-answering")
@@ -98,7 +124,12 @@ class ExtractiveQa(Task):
                 pretrained.masked_loss(forward.logits[..., n], labels_B2[:, n], settings.label_smoothing)
                 for n in (0, 1)
             )
-            return Losses((next(ends) + next(ends)) / 2, labels_B2, forward)
+
+            def outcomes() -> tuple[torch.Tensor, torch.Tensor]:
+                confidence_B2, correct_B2 = top_outcomes(forward.logits.softmax(dim=1).mT, labels_B2)
+                return confidence_B2[:, 0] * confidence_B2[:, 1], correct_B2.all(dim=-1)
+
+            return Losses((next(ends) + next(ends)) / 2, labels_B2, forward, outcomes)
 
         return losses
 
@@ -130,7 +161,7 @@ class ExtractiveQa(Task):
             "passage": [fingerprints.of_value(context) for context in questions["text"].to_pylist()],
             **dict(
                 zip(
-                    ("prediction", "start", "confidence"),
+                    ("prediction", "start", "confidence", "candidates"),
                     map(list, zip(*predictions, strict=True)),
                     strict=True,
                 )
@@ -148,7 +179,7 @@ class ExtractiveQa(Task):
         notices = []
         if [] in answers and not may_abstain:
             notices.append("has unanswerable questions, but no source has any, so the model always answers.")
-        return Evaluation(metrics, table, notices)
+        return Evaluation(metrics, table, notices, AnswerForecasts.of(columns["candidates"], matches))
 
 
 def _predictions(

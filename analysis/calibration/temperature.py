@@ -1,0 +1,52 @@
+"""Temperature scaling, in which no row is scored with a temperature that it helped to fit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+
+from shiftsweep.analysis.calibration.forecasts import Floats, Forecasts
+
+Keys = NDArray[np.int64]  # one for each row; rows with the same text share theirs
+
+_LOWEST, _HIGHEST = 0.1, 10.0  # rows without an error would drive it to 0
+_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Scaling:
+    temperature: float  # fitted on all the rows
+    fitted_keys: Keys  # sorted; a key's place decides its fold
+    without_fold: Floats
+
+    @property
+    def is_at_limit(self) -> bool:
+        return not 1.01 * _LOWEST < self.temperature < _HIGHEST / 1.01
+
+    def temperatures(self, keys_N: Keys) -> Floats:
+        """A row that was fitted on, in whichever split it turns up, gets that of the other folds."""
+        own_N = self.without_fold[np.searchsorted(self.fitted_keys, keys_N) % len(self.without_fold)]
+        return np.where(np.isin(keys_N, self.fitted_keys), own_N, self.temperature)
+
+
+def fit_scaling(parts: Sequence[tuple[Forecasts, Keys]]) -> Scaling | None:
+    """The temperature with the least log loss over all the parts' rows, or None with under two texts."""
+    keys_N = np.concatenate([keys for _, keys in parts]) if parts else np.empty(0, np.int64)
+    fitted_keys, places_N = np.unique(keys_N, return_inverse=True)
+    if (folds := min(_FOLDS, len(fitted_keys))) < 2:
+        return None
+
+    def best_without(fold: int | None) -> float:
+        used_N = places_N % folds != fold
+
+        def loss(log_temperature: float) -> float:
+            losses = [forecasts.outcomes(math.exp(log_temperature)).log_loss_N for forecasts, _ in parts]
+            return float(np.concatenate(losses)[used_N].mean())
+
+        bounds = math.log(_LOWEST), math.log(_HIGHEST)
+        return math.exp(minimize_scalar(loss, bounds=bounds, method="bounded").x)
+
+    return Scaling(best_without(None), fitted_keys, np.array([best_without(fold) for fold in range(folds)]))

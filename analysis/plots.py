@@ -1,0 +1,45 @@
+"""What every picture shares. Figures are made without pyplot, so any thread may draw one."""
+
+import io
+import warnings
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.files import replacing
+
+# Okabe and Ito's, which readers with any colour blindness tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+GREY = "#666666"
+
+_LONGEST_LABEL = 70
+
+
+def as_text(name: str) -> str:
+    """A user's name as a label: matplotlib would take a pair of dollar signs for a formula."""
+    short = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
+    return " ".join(short.split()).replace("$", r"\$")
+
+
+def plain(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    axes.set_axisbelow(True)
+    return axes
+
+
+def rendered(figure: Figure, form: str = "png") -> bytes:
+    content = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
+        figure.savefig(content, format=form, dpi=110)
+    return content.getvalue()
+
+
+def save(figure: Figure, path: Path) -> None:
+    try:
+        with replacing(path) as scratch:
+            scratch.write_bytes(rendered(figure, path.suffix[1:].lower()))
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Name another path.") from None

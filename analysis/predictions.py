@@ -1,0 +1,172 @@
+"""Reading a predictions file, whether a trial or any other model wrote it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftsweep.analysis.calibration.forecasts import (
+    AnswerForecasts,
+    ClassForecasts,
+    Floats,
+    Forecasts,
+    logarithm,
+)
+from shiftsweep.infra.errors import InputError, listed, suggest
+from shiftsweep.infra.names import MISSING_LABELS, fold, tidy
+from shiftsweep.infra.tables import Table, read_table
+
+_PREFIX = "prob_"
+_LABEL_COLUMNS = ("label", "labels", "gold_label", "true_label", "y_true")
+_USUAL_NAMES = (*_LABEL_COLUMNS, "row_id", "prediction", "confidence", "correct")
+_TRUTHS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+_UNLABELLED = -1
+# A sum may be off by what bf16 loses, or by what rounding can explain, but never by much.
+_LEAST_SLACK, _MOST_SLACK = 0.01, 0.1
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The labelled rows of a file."""
+
+    forecasts: Forecasts
+    temperatures_N: Floats | None  # a trial's, each fitted without its row
+    clusters_N: NDArray[np.int64] | None  # rows that are not independent, as questions on one passage
+    notices: Sequence[str]
+
+
+def read_predictions(path: Path) -> Predictions:
+    table = read_table(path, _USUAL_NAMES)
+    by_class = {name.strip()[len(_PREFIX) :]: name for name in table.names if fold(name).startswith(_PREFIX)}
+    notices = [f"Rows left out as empty, a title or a repeated header: {table.skipped:,}."] * bool(
+        table.skipped
+    )
+    if by_class:
+        forecasts, kept_N = _of_classes(table, by_class, notices)
+    elif table.find("confidence") and table.find("correct"):
+        forecasts, kept_N = _of_answers(table)
+    else:
+        raise InputError(
+            f"{table.source} has the columns {listed(table.names)}, but needs `label` and a "
+            "`prob_<class>` for each class, or else `confidence` and `correct`. Rename them."
+        )
+    if not kept_N.all():
+        notices.append(f"Rows left out for having no label: {np.sum(~kept_N):,}.")
+    # Another program's `temperature` could be anything, such as that of its sampling.
+    is_a_trials = table.find("row_id") and table.find("temperature")
+    temperatures_N = table.numbers("temperature")[kept_N] if is_a_trials else None
+    return Predictions(
+        forecasts,
+        temperatures_N if temperatures_N is not None and (temperatures_N > 0).all() else None,
+        table.distinct("passage")[1][kept_N] if table.find("passage") else None,
+        notices,
+    )
+
+
+def _of_classes(
+    table: Table, by_class: dict[str, str], notices: list[str]
+) -> tuple[Forecasts, NDArray[np.bool_]]:
+    if len(by_class) < 2:
+        raise InputError(
+            f"{table.source} has only {listed(by_class.values())}, but needs a `prob_<class>` for each "
+            "class. With two classes, add a column that is 1 minus this one."
+        )
+    classes = sorted(by_class, key=fold)
+    keys = {tidy(name): index for index, name in enumerate(classes)}
+    if len(keys) < len(classes):
+        raise InputError(f"{table.source}: two of {listed(by_class.values())} mean one class. Remove one.")
+    for one, other in permutations((("0", "1"), ("false", "true"))):
+        if set(keys) == set(one):
+            keys |= {twin: keys[key] for key, twin in zip(one, other, strict=True)}
+    # An empty cell is a choice that its question does not have.
+    p_NC = np.column_stack([table.numbers(by_class[name], empty=0) for name in classes])
+    _check_sums(table, p_NC, [by_class[name] for name in classes])
+    labels_N = _coded(table, _label_column(table), keys, classes)
+    kept_N = labels_N != _UNLABELLED
+    p_NC, labels_N = p_NC[kept_N], labels_N[kept_N]
+    if impossible := int(np.sum(p_NC[np.arange(len(p_NC)), labels_N] == 0)):
+        notices.append(
+            f"Rows that give their label a probability of 0, which log loss takes as 1e-15: {impossible:,}."
+        )
+    return ClassForecasts(logarithm(p_NC), labels_N), kept_N
+
+
+def _of_answers(table: Table) -> tuple[Forecasts, NDArray[np.bool_]]:
+    confidence_N = table.numbers("confidence")
+    if not (is_valid_N := (confidence_N >= 0) & (confidence_N <= 1)).all():
+        row = int(is_valid_N.argmin())
+        raise InputError(
+            f"{table.place(row)}: `confidence` is {table.cells('confidence')[row] or 'empty'}, but must lie "
+            "from 0 to 1. Divide percentages by 100."
+        )
+    correct_N = _coded(table, "correct", _TRUTHS, ["0", "1"])
+    kept_N = correct_N != _UNLABELLED
+    forecasts = AnswerForecasts(
+        logarithm(np.column_stack([confidence_N, 1 - confidence_N])), correct_N.astype(np.float64)
+    )
+    if table.find("candidates") and all(isinstance(c, list) and c for c in table.values("candidates")):
+        forecasts = AnswerForecasts.of(table.values("candidates"), correct_N)  # type: ignore[arg-type]
+    return AnswerForecasts(forecasts.log_p_NC[kept_N], forecasts.correct_N[kept_N]), kept_N
+
+
+def _label_column(table: Table) -> str:
+    if column := next(filter(None, map(table.find, _LABEL_COLUMNS)), None):
+        return column
+    raise InputError(f"{table.source} has no column `label`, which says what was true. Add or rename one.")
+
+
+def _coded(table: Table, column: str, codes: dict[str, int], options: Sequence[str]) -> NDArray[np.int64]:
+    written, places_N = table.distinct(column)
+    names = table.class_names(column) or []
+    named = {str(index): tidy(name) for index, name in enumerate(names)}
+    keys = [tidy(cell) for cell in written]
+    keys = (
+        keys
+        if all(key in codes or key in MISSING_LABELS for key in keys)
+        else [named.get(k, k) for k in keys]
+    )
+    for at, key in enumerate(keys):
+        if key not in codes and key not in MISSING_LABELS:
+            fix = suggest(key, options)
+            if key.isdigit() and not any(code.isdigit() for code in codes):
+                fix = "Columns are paired by name and not by position, so write names for the numbers."
+            raise InputError(
+                f"{table.place(int(np.argmax(places_N == at)))}: `{column}` is {written[at][:80]!r}, "
+                f"which is none of {listed(options)}. {fix}"
+            )
+    if not any(key in codes for key in keys):
+        raise InputError(
+            f"{table.source}: no row has a value for `{column}`, which says what was true. Add them."
+        )
+    coded = [codes.get(key, _UNLABELLED) for key in keys]
+    if "-1" in keys and "-1" not in codes and (absent := sorted(set(codes.values()) - set(coded))):
+        raise InputError(
+            f"{table.source}: `{column}` has -1, which means no label, and never {options[absent[0]]}. "
+            "If -1 is a class, write the class's name. If not, leave those cells empty."
+        )
+    return np.array(coded)[places_N]
+
+
+def _check_sums(table: Table, p_NC: Floats, columns: Sequence[str]) -> None:
+    with np.errstate(all="ignore"):
+        decimals = next((d for d in range(1, 5) if np.allclose(p_NC, p_NC.round(d), rtol=0, atol=1e-9)), 5)
+        slack = np.clip(len(columns) * 0.5 * 10.0**-decimals, _LEAST_SLACK, _MOST_SLACK) + 1e-9
+        sums_N = p_NC.sum(axis=1)
+    is_wrong_N = ~(np.abs(sums_N - 1) <= slack) | (p_NC < 0).any(axis=1)
+    if not is_wrong_N.any():
+        return
+    row = int(is_wrong_N.argmax())
+    if p_NC[row].min() >= 0 and abs(sums_N[row] - 100) <= 100 * _MOST_SLACK:
+        fix = "They look like percentages: divide them by 100."
+    elif p_NC[row].min() < 0 or p_NC[row].max() > 1:
+        fix = "They look like logits or log-probabilities: apply a softmax."
+    else:
+        fix = "Fill in any cell or `prob_<class>` column that is missing, or apply a softmax."
+    values = listed((f"{name} {value:g}" for name, value in zip(columns, p_NC[row], strict=True)), most=6)
+    raise InputError(
+        f"{table.place(row)}: {values} sum to {sums_N[row]:g}, but probabilities lie from 0 to 1 and sum "
+        f"to 1 ({is_wrong_N.sum():,} of {len(p_NC):,} rows do not). {fix}"
+    )

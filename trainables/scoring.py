@@ -1,0 +1,67 @@
+"""Calibration beside a task's own scores: as the model is, and after temperature scaling."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from shiftsweep.analysis.calibration.forecasts import Outcomes
+from shiftsweep.analysis.calibration.measures import MEASURES, measure
+from shiftsweep.analysis.calibration.temperature import Scaling, fit_scaling
+from shiftsweep.trainables.examples import Examples, Splits
+from shiftsweep.trainables.loop import Loop
+from shiftsweep.trainables.tasks.base import Evaluation
+
+_SCALED = ("ece", "overconfidence", "underconfidence", "brier", "log_loss")
+# Without a wrong prediction, or without a right one, these are undefined, but a search needs a number.
+_WHERE_UNDEFINED = {"overconfidence": 0.0, "underconfidence": 1.0}
+
+
+def scored(evaluation: Evaluation) -> Evaluation:
+    if evaluation.forecasts is None:
+        return evaluation
+    return replace(
+        evaluation, metrics=evaluation.metrics | _metrics(evaluation.forecasts.outcomes(), MEASURES)
+    )
+
+
+def as_objective(metrics: Mapping[str, float], name: str) -> float:
+    return {**_WHERE_UNDEFINED, **metrics}[name]
+
+
+def final_evaluations(
+    loop: Loop, splits: Splits, calibrated_on: Sequence[str]
+) -> Iterator[tuple[str, str, Evaluation]]:
+    """Of every split but `train`. The temperature is fitted on these domains' validation rows."""
+    validated = {domain: loop.evaluate("validation", domain) for domain in splits.get("validation", {})}
+    fitted = {
+        domain: (found.forecasts, splits["validation"][domain].row_keys())
+        for domain, found in validated.items()
+        if domain in calibrated_on and found.forecasts
+    }
+    scaling = fit_scaling(list(fitted.values()))
+    if scaling and scaling.is_at_limit:
+        notices = validated[next(iter(fitted))].notices
+        notices.append("is too small or too easy to settle a temperature, so trust no scaled figure.")
+    for split in ("validation", "test", "unlabelled"):
+        for domain, examples in splits.get(split, {}).items():
+            evaluation = scored(validated[domain] if split == "validation" else loop.evaluate(split, domain))
+            yield split, domain, _scaled(evaluation, scaling, examples) if scaling else evaluation
+
+
+def _scaled(evaluation: Evaluation, scaling: Scaling, examples: Examples) -> Evaluation:
+    temperatures_N = scaling.temperatures(examples.row_keys())
+    metrics = dict(evaluation.metrics)
+    if evaluation.forecasts:
+        scaled = _metrics(evaluation.forecasts.outcomes(temperatures_N), _SCALED)
+        metrics |= {"temperature": scaling.temperature, **{f"scaled_{name}": v for name, v in scaled.items()}}
+    predictions = evaluation.predictions.append_column("temperature", pa.array(temperatures_N))
+    return replace(evaluation, metrics=metrics, predictions=predictions)
+
+
+def _metrics(outcomes: Outcomes, names: Sequence[str]) -> dict[str, float]:
+    values = measure(outcomes)
+    return {
+        name: values[name] for name in names if name not in _WHERE_UNDEFINED or math.isfinite(values[name])
+    }
