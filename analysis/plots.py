@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -43,3 +44,20 @@ def save(figure: Figure, path: Path) -> None:
             scratch.write_bytes(rendered(figure, path.suffix[1:].lower()))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Name another path.") from None
+
+
+def curves(panels: Mapping[str, Mapping[str, Mapping[int, float]]], title: str) -> Figure:
+    """Side by side, with one legend. `panels` is by the name of the value, then of the line, then by step."""
+    figure = Figure((4 * len(panels) + 3.5, 3.8), layout="constrained")
+    for axes, (value, lines) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        for index, points in enumerate(lines.values()):
+            line = "-" if index < len(COLOURS) else "--"
+            plain(axes).plot(list(points), list(points.values()), line, color=COLOURS[index % len(COLOURS)])
+        axes.set(xlabel="step", ylabel=value)
+    figure.legend(
+        axes.lines, list(map(as_text, lines)), loc="outside right center", fontsize=8, frameon=False
+    )
+    figure.suptitle(as_text(title), fontsize=10)
+    return figure

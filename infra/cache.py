@@ -3,10 +3,12 @@
 import logging
 import os
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from filelock import FileLock
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
@@ -43,16 +45,21 @@ def _cached(
     path: Path, make: Callable[[], T], load: Callable[[Path], T], save: Callable[[T, Path], None]
 ) -> T:
     """What `make` returns, computed at most once for a path. A cache that fails only costs time."""
-    try:
+    with suppress(*_FAULTS):
         return load(path)
-    except _FAULTS:
+    with ExitStack() as stack:
+        # Trials that start together wait for the first one's result.
+        with suppress(*_FAULTS, NotImplementedError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(path.with_suffix(".lock")))
+            return load(path)
         made = make()
-    try:
-        with replacing(path) as scratch:
-            save(made, scratch)
-    except _FAULTS as error:
-        log.warning("Could not write to the cache: %s", error)
-    return made
+        try:
+            with replacing(path) as scratch:
+                save(made, scratch)
+        except _FAULTS as error:
+            log.warning("Could not write to the cache: %s", error)
+        return made
 
 
 def _read_table(path: Path) -> pa.Table:

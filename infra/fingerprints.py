@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 LENGTH = 16
 
@@ -30,6 +31,10 @@ def of_files(paths: Iterable[Path]) -> str:
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").hexdigest())
     return of_value(digests)
+
+
+def of_arrays(*arrays: Any) -> str:
+    return of_value([hashlib.sha256(array.tobytes()).hexdigest() for array in arrays])
 
 
 @cache

@@ -7,7 +7,8 @@ from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.files import user_path
 
-_MODEL_SUFFIXES = {".json", ".txt", ".model", ".safetensors", ".bin", ".jinja"}
+_WEIGHT_SUFFIXES = (".safetensors", ".bin")
+_MODEL_SUFFIXES = {".json", ".txt", ".model", ".jinja", *_WEIGHT_SUFFIXES}
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,7 @@ class ModelFiles:
     @property
     def weight_bytes(self) -> int:
         """Of the larger of the two formats, where a folder has both."""
-        sizes = (
-            sum(f.stat().st_size for f in self.files() if f.suffix == s) for s in (".safetensors", ".bin")
-        )
+        sizes = (sum(f.stat().st_size for f in self.files() if f.suffix == s) for s in _WEIGHT_SUFFIXES)
         return max(sizes)
 
 
@@ -45,6 +44,10 @@ def find_model(name: str, base: Path, revision: str | None = None) -> ModelFiles
             "Check the name and the connection; a private model needs HF_TOKEN."
         ) from error
     return ModelFiles(snapshot, snapshot.name, snapshot.name[: fingerprints.LENGTH])
+
+
+def has_weights(folder: Path) -> bool:
+    return any(file.suffix in _WEIGHT_SUFFIXES for file in folder.iterdir())
 
 
 def _download(name: str, revision: str | None) -> Path:

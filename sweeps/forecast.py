@@ -121,6 +121,6 @@ class _Meter:
         batch = [examples[index] for index in range(min(len(examples), 16))]
         with torch.no_grad():
             began = time.perf_counter()
-            loop.runner(batch).logits.cpu()
+            self._plan.task.forward(loop.runner, batch).features_BH.cpu()
         padded = len(batch) * max(len(example.tokens) for example in batch)
         return _TRAINING_PER_EVALUATION * (time.perf_counter() - began) / padded

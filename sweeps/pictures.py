@@ -9,6 +9,7 @@ from shiftsweep.analysis.calibration.measures import Binning
 from shiftsweep.analysis.calibration.summary import summarise
 from shiftsweep.analysis.predictions import Predictions, read_predictions
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.groups import curve_of, weighted_groups
 from shiftsweep.sweeps.results import score_parts
 from shiftsweep.sweeps.search.records import TrialRecord
 from shiftsweep.trainables.job import file_stem, predictions_file
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 Place = tuple[str, str]  # a split and a domain
 Drawings = dict[str, Callable[[], "Figure"]]
 
+_MOST_CURVES = 12
 _EFFECTS = ("accuracy", "exact_match", "ece", "overconfidence", "underconfidence")
 
 
@@ -50,7 +52,8 @@ def trial_pictures(record: TrialRecord, storage: Storage) -> Drawings:
         return reliability_diagram(summary, f"{'/'.join(place)}, trial {record.number}")
 
     places = one_per_domain(places_with("ece", record.metrics))
-    return {picture_name("reliability", place): partial(draw, place) for place in places}
+    drawings: Drawings = {"groups": partial(_group_curves, record)} if record.groups else {}
+    return drawings | {picture_name("reliability", place): partial(draw, place) for place in places}
 
 
 def augmentation_effects(records: Iterable[TrialRecord]) -> dict[Place, list[Cell]]:
@@ -73,6 +76,22 @@ def effect_pictures(effects: Mapping[Place, Sequence[Cell]]) -> Drawings:
         return against_ratio(effects[place], "/".join(place))
 
     return {picture_name("augmentation", place): partial(draw, place) for place in effects}
+
+
+def _group_curves(record: TrialRecord) -> "Figure":
+    from shiftsweep.analysis.plots import curves
+
+    heaviest: list[Any] = weighted_groups(record)[:_MOST_CURVES]
+    groups = {" ".join([f"{g['name']} ({g['share']:.0%})", *g["words"][:5]]): g for g in heaviest}
+    weights = {label: curve_of(record, group, "weight") for label, group in groups.items()}
+    losses = {
+        label: {
+            step: loss - (group["baseline"] or 0) for step, loss in curve_of(record, group, "loss").items()
+        }
+        for label, group in groups.items()
+    }
+    loss_name = "loss minus baseline" if heaviest[0]["baseline"] else "loss"
+    return curves({"weight": weights, loss_name: losses}, f"Trial {record.number}")
 
 
 def _run(params: Mapping[str, Any], metrics: Mapping[str, float], prefix: str) -> Run:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shiftsweep.infra.errors import InputError, first_line, suggest
-from shiftsweep.infra.models import ModelFiles, find_model
+from shiftsweep.infra.errors import InputError, suggest
+from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.preparing import prepare_corpus
@@ -15,18 +15,18 @@ from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.params import adapter, read_space
 from shiftsweep.sweeps.file.spec import SearchSpec, Spec
+from shiftsweep.sweeps.models import longest_inputs, pretrained_models, untrained_models
 from shiftsweep.sweeps.search.distributions import Choice
 from shiftsweep.sweeps.search.space import Space, nested
-from shiftsweep.sweeps.selection import check_fits, fits_for, sources_of
+from shiftsweep.sweeps.selection import check_fits, fits_for, sources_of, without_lone_mixtures
 from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.job import Job
 from shiftsweep.trainables.methods import find_method
 from shiftsweep.trainables.settings import TrainingSettings
-from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.classification import head
-from shiftsweep.trainables.tokenizers import load_tokenizer, longest_input
+from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 DEFAULT_TRIALS = 20
 MOST_GRID_POINTS = 100_000
@@ -67,7 +67,7 @@ class Plan:
         if not (settings.ratio and params["epochs"]):
             return {}
         encoder, sources = self._encoder(params), sources_of(params["sources"], self.corpus)
-        parts = (part for part in self.corpus.parts if part.split == "train" and part.domain in sources)
+        parts = self.corpus.parts_of("train", sources)
         return {part.domain: encoder.augmented(part, settings, params["seed"]) for part in parts}
 
     def _encoder(self, params: Mapping[str, Any]) -> Encoder:
@@ -106,31 +106,61 @@ def make_plan(
     """`revisions` pins hub models by name. `corpus` stands in for data files that are gone."""
     space = read_space(document, spec, base)
     reader = READERS[spec.task]()
-    search, notices = _settled_search(document, spec.search, space, list(reader.task_class.directions))
+    kind, names = reader.task_class, space.candidates("model")
+    search = _settled_search(document, spec.search, space, list(kind.directions))
+    if kind.predicts_tokens and max(space.candidates("ece_penalty")):
+        raise document.error(("params", "ece_penalty"), "means nothing for a language model. Remove it.")
     with document.blaming("model"):
-        models = {name: find_model(name, base, revisions.get(name)) for name in space.candidates("model")}
-        limits = {name: _longest_input(name, model, reader.task_class) for name, model in models.items()}
+        models = pretrained_models(names, kind, base, revisions)
+        limits = longest_inputs(models, kind)
     corpus = corpus or prepare_corpus(document, spec, base, reader, _head_classes(space, models))
+    with document.blaming("params", "sources"):
+        sources = {name for listing in space.candidates("sources") for name in sources_of(listing, corpus)}
+    with document.blaming("model"):
+        untrained = untrained_models(names, corpus.parts_of("train", sources))
+        models, limits = models | untrained, limits | longest_inputs(untrained, kind)
     task = reader.task(corpus)
+    notices = [*corpus.notices, *_checked_heads(document, space, task, models)]
+    if task.predicts_tokens and len(names) > 1 and search.objective != ["bits_per_byte"]:
+        notices.append(
+            "Perplexity and loss compare only models with one tokeniser; bits_per_byte compares any."
+        )
+
+    space = without_lone_mixtures(_with_defaults(document, spec, space, corpus, limits), corpus)
+    trials, remarks = _settled_trials(document, search, space)
+    notices += [*remarks, *check_fits(document, space, search.select_on, corpus)]
+    search = search.model_copy(update={"trials": trials})
+    spec = spec.model_copy(update={"search": search, "labels": list(corpus.classes.names) or None})
+    return Plan(spec, space, corpus, task, models, notices)
+
+
+def _checked_heads(
+    document: Document, space: Space, task: Task, models: Mapping[str, ModelFiles]
+) -> list[str]:
+    notices = []
     for name, model in models.items():
         try:
             remarks = task.check_head(model.folder, untrained=min(space.candidates("epochs")) == 0)
         except InputError as error:
             raise document.error(("model",), f"is {name}, but {error}") from None
         notices += [f"{name}: {remark}" for remark in remarks]
+    return notices
 
+
+def _with_defaults(
+    document: Document, spec: Spec, space: Space, corpus: Corpus, limits: Mapping[str, int]
+) -> Space:
+    """Those that follow from the data and the models."""
     defaults = {"max_length": _settled_max_length(document, spec, space, limits)}
     if space.candidates("sources") == [None]:
         defaults["sources"] = Choice([list(corpus.sizes("train"))])
-    space = replace(space, dimensions={**space.dimensions, **defaults})
-    notices += check_fits(document, space, search.select_on, corpus)
-    spec = spec.model_copy(update={"search": search, "labels": list(corpus.classes.names) or None})
-    return Plan(spec, space, corpus, task, models, [*corpus.notices, *notices])
+    rates = [shape.learning_rate for shape in map(Shape.named, limits) if shape]
+    if len(rates) == len(limits) and "learning_rate" not in spec.params:
+        defaults["learning_rate"] = Choice([min(rates)])
+    return replace(space, dimensions={**space.dimensions, **defaults})
 
 
-def _settled_search(
-    document: Document, search: SearchSpec, space: Space, metrics: list[str]
-) -> tuple[SearchSpec, list[str]]:
+def _settled_search(document: Document, search: SearchSpec, space: Space, metrics: list[str]) -> SearchSpec:
     search = search.model_copy(update={"objective": search.objective or metrics[:1]})
     for metric in search.objective:
         if metric not in metrics:
@@ -143,9 +173,8 @@ def _settled_search(
         problem = f"is {search.pruner}, but several objectives cannot be pruned. Remove it, or keep one."
         raise document.error(("search", "pruner"), problem)
     unpruned = several or search.sampler == "grid" or "sources" in space.searched
-    trials, notices = _settled_trials(document, search, space)
     pruner = search.pruner or ("none" if unpruned else "asha")
-    return search.model_copy(update={"trials": trials, "pruner": pruner}), notices
+    return search.model_copy(update={"pruner": pruner})
 
 
 def _settled_trials(document: Document, search: SearchSpec, space: Space) -> tuple[int, list[str]]:
@@ -176,23 +205,8 @@ def _grid_size(document: Document, space: Space) -> int:
     return size
 
 
-def _longest_input(name: str, model: ModelFiles, task: type[Task]) -> int:
-    try:
-        if (kind := pretrained.config_of(model.folder).model_type) not in task.model_types:
-            raise InputError(
-                f"Transformers has no head for this task on a model of type {kind}. Name another."
-            )
-        if not model.weight_bytes:
-            raise InputError("it has no weights. Save the model into the same folder.")
-        return longest_input(model.folder, load_tokenizer(model.folder))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    except Exception as error:  # Transformers and its tokenisers raise every kind
-        raise InputError(f"{name} does not load ({first_line(error)}). Check the model's files.") from error
-
-
 def _head_classes(space: Space, models: Mapping[str, ModelFiles]) -> list[str] | None:
-    own = head.own_classes(next(iter(models.values())).folder)
+    own = head.own_classes(next(iter(models.values())).folder) if models else None
     if own is None or min(space.candidates("epochs")) > 0:
         return None
     return [str(index) for index in range(len(own))] if head.is_unnamed(own) else own

@@ -53,8 +53,10 @@ def _corners(space: Space, method: str, block: str) -> Iterator[Params]:
         is_share = name.startswith("mixture.") and isinstance(space.dimensions[name], Range)
         return [fmean(space.candidates(name))] if is_share else space.candidates(name)
 
-    first = space.sample(lambda name, _found: method if name == "method" else values_of(name)[0])
+    def point(chosen: Params) -> Params:
+        return space.sample(lambda name, _found: {"method": method, **chosen}.get(name, values_of(name)[0]))
+
     names = [name for name in space.searched if name.partition(".")[0] in ("sources", "mixture", block)]
-    yield from (first | {name: value} for name in names for value in values_of(name))
+    yield from (point({name: value}) for name in names for value in values_of(name))
     for values in product(*map(values_of, names)):
-        yield first | dict(zip(names, values, strict=True))
+        yield point(dict(zip(names, values, strict=True)))

@@ -11,6 +11,7 @@ from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.folder.places import LOCK, Places
+from shiftsweep.sweeps.groups import weighted_groups
 from shiftsweep.sweeps.search.distributions import from_written
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, best_of, costs, ranked
@@ -130,6 +131,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
             "predictions": stored(record, "predictions", len(order)),
             "trained_on": list(record.trained_on),
             "adapted_to": list(record.adapted_to),
+            "groups": weighted_groups(record),
             "params": dict(record.params),
             "metrics": record.metrics,
         }

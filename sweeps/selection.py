@@ -1,6 +1,7 @@
 """A trial's fits: what each trains on, in which shares, and whose validation data scores it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -60,6 +61,13 @@ def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Co
     if not corpus.sizes("validation"):
         notices.append("No domain has a validation split, so there is no objective to rank trials by.")
     return notices
+
+
+def without_lone_mixtures(space: Space, corpus: Corpus) -> Space:
+    """A trial with one source has nothing to mix."""
+    lone = [names for names in space.candidates("sources") if len(sources_of(names, corpus)) == 1]
+    rules = {name: {"sources": lone} for name in space.dimensions if name.partition(".")[0] == "mixture"}
+    return replace(space, unused_when={**space.unused_when, **rules})
 
 
 def sources_of(names: Sequence[str] | None, corpus: Corpus) -> list[str]:

@@ -1,8 +1,14 @@
-"""The console that progress and results are printed on."""
+"""The console that progress and results are printed on, and plain tables for it."""
 
+import io
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_UNLIMITED = 10_000
 
 
 class _Console(Console):
@@ -14,3 +20,23 @@ class _Console(Console):
 def console_for(stream: TextIO | None, quiet: bool = False) -> Console:
     """Users' names are printed as they are, and lines are left whole for a log."""
     return _Console(file=stream, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """No cell is cut: a narrow terminal folds them, and a file gets whole lines."""
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(Text(heading), overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    options = console.options if console.is_terminal else console.options.update_width(_UNLIMITED)
+    for line in console.render_lines(table, options, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        console.print(text)
+
+
+def table_text(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    print_table(Console(file=text, force_terminal=False, soft_wrap=True), headings, rows)
+    return text.getvalue()

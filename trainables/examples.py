@@ -48,11 +48,19 @@ class Examples:
             None if self.segments is None else self.segments[:end],
         )
 
+    def first_of_each_row(self) -> NDArray[np.int64]:
+        """A long row is cut into several examples."""
+        return np.flatnonzero(np.append(True, np.diff(self.row_ids)))
+
+    def keys(self) -> NDArray[np.int64]:
+        """For each example a number that only those with the same tokens share."""
+        digests = (
+            blake2b(self.tokens[self.span(at)].tobytes(), digest_size=8).digest() for at in range(len(self))
+        )
+        return np.frombuffer(b"".join(digests), "<i8")
+
     def row_keys(self) -> NDArray[np.int64]:
-        """For each row a number that only rows with the same tokens share."""
-        firsts = np.flatnonzero(np.diff(self.row_ids, prepend=-1)).tolist()
-        digests = b"".join(blake2b(self[index].tokens.tobytes(), digest_size=8).digest() for index in firsts)
-        return np.frombuffer(digests, "<i8")
+        return self.keys()[self.first_of_each_row()]
 
     def span(self, index: int) -> slice:
         return slice(self.ends[index] - self.lengths[index], self.ends[index])
@@ -69,6 +77,18 @@ class Examples:
 
 # Split name, then domain name.
 Splits = Mapping[str, Mapping[str, Examples]]
+
+
+def joined(parts: Sequence[Examples]) -> Examples:
+    """Their tokens without gaps, and the first number of each target."""
+    lengths = np.concatenate([part.lengths for part in parts])
+    return Examples(
+        np.concatenate([part.row_ids for part in parts]),
+        np.concatenate([part.targets.reshape(len(part), -1)[:, 0] for part in parts]),
+        lengths,
+        np.cumsum(lengths),
+        np.concatenate([part.tokens[part.span(at)] for part in parts for at in range(len(part))]),
+    )
 
 
 def with_training(splits: Splits, training: Mapping[str, Examples]) -> Splits:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # Where a trial reports its objective, in percent of its list of fits.
 RUNGS = (25, 50, 75)
+GROUPS = "groups/"
 
 _LONGEST_NAME = 200
 
@@ -46,6 +47,21 @@ class Job:
     checkpoint_seconds: float | None = None  # None spaces checkpoints by what they cost
 
 
+class Group(TypedDict):
+    """A topic or domain that a method gives a weight of its own."""
+
+    name: str
+    share: float  # of the examples drawn
+    domains: dict[str, float]  # the largest shares within it
+    words: list[str]
+    baseline: float | None
+
+
+def group_metric(group: Group, what: str) -> str:
+    """Under `train/`."""
+    return f"{GROUPS}{group['name']}/{what}"
+
+
 class Point(TypedDict):
     step: int
     progress: float
@@ -65,6 +81,7 @@ class Report:
     notices: Sequence[str] = ()
     trained_on: Sequence[str] = ()
     adapted_to: Sequence[str] = ()
+    groups: Sequence[Group] = ()
     hardware: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -12,6 +12,7 @@ from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.methods.base import Context, Step
+from shiftsweep.trainables.methods.groups import TrainingData
 from shiftsweep.trainables.optimisation import learning_rate_at, make_optimizer
 from shiftsweep.trainables.penalty import soft_binned_ece
 from shiftsweep.trainables.runner import PaddedRunner
@@ -49,10 +50,16 @@ class Loop:
         torch.manual_seed(settings.seed)
         self.model = job.task.load_model(model_folder)
         self.runner = PaddedRunner(self.model, device, settings.precision)
-        width = self.model.config.get_text_config().hidden_size
-        context = Context.of(job, fit, sizes, width, self.steps)
+        context = Context.of(job, fit, sizes, job.task.feature_width(self.model), self.steps)
         self._unlabelled_groups = np.array([context.domains.index(domain) for domain in fit.unlabelled])
-        self.method = job.method(job.method_settings, context).to(device)
+        self.method = job.method(job.method_settings, context)
+        data = TrainingData(
+            dict(zip(fit.sources, self._training, strict=True)), self._order.draws, model_folder
+        )
+        self._starts = data.starts
+        if self.steps:
+            self.method.prepare(data)
+        self.method.to(device)
         # Whatever the method drew to set itself up, dropout is the same as under any other.
         torch.manual_seed(derived_seed(settings.seed, "dropout"))
 
@@ -66,11 +73,21 @@ class Loop:
         groups_B = self.runner.tensor(np.ascontiguousarray(pairs[:, 0]))
         if not self.model.training:
             self.model.train()
-        losses_B, labels_B, forward, outcomes = self._criterion(
+        losses_B, labels_B, forward, outcomes, sizes_B = self._criterion(
             [self._training[source][row] for source, row in pairs], groups_B
         )
         unlabelled = self._unlabelled_batch() if self._unlabelled else (forward.features_BH[:0], groups_B[:0])
-        step = Step(self.step, losses_B, forward.logits, labels_B, forward.features_BH, groups_B, *unlabelled)
+        step = Step(
+            self.step,
+            losses_B,
+            forward.logits,
+            labels_B,
+            forward.features_BH,
+            groups_B,
+            *unlabelled,
+            examples_B=self.runner.tensor(self._starts[pairs[:, 0]] + pairs[:, 1]),
+            sizes_B=torch.ones_like(losses_B) if sizes_B is None else sizes_B,
+        )
         loss = self.method.loss(step)
         if settings.ece_penalty and outcomes:
             loss = loss + settings.ece_penalty * soft_binned_ece(*outcomes())

@@ -3,7 +3,7 @@
 Tensor names end in their shape: B examples, T tokens, H hidden width.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +44,38 @@ class PaddedRunner:
         # Only a decoder's last token has seen the whole text. Transformers calls its head `score`.
         is_causal = any(getattr(module, "is_causal", False) for module in model.modules())
         self._reads_last = is_causal or hasattr(model, "score") or model.config.is_encoder_decoder
-        # Cheaper than `output_hidden_states`, which keeps every layer's output.
-        self._last_hidden: list[torch.Tensor] = []
-        keep = self._last_hidden.append
-        model.base_model.register_forward_hook(lambda _module, _inputs, output: keep(output[0]))
 
     def __call__(self, batch: Sequence[Example]) -> Forward:
+        lengths_B = np.array([len(example.tokens) for example in batch])
+        inputs, _ = self._inputs(batch)
+        mask = inputs["attention_mask"]
+        if self._takes_choices:  # as questions of one choice each, since their numbers differ
+            inputs = {name: tensor[:, None] for name, tensor in inputs.items()}
+        # Cheaper than `output_hidden_states`, which keeps every layer's output.
+        last_hidden: list[torch.Tensor] = []
+        hook = self.model.base_model.register_forward_hook(lambda _m, _i, out: last_hidden.append(out[0]))
+        with hook, self.autocast():
+            output = self.model(**inputs)
+        if self._gives_spans:
+            logits = torch.stack([output.start_logits, output.end_logits], dim=-1)
+            logits = logits.masked_fill(mask[..., None] == 0, -torch.inf)
+        else:
+            logits = output.logits
+        return Forward(logits.float(), self._pooled(last_hidden[-1], lengths_B).float())
+
+    def at_each_token(self, batch: Sequence[Example], run: Callable[..., torch.Tensor]) -> torch.Tensor:
+        """The vectors that `run` makes of the model's inputs, one example after another without padding."""
+        inputs, mask_BT = self._inputs(batch)
+        with self.autocast():
+            return run(**inputs).flatten(0, 1).index_select(0, self.tensor(np.flatnonzero(mask_BT))).float()
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def tensor(self, array: NDArray[Any]) -> torch.Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+    def _inputs(self, batch: Sequence[Example]) -> tuple[dict[str, torch.Tensor], NDArray[np.bool_]]:
         lengths_B = np.array([len(example.tokens) for example in batch])
         mask_BT = np.arange(lengths_B.max()) < lengths_B[:, None]
         if self._pads_left:
@@ -60,20 +86,7 @@ class PaddedRunner:
         }
         if batch[0].segments is not None:
             inputs["token_type_ids"] = self._padded([example.segments for example in batch], mask_BT, 0)
-        mask = inputs["attention_mask"]
-        if self._takes_choices:  # as questions of one choice each, since their numbers differ
-            inputs = {name: tensor[:, None] for name, tensor in inputs.items()}
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            output = self.model(**inputs)
-        if self._gives_spans:
-            logits = torch.stack([output.start_logits, output.end_logits], dim=-1)
-            logits = logits.masked_fill(mask[..., None] == 0, -torch.inf)
-        else:
-            logits = output.logits
-        return Forward(logits.float(), self._pooled(self._last_hidden.pop(), lengths_B).float())
-
-    def tensor(self, array: NDArray[Any]) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+        return inputs, mask_BT
 
     def _padded(self, rows: Sequence[Any], mask_BT: NDArray[np.bool_], filler: int) -> torch.Tensor:
         padded_BT = np.full(mask_BT.shape, filler, np.int64)

@@ -47,4 +47,6 @@ class TrainingSettings(Settings):
     ece_penalty: float = setting(0.0, "The weight of each batch's soft-binned ECE in the loss.", ge=0)
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 where the hardware has it.")
     seed: int = setting(0, "Seeds the new head, the order of the data, dropout and edits.", ge=0, lt=2**32)
-    method: str = setting("erm", "`erm`, `adversarial`, or your own as `package.module:Class`.")
+    method: str = setting(
+        "erm", "`erm`, `adversarial`, `topic_cvar`, `group_dro`, or yours as `package.module:Class`."
+    )

@@ -12,7 +12,7 @@ import torch
 from shiftsweep.trainables import outputs, scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
 from shiftsweep.trainables.examples import Splits
-from shiftsweep.trainables.job import RUNGS, Job, Report
+from shiftsweep.trainables.job import GROUPS, RUNGS, Job, Report
 from shiftsweep.trainables.loop import Diverged, Loop
 
 _LOSS_POINTS = 20
@@ -59,7 +59,8 @@ class _Trial:
             "device": torch.cuda.get_device_name(self._device) if on_gpu else "cpu",
             "precision": "bf16" if self._loop.runner.bf16 else "fp32",
         }
-        return Report(self._progress, list(self._at.history), hardware=hardware, **fields)
+        groups = self._loop.method.groups if self._on_last_fit else []
+        return Report(self._progress, list(self._at.history), groups=groups, hardware=hardware, **fields)
 
     def _train(self) -> Iterator[Report]:
         loop = self._loop
@@ -67,7 +68,7 @@ class _Trial:
         while loop.step < loop.steps:
             loop.train_step()
             if loop.step % math.ceil(loop.steps / _LOSS_POINTS) == 0 or loop.step == loop.steps:
-                self._record({f"train/{name}": value for name, value in loop.take_metrics().items()})
+                self._record_training()
             if reached := [rung for rung, step in rungs.items() if step == loop.step]:
                 objectives = self._objectives(self._validate())
                 self._record(self._named(objectives))
@@ -78,6 +79,12 @@ class _Trial:
             if self._checkpoints.due():
                 self._at.step = loop.step
                 self._checkpoints.write(self._at, loop.state())
+
+    def _record_training(self) -> None:
+        # Each fit has groups of its own, and only those of the last are shown.
+        metrics = self._loop.take_metrics()
+        shown = (name for name in metrics if self._on_last_fit or not name.startswith(GROUPS))
+        self._record({f"train/{name}": metrics[name] for name in shown})
 
     def _rung_steps(self) -> dict[int, int]:
         """The step of each rung that falls in this fit. Every fit is an equal share of the trial."""

@@ -7,8 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from shiftsweep.analysis.calibration.measures import MEASURES
-from shiftsweep.sweeps.cli.tables import print_table
-from shiftsweep.sweeps.terminal import console_for
+from shiftsweep.sweeps.terminal import console_for, print_table
 from shiftsweep.sweeps.wording import counted
 
 Found = Mapping[str, Any]

@@ -10,16 +10,27 @@ from rich.console import Console
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.passwords import without_passwords
-from shiftsweep.sweeps.cli.tables import print_table
+from shiftsweep.sweeps.groups import HEADINGS, group_rows
 from shiftsweep.sweeps.results import SCORED_SPLITS, Results, score_parts
-from shiftsweep.sweeps.terminal import console_for
+from shiftsweep.sweeps.terminal import console_for, print_table
 from shiftsweep.sweeps.wording import counted, settings_line, value_text
+from shiftsweep.trainables.job import GROUPS
 
 Trial = Mapping[str, Any]
 
 _MOST_ROWS = 20
 _MOST_REASONS = 5
-_MAIN_METRICS = ("accuracy", "macro_f1", "f1", "exact_match", "loss", "ece", "scaled_ece")
+_MAIN_METRICS = (
+    "accuracy",
+    "macro_f1",
+    "f1",
+    "exact_match",
+    "perplexity",
+    "bits_per_byte",
+    "loss",
+    "ece",
+    "scaled_ece",
+)
 _STATE_ORDER = ("complete", "running", "waiting", "pruned", "failed")
 _SELECTED_ON = {
     "sources": "mean validation {} of the sources",
@@ -118,9 +129,15 @@ def _print_best(console: Console, results: Results, best: Trial, rivals: int) ->
     ]
     print_table(console, ["split", "domain", "trained on", *metrics], rows)
     if figures := [
-        f"{name[6:]} {value:.3f}" for name, value in best["metrics"].items() if name.startswith("train/")
+        f"{name[6:]} {value:.3f}"
+        for name, value in best["metrics"].items()
+        if name.startswith("train/") and not name.startswith(f"train/{GROUPS}")
     ]:
         console.print(f"At the end of training: {listed(figures)}")
+    if best["groups"]:
+        console.print()
+        print_table(console, HEADINGS, group_rows(best["groups"][:_MOST_ROWS]))
+        console.print("weight: the mean over training, where plain training has 1", style="dim")
     if rivals > 1:
         console.print(
             f"It is the best of {rivals} single runs, so its objective is partly luck.", style="dim"

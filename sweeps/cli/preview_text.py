@@ -1,9 +1,8 @@
 """What `check` found, as text."""
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.cli.tables import print_table
 from shiftsweep.sweeps.preview import Preview
-from shiftsweep.sweeps.terminal import console_for
+from shiftsweep.sweeps.terminal import console_for, print_table
 from shiftsweep.sweeps.wording import counted, duration, size, value_text
 
 _EXAMPLE_CHARACTERS = 70

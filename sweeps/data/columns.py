@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.tables import Table
 
+USUAL_TEXTS = ("text", "sentence", "review", "review_text", "content", "comment", "tweet", "body", "document")
+
 
 def named_column(table: Table, name: str, key: str) -> str:
     if (found := table.find(name)) is None:

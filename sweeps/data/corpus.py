@@ -1,7 +1,7 @@
 """A sweep's rows, ready to tokenise."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,6 +59,9 @@ class Corpus:
     def sizes(self, split: str) -> dict[str, int]:
         """The number of rows of each domain that has this split."""
         return {part.domain: len(part.rows) for part in self.parts if part.split == split}
+
+    def parts_of(self, split: str, domains: Collection[str]) -> list[Part]:
+        return [part for part in self.parts if part.split == split and part.domain in domains]
 
     def domains_named(self, name: str, split: str) -> list[str]:
         """The domain `name`, or all that its `domain_column` gave, as long as they have the split."""

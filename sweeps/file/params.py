@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from shiftsweep.sweeps.search.space import Space
 from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.methods import METHODS, find_method
 from shiftsweep.trainables.settings import Settings, TrainingSettings
+from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 # Returns a value in its normal form, or raises ValueError with the rest of a sentence about it.
 Check = Callable[[Any], Any]
@@ -179,5 +181,23 @@ def _name_of(what: str, value: object) -> str:
     return value.strip()
 
 
-_model_name = partial(_name_of, "a hub name or a folder")
+def _model_name(value: object) -> str:
+    if not isinstance(value, dict):
+        name = _name_of("a hub name, a folder, or {layers: ..., width: ..., vocabulary: ...}", value)
+        return _model_name(asdict(shape)) if (shape := Shape.named(name)) else name
+    sizes = {}
+    for key, size in value.items():
+        if key not in _defaults(Shape):
+            raise ValueError(f"has {key}, which {unknown_key(key, _defaults(Shape))}")
+        if is_distribution(size):
+            raise ValueError(
+                f"searches {key}. Write a choice of whole models: {{choice: [{{{key}: ...}}, ...]}}."
+            )
+        try:
+            sizes[key] = _setting(Shape, key, size)
+        except ValueError as error:
+            raise ValueError(f"has {key}, which {error}") from None
+    return Shape(**sizes).name
+
+
 _method_name = partial(_name_of, "a method's name, such as erm")

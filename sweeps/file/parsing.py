@@ -22,7 +22,7 @@ _TEXTS = {"name", "model", "labels", "label_map", "merge", "columns", "domain_co
 _TEXTS |= {"dataset", "split", "config", "revision", "sources", "select_on", "groups"}
 # Under these, a value is one of our words.
 _WORDS = {"task", "optimizer", "schedule", "precision", "method", "mixture", "sampler", "pruner", "objective"}
-_WORDS |= {"loss", "kind"}
+_WORDS |= {"loss", "kind", "topic_model", "baseline", "unit", "by"}
 
 _TAG = "tag:yaml.org,2002:"
 

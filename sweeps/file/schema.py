@@ -8,6 +8,7 @@ from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.settings import Settings, TrainingSettings
+from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 Schema = dict[str, Any]
 
@@ -15,7 +16,12 @@ Schema = dict[str, Any]
 def sweep_schema() -> Schema:
     schema = Spec.model_json_schema()
     properties = schema["properties"]
-    properties["model"] = _searchable({"type": "string", "description": properties["model"]["description"]})
+    properties["model"] = _searchable(
+        {
+            "anyOf": [{"type": "string"}, _block(adapter(Shape).json_schema()["properties"])],
+            "description": properties["model"]["description"],
+        }
+    )
     settings = _settings(TrainingSettings)
     shares = {"type": "object", "additionalProperties": _searchable({"type": "number"})}
     settings["mixture"]["anyOf"].append(shares)

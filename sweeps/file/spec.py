@@ -221,10 +221,10 @@ class Spec(Block):
 
     name: Annotated[str, AfterValidator(_is_name)] = "sweep"
     """Names the sweep's folder and its MLflow experiment; by default the file's name."""
-    task: Literal["classification", "multiple_choice", "extractive_qa"] = "classification"
+    task: Literal["classification", "multiple_choice", "extractive_qa", "language_model"] = "classification"
     """What the model does."""
     model: Any
-    """A hub name, a folder, or a `choice` of them."""
+    """A hub name, a folder, the shape of a language model from scratch, or a `choice` of them."""
     labels: Annotated[list[Text], Field(min_length=2)] | None = None
     """The classes, in the order that 0, 1, ... mean; by default those of the training data."""
     domains: Annotated[dict[Text, DomainSpec], Field(min_length=1)]

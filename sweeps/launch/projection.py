@@ -9,10 +9,12 @@ from shiftsweep.infra.tracking.mirror import Mirror
 from shiftsweep.infra.tracking.runs import PARENT, RunView, RunWriter, Status
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.groups import HEADINGS, group_rows, weighted_groups
 from shiftsweep.sweeps.pictures import Drawings, augmentation_effects, effect_pictures, trial_pictures
 from shiftsweep.sweeps.results import sweep_state
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, best_of
+from shiftsweep.sweeps.terminal import table_text
 from shiftsweep.sweeps.wording import settings_line, value_text
 from shiftsweep.trainables.job import trial_folder
 
@@ -110,6 +112,9 @@ class Projection:
                 for point in record.history
                 for metric, value in point["metrics"].items()
             ],
+            texts={"groups.txt": table_text(HEADINGS, group_rows(weighted_groups(record)))}
+            if record.groups
+            else {},
             folders={"predictions": trial_folder(record.number, "predictions")} if is_complete else {},
             pictures=_as_files(trial_pictures(record, self._places.storage) if is_complete else {}),
         )

@@ -61,6 +61,8 @@ class Supervisor:
         self.running[number] = report.progress
         if report.hardware != self._ledger.records[number].hardware:
             self._ledger.note(number, hardware=dict(report.hardware))
+        if report.groups and report.groups != self._ledger.records[number].groups:
+            self._ledger.note(number, groups=list(report.groups))
         has_news = self._ledger.note_history(number, report.history)
         if report.failure:
             self._finish(number, "failed", reason=report.failure)

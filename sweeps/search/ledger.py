@@ -170,6 +170,7 @@ def _record(trial: FrozenTrial) -> TrialRecord:
         ended=ending.get("ended"),
         reason=ending.get("reason") if outcome != "complete" else None,
         notices=ending.get("notices", []),
+        groups=attributes.get("groups", []),
         hardware=attributes.get("hardware", {}),
         versions=attributes.get("versions", {}),
     )

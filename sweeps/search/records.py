@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypedDict
 
+from shiftsweep.trainables.job import Group
+
 Outcome = Literal["complete", "pruned", "failed"]
 
 
@@ -31,6 +33,7 @@ class TrialRecord:
     ended: int | None
     reason: str | None  # why it failed or was pruned
     notices: Sequence[str]
+    groups: Sequence[Group]
     hardware: Mapping[str, str]
     versions: Mapping[str, Sequence[str]]  # more than one if it was resumed under another
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from shiftsweep.sweeps.launch.request import from_file
-from tests.support.reviews import choice_questions, questions, reviews, write_csv, write_jsonl
+from tests.support.reviews import chants, choice_questions, questions, reviews, write_csv, write_jsonl
 
 DOMAINS = {
     "films": {"train": "films/train.csv", "validation": "films/validation.csv"},
@@ -41,7 +41,9 @@ class Project:
         """Write the three domains' data for a task, and return the sweep file's keys for it."""
         if task == "classification":
             return {"domains": DOMAINS | {"hotels": dict.fromkeys(("test", "unlabelled"), "hotels/test.csv")}}
-        make = {"extractive_qa": questions, "multiple_choice": choice_questions}[task]
+        make = {"extractive_qa": questions, "multiple_choice": choice_questions, "language_model": chants}[
+            task
+        ]
         domains = {
             name: {split: f"{name}/{split}.jsonl" for split in splits} for name, splits in DOMAINS.items()
         }
@@ -49,7 +51,8 @@ class Project:
             for split, path in splits.items():
                 write_jsonl(self.root / path, make(name, 48 if split == "train" else 20, split))
         domains["hotels"]["unlabelled"] = domains["hotels"]["test"]
-        return {"task": task, "labels": None, "domains": domains}
+        model = {"layers": 1, "width": 16, "vocabulary": 300} if task == "language_model" else "model"
+        return {"task": task, "model": model, "labels": None, "domains": domains}
 
     def plan(self, params=None, **keys):
         from shiftsweep.sweeps.launch.planning import plan_for

@@ -41,6 +41,13 @@ def choice_questions(domain, count, seed):
     return records
 
 
+def chants(domain, count, seed):
+    """For language_model: a domain's words always come in the same order."""
+    chance = random.Random(f"{domain} {seed}")
+    starts = (chance.randrange(8) for _ in range(count))
+    return [{"text": " ".join(TOPICS[domain][start : start + chance.randint(4, 7)])} for start in starts]
+
+
 def write_jsonl(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
 

@@ -40,7 +40,10 @@ class Sweep:
         self.reopen()
 
     def reopen(self, retry_failed=False):
-        space = Space(self.dimensions, {name: name for name in self.dimensions["method"].values})
+        methods = self.dimensions["method"].values
+        blocks = {name: name.partition(".")[0] for name in self.dimensions if "." in name}
+        unused = {name: {"method": [m for m in methods if m != block]} for name, block in blocks.items()}
+        space = Space(self.dimensions, {name: name for name in methods}, unused)
         self.ledger = Ledger.open(self.journal, "id", writing=True).adapted(space, retry_failed)
         self.searcher = Searcher(self.ledger, space, SearchSpec(**self.search))
 

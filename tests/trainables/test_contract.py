@@ -2,8 +2,10 @@
 
 import pytest
 
+from shiftsweep.infra.errors import InputError
 from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.trainables.methods import METHODS
+from tests.support.models import DECODERS
 from tests.support.trials import Trial
 
 VARIANTS = {
@@ -29,12 +31,12 @@ def make_trial(request, project, task):
     )
 
 
-def test_the_loss_falls_and_the_task_is_learnt(make_trial):
+def test_the_loss_falls_and_the_task_is_learnt(make_trial, task):
     report = make_trial({"epochs": 10}).run()
     losses = [point["metrics"]["train/loss"] for point in report.history if "train/loss" in point["metrics"]]
     assert losses[-1] < losses[0] / 2
     score = report.objectives[0]
-    assert score > (80 if score > 1 else 0.8)
+    assert score < 4 if task == "language_model" else score > (80 if task == "extractive_qa" else 0.8)
 
 
 def test_a_seed_repeats_and_an_interrupted_trial_equals_an_unbroken_one(make_trial):
@@ -50,6 +52,10 @@ def test_a_seed_repeats_and_an_interrupted_trial_equals_an_unbroken_one(make_tri
 @pytest.mark.parametrize("kind", ["roberta", "distilbert", "gpt2", "llama"])
 def test_scores_do_not_depend_on_padding_in_any_architecture(project, tiny, task, kind):
     keys = project.keys_for(task) | {"model": str(tiny(kind))}
+    if task == "language_model" and kind not in DECODERS:
+        with pytest.raises(InputError, match=r"no causal language model|no head for this task"):
+            project.plan(**keys)
+        return
     trained = Trial(project, {"method": "adversarial", "epochs": 1, "precision": "fp32"}, **keys)
     metrics = trained.metrics()
     reloaded = Trial(

@@ -7,8 +7,10 @@ from shiftsweep.infra.errors import InputError, first_line, suggest
 from shiftsweep.trainables.methods.adversarial.method import Adversarial
 from shiftsweep.trainables.methods.base import Method
 from shiftsweep.trainables.methods.erm import Erm
+from shiftsweep.trainables.methods.group_dro import GroupDro
+from shiftsweep.trainables.methods.topic_cvar.method import TopicCvar
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in (Erm, Adversarial)}
+METHODS: dict[str, type[Method]] = {method.name: method for method in (Erm, Adversarial, TopicCvar, GroupDro)}
 
 
 def find_method(name: str) -> type[Method]:

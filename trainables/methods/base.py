@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 import torch
 
 from shiftsweep.infra.fingerprints import derived_seed
-from shiftsweep.trainables.job import Fit, Job
+from shiftsweep.trainables.job import Fit, Group, Job
+from shiftsweep.trainables.methods.groups import TrainingData
 from shiftsweep.trainables.settings import Settings
 
 
@@ -27,6 +28,8 @@ class Context:
     feature_width: int
     steps: int
     seed: int
+    classes: Sequence[str] = ()
+    predicts_tokens: bool = False
 
     @classmethod
     def of(cls, job: Job, fit: Fit, sizes: Sequence[int], feature_width: int, steps: int) -> "Context":
@@ -41,6 +44,8 @@ class Context:
             feature_width,
             steps,
             job.settings.seed,
+            job.task.class_names,
+            job.task.predicts_tokens,
         )
 
     @property
@@ -59,6 +64,13 @@ class Step:
     groups_B: torch.Tensor
     unlabelled_features_UH: torch.Tensor
     unlabelled_groups_U: torch.Tensor
+    examples_B: torch.Tensor  # each one's index in the `TrainingData`
+    sizes_B: torch.Tensor  # the tokens that a language model predicts; 1 in the other tasks
+
+    @property
+    def totals_B(self) -> torch.Tensor:
+        """A language model's losses summed over each example's tokens; in the other tasks `losses_B`."""
+        return self.losses_B * self.sizes_B.mean()
 
 
 class Method(torch.nn.Module, ABC):
@@ -75,11 +87,15 @@ class Method(torch.nn.Module, ABC):
         self.settings = settings
         self.context = context
         self.optimizers: list[torch.optim.Optimizer] = []  # of its own parameters; it steps them itself
+        self.groups: list[Group] = []  # that it weights, for the user to see
 
     @classmethod
     def unlabelled_domains(cls, settings: Any) -> Sequence[str]:
         """The domains whose unlabelled text it wants a batch of in each step."""
         return []
+
+    def prepare(self, data: TrainingData) -> None:
+        """Called once for a fit, before its first step and before a checkpoint is restored."""
 
     def generator(self, step: Step) -> torch.Generator:
         """Random numbers for this step, which leave the model's own as they would be under any method."""

@@ -30,6 +30,7 @@ class Losses(NamedTuple):
     forward: Forward
     # The confidence of each example's top prediction, and whether that is right.
     outcomes: Callable[[], tuple[torch.Tensor, torch.Tensor]] | None = None
+    sizes_B: torch.Tensor | None = None  # the tokens that a language model predicts
 
 
 # Takes a batch and the index of each example's source.
@@ -59,6 +60,12 @@ class Task(ABC):
     # The first is the default objective.
     directions: ClassVar[Mapping[str, Direction]]
     model_types: ClassVar[Collection[str]]  # for which Transformers has its head
+    predicts_tokens: ClassVar[bool] = False
+
+    @property
+    def class_names(self) -> Sequence[str]:
+        """What the targets index, if they are classes."""
+        return ()
 
     @abstractmethod
     def encode(
@@ -86,6 +93,9 @@ class Task(ABC):
     @abstractmethod
     def load_model(self, folder: Path) -> PreTrainedModel:
         """The model with this task's head, in float32. New weights come from torch's global generator."""
+
+    def feature_width(self, model: PreTrainedModel) -> int:
+        return int(model.config.get_text_config().hidden_size)
 
     def forward(self, runner: PaddedRunner, batch: Sequence[Example]) -> Forward:
         """Logits and pooled features for each example, which needs no label."""

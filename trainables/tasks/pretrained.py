@@ -7,6 +7,7 @@ import torch
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
 from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.models import has_weights
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
@@ -27,9 +28,15 @@ def no_head(kind: str) -> InputError:
 
 
 def load(auto_class: Any, folder: Path, **options: Any) -> PreTrainedModel:
-    """In float32. A head for another task, or of another size, gives way to a new one."""
-    model: PreTrainedModel = auto_class.from_pretrained(
-        folder, dtype=torch.float32, trust_remote_code=False, ignore_mismatched_sizes=True, **options
+    """In float32. A head for another task, or of another size, gives way to a new one.
+
+    Only the folder of a model from scratch has no weights.
+    """
+    common = {"dtype": torch.float32, "trust_remote_code": False}
+    model: PreTrainedModel = (
+        auto_class.from_pretrained(folder, ignore_mismatched_sizes=True, **common, **options)
+        if has_weights(folder)
+        else auto_class.from_config(config_of(folder), **common)
     )
     text_config = model.config.get_text_config()
     text_config.use_cache = False

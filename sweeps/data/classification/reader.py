@@ -6,7 +6,7 @@ from itertools import chain
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.data.classification.classes import settle_classes
 from shiftsweep.sweeps.data.classification.labels import LabelColumn, resolve
-from shiftsweep.sweeps.data.columns import Picker
+from shiftsweep.sweeps.data.columns import USUAL_TEXTS, Picker
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus
 from shiftsweep.sweeps.data.reader import NO_LABEL, NO_TEXT, Found, Reader
 from shiftsweep.sweeps.data.reading import Reading
@@ -16,7 +16,6 @@ from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.trainables.tasks.classification.classes import Classes
 from shiftsweep.trainables.tasks.classification.task import Classification
 
-_TEXTS = ("text", "sentence", "review", "review_text", "content", "comment", "tweet", "body", "document")
 _PAIRS = (
     ("sentence1", "sentence2"),
     ("premise", "hypothesis"),
@@ -33,7 +32,7 @@ _LABELS = (("label", "labels", "gold_label"), ("class", "target", "sentiment", "
 class ClassificationReader(Reader):
     task_class = Classification
     roles = (*TEXT_COLUMNS, "label")
-    usual_names = (*_TEXTS, *chain(*_PAIRS), *chain(*_LABELS))
+    usual_names = (*USUAL_TEXTS, *chain(*_PAIRS), *chain(*_LABELS))
 
     def choose_columns(self, picker: Picker, labelled: bool) -> None:
         pairs = [found for pair in _PAIRS if len(found := picker.present(pair)) == 2]
@@ -41,7 +40,7 @@ class ClassificationReader(Reader):
             if len(pairs) > 1:
                 raise picker.error("text", f"several columns that could be the text: {listed(chain(*pairs))}")
             picker.chosen |= dict(zip(TEXT_COLUMNS, pairs[0], strict=True))
-        picker.require("text", _TEXTS)
+        picker.require("text", USUAL_TEXTS)
         if labelled:
             picker.require("label", *_LABELS)
 

@@ -48,7 +48,7 @@ class Adversarial(Method):
     settings_class = AdversarialSettings
 
     settings: AdversarialSettings
-    groups: torch.Tensor
+    group_of_domain: torch.Tensor
     alphas_K: torch.Tensor
     seen_K: torch.Tensor
     sums: torch.Tensor
@@ -57,7 +57,7 @@ class Adversarial(Method):
         super().__init__(settings, context)
         group_of = group_of_each_domain(settings.groups or {}, context)
         names = list(dict.fromkeys(group_of))
-        self.register_buffer("groups", torch.tensor([names.index(group) for group in group_of]))
+        self.register_buffer("group_of_domain", torch.tensor([names.index(group) for group in group_of]))
         self.register_buffer("alphas_K", torch.tensor(class_weights(settings.focal_alpha, group_of, context)))
         self.register_buffer("seen_K", torch.zeros(len(names)))
         self.register_buffer("sums", torch.zeros(2))  # of right guesses, and of the adversarial loss
@@ -74,7 +74,7 @@ class Adversarial(Method):
 
     def loss(self, step: Step) -> torch.Tensor:
         features_BH = torch.cat([step.features_BH, step.unlabelled_features_UH])[:, : self._width]
-        domains_B = self.groups[torch.cat([step.groups_B, step.unlabelled_groups_U])]
+        domains_B = self.group_of_domain[torch.cat([step.groups_B, step.unlabelled_groups_U])]
         guesses_B = self._guess(features_BH.detach())  # before it has learnt from this batch
         self._train_discriminator(features_BH.detach(), domains_B, self.generator(step))
         logits_BK = self.discriminator(features_BH)

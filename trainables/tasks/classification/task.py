@@ -46,6 +46,10 @@ class Classification(Task):
 
     classes: Classes
 
+    @property
+    def class_names(self) -> Sequence[str]:
+        return self.classes.names
+
     def encode(
         self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
     ) -> dict[str, NDArray[Any]]:

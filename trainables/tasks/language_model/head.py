@@ -1,0 +1,80 @@
+"""A causal model's output layer, run apart from the rest so that only a few tokens' logits exist at a time.
+
+Tensor names end in their shape: N tokens, H hidden width, V vocabulary.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+from transformers import PreTrainedModel
+
+from shiftsweep.infra.errors import InputError
+
+# In logits. On a CPU, larger arrays would be paged in afresh at every step.
+_CHUNK_ON_CPU, _CHUNK_ON_GPU, _KEPT = 2**20, 2**26, 2**24
+_LEAST_TOKENS = 256
+
+
+class Head:
+    """Hooks on the output layer split any architecture in two, whatever comes before and after it."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self._model = model
+        self._layer: Any = model.get_output_embeddings()
+        self.vocabulary, self.width = self._layer.weight.shape
+        self._is_last = self._probe()
+
+    def inputs_for(self, **inputs: torch.Tensor) -> torch.Tensor:
+        """What the output layer would get. It gets one token instead."""
+        with self._feeding(None) as seen:
+            self._model(**inputs)
+        return seen[0]
+
+    def token_losses(
+        self, hidden_NH: torch.Tensor, targets_N: torch.Tensor, smoothing: float
+    ) -> torch.Tensor:
+        def losses(hidden_NH: torch.Tensor, targets_N: torch.Tensor) -> torch.Tensor:
+            logits_NV = self._logits(hidden_NH).float()
+            return functional.cross_entropy(logits_NV, targets_N, reduction="none", label_smoothing=smoothing)
+
+        size = max(_LEAST_TOKENS, (_CHUNK_ON_GPU if hidden_NH.is_cuda else _CHUNK_ON_CPU) // self.vocabulary)
+        chunks = list(zip(hidden_NH.split(size), targets_N.split(size), strict=True))
+        # The backward pass works out the logits of all but the last chunks again.
+        kept = max(1, _KEPT // (size * self.vocabulary))
+        recomputed = [checkpoint(losses, *chunk, use_reentrant=False) for chunk in chunks[:-kept]]
+        return torch.cat([*recomputed, *(losses(*chunk) for chunk in chunks[-kept:])])
+
+    def _logits(self, hidden_NH: torch.Tensor) -> torch.Tensor:
+        if self._is_last:
+            return self._layer(hidden_NH)  # type: ignore[no-any-return]
+        with self._feeding(hidden_NH[None]):
+            one_token = torch.zeros(1, 1, dtype=torch.int64, device=hidden_NH.device)
+            return self._model(input_ids=one_token).logits[0]  # type: ignore[no-any-return]
+
+    @contextmanager
+    def _feeding(self, hidden_1NH: torch.Tensor | None) -> Iterator[list[torch.Tensor]]:
+        seen: list[torch.Tensor] = []
+
+        def replace(_layer: object, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+            seen.append(inputs[0])
+            return inputs[0][:1, :1] if hidden_1NH is None else hidden_1NH
+
+        with self._layer.register_forward_pre_hook(replace):
+            yield seen
+
+    @torch.no_grad()
+    def _probe(self) -> bool:
+        """Whether the layer's outputs are the logits. Gemma caps them, for one, and Cohere scales them."""
+        self._model.eval()
+        ids = torch.tensor([[1, 2, 3], [1, 2, 4]], device=self._layer.weight.device)
+        inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+        logits = self._model(**inputs).logits
+        if not torch.allclose(logits[0, :2], logits[1, :2], atol=1e-3):
+            raise InputError(
+                "The model sees the tokens that it should predict. Name a causal one, such as gpt2."
+            )
+        return torch.equal(logits, self._layer(self.inputs_for(**inputs)))

@@ -1,0 +1,162 @@
+"""The language-model task.
+
+Names end in their shape: B or P pieces of text, N tokens, R rows, H hidden width.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForCausalLM, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.auto import modeling_auto
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.models import has_weights
+from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
+from shiftsweep.trainables.runner import Forward, PaddedRunner
+from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.tasks import pretrained
+from shiftsweep.trainables.tasks.base import NO_LABEL, Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tasks.language_model.head import Head
+from shiftsweep.trainables.tokenizers import load_tokenizer
+
+_ROWS_AT_A_TIME_ON_CPU = 16
+_LARGEST_EXPONENT = 700.0
+
+
+@dataclass(frozen=True)
+class LanguageModel(Task):
+    """An example is a piece of a text, whose first token is only given. Its target is its text's bytes."""
+
+    directions: ClassVar[Mapping[str, Direction]] = dict.fromkeys(
+        ("perplexity", "bits_per_byte", "loss"), "minimize"
+    )
+    model_types = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    predicts_tokens = True
+
+    def encode(
+        self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
+    ) -> dict[str, NDArray[Any]]:
+        end = tokenizer.eos_token_id
+        start = end if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        plain: dict[str, Any] = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        texts = [[start, *ids, end] for ids in tokenizer(rows["text"].to_pylist(), **plain)["input_ids"]]
+        # Pieces share a token, so every token is predicted exactly once.
+        pieces = [
+            [ids[at : at + max_length + 1] for at in range(0, len(ids) - 1, max_length)] for ids in texts
+        ]
+        arrays = flattened({"input_ids": [piece for own in pieces for piece in own]})
+        return arrays | {"pieces": np.array(list(map(len, pieces)))}
+
+    def examples(
+        self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
+    ) -> Examples:
+        by_piece = np.repeat(np.arange(len(rows)), arrays["pieces"])
+        # The end of a text counts as one byte, as the line's end in a file.
+        bytes_R = pc.binary_length(rows["text"]).to_numpy() + 1
+        targets_P = np.full(len(by_piece), NO_LABEL) if split == "unlabelled" else bytes_R[by_piece]
+        return Examples.of(rows.select(["row_id"]).take(by_piece), arrays, targets_P)
+
+    def check_head(self, folder: Path, untrained: bool) -> list[str]:
+        config = pretrained.config_of(folder)
+        is_encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        if config.is_encoder_decoder or (is_encoder and not getattr(config, "is_decoder", False)):
+            raise InputError("it is no causal language model. Name a decoder, such as distilbert/distilgpt2.")
+        if load_tokenizer(folder).eos_token_id is None:
+            raise InputError("its tokeniser has no token that ends a text. Set its `eos_token`.")
+        has_head = any(pretrained.has_head(folder, kind) for kind in ("LMHead", "CausalLM", "Generation"))
+        if untrained and not (has_weights(folder) and (has_head or config.tie_word_embeddings)):
+            raise pretrained.no_head("language-model")
+        return []
+
+    def load_model(self, folder: Path) -> PreTrainedModel:
+        model = pretrained.load(AutoModelForCausalLM, folder)
+        model.split_head = Head(model)  # type: ignore[assignment]
+        return model
+
+    def feature_width(self, model: PreTrainedModel) -> int:
+        return int(_head_of(model).width)
+
+    def forward(self, runner: PaddedRunner, batch: Sequence[Example]) -> Forward:
+        return _up_to_head(runner, batch).forward
+
+    def criterion(
+        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
+    ) -> Criterion:
+        def losses(batch: Sequence[Example], _groups_B: torch.Tensor) -> Losses:
+            totals_B, forward = _total_losses(runner, batch, settings.label_smoothing)
+            sizes_B = runner.tensor(np.array([len(example.tokens) - 1 for example in batch], np.float32))
+            # Their mean is then the mean over the batch's tokens.
+            return Losses(totals_B / sizes_B.mean(), forward.logits.long(), forward, sizes_B=sizes_B)
+
+        return losses
+
+    def evaluate(
+        self,
+        runner: PaddedRunner,
+        examples: Examples,
+        domain: str,
+        trained_on: Sequence[str],
+        batch_size: int,
+    ) -> Evaluation:
+        totals_P = np.zeros(len(examples))
+        for batch in batches_by_length(examples.lengths, batch_size):
+            totals_P[batch] = (
+                _total_losses(runner, [examples[index] for index in batch], 0.0)[0].cpu().numpy()
+            )
+        firsts_R = examples.first_of_each_row()
+        nll_R, tokens_R = (np.add.reduceat(each_P, firsts_R) for each_P in (totals_P, examples.lengths - 1))
+        columns = {"row_id": examples.row_ids[firsts_R], "nll": nll_R, "tokens": tokens_R}
+        if examples.targets[0] == NO_LABEL:
+            return Evaluation({}, pa.table(columns), [])
+        bytes_R = examples.targets[firsts_R]
+        loss = float(nll_R.sum() / tokens_R.sum())
+        metrics = {
+            "perplexity": math.inf if loss > _LARGEST_EXPONENT else math.exp(loss),
+            "bits_per_byte": float(nll_R.sum() / bytes_R.sum() / math.log(2)),
+            "loss": loss,
+        }
+        return Evaluation(metrics, pa.table(columns | {"bytes": bytes_R}), [])
+
+
+class _Pass(NamedTuple):
+    forward: Forward  # without logits, which never exist for a whole batch
+    hidden_NH: torch.Tensor
+    targets_N: torch.Tensor
+    owners_N: torch.Tensor  # the piece that each token is from
+
+
+def _head_of(model: Any) -> Head:
+    return model.split_head  # type: ignore[no-any-return]
+
+
+def _up_to_head(runner: PaddedRunner, batch: Sequence[Example]) -> _Pass:
+    lengths_B = np.array([len(example.tokens) - 1 for example in batch])
+    # A CPU pays for padding and a GPU for calls, so only the first sorts a batch into parts.
+    parts = batches_by_length(
+        lengths_B, _ROWS_AT_A_TIME_ON_CPU if runner.device.type == "cpu" else len(batch)
+    )
+    given = [[Example(batch[index].tokens[:-1], None, None) for index in part] for part in parts]
+    hidden_NH = torch.cat([runner.at_each_token(own, _head_of(runner.model).inputs_for) for own in given])
+    order_B = np.concatenate(parts)
+    owners_N = runner.tensor(np.repeat(order_B, lengths_B[order_B]))
+    sums_BH = hidden_NH.new_zeros(len(batch), hidden_NH.shape[1]).index_add(0, owners_N, hidden_NH)
+    features_BH = sums_BH / runner.tensor(lengths_B)[:, None]
+    targets_N = runner.tensor(np.concatenate([batch[index].tokens[1:] for index in order_B], dtype=np.int64))
+    return _Pass(Forward(features_BH[:, :0], features_BH), hidden_NH, targets_N, owners_N)
+
+
+def _total_losses(
+    runner: PaddedRunner, batch: Sequence[Example], smoothing: float
+) -> tuple[torch.Tensor, Forward]:
+    forward, hidden_NH, targets_N, owners_N = _up_to_head(runner, batch)
+    with runner.autocast():
+        losses_N = _head_of(runner.model).token_losses(hidden_NH, targets_N, smoothing)
+    return losses_N.new_zeros(len(batch)).index_add(0, owners_N, losses_N), forward
