@@ -18,10 +18,13 @@ def scores(log_probabilities_NC: NDArray[np.float64], labels_N: NDArray[np.int64
     }
 
 
-def macro_f1(predicted_N: NDArray[np.int64], labels_N: NDArray[np.int64]) -> float:
+def macro_f1(
+    predicted_N: NDArray[np.int64], labels_N: NDArray[np.int64], weights_N: NDArray[np.float64] | None = None
+) -> float:
     """The mean F1 of the classes that occur among the labels or the predictions."""
-    mentions_C = np.bincount(np.concatenate([predicted_N, labels_N]))
-    hits_C = np.bincount(labels_N[predicted_N == labels_N], minlength=len(mentions_C))
+    weights_N = np.ones(len(labels_N)) if weights_N is None else weights_N
+    mentions_C = np.bincount(np.concatenate([predicted_N, labels_N]), np.tile(weights_N, 2))
+    hits_C = np.bincount(labels_N, weights_N * (predicted_N == labels_N), len(mentions_C))
     occurs_C = mentions_C > 0
     return float(np.mean(2 * hits_C[occurs_C] / mentions_C[occurs_C]))
 

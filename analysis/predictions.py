@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +22,11 @@ from shiftsweep.infra.tables import Table, read_table
 
 _PREFIX = "prob_"
 _LABEL_COLUMNS = ("label", "labels", "gold_label", "true_label", "y_true")
-_USUAL_NAMES = (*_LABEL_COLUMNS, "row_id", "prediction", "confidence", "correct")
+USUAL_NAMES = (*_LABEL_COLUMNS, "row_id", "prediction", "confidence", "correct")
 _TRUTHS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
-_UNLABELLED = -1
-# A sum may be off by what bf16 loses, or by what rounding can explain, but never by much.
-_LEAST_SLACK, _MOST_SLACK = 0.01, 0.1
+UNLABELLED = -1
+# A sum may be off by what bf16 loses, or by what rounding can explain.
+_LEAST_SLACK, _MOST_SLACK = 0.01, 0.5
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,13 @@ class Predictions:
 
 
 def read_predictions(path: Path) -> Predictions:
-    table = read_table(path, _USUAL_NAMES)
-    by_class = {name.strip()[len(_PREFIX) :]: name for name in table.names if fold(name).startswith(_PREFIX)}
+    table = read_table(path, USUAL_NAMES)
+    classes, p_NC = class_probabilities(table)
     notices = [f"Rows left out as empty, a title or a repeated header: {table.skipped:,}."] * bool(
         table.skipped
     )
-    if by_class:
-        forecasts, kept_N = _of_classes(table, by_class, notices)
+    if classes:
+        forecasts, kept_N = _of_classes(table, classes, p_NC, notices)
     elif table.find("confidence") and table.find("correct"):
         forecasts, kept_N = _of_answers(table)
     else:
@@ -53,6 +54,8 @@ def read_predictions(path: Path) -> Predictions:
             f"{table.source} has the columns {listed(table.names)}, but needs `label` and a "
             "`prob_<class>` for each class, or else `confidence` and `correct`. Rename them."
         )
+    if not kept_N.any():
+        raise InputError(f"{table.source}: no row has a value for `label` or `correct`. Add them.")
     if not kept_N.all():
         notices.append(f"Rows left out for having no label: {np.sum(~kept_N):,}.")
     # Another program's `temperature` could be anything, such as that of its sampling.
@@ -66,26 +69,68 @@ def read_predictions(path: Path) -> Predictions:
     )
 
 
-def _of_classes(
-    table: Table, by_class: dict[str, str], notices: list[str]
-) -> tuple[Forecasts, NDArray[np.bool_]]:
+def class_probabilities(table: Table) -> tuple[list[str], Floats]:
+    """The classes in the order of their names, which a file without `prob_` columns has none of."""
+    by_class = {name.strip()[len(_PREFIX) :]: name for name in table.names if fold(name).startswith(_PREFIX)}
+    if not by_class:
+        return [], np.empty((len(table), 0))
     if len(by_class) < 2:
         raise InputError(
             f"{table.source} has only {listed(by_class.values())}, but needs a `prob_<class>` for each "
             "class. With two classes, add a column that is 1 minus this one."
         )
-    classes = sorted(by_class, key=fold)
-    keys = {tidy(name): index for index, name in enumerate(classes)}
-    if len(keys) < len(classes):
+    classes = sorted(by_class, key=tidy)
+    if len(set(map(tidy, classes))) < len(classes):
         raise InputError(f"{table.source}: two of {listed(by_class.values())} mean one class. Remove one.")
+    # An empty cell is a choice that its question does not have.
+    p_NC = np.column_stack([table.numbers(by_class[name], empty=0) for name in classes])
+    decimals = next((d for d in range(1, 5) if np.allclose(p_NC, p_NC.round(d), rtol=0, atol=1e-9)), None)
+    rounding = 0.5 * 10.0**-decimals if decimals else 0.0
+    _check_sums(table, p_NC, [by_class[name] for name in classes], rounding)
+    if rounding:
+        # What is missing was rounded away. Normalising alone would hand it to the top class.
+        zeros_NC = p_NC == 0
+        missing_N = np.round(1 - p_NC.sum(axis=1), 9) / np.maximum(zeros_NC.sum(axis=1), 1)
+        p_NC += zeros_NC * np.clip(missing_N, 0, rounding)[:, None]
+    return classes, p_NC
+
+
+def label_column(table: Table) -> str | None:
+    return next(filter(None, map(table.find, _LABEL_COLUMNS)), None)
+
+
+def labels_of(table: Table, classes: Sequence[str]) -> NDArray[np.int64]:
+    if not (column := label_column(table)):
+        raise InputError(
+            f"{table.source} has no column `label`, which says what was true. Add or rename one."
+        )
+    keys = {tidy(name): index for index, name in enumerate(classes)}
     for one, other in permutations((("0", "1"), ("false", "true"))):
         if set(keys) == set(one):
             keys |= {twin: keys[key] for key, twin in zip(one, other, strict=True)}
-    # An empty cell is a choice that its question does not have.
-    p_NC = np.column_stack([table.numbers(by_class[name], empty=0) for name in classes])
-    _check_sums(table, p_NC, [by_class[name] for name in classes])
-    labels_N = _coded(table, _label_column(table), keys, classes)
-    kept_N = labels_N != _UNLABELLED
+    return _coded(table, column, keys, classes)
+
+
+def confidences_of(table: Table) -> Floats:
+    confidence_N = table.numbers("confidence")
+    if not (is_valid_N := (confidence_N >= 0) & (confidence_N <= 1)).all():
+        row = int(is_valid_N.argmin())
+        raise InputError(
+            f"{table.place(row)}: `confidence` is {table.cells('confidence')[row] or 'empty'}, but must lie "
+            "from 0 to 1. Divide percentages by 100."
+        )
+    return confidence_N
+
+
+def correctness_of(table: Table) -> NDArray[np.int64]:
+    return _coded(table, "correct", _TRUTHS, ["0", "1"])
+
+
+def _of_classes(
+    table: Table, classes: Sequence[str], p_NC: Floats, notices: list[str]
+) -> tuple[Forecasts, NDArray[np.bool_]]:
+    labels_N = labels_of(table, classes)
+    kept_N = labels_N != UNLABELLED
     p_NC, labels_N = p_NC[kept_N], labels_N[kept_N]
     if impossible := int(np.sum(p_NC[np.arange(len(p_NC)), labels_N] == 0)):
         notices.append(
@@ -95,27 +140,15 @@ def _of_classes(
 
 
 def _of_answers(table: Table) -> tuple[Forecasts, NDArray[np.bool_]]:
-    confidence_N = table.numbers("confidence")
-    if not (is_valid_N := (confidence_N >= 0) & (confidence_N <= 1)).all():
-        row = int(is_valid_N.argmin())
-        raise InputError(
-            f"{table.place(row)}: `confidence` is {table.cells('confidence')[row] or 'empty'}, but must lie "
-            "from 0 to 1. Divide percentages by 100."
-        )
-    correct_N = _coded(table, "correct", _TRUTHS, ["0", "1"])
-    kept_N = correct_N != _UNLABELLED
-    forecasts = AnswerForecasts(
-        logarithm(np.column_stack([confidence_N, 1 - confidence_N])), correct_N.astype(np.float64)
-    )
-    if table.find("candidates") and all(isinstance(c, list) and c for c in table.values("candidates")):
-        forecasts = AnswerForecasts.of(table.values("candidates"), correct_N)  # type: ignore[arg-type]
-    return AnswerForecasts(forecasts.log_p_NC[kept_N], forecasts.correct_N[kept_N]), kept_N
-
-
-def _label_column(table: Table) -> str:
-    if column := next(filter(None, map(table.find, _LABEL_COLUMNS)), None):
-        return column
-    raise InputError(f"{table.source} has no column `label`, which says what was true. Add or rename one.")
+    confidence_N, correct_N = confidences_of(table), correctness_of(table)
+    kept_N = correct_N != UNLABELLED
+    log_p_NC = logarithm(np.column_stack([confidence_N, 1 - confidence_N]))
+    cells = table.values("candidates") if table.find("candidates") else []
+    candidates: list[Any] = [own for own in cells if isinstance(own, list)]
+    # Only a trial's are probabilities that begin with the confidence.
+    if [own[:1] for own in candidates] == confidence_N[:, None].tolist():
+        log_p_NC = AnswerForecasts.of(candidates, []).log_p_NC
+    return AnswerForecasts(log_p_NC[kept_N], correct_N[kept_N].astype(np.float64)), kept_N
 
 
 def _coded(table: Table, column: str, codes: dict[str, int], options: Sequence[str]) -> NDArray[np.int64]:
@@ -137,12 +170,9 @@ def _coded(table: Table, column: str, codes: dict[str, int], options: Sequence[s
                 f"{table.place(int(np.argmax(places_N == at)))}: `{column}` is {written[at][:80]!r}, "
                 f"which is none of {listed(options)}. {fix}"
             )
-    if not any(key in codes for key in keys):
-        raise InputError(
-            f"{table.source}: no row has a value for `{column}`, which says what was true. Add them."
-        )
-    coded = [codes.get(key, _UNLABELLED) for key in keys]
-    if "-1" in keys and "-1" not in codes and (absent := sorted(set(codes.values()) - set(coded))):
+    coded = [codes.get(key, UNLABELLED) for key in keys]
+    is_unclear = "-1" in keys and "-1" not in codes and max(coded) != UNLABELLED
+    if is_unclear and (absent := sorted(set(codes.values()) - set(coded))):
         raise InputError(
             f"{table.source}: `{column}` has -1, which means no label, and never {options[absent[0]]}. "
             "If -1 is a class, write the class's name. If not, leave those cells empty."
@@ -150,16 +180,15 @@ def _coded(table: Table, column: str, codes: dict[str, int], options: Sequence[s
     return np.array(coded)[places_N]
 
 
-def _check_sums(table: Table, p_NC: Floats, columns: Sequence[str]) -> None:
+def _check_sums(table: Table, p_NC: Floats, columns: Sequence[str], rounding: float) -> None:
+    slack = np.clip(len(columns) * rounding, _LEAST_SLACK, _MOST_SLACK) + 1e-9
     with np.errstate(all="ignore"):
-        decimals = next((d for d in range(1, 5) if np.allclose(p_NC, p_NC.round(d), rtol=0, atol=1e-9)), 5)
-        slack = np.clip(len(columns) * 0.5 * 10.0**-decimals, _LEAST_SLACK, _MOST_SLACK) + 1e-9
         sums_N = p_NC.sum(axis=1)
     is_wrong_N = ~(np.abs(sums_N - 1) <= slack) | (p_NC < 0).any(axis=1)
     if not is_wrong_N.any():
         return
     row = int(is_wrong_N.argmax())
-    if p_NC[row].min() >= 0 and abs(sums_N[row] - 100) <= 100 * _MOST_SLACK:
+    if p_NC[row].min() >= 0 and abs(sums_N[row] - 100) <= 10:
         fix = "They look like percentages: divide them by 100."
     elif p_NC[row].min() < 0 or p_NC[row].max() > 1:
         fix = "They look like logits or log-probabilities: apply a softmax."

@@ -4,7 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from shiftsweep.infra import InputError, ShiftsweepError, WorkFailed
-from shiftsweep.sweeps.api import calibration, check, demo, init, resume, run, status, ui
+from shiftsweep.sweeps.api import (
+    calibration,
+    check,
+    correlate,
+    demo,
+    estimate,
+    init,
+    resume,
+    run,
+    similarity,
+    status,
+    ui,
+)
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.preview import Preview
@@ -18,10 +30,13 @@ __all__ = [
     "WorkFailed",
     "calibration",
     "check",
+    "correlate",
     "demo",
+    "estimate",
     "init",
     "resume",
     "run",
+    "similarity",
     "status",
     "ui",
 ]

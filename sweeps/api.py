@@ -1,12 +1,13 @@
 """The commands as functions. Each imports what it needs, so that none pays for another's libraries."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps import recipes
 
@@ -97,6 +98,67 @@ def calibration(
     return calibration_of(user_path(path), bins, binning, p, resamples, trial, _optional(plot))
 
 
+def similarity(
+    a: AnyPath,
+    b: AnyPath,
+    *,
+    embedding: AnyPath | None = None,
+    samples: int = 1000,
+    task: str = "classification",
+    column: str | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """What `similarity --json` prints, for two files of texts."""
+    from shiftsweep.sweeps.transfer.similarity import similarity_of
+
+    return similarity_of([user_path(a), user_path(b)], _text(embedding), samples, task.lower(), column, seed)
+
+
+def correlate(
+    *sweeps: AnyPath,
+    tracking: str | None = None,
+    embedding: AnyPath | None = None,
+    metric: str | None = None,
+    plot: AnyPath | None = None,
+) -> dict[str, Any]:
+    """What `correlate --json` prints. With `tracking`, a sweep may be given by its name."""
+    from shiftsweep.sweeps.transfer.correlate import correlations_of
+
+    return correlations_of(list(map(user_path, sweeps)), tracking, _text(embedding), metric, _optional(plot))
+
+
+def estimate(
+    dir: AnyPath | None = None,
+    *,
+    source: AnyPath | None = None,
+    target: AnyPath | None = None,
+    slices: Sequence[str] = (),
+    rules: Mapping[str, str | Callable[[str], object]] | None = None,
+    edges: Sequence[str] = (),
+    noise: Mapping[str, Any] | None = None,
+    metric: str = "accuracy",
+    ridge: float = 0,
+    embedding: AnyPath | None = None,
+    resamples: int = 200,
+    top: int = 10,
+) -> dict[str, Any]:
+    """What `estimate --json` prints. `rules` name slices: regular expressions or functions of a text."""
+    from shiftsweep.analysis.estimates.estimate import Options
+    from shiftsweep.sweeps.estimating.request import Request
+
+    options = Options(metric.lower(), resamples, ridge)
+    request = Request(slices, rules or {}, edges, {} if noise is None else noise, options, _text(embedding))
+    if source and target and not dir:
+        from shiftsweep.sweeps.estimating.files import of_files
+
+        return of_files(user_path(source), user_path(target), request)
+    if source or target or not dir:
+        raise InputError("Give either a sweep's folder, or both --source and --target.")
+    from shiftsweep.sweeps.estimating.sweep import of_sweep
+
+    return of_sweep(user_path(dir).resolve(), request, top)
+
+
 @contextmanager
 def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
     """Serve the MLflow UI on loopback for the length of a `with` block, and give the sweep's URL."""
@@ -108,6 +170,10 @@ def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
 
 def _optional(path: AnyPath | None) -> Path | None:
     return None if path is None else user_path(path)
+
+
+def _text(path: AnyPath | None) -> str | None:
+    return None if path is None else str(path)
 
 
 def _as_yaml(overrides: Mapping[str, object] | None) -> dict[str, str]:

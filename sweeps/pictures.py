@@ -56,14 +56,16 @@ def trial_pictures(record: TrialRecord, storage: Storage) -> Drawings:
     return drawings | {picture_name("reliability", place): partial(draw, place) for place in places}
 
 
-def augmentation_effects(records: Iterable[TrialRecord]) -> dict[Place, list[Cell]]:
-    """Empty unless the completed trials differ in their augmentation."""
+def augmentation_effects(
+    records: Iterable[TrialRecord], ece_of: Callable[[TrialRecord, Place], float] | None = None
+) -> dict[Place, list[Cell]]:
+    """Empty unless the completed trials differ in their augmentation. `ece_of` replaces the logged ECE."""
     completed = [record for record in records if record.outcome == "complete"]
     if len({(r.params.get("augment.kind"), r.params["augment.ratio"]) for r in completed}) < 2:
         return {}
     effects = {}
     for place in one_per_domain(places_with("ece", completed[0].metrics)):
-        runs = [_run(record.params, record.metrics, "/".join(place)) for record in completed]
+        runs = [_run(record, place, ece_of(record, place) if ece_of else None) for record in completed]
         names = [name for name in _EFFECTS if any(name in run.metrics for run in runs)]
         effects[place] = cells_of(runs, names)
     return effects
@@ -94,6 +96,11 @@ def _group_curves(record: TrialRecord) -> "Figure":
     return curves({"weight": weights, loss_name: losses}, f"Trial {record.number}")
 
 
-def _run(params: Mapping[str, Any], metrics: Mapping[str, float], prefix: str) -> Run:
-    own = {name: metrics[f"{prefix}/{name}"] for name in _EFFECTS if f"{prefix}/{name}" in metrics}
-    return Run(params.get("augment.kind"), params["augment.ratio"], own)
+def _run(record: TrialRecord, place: Place, ece: float | None) -> Run:
+    logged = {name: record.metrics.get("/".join([*place, name])) for name in _EFFECTS}
+    own = {
+        name: value
+        for name, value in (logged | ({} if ece is None else {"ece": ece})).items()
+        if value is not None
+    }
+    return Run(record.params.get("augment.kind"), record.params["augment.ratio"], own)

@@ -18,7 +18,13 @@ from shiftsweep.sweeps.file.spec import SearchSpec, Spec
 from shiftsweep.sweeps.models import longest_inputs, pretrained_models, untrained_models
 from shiftsweep.sweeps.search.distributions import Choice
 from shiftsweep.sweeps.search.space import Space, nested
-from shiftsweep.sweeps.selection import check_fits, fits_for, sources_of, without_lone_mixtures
+from shiftsweep.sweeps.selection import (
+    check_fits,
+    fits_for,
+    possible_sources,
+    sources_of,
+    without_lone_mixtures,
+)
 from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.job import Job
@@ -115,9 +121,9 @@ def make_plan(
         limits = longest_inputs(models, kind)
     corpus = corpus or prepare_corpus(document, spec, base, reader, _head_classes(space, models))
     with document.blaming("params", "sources"):
-        sources = {name for listing in space.candidates("sources") for name in sources_of(listing, corpus)}
+        training = possible_sources(space, corpus)
     with document.blaming("model"):
-        untrained = untrained_models(names, corpus.parts_of("train", sources))
+        untrained = untrained_models(names, training)
         models, limits = models | untrained, limits | longest_inputs(untrained, kind)
     task = reader.task(corpus)
     notices = [*corpus.notices, *_checked_heads(document, space, task, models)]
@@ -154,9 +160,15 @@ def _with_defaults(
     defaults = {"max_length": _settled_max_length(document, spec, space, limits)}
     if space.candidates("sources") == [None]:
         defaults["sources"] = Choice([list(corpus.sizes("train"))])
-    rates = [shape.learning_rate for shape in map(Shape.named, limits) if shape]
-    if len(rates) == len(limits) and "learning_rate" not in spec.params:
-        defaults["learning_rate"] = Choice([min(rates)])
+    if "learning_rate" not in spec.params:
+        (usual,) = space.candidates("learning_rate")
+        rates = {shape.learning_rate if shape else usual for shape in map(Shape.named, limits)}
+        if len(rates) > 1:
+            problem = (
+                f"is missing, and the models' defaults differ. Write {{choice: {sorted(rates)}}}, or a range."
+            )
+            raise document.error(("params", "learning_rate"), problem)
+        defaults["learning_rate"] = Choice(list(rates))
     return replace(space, dimensions={**space.dimensions, **defaults})
 
 

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.search.space import Space, nested
 from shiftsweep.trainables.job import Fit
@@ -68,6 +68,12 @@ def without_lone_mixtures(space: Space, corpus: Corpus) -> Space:
     lone = [names for names in space.candidates("sources") if len(sources_of(names, corpus)) == 1]
     rules = {name: {"sources": lone} for name in space.dimensions if name.partition(".")[0] == "mixture"}
     return replace(space, unused_when={**space.unused_when, **rules})
+
+
+def possible_sources(space: Space, corpus: Corpus) -> list[Part]:
+    """The train splits that any trial can draw from."""
+    names = {name for listing in space.candidates("sources") for name in sources_of(listing, corpus)}
+    return corpus.parts_of("train", names)
 
 
 def sources_of(names: Sequence[str] | None, corpus: Corpus) -> list[str]:

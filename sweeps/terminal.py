@@ -36,6 +36,11 @@ def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequen
         console.print(text)
 
 
+def print_notes(console: Console, notes: Iterable[str], written: Iterable[str] = ()) -> None:
+    for line in (*(f"Note: {note}" for note in notes), *(f"Wrote {path}" for path in written)):
+        console.print(line)
+
+
 def table_text(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     text = io.StringIO()
     print_table(Console(file=text, force_terminal=False, soft_wrap=True), headings, rows)

@@ -31,3 +31,12 @@ def size(count: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def with_interval(found: Mapping[str, Any]) -> str:
+    ends = "" if found["low"] is None else f" ({figure(found['low'])} to {figure(found['high'])})"
+    return figure(found["value"]) + ends

@@ -26,6 +26,7 @@ class Examples:
     tokens: NDArray[np.int32]
     segments: NDArray[np.int8] | None = None
     notices: Sequence[str] = ()  # each continues a sentence that starts with the split's name
+    copies: int = 0  # how many at the end augmentation has added, each with the id of its row
 
     @staticmethod
     def of(rows: pa.Table, arrays: Mapping[str, NDArray[Any]], targets: NDArray[Any]) -> "Examples":
@@ -51,6 +52,16 @@ class Examples:
     def first_of_each_row(self) -> NDArray[np.int64]:
         """A long row is cut into several examples."""
         return np.flatnonzero(np.append(True, np.diff(self.row_ids)))
+
+    def origins(self) -> NDArray[np.int64]:
+        """For each example its own index, or for a copy that of the original which is nearest to it."""
+        originals, places = len(self) - self.copies, np.arange(len(self))
+        firsts = self.first_of_each_row()
+        within = places - np.repeat(firsts, np.diff(firsts, append=len(self)))
+        first, end = (
+            np.searchsorted(self.row_ids[:originals], self.row_ids, side) for side in ("left", "right")
+        )
+        return np.where(places < originals, places, np.minimum(first + within, end - 1))
 
     def keys(self) -> NDArray[np.int64]:
         """For each example a number that only those with the same tokens share."""

@@ -43,7 +43,10 @@ def final_evaluations(
     scaling = fit_scaling(list(fitted.values()))
     if scaling and scaling.is_at_limit:
         notices = validated[next(iter(fitted))].notices
-        notices.append("is too small or too easy to settle a temperature, so trust no scaled figure.")
+        notices.append(
+            f"is among the rows that drive the temperature to its limit of {scaling.temperature:.2g}, as when "
+            "a model is never wrong or no better than chance. Trust no scaled figure."
+        )
     for split in ("validation", "test", "unlabelled"):
         for domain, examples in splits.get(split, {}).items():
             evaluation = scored(validated[domain] if split == "validation" else loop.evaluate(split, domain))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from shiftsweep.analysis.calibration.forecasts import Outcomes
 from shiftsweep.analysis.calibration.measures import MEASURES, Binning, Sums, measures_of, sums_of
+from shiftsweep.analysis.intervals import centred, resampled_shares
 from shiftsweep.analysis.predictions import Predictions
 
 _MOST_GROUPS = 2000
@@ -77,13 +78,11 @@ def _intervals(
     drawn = []
     for start in range(0, resamples, _RESAMPLES_AT_A_TIME):
         count = min(_RESAMPLES_AT_A_TIME, resamples - start)
-        weights_RG = chance.multinomial(groups, np.full(groups, 1 / groups), count).astype(np.float64)
+        weights_RG = np.round(groups * resampled_shares(groups, count, chance))
         drawn.append(measures_of(Sums._make(weights_RG @ sums for sums in by_group), p))
     intervals = {}
     for name in _WITH_INTERVALS:
         draws_R = np.concatenate([measures[name] for measures in drawn])
         if len(draws_R := draws_R[np.isfinite(draws_R)]):
-            # Resampling adds noise, which an ECE counts as error. So only the draws' spread is kept.
-            ends = values[name] + np.quantile(draws_R, [0.025, 0.975]) - np.median(draws_R)
-            intervals[name] = np.clip(ends, 0, _HIGHEST.get(name, 1.0)).tolist()
+            intervals[name] = centred(values[name], draws_R, 0, _HIGHEST.get(name, 1.0))
     return intervals

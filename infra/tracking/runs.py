@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import ShiftsweepError
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 PARENT = "sweep"
-_SWEEP_TAG, _KEY_TAG, _DIGEST_TAG = "shiftsweep.id", "shiftsweep.run", "shiftsweep.digest"
+_SWEEP_TAG, KEY_TAG, _DIGEST_TAG = "shiftsweep.id", "shiftsweep.run", "shiftsweep.digest"
 _MOST_METRICS, _MOST_PARAMS, _LONGEST_NAME, _LONGEST_VALUE = 1000, 100, 250, 5000
 _MOST_COLUMNS = 16
 _OPENS_ON_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
@@ -43,7 +43,7 @@ class RunView:
     texts: Mapping[str, str] = field(default_factory=dict)  # artifact name to content
     folders: Mapping[str, str] = field(default_factory=dict)  # artifact name to its folder in storage
     # Artifact name to what makes its content, which must follow from the other fields.
-    pictures: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
+    made: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
 
 
 class RunWriter:
@@ -63,8 +63,8 @@ class RunWriter:
         )
         self.run_ids: dict[str, str] = {}
         self._tags: dict[str, Mapping[str, str | None]] = {}
-        for run in self._existing_runs():
-            key = run.data.tags[_KEY_TAG]
+        for run in all_runs(self._client, [self.experiment_id], filter_for(sweep_id)):
+            key = run.data.tags[KEY_TAG]
             self.run_ids[key], self._tags[key] = run.info.run_id, run.data.tags
 
     def save_table_view(self, columns: Sequence[tuple[str, str]], sort_by: str, ascending: bool) -> None:
@@ -72,7 +72,7 @@ class RunWriter:
         from mlflow.exceptions import MlflowException
 
         state = {
-            "searchFilter": _filter_for(self._sweep_id),
+            "searchFilter": filter_for(self._sweep_id),
             "orderByKey": f"metrics.`{sort_by}`",
             "orderByAsc": ascending,
             "selectedColumns": [f"{kind}.`{accepted_name(name)}`" for kind, name in columns[:_MOST_COLUMNS]],
@@ -84,7 +84,7 @@ class RunWriter:
                 self._client.set_experiment_tag(self.experiment_id, key, value)
 
     def write(self, view: RunView) -> None:
-        digest = fingerprints.of_value(vars(view) | {"pictures": list(view.pictures)})
+        digest = fingerprints.of_value(vars(view) | {"made": list(view.made)})
         if self._tags.get(view.key, {}).get(_DIGEST_TAG) == digest:
             return
         run_id = self.run_ids.get(view.key) or self._create(view)
@@ -95,7 +95,7 @@ class RunWriter:
             with self._storage.fetched(folder) as local:
                 if local.is_dir():
                     self._client.log_artifacts(run_id, str(local), name)
-        self._log_pictures(run_id, view.pictures)
+        self._log_made(run_id, view.made)
         if view.ended is None:
             self._client.update_run(run_id, view.status)
         else:
@@ -103,32 +103,20 @@ class RunWriter:
         self._client.set_tag(run_id, _DIGEST_TAG, digest)
         self._tags[view.key] = {**view.tags, _DIGEST_TAG: digest}
 
-    def _log_pictures(self, run_id: str, pictures: Mapping[str, Callable[[], bytes]]) -> None:
+    def _log_made(self, run_id: str, made: Mapping[str, Callable[[], bytes]]) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            for name, draw in pictures.items():
+            for name, make in made.items():
                 path = Path(scratch, name)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 try:
-                    path.write_bytes(draw())
-                except (
-                    ShiftsweepError
-                ) as error:  # its predictions were deleted, which costs the run nothing else
-                    log.warning("Could not draw %s: %s", name, error)
-            if pictures:
+                    path.write_bytes(make())
+                except ShiftsweepError as error:  # a deleted file costs the run nothing else
+                    log.warning("Could not make %s: %s", name, error)
+            if made:
                 self._client.log_artifacts(run_id, scratch)
 
-    def _existing_runs(self) -> Iterator["Run"]:
-        token = None
-        while True:
-            page = self._client.search_runs(
-                [self.experiment_id], _filter_for(self._sweep_id), page_token=token
-            )
-            yield from page
-            if not (token := page.token):
-                return
-
     def _create(self, view: RunView) -> str:
-        tags = {_SWEEP_TAG: self._sweep_id, _KEY_TAG: view.key}
+        tags = {_SWEEP_TAG: self._sweep_id, KEY_TAG: view.key}
         run = self._client.create_run(self.experiment_id, view.started, tags, view.name)
         self.run_ids[view.key] = run.info.run_id
         return str(run.info.run_id)
@@ -153,11 +141,20 @@ class RunWriter:
                 self._client.delete_tag(run_id, name)
 
 
+def all_runs(client: Any, experiment_ids: list[str], condition: str) -> Iterator["Run"]:
+    token = None
+    while True:
+        page = client.search_runs(experiment_ids, condition, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
 def page_of(experiment_id: str, sweep_id: str) -> str:
     return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={sweep_id}"
 
 
-def _filter_for(sweep_id: str) -> str:
+def filter_for(sweep_id: str) -> str:
     return f"tags.`{_SWEEP_TAG}` = '{sweep_id}'"
 
 

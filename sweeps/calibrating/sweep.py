@@ -31,7 +31,13 @@ def of_sweep(
     }
     if not summaries:
         raise InputError(f"{folder} has no labelled classes, choices or answers, so it has no calibration.")
-    effects = pictures.augmentation_effects(ledger.records.values())
+
+    def ece_of(other: TrialRecord, place: pictures.Place) -> float:
+        return float(
+            summarise(pictures.stored_predictions(places.storage, other.number, place), binning, 0)["ece"]
+        )
+
+    effects = pictures.augmentation_effects(ledger.records.values(), None if binning == Binning() else ece_of)
     domains = [
         {
             "split": split,

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from shiftsweep.analysis.calibration.measures import MEASURES
-from shiftsweep.sweeps.terminal import console_for, print_table
+from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
 from shiftsweep.sweeps.wording import counted
 
 Found = Mapping[str, Any]
@@ -33,11 +33,7 @@ def print_calibration(found: Found) -> None:
     )
     if found["resamples"]:
         console.print("In brackets: a 95% bootstrap interval over the rows.", style="dim")
-    for line in (
-        *(f"Note: {notice}" for notice in found["notices"]),
-        *(f"Wrote {p}" for p in found["plots"]),
-    ):
-        console.print(line)
+    print_notes(console, found["notices"], found["plots"])
 
 
 def _print_measures(console: Console, found: Found) -> None:

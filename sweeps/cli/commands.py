@@ -1,4 +1,4 @@
-"""The commands and their flags."""
+"""The commands that run and show sweeps."""
 
 import json
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from shiftsweep.infra.errors import InputError, WorkFailed, listed
 from shiftsweep.infra.files import user_path
 from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.sweeps import api
+from shiftsweep.sweeps.cli import analyses
+from shiftsweep.sweeps.cli.flags import Json
 from shiftsweep.sweeps.recipes import recipe_names
 
 if TYPE_CHECKING:
@@ -32,7 +34,6 @@ Sets = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in search.trials=8."),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def run_command() -> None:
@@ -149,31 +150,7 @@ def ui(
             raise WorkFailed(f"The MLflow server ended with status {server.wait()}.")
 
 
-@app.command()
-def calibration(
-    path: Annotated[
-        Path, typer.Argument(metavar="FILE|DIR", help="A predictions file, or a sweep's folder.")
-    ],
-    bins: Annotated[int, typer.Option(metavar="N", help="The number of bins.")] = 15,
-    binning: Annotated[str, typer.Option(metavar="width|mass", help="What the bins have equally.")] = "width",
-    p: Annotated[float, typer.Option("--p", metavar="P", help="The norm of the ECE.")] = 1,
-    resamples: Annotated[int, typer.Option(metavar="N", help="For the intervals; 0 leaves them out.")] = 1000,
-    trial: Annotated[int | None, typer.Option(metavar="N", help="Of a sweep; by default its best.")] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="A .png, .svg or .pdf to draw; for a sweep, a folder.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Measure how far a model's confidence can be believed."""
-    from shiftsweep.sweeps.cli.calibration_text import print_calibration
-
-    found = api.calibration(
-        path, bins=bins, binning=binning, p=p, resamples=resamples, trial=trial, plot=plot
-    )
-    if as_json:
-        print(json.dumps(found))
-    else:
-        print_calibration(found)
+app.add_typer(analyses.app)
 
 
 def _overrides(sets: list[str] | None) -> dict[str, str]:

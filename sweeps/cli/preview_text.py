@@ -10,7 +10,9 @@ _EXAMPLE_CHARACTERS = 70
 
 def print_preview(preview: Preview) -> None:
     console = console_for(None)
-    console.print(f"Data, with the classes {listed(preview.labels)}", style="bold")
+    console.print(
+        f"Data, with the classes {listed(preview.labels)}" if preview.labels else "Data", style="bold"
+    )
     for part in preview.to_dict()["data"]:
         classes = listed(f"{count:,} {name}" for name, count in part["classes"].items())
         console.print(f"  {part['split']}/{part['domain']}: {classes or counted(part['rows'], 'row')}")

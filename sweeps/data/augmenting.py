@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from shiftsweep.infra.cache import cached_table
 from shiftsweep.infra.fingerprints import derived_seed, of_code
-from shiftsweep.sweeps.data.corpus import Corpus, Part
+from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.trainables import augmentation, tasks
 from shiftsweep.trainables.augmentation.settings import AugmentSettings
 from shiftsweep.trainables.tasks.base import Task
@@ -28,7 +28,7 @@ def added_count(rows: int, ratio: float) -> int:
 
 
 def rounds_of(part: Part, task: Task, settings: AugmentSettings, seed: int) -> list[Part]:
-    """Enough whole rounds for the ratio. Their rows have the ids -1, -2, and so on."""
+    """Enough whole rounds for the ratio. A copy keeps the id of its row."""
     count = math.ceil(added_count(len(part.rows), settings.ratio) / len(part.rows))
     rounds = []
     for number in range(count):
@@ -39,7 +39,7 @@ def rounds_of(part: Part, task: Task, settings: AugmentSettings, seed: int) -> l
     return rounds
 
 
-def try_out(corpus: Corpus, task: Task, kinds: Collection[str]) -> list[str]:
+def try_out(training: Collection[Part], task: Task, kinds: Collection[str]) -> list[str]:
     """Raise an `InputError` if a kind cannot run, and return notices of those that change little."""
     notices = []
     if "wordnet" in kinds:
@@ -47,7 +47,7 @@ def try_out(corpus: Corpus, task: Task, kinds: Collection[str]) -> list[str]:
 
         notices += provide_wordnet()
     for kind in (kind for kind in kinds if kind != "duplicate"):
-        for part in (part for part in corpus.parts if part.split == "train"):
+        for part in training:
             rows = part.rows.take(np.arange(0, len(part.rows), math.ceil(len(part.rows) / _TRIED_ROWS)))
             pairs = zip(rows.to_pylist(), _edited(rows, task, AugmentSettings(kind=kind), 0), strict=True)  # type: ignore[arg-type]
             if (share := np.mean([old == new for old, new in pairs])) > 0.5:
@@ -59,13 +59,12 @@ def try_out(corpus: Corpus, task: Task, kinds: Collection[str]) -> list[str]:
 
 
 def _round(part: Part, task: Task, settings: AugmentSettings, seed: int, number: int) -> pa.Table:
-    size = len(part.rows)
     # Every kind copies the same rows, so that kinds differ in their edits alone.
     own_seed = derived_seed(seed, "augment", part.domain, number)
-    rows = part.rows.take(np.random.default_rng(own_seed).permutation(size))
-    if settings.kind != "duplicate":
-        rows = pa.Table.from_pylist(_edited(rows, task, settings, own_seed), rows.schema)
-    return rows.set_column(0, "row_id", pa.array(-1 - number * size - np.arange(size)))
+    rows = part.rows.take(np.random.default_rng(own_seed).permutation(len(part.rows)))
+    if settings.kind == "duplicate":
+        return rows
+    return pa.Table.from_pylist(_edited(rows, task, settings, own_seed), rows.schema)
 
 
 def _edited(rows: pa.Table, task: Task, settings: AugmentSettings, seed: int) -> list[Mapping[str, Any]]:

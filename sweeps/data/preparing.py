@@ -138,12 +138,12 @@ def _parts(
         yield Part(
             split,
             domain,
-            _as_table(kept),
+            as_table(kept),
             f"{share} of {reading.table.source} ({reading.table.how}); {columns}",
         )
 
 
-def _as_table(rows: Sequence[Row]) -> pa.Table:
+def as_table(rows: Sequence[Row]) -> pa.Table:
     columns = {"row_id": pa.array([row.row_id for row in rows], pa.int64())}
     for index, name in enumerate(TEXT_COLUMNS[: len(rows[0].texts)]):
         columns[name] = pa.array([row.texts[index] for row in rows], pa.large_string())

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,26 +36,30 @@ class Encoder:
     def splits(self, corpus: Corpus) -> Splits:
         splits: dict[str, dict[str, Examples]] = defaultdict(dict)
         for part in corpus.parts:
-            splits[part.split][part.domain] = self._examples([part])
+            splits[part.split][part.domain] = self._examples(part, part.rows, self._arrays(part))
         return dict(splits)
 
     def augmented(self, part: Part, settings: AugmentSettings, seed: int) -> Examples:
-        examples = self._examples([part, *rounds_of(part, self._task, settings, seed)])
-        last_id = -added_count(len(part.rows), settings.ratio)
-        return examples.head(int(np.sum(examples.row_ids >= last_id)))
+        parts = [part, *rounds_of(part, self._task, settings, seed)]
+        rows = pa.concat_tables([each.rows for each in parts])
+        # Numbered by place at first, since a row may give several examples or none.
+        numbered = rows.set_column(0, "row_id", pa.array(np.arange(len(rows))))
+        examples = self._examples(part, numbered, _joined(list(map(self._arrays, parts))))
+        size = len(part.rows)
+        originals, count = np.searchsorted(examples.row_ids, [size, size + added_count(size, settings.ratio)])
+        kept = examples.head(count)
+        return replace(kept, row_ids=rows["row_id"].to_numpy()[kept.row_ids], copies=int(count - originals))
 
-    def _examples(self, parts: Sequence[Part]) -> Examples:
-        first = parts[0]
-        arrays = _joined(
-            [cached_arrays("tokens", [p.fingerprint, self._key], partial(self._encode, p)) for p in parts]
-        )
-        rows = pa.concat_tables([part.rows for part in parts])
+    def _arrays(self, part: Part) -> Arrays:
+        return cached_arrays("tokens", [part.fingerprint, self._key], partial(self._encode, part))
+
+    def _examples(self, part: Part, rows: pa.Table, arrays: Arrays) -> Examples:
         try:
             if not arrays["lengths"].all():
                 raise InputError("a text gives this model no tokens at all. Remove its row.")
-            return self._task.examples(rows, arrays, first.split, first.domain)
+            return self._task.examples(rows, arrays, part.split, part.domain)
         except InputError as error:
-            raise InputError(f"{first.name}: {error}") from None
+            raise InputError(f"{part.name}: {error}") from None
 
     def _encode(self, part: Part) -> Arrays:
         chunks = (part.rows.slice(at, _ROWS_AT_A_TIME) for at in range(0, len(part.rows), _ROWS_AT_A_TIME))

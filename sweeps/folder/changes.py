@@ -12,6 +12,7 @@ from shiftsweep.sweeps.file.validation import shown, validated
 from shiftsweep.sweeps.folder.manifest import Manifest, stored_document
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.space import Space
+from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 _FIXED: tuple[Keys, ...] = (
     *((key,) for key in ("name", "task", "labels", "ledger", "storage")),
@@ -78,7 +79,12 @@ def _changed_data(manifest: Manifest, plan: Plan) -> Iterator[Change]:
 def _changed_models(manifest: Manifest, plan: Plan) -> Iterator[Change]:
     for name, model in plan.models.items():
         if name in manifest.models and manifest.models[name].fingerprint != model.fingerprint:
-            yield ("model",), f"{name} has other files"
+            why = (
+                "has another tokeniser, as that is fitted to all the sources"
+                if Shape.named(name)
+                else "has other files"
+            )
+            yield ("model",), f"{name} {why}"
 
 
 def _narrowed_space(old: Space, new: Space) -> Iterator[Change]:

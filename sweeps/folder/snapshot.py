@@ -2,23 +2,19 @@
 
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
-from shiftsweep.infra.errors import InputError, first_line
-from shiftsweep.infra.files import replacing
+from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.tables import files_of
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.reading import local_path
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.folder.manifest import Manifest, StoredCorpus, StoredPart
+from shiftsweep.sweeps.folder.stored_rows import store_rows, stored_rows
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
 
 def save_snapshot(folder: Path, corpus: Corpus) -> StoredCorpus:
     for part in corpus.parts:
-        if not (path := _path(folder, part.fingerprint)).exists():
-            with replacing(path) as scratch:
-                pq.write_table(part.rows, scratch, compression="zstd")
+        store_rows(folder, part.fingerprint, part.rows)
     parts = [
         StoredPart(
             split=p.split, domain=p.domain, rows=len(p.rows), fingerprint=p.fingerprint, origin=p.origin
@@ -31,16 +27,10 @@ def save_snapshot(folder: Path, corpus: Corpus) -> StoredCorpus:
 
 
 def load_snapshot(folder: Path, manifest: Manifest) -> Corpus:
-    try:
-        parts = [
-            Part(part.split, part.domain, pq.read_table(_path(folder, part.fingerprint)), part.origin)
-            for part in manifest.data.parts
-        ]
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"The sweep's data files are gone, and so is its copy of them ({first_line(error)}). "
-            f"Put the files back beside {manifest.file}."
-        ) from error
+    parts = [
+        Part(part.split, part.domain, stored_rows(folder, part.fingerprint), part.origin)
+        for part in manifest.data.parts
+    ]
     return Corpus(parts, Classes(manifest.sweep["labels"] or [], manifest.data.merges), manifest.data.notices)
 
 
@@ -51,7 +41,3 @@ def originals_exist(spec: Spec, base: Path) -> bool:
         return all(split.path and files_of(local_path(split.path, base)) for split in splits)
     except InputError:
         return False
-
-
-def _path(folder: Path, fingerprint: str) -> Path:
-    return folder / "data" / f"{fingerprint}.parquet"

@@ -15,6 +15,7 @@ from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.plan import Plan, make_plan
 from shiftsweep.sweeps.rehearsal import rehearse
 from shiftsweep.sweeps.search.distributions import Choice
+from shiftsweep.sweeps.selection import possible_sources
 from shiftsweep.trainables.methods import METHODS, find_method
 
 
@@ -31,7 +32,7 @@ def plan_for(request: Request, stored: Manifest | None) -> Plan:
     adaptations = rehearse(document, plan)
     kinds = plan.space.candidates("augment.kind") if plan.space.is_used("augment.kind") else []
     with document.blaming("params", "augment"):
-        edits = try_out(plan.corpus, plan.task, kinds)
+        edits = try_out(possible_sources(plan.space, plan.corpus), plan.task, kinds)
     # Tokenised now, so that what a model cannot take is found before any trial starts.
     max_length = max(plan.space.candidates("max_length"))
     notices = [

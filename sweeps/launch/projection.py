@@ -9,6 +9,7 @@ from shiftsweep.infra.tracking.mirror import Mirror
 from shiftsweep.infra.tracking.runs import PARENT, RunView, RunWriter, Status
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.folder.text_samples import TEXTS, text_samples
 from shiftsweep.sweeps.groups import HEADINGS, group_rows, weighted_groups
 from shiftsweep.sweeps.pictures import Drawings, augmentation_effects, effect_pictures, trial_pictures
 from shiftsweep.sweeps.results import sweep_state
@@ -34,7 +35,7 @@ _MOST_PICTURES = 50  # of a run
 class Projection:
     def __init__(self, manifest: Manifest, places: Places, ledger: Ledger) -> None:
         self._manifest, self._places, self._ledger = manifest, places, ledger
-        self._live = True
+        self._live, self._has_sampled = True, False
         self._is_minimised = ledger.directions[0] == "minimize"
         self._mirror = Mirror(self._connect, lambda it: places.save_run_ids(it.experiment_id, it.run_ids))
 
@@ -100,6 +101,9 @@ class Projection:
                 "trial": str(record.number),
                 "state": state,
                 "reason": record.reason,
+                "trained_on": json.dumps(record.trained_on, ensure_ascii=False)
+                if record.trained_on
+                else None,
                 "adapted_to": ", ".join(record.adapted_to),
                 "mlflow.note.content": _as_plain_text([*self._manifest.notices, *record.notices]),
                 "model.fingerprint": model.revision or model.fingerprint,
@@ -116,7 +120,7 @@ class Projection:
             if record.groups
             else {},
             folders={"predictions": trial_folder(record.number, "predictions")} if is_complete else {},
-            pictures=_as_files(trial_pictures(record, self._places.storage) if is_complete else {}),
+            made=_as_files(trial_pictures(record, self._places.storage) if is_complete else {}),
         )
 
     def _parent(self) -> RunView:
@@ -142,8 +146,22 @@ class Projection:
             },
             points=_best_so_far(records, self._ledger.directions),
             texts={"sweep.json": json.dumps(manifest.sweep, indent=2, ensure_ascii=False)},
-            pictures=_as_files({} if self._live else effect_pictures(augmentation_effects(records))),
+            made=self._parents_files(records),
         )
+
+    def _parents_files(self, records: Sequence[TrialRecord]) -> dict[str, Callable[[], bytes]]:
+        """The large ones are written at a launch's start and end, and not after every trial."""
+        files = {} if self._live else _as_files(effect_pictures(augmentation_effects(records)))
+        count = self._manifest.sweep["text_sample"]
+        if count and not (self._live and self._has_sampled):
+            files[TEXTS] = partial(self._text_samples, count)
+        return files
+
+    def _text_samples(self, count: int) -> bytes:
+        self._has_sampled = True
+        return json.dumps(
+            text_samples(self._places.folder, self._manifest, count), ensure_ascii=False
+        ).encode()
 
     def _data_tags(self) -> dict[str, str]:
         return {

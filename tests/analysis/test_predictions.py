@@ -58,6 +58,17 @@ def test_typed_formats(tmp_path):
         assert figures(sweeps.calibration(path)) == EXPECTED, path
 
 
+def test_rounding_many_classes_to_0_does_not_raise_the_confidence(tmp_path):
+    header = ",".join(f"prob_{at}" for at in range(60))
+    assert calibration(tmp_path, f"{header},label\n0.85{',0' * 59},0\n")["confidence"] == pytest.approx(0.85)
+
+
+@pytest.mark.parametrize("candidates", [["paris", "rome"], [3, 7], 5])
+def test_another_programs_candidates_are_not_read(tmp_path, candidates):
+    record = {"confidence": 0.8, "correct": 1, "candidates": candidates}
+    assert calibration(tmp_path, json.dumps([record]), "a.json")["ece"] == pytest.approx(0.2)
+
+
 def test_rounding_is_tolerated_and_what_is_left_out_is_counted(tmp_path):
     found = calibration(tmp_path, "prob_a,prob_b,prob_c,label\n0.33,0.33,0.33,a\n1,0,0,b\n0.2,0.3,0.5,\n")
     assert found["confidence"] == pytest.approx(2 / 3)

@@ -56,3 +56,15 @@ def write_csv(path, rows, header=("text", "label")):
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *rows])
+
+
+def write_vectors(folder):
+    """A GloVe file in which the words of food lie between those of films and of hotels."""
+    chance = random.Random(0)
+    places = {word: at for at, words in enumerate(TOPICS.values()) for word in words}
+    lines = (
+        f"{word} 2 {places.get(word, 1) - 1} {chance.gauss(0, 1):.3f} {chance.gauss(0, 1):.3f}\n"
+        for word in VOCABULARY
+    )
+    (folder / "vectors.txt").write_text("".join(lines))
+    return folder / "vectors.txt"

@@ -155,6 +155,8 @@ def test_a_sweep_shows_what_augmentation_did(project, without_ray):
     assert cell["metrics"]["ece"]["max"] == trials["test/$a/b$/ece"][trials["augment.kind"] == "swap"].max()
     assert len(list(project.root.glob("plots/*/*/*.png"))) == len(found["plots"]) == 4
     assert "duplicate  +100%  2" in shiftsweep("calibration", project.folder).stdout
+    coarse = sweeps.calibration(project.folder, trial=0, bins=2, p=2, resamples=0)
+    assert coarse["ece"] in coarse["augmentation"][-3]["metrics"]["ece"].values()
     with pytest.raises(InputError, match="--trial 9 is no completed trial"):
         sweeps.calibration(project.folder, trial=9)
 

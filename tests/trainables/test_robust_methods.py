@@ -206,6 +206,26 @@ def test_topics_are_fitted_once_and_their_shares_follow_the_mixture(project, mon
     assert group["name"] == "food"
 
 
+def test_augmented_copies_change_neither_topics_nor_baselines(project):
+    keys = project.keys_for("language_model")
+    params = cvar(topics=3) | {"epochs": 0.1, "max_length": 8}
+    plain, swapped = (
+        Trial(project, params | a, **keys).run().groups for a in ({}, {"augment": {"kind": "swap"}})
+    )
+    assert [group["words"] for group in swapped] == [group["words"] for group in plain]
+    assert [g["baseline"] for g in swapped] == pytest.approx([g["baseline"] for g in plain], rel=0.03)
+
+
+def test_a_language_models_group_weights_are_against_plain_trainings_tokens(project):
+    keys = project.keys_for("language_model")
+    write_jsonl(project.root / "films/train.jsonl", [{"text": "x"}] * 48)
+    trial = Trial(project, {"method": "group_dro", "group_dro": {"step_size": 0}, "epochs": 0.1}, **keys)
+    films, food = ((each.lengths - 1).sum() for each in trial.splits["train"].values())
+    assert trial.run().history[0]["metrics"]["train/groups/films/weight"] == pytest.approx(
+        (films + food) / films / 2
+    )
+
+
 def test_classification_has_groups_by_class_and_no_bigram_baseline(project):
     report = Trial(project, {"method": "group_dro", "group_dro": {"by": "domain_class"}}).run()
     assert {group["name"]: round(group["share"], 9) for group in report.groups} == {

@@ -42,7 +42,7 @@ class Editor:
     def _swap(self, words: list[str], edits: int) -> list[str]:
         if len(words) < 2:
             return words
-        return [words[int(at)] for at in self._augmented(range(len(words)), edits)]
+        return [words[int(at)] for at in self._augmented(range(len(words)), min(edits, len(words) - 1))]
 
     def _delete(self, words: list[str], edits: int) -> list[str]:
         if len(words) < 2:

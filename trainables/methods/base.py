@@ -4,8 +4,8 @@ Tensor names end in their shape: B examples, U unlabelled ones, H hidden width.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
@@ -28,7 +28,7 @@ class Context:
     feature_width: int
     steps: int
     seed: int
-    classes: Sequence[str] = ()
+    classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by source, if the task has any
     predicts_tokens: bool = False
 
     @classmethod
@@ -44,7 +44,7 @@ class Context:
             feature_width,
             steps,
             job.settings.seed,
-            job.task.class_names,
+            {source: names for source in fit.sources if (names := job.task.class_names(source))},
             job.task.predicts_tokens,
         )
 

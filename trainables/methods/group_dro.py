@@ -38,14 +38,18 @@ class GroupDro(Method):
             raise InputError(f"group DRO needs two sources in each fit. Add one{other}.")
 
     def prepare(self, data: TrainingData) -> None:
-        classes = self.context.classes if self.settings.by == "domain_class" else ()
-        keys_N = data.sources_N * len(classes) + data.texts.targets if classes else data.sources_N
+        classes = self.context.classes if self.settings.by == "domain_class" else {}
+        width = max(map(len, classes.values()), default=1)
+        keys_N = data.sources_N * width + (data.texts.targets[data.origins_N] if classes else 0)
         keys_G, groups_N, sizes_G = np.unique(keys_N, return_inverse=True, return_counts=True)
         for key in keys_G:
-            source, label = divmod(key, len(classes) or 1)
-            self.groups.append(
-                data.group("/".join([data.sources[source], *classes[label:][:1]]), keys_N == key)
-            )
+            source = data.sources[key // width]
+            name = f"{source}/{classes[source][key % width]}" if classes else source
+            self.groups.append(data.group(name, keys_N == key))
+        plain_G = np.bincount(
+            groups_N, data.shares_N * (data.tokens_N if self.context.predicts_tokens else 1)
+        )
+        self.plain_q_G = torch.nn.Buffer(torch.tensor(plain_G / plain_G.sum()))  # that plain training has
         self.groups_N = torch.nn.Buffer(torch.tensor(groups_N), persistent=False)
         self.margins_G = torch.nn.Buffer(self.settings.adjustment / torch.tensor(sizes_G).sqrt())
         self.log_q_G = torch.nn.Buffer(torch.zeros(len(keys_G), dtype=torch.float64))
@@ -63,5 +67,6 @@ class GroupDro(Method):
         return self.log_q_G.softmax(dim=0).float() @ losses_G
 
     def take_metrics(self) -> dict[str, float]:
-        shares_G = self.log_q_G.new_tensor([group["share"] for group in self.groups])
-        return group_metrics(self.groups, self.latest_G, self.log_q_G.softmax(dim=0) / shares_G, self.seen_G)
+        return group_metrics(
+            self.groups, self.latest_G, self.log_q_G.softmax(dim=0) / self.plain_q_G, self.seen_G
+        )

@@ -31,7 +31,21 @@ class TrainingData:
 
     @cached_property
     def texts(self) -> Examples:
-        return joined(self.examples)
+        """Without the copies that augmentation has added."""
+        return joined([each.head(len(each) - each.copies) for each in self.examples])
+
+    @cached_property
+    def origins_N(self) -> NDArray[np.int64]:
+        """Each example's place among the `texts`."""
+        starts = np.cumsum([0, *(len(each) - each.copies for each in self.examples)])
+        return np.concatenate(
+            [start + each.origins() for start, each in zip(starts, self.examples, strict=False)]
+        )
+
+    @property
+    def tokens_N(self) -> NDArray[np.int64]:
+        """How many a language model predicts in each example."""
+        return np.concatenate([each.lengths - 1 for each in self.examples])
 
     @cached_property
     def fingerprint(self) -> str:

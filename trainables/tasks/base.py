@@ -62,9 +62,8 @@ class Task(ABC):
     model_types: ClassVar[Collection[str]]  # for which Transformers has its head
     predicts_tokens: ClassVar[bool] = False
 
-    @property
-    def class_names(self) -> Sequence[str]:
-        """What the targets index, if they are classes."""
+    def class_names(self, domain: str) -> Sequence[str]:
+        """What a domain's targets index, if they are classes."""
         return ()
 
     @abstractmethod

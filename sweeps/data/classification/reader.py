@@ -34,6 +34,9 @@ class ClassificationReader(Reader):
     roles = (*TEXT_COLUMNS, "label")
     usual_names = (*USUAL_TEXTS, *chain(*_PAIRS), *chain(*_LABELS))
 
+    def __init__(self) -> None:
+        self._labels: dict[tuple[str, str], LabelColumn] = {}
+
     def choose_columns(self, picker: Picker, labelled: bool) -> None:
         pairs = [found for pair in _PAIRS if len(found := picker.present(pair)) == 2]
         if pairs and not picker.chosen.keys() & TEXT_COLUMNS:
@@ -47,7 +50,6 @@ class ClassificationReader(Reader):
     def settle_classes(
         self, document: Document, spec: Spec, readings: Sequence[Reading], head_classes: list[str] | None
     ) -> Classes:
-        self._labels = {}
         for reading in readings:
             with document.blaming("domains", reading.domain, reading.key):
                 _require_same_shape(readings[0], reading)

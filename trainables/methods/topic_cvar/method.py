@@ -1,4 +1,4 @@
-"""Names end in their shape: B examples of a batch, N of the training data, K topics."""
+"""Names end in their shape: B examples of a batch, N of the training data, T of its originals, K topics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,13 +61,17 @@ class TopicCvar(Method):
         settings = self.settings
         if settings.topic_model == "none":
             return
-        topics_N = self._topics(data)
+        # An augmented copy has the topic and the baseline of its original, which it would otherwise give away.
+        topics_T = self._topics(data)
+        topics_N = topics_T[data.origins_N]
         shares_K = np.bincount(topics_N, data.shares_N)
         baselines_K: NDArray[Any] = np.zeros(len(shares_K))
         has_baseline = self.context.predicts_tokens and settings.baseline != "none"
         if has_baseline:
-            sizes_N = data.texts.lengths - 1 if settings.unit == "token" else 1
-            baselines_K = np.bincount(topics_N, data.shares_N * _bigram_losses(data, topics_N))
+            sizes_N = data.texts.lengths[data.origins_N] - 1 if settings.unit == "token" else 1
+            baselines_K = np.bincount(
+                topics_N, data.shares_N * _bigram_losses(data, topics_T)[data.origins_N]
+            )
             baselines_K /= np.bincount(topics_N, data.shares_N * sizes_N)
         # In the checkpoint too, since another machine's rounding could move a text to another topic.
         self.topics_N = torch.nn.Buffer(torch.tensor(topics_N, dtype=torch.int32))
@@ -79,7 +83,7 @@ class TopicCvar(Method):
             history_rate=settings.history_rate,
             smoothing=settings.smoothing,
         )
-        self.groups = self._described(data, topics_N, baselines_K.tolist() if has_baseline else None)
+        self.groups = self._described(data, topics_T, baselines_K.tolist() if has_baseline else None)
 
     def loss(self, step: Step) -> torch.Tensor:
         settings = self.settings
@@ -104,27 +108,27 @@ class TopicCvar(Method):
     def _topics(self, data: TrainingData) -> NDArray[np.int64]:
         kind, count = self.settings.topic_model, min(self.settings.topics, len(data.texts))
         if kind == "domains":
-            return data.sources_N
+            return data.sources_N[np.unique(data.origins_N, return_index=True)[1]]
         fit = topics.latent_dirichlet if kind == "lda" else topics.mixture_of_unigrams
         key = [data.fingerprint, kind, count, of_code(topic_cvar)]
         return cached_arrays("topics", key, lambda: {"topics": fit(data.texts, count)})["topics"]
 
     def _described(
-        self, data: TrainingData, topics_N: NDArray[np.int64], baselines_K: Sequence[float] | None
+        self, data: TrainingData, topics_T: NDArray[np.int64], baselines_K: Sequence[float] | None
     ) -> list[Group]:
         groups = []
-        for topic, tokens in enumerate(topics.telling_tokens(data.texts, topics_N, _TOKENS_TO_CHOOSE_FROM)):
+        for topic, tokens in enumerate(topics.telling_tokens(data.texts, topics_T, _TOKENS_TO_CHOOSE_FROM)):
             name = data.sources[topic] if self.settings.topic_model == "domains" else f"topic_{topic}"
-            group = data.group(name, topics_N == topic)
+            group = data.group(name, topics_T[data.origins_N] == topic)
             group["words"] = data.words(tokens)[:_TOP_WORDS]
             group["baseline"] = baselines_K[topic] if baselines_K else None
             groups.append(group)
         return groups
 
 
-def _bigram_losses(data: TrainingData, topics_N: NDArray[np.int64]) -> NDArray[np.float64]:
+def _bigram_losses(data: TrainingData, topics_T: NDArray[np.int64]) -> NDArray[np.float64]:
     def make() -> Arrays:
-        return {"losses": cross_fitted_losses(data.texts, topics_N, data.vocabulary)}
+        return {"losses": cross_fitted_losses(data.texts, topics_T, data.vocabulary)}
 
-    key = [data.fingerprint, of_arrays(topics_N), data.vocabulary, of_code(topic_cvar)]
+    key = [data.fingerprint, of_arrays(topics_T), data.vocabulary, of_code(topic_cvar)]
     return cached_arrays("baselines", key, make)["losses"]

@@ -17,9 +17,13 @@ class Classes:
         """The index of a class, or of the first class of a merged one."""
         return min(map(self.names.index, self.merges.get(domain, {}).get(label, [label])))
 
-    def grouping(self, domain: str) -> Grouping:
+    def names_in(self, domain: str) -> list[str]:
+        """For each class, its own name or that of the class which the domain merges it into."""
         merged_into = {part: name for name, parts in self.merges.get(domain, {}).items() for part in parts}
-        return grouped_by([merged_into.get(name, name) for name in self.names])
+        return [merged_into.get(name, name) for name in self.names]
+
+    def grouping(self, domain: str) -> Grouping:
+        return grouped_by(self.names_in(domain))
 
     def learnt_from(self, sources: Sequence[str]) -> Grouping:
         """A model tells two classes apart if any of its sources does."""

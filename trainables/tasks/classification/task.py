@@ -46,9 +46,8 @@ class Classification(Task):
 
     classes: Classes
 
-    @property
-    def class_names(self) -> Sequence[str]:
-        return self.classes.names
+    def class_names(self, domain: str) -> Sequence[str]:
+        return self.classes.names_in(domain)
 
     def encode(
         self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int

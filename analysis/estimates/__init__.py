@@ -1,0 +1,1 @@
+"""A model's performance on a target that has no labels."""

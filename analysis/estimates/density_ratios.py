@@ -1,0 +1,95 @@
+"""Weights for the source's rows from the rows' features, each set summing to 1.
+
+Names end in their shape: N source rows, M target rows, D features, B basis functions.
+"""
+
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+Floats = NDArray[np.float64]
+
+MOST_ROWS = 2000  # of each side, since KMM holds the square of that
+LEAST_ROWS = 10
+
+_FOLDS = 5
+_HIGHEST_RATIO = 1000
+_CENTRES = 100
+
+
+def density_ratios(source_ND: Floats, target_MD: Floats) -> dict[str, Floats | None]:
+    """None stands for a fit that did not converge, or that leaves no row any weight."""
+    squares_NN, squares_NM = (
+        _squared_distances(source_ND, source_ND),
+        _squared_distances(source_ND, target_MD),
+    )
+    median = float(np.median(squares_NM)) or 1.0
+    ratios = {
+        "cbiw": _by_classifier(source_ND, target_MD),
+        "kmm": _kernel_mean_matching(np.exp(-squares_NN / (2 * median)), np.exp(-squares_NM / (2 * median))),
+        "ulsif": _least_squares(source_ND, target_MD, median),
+    }
+    return {name: None if r is None or not r.sum() > 0 else r / r.sum() for name, r in ratios.items()}
+
+
+def _by_classifier(source_ND: Floats, target_MD: Floats) -> Floats:
+    """The odds that a row is the target's, by a logistic regression that has not seen it."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+    is_target = np.repeat([0, 1], [len(source_ND), len(target_MD)])
+    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+    rows = np.vstack([source_ND, target_MD])
+    log_odds = cross_val_predict(
+        LogisticRegression(max_iter=1000), rows, is_target, cv=folds, method="decision_function"
+    )
+    return np.asarray(np.exp(log_odds[: len(source_ND)] - log_odds[: len(source_ND)].max()))
+
+
+def _kernel_mean_matching(kernel_NN: Floats, kernel_NM: Floats) -> Floats | None:
+    """The usual bound on the ratios' mean, 1 ± (1 - 1/sqrt(N)), gives way to normalising them."""
+    kappa_N = len(kernel_NN) * kernel_NM.mean(axis=1)
+
+    def loss_and_gradient(ratios_N: Floats) -> tuple[float, Floats]:
+        pulled_N = kernel_NN @ ratios_N
+        return ratios_N @ (pulled_N / 2 - kappa_N), pulled_N - kappa_N
+
+    bounds = [(0, _HIGHEST_RATIO)] * len(kappa_N)
+    found = minimize(loss_and_gradient, np.ones(len(kappa_N)), jac=True, bounds=bounds, method="L-BFGS-B")
+    return found.x if found.success else None
+
+
+def _least_squares(source_ND: Floats, target_MD: Floats, median: float) -> Floats:
+    """uLSIF, with the bandwidth and the ridge that cross-validate best."""
+    centres_BD = np.random.default_rng(0).permutation(target_MD)[:_CENTRES]
+    squares = [_squared_distances(each, centres_BD) for each in (source_ND, target_MD)]
+    folds_N, folds_M = (np.arange(len(each)) % _FOLDS for each in squares)
+
+    def bases(width: float) -> list[Floats]:
+        return [np.exp(-each / (2 * width**2 * median)) for each in squares]
+
+    def coefficients(source_NB: Floats, target_MB: Floats, ridge: float) -> Floats:
+        moments_BB = source_NB.T @ source_NB / len(source_NB) + ridge * np.eye(len(centres_BD))
+        return np.asarray(np.maximum(np.linalg.solve(moments_BB, target_MB.mean(axis=0)), 0))
+
+    def held_out_loss(width_and_ridge: tuple[float, float]) -> float:
+        source_NB, target_MB = bases(width_and_ridge[0])
+        loss = 0.0
+        for fold in range(_FOLDS):
+            own_B = coefficients(source_NB[folds_N != fold], target_MB[folds_M != fold], width_and_ridge[1])
+            loss += np.mean((source_NB[folds_N == fold] @ own_B) ** 2) / 2 - np.mean(
+                target_MB[folds_M == fold] @ own_B
+            )
+        return loss
+
+    width, ridge = min(product((0.25, 0.5, 1, 2), (1e-3, 1e-2, 0.1, 1, 10)), key=held_out_loss)
+    source_NB, target_MB = bases(width)
+    return source_NB @ coefficients(source_NB, target_MB, ridge)
+
+
+def _squared_distances(one: Floats, other: Floats) -> Floats:
+    return np.asarray(
+        np.maximum((one**2).sum(axis=1)[:, None] + (other**2).sum(axis=1) - 2 * one @ other.T, 0)
+    )

@@ -1,0 +1,192 @@
+"""Every estimator on one model, source and target, with bootstrap intervals.
+
+Names end in their shape: N source rows, M target rows, K slices, R resamples.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftsweep.analysis.calibration.forecasts import ClassForecasts, Floats, logarithm
+from shiftsweep.analysis.calibration.temperature import fit_scaling
+from shiftsweep.analysis.estimates import confidence
+from shiftsweep.analysis.estimates.mandoline import Edge, Mandoline, Noise
+from shiftsweep.analysis.estimates.sides import Metric, Side, metric_of, required_metric
+from shiftsweep.analysis.estimates.slices import Slices
+from shiftsweep.analysis.intervals import ENDS, resampled_shares
+from shiftsweep.infra.errors import listed
+
+# Takes the shares of the source's and the target's rows. NaN stands for a fit that did not converge.
+Estimator = Callable[[Floats, Floats], float]
+
+# Best first, by mean error in docs/studies.md.
+RANKING = ("atc", "cot", "doc", "mandoline", "agreement", "cbiw", "ulsif", "kmm", "source")
+
+_FEW_EFFECTIVE_ROWS = 50
+_MOST_TRANSPORTED = 2000
+
+
+@dataclass(frozen=True)
+class Options:
+    metric: str
+    resamples: int
+    ridge: float
+    edges: Sequence[Edge] = ()
+    noise: Mapping[int, Noise] = field(default_factory=dict)
+    by_class: bool = True  # whether a column of probabilities means the same in every row
+
+
+def estimate(
+    source: Side,
+    target: Side,
+    slices: Slices,
+    options: Options,
+    ratios: Mapping[str, Floats | None],
+    others: Mapping[str, Estimator],
+) -> dict[str, Any]:
+    """`ratios` weight all the source's rows. The target's labels give `truth`, and nothing else."""
+    metric = required_metric(source, options.metric)
+    known_N, warnings = metric.known_N, []
+    if not known_N.all():
+        warnings.append(f"Source rows left out for having no label: {np.sum(~known_N):,}.")
+    labelled = source.only(known_N)
+    estimators: dict[str, Estimator] = {"source": lambda source_N, _target_M: metric.of(source_N), **others}
+    weights: dict[str, Floats] = {}
+    diagnosis: dict[str, Any] = {"slices": [], "unsupported_share": 0.0, "moment_gap": None}
+    if slices:
+        source_NK, target_MK = (np.column_stack([each[side] for each in slices.values()]) for side in (0, 1))
+        source_NK = source_NK[known_N]
+        mandoline = Mandoline(source_NK, target_MK, options.edges, options.noise, options.ridge)
+        fit = mandoline.fit()
+        estimators["mandoline"] = partial(_by_mandoline, mandoline, metric)
+        diagnosis = _diagnosis(list(slices), source_NK, target_MK, options, metric, warnings) | {
+            "moment_gap": fit.gap
+        }
+        if fit.converged:
+            weights["mandoline"] = fit.weights_N
+        else:
+            warnings.append(
+                f"No weights make the source's slices look like the target's (a gap of {fit.gap:.2g} is "
+                "left), so Mandoline gives no number. Use fewer slices or more source rows, or accept a bias "
+                "with --ridge."
+            )
+    for name, ratios_N in ratios.items():
+        own_N = np.zeros(len(labelled)) if ratios_N is None else ratios_N[known_N]
+        estimators[name] = partial(_by_ratios, own_N, metric)
+        if own_N.any():
+            weights[name] = own_N
+        else:
+            warnings.append(f"{name} found no weights, so it gives no number.")
+    if options.metric == "accuracy":
+        estimators |= _by_confidence(labelled, target, options.by_class)
+
+    sizes = {name: float(own_N.sum() ** 2 / (own_N @ own_N)) for name, own_N in weights.items()}
+    if few := [name for name, size in sizes.items() if size < min(_FEW_EFFECTIVE_ROWS, len(labelled) / 2)]:
+        warnings.append(
+            f"The weights of {listed(few)} rest on under {_FEW_EFFECTIVE_ROWS} rows' worth of the source."
+        )
+    estimates = {
+        name: _with_interval(estimators[name], len(labelled), len(target), metric, options.resamples)
+        | {"effective_sample_size": sizes.get(name)}
+        for name in RANKING
+        if name in estimators
+    }
+    hidden = metric_of(target, options.metric)
+    truth = hidden.of(_equal(int(hidden.known_N.sum()))) if hidden else None
+    rows = {"source": len(labelled), "target": len(target)}
+    return {"estimates": estimates, "truth": truth, "rows": rows, **diagnosis, "warnings": warnings}
+
+
+def _with_interval(
+    estimator: Estimator, n: int, m: int, metric: Metric, resamples: int
+) -> dict[str, float | None]:
+    if math.isnan(value := estimator(_equal(n), _equal(m))):
+        return dict.fromkeys(("value", "low", "high"))
+    if not resamples:
+        return {"value": value, "low": None, "high": None}
+    chance = np.random.default_rng(0)
+    draws_R = np.array(
+        [estimator(*(resampled_shares(size, 1, chance)[0] for size in (n, m))) for _ in range(resamples)]
+    )
+    # A resample without a fit could have given anything.
+    low, high = (
+        float(np.quantile(np.nan_to_num(draws_R, nan=worst), end))
+        for worst, end in zip((metric.lowest, metric.highest), ENDS, strict=True)
+    )
+    return {"value": value, "low": min(low, value), "high": max(high, value)}
+
+
+def _by_mandoline(mandoline: Mandoline, metric: Metric, source_N: Floats, target_M: Floats) -> float:
+    fit = mandoline.fit(source_N, target_M)
+    return metric.of(fit.weights_N) if fit.converged else math.nan
+
+
+def _by_ratios(ratios_N: Floats, metric: Metric, source_N: Floats, _target_M: Floats) -> float:
+    total = ratios_N @ source_N
+    return metric.of(ratios_N * source_N / total) if total else math.nan
+
+
+def _by_confidence(source: Side, target: Side, by_class: bool) -> dict[str, Estimator]:
+    if source.confidence_N is None or target.confidence_N is None:
+        return {}
+    known = source.confidence_N, source.correct_N, target.confidence_N
+    estimators: dict[str, Estimator] = {
+        "atc": partial(confidence.thresholded, *known),
+        "doc": partial(confidence.difference, *known),
+    }
+    if by_class and target.classes and (source.labels_N >= 0).all():
+        scaling = fit_scaling(
+            [(ClassForecasts(logarithm(source.p_NC), source.labels_N), np.arange(len(source)))]
+        )
+        rows = np.sort(np.random.default_rng(0).permutation(len(target))[:_MOST_TRANSPORTED])
+        p_MC = target.p_NC[rows] ** (1 / scaling.temperature if scaling else 1)
+        p_MC /= p_MC.sum(axis=1, keepdims=True)
+        estimators["cot"] = lambda source_N, target_M: confidence.transported(
+            p_MC, source.labels_N, source_N, target_M[rows] / target_M[rows].sum()
+        )
+    return estimators
+
+
+def _diagnosis(
+    names: Sequence[str],
+    source_NK: NDArray[np.int8],
+    target_MK: NDArray[np.int8],
+    options: Options,
+    metric: Metric,
+    warnings: list[str],
+) -> dict[str, Any]:
+    """Which slices shifted, most first, and how much of the target has values that the source never has."""
+    unsupported_M, lacking = np.zeros(len(target_MK), bool), []
+    for members in [*zip(range(len(names))), *options.edges]:
+        source_N, target_M = (
+            each[:, members] @ np.array([1, 3][: len(members)], np.int8) for each in (source_NK, target_MK)
+        )
+        # An abstention says nothing that the source would have to match.
+        if (new_M := ~np.isin(target_M, np.unique(source_N)) & target_MK[:, members].all(axis=1)).any():
+            unsupported_M |= new_M
+            lacking.append(":".join(names[at] for at in members))
+    if lacking:
+        warnings.append(
+            f"{unsupported_M.mean():.1%} of the target has no support in the source, which has no row with "
+            f"its value of {listed(lacking, most=5)}."
+        )
+    shifts = [
+        {
+            "name": name,
+            "source": float(inside_N.mean()),
+            "target": float(np.mean(target_M > 0)),
+            "score": metric.of(inside_N / inside_N.sum()) if inside_N.any() else None,
+        }
+        for name, inside_N, target_M in zip(names, source_NK.T > 0, target_MK.T, strict=True)
+    ]
+    shifts.sort(key=lambda shift: -abs(shift["target"] - shift["source"]))  # type: ignore[operator]
+    return {"slices": shifts, "unsupported_share": float(unsupported_M.mean())}
+
+
+def _equal(size: int) -> Floats:
+    return np.full(size, 1 / size)

@@ -1,0 +1,110 @@
+"""What is known of a model on one domain. Names end in their shape: N rows, C classes, D features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftsweep.analysis import predictions
+from shiftsweep.analysis.calibration.forecasts import ClassForecasts, Floats, logarithm
+from shiftsweep.analysis.classification import macro_f1
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.tables import Table
+
+BUILT_IN_METRICS = ("accuracy", "macro_f1", "log_loss", "brier")
+
+
+@dataclass(frozen=True)
+class Side:
+    """Of a row without a label, `labels_N` is -1 and `correct_N` is NaN."""
+
+    table: Table
+    classes: Sequence[str]  # empty without probabilities
+    p_NC: Floats
+    labels_N: NDArray[np.int64]
+    confidence_N: Floats | None
+    correct_N: Floats
+
+    def __len__(self) -> int:
+        return len(self.correct_N)
+
+    def only(self, kept_N: NDArray[np.bool_]) -> "Side":
+        """Its table keeps all the rows."""
+        confidence_N = None if self.confidence_N is None else self.confidence_N[kept_N]
+        return Side(
+            self.table,
+            self.classes,
+            self.p_NC[kept_N],
+            self.labels_N[kept_N],
+            confidence_N,
+            self.correct_N[kept_N],
+        )
+
+
+@dataclass(frozen=True)
+class Metric:
+    known_N: NDArray[np.bool_]
+    # Takes weights for the rows that are known, which sum to 1.
+    of: Callable[[Floats], float]
+    lowest: float
+    highest: float
+
+
+def side_of(table: Table) -> Side:
+    classes, p_NC = predictions.class_probabilities(table)
+    labels_N = np.full(len(table), predictions.UNLABELLED)
+    correct_N, confidence_N = np.full(len(table), np.nan), None
+    if classes:
+        p_NC /= p_NC.sum(axis=1, keepdims=True)
+        confidence_N = p_NC.max(axis=1)
+        if predictions.label_column(table):
+            labels_N = predictions.labels_of(table, classes)
+            correct_N = np.where(
+                labels_N < 0, np.nan, ClassForecasts(logarithm(p_NC), labels_N).outcomes().correct_N
+            )
+    elif table.find("confidence"):
+        confidence_N = predictions.confidences_of(table)
+    if table.find("correct") and np.isnan(correct_N).all():
+        flags_N = predictions.correctness_of(table)
+        correct_N = np.where(flags_N < 0, np.nan, flags_N)
+    return Side(table, classes, p_NC, labels_N, confidence_N, correct_N)
+
+
+def metric_of(side: Side, name: str) -> Metric | None:
+    """A built-in metric or a column's mean. None if no row of this side has what it needs."""
+    if name == "macro_f1":
+        return _macro_f1(side) if (side.labels_N >= 0).any() else None
+    if name == "accuracy":
+        values_N = side.correct_N
+    elif name in BUILT_IN_METRICS and (side.labels_N >= 0).any():
+        outcomes = ClassForecasts(logarithm(side.p_NC), side.labels_N).outcomes()
+        values_N = np.where(side.labels_N < 0, np.nan, getattr(outcomes, f"{name}_N"))
+    else:
+        values_N = side.table.numbers(name) if side.table.find(name) else np.full(len(side), np.nan)
+    known_N = np.isfinite(values_N)
+    if not len(values := values_N[known_N]):
+        return None
+    return Metric(known_N, lambda weights: float(weights @ values), float(values.min()), float(values.max()))
+
+
+def required_metric(side: Side, name: str) -> Metric:
+    if found := metric_of(side, name):
+        return found
+    needs = {"accuracy": "`label` and a `prob_<class>` for each class, or a column `correct`"}.get(name)
+    if name not in BUILT_IN_METRICS:
+        raise InputError(
+            f"--metric is {name}, but {side.table.source} has no such column of numbers. "
+            f"Name one of its columns, or one of: {listed(BUILT_IN_METRICS)}."
+        )
+    raise InputError(
+        f"{side.table.source} is the source, so for {name} it needs "
+        f"{needs or '`label` and a `prob_<class>` for each class'}. It has {listed(side.table.names)}."
+    )
+
+
+def _macro_f1(side: Side) -> Metric:
+    """From the weighted counts, as it is no mean over rows."""
+    known_N = side.labels_N >= 0
+    predicted, labels = side.p_NC[known_N].argmax(axis=1), side.labels_N[known_N]
+    return Metric(known_N, lambda weights: macro_f1(predicted, labels, weights), 0.0, 1.0)

@@ -1,0 +1,159 @@
+"""Slices of the source and the target: +1 where a row is in one, -1 where it is not, and 0 for no verdict."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import entr
+
+from shiftsweep.analysis.estimates.mandoline import Edge, Noise
+from shiftsweep.analysis.estimates.sides import Side
+from shiftsweep.infra.errors import InputError, first_line, listed, suggest
+from shiftsweep.infra.names import fold, tidy
+from shiftsweep.infra.tables import Table
+
+Signs = NDArray[np.int8]
+Slices = dict[str, tuple[Signs, Signs]]  # by name, the source's and the target's
+Rule = str | Callable[[str], object]  # a regular expression, or a function of the text
+
+_BUCKETS = 6
+_MOST_CATEGORIES = 50
+_SIGNS = {"1": 1, "true": 1, "yes": 1, "-1": -1, "false": -1, "no": -1, "": 0}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|")
+
+
+def default_slices(source: Side, target: Side, by_class: bool) -> Slices:
+    if source.classes and target.classes:
+        entropies = _buckets("entropy", *(entr(side.p_NC).sum(axis=1) for side in (source, target)))
+        predicted = [side.p_NC.argmax(axis=1) for side in (source, target)]
+        return (
+            _one_hot([f"predicts {name}" for name in source.classes], *predicted) if by_class else {}
+        ) | entropies
+    if source.confidence_N is not None and target.confidence_N is not None:
+        return _buckets("confidence", source.confidence_N, target.confidence_N)
+    return {}
+
+
+def column_slices(column: str, source: Table, target: Table) -> Slices:
+    """Flags are one slice. Other numbers are cut into buckets, and other values are a slice each."""
+    for table in (source, target):
+        if not table.find(column):
+            raise InputError(
+                f"{table.source} has no column {column!r} to slice by. {suggest(column, table.names)}"
+            )
+    (source_cells, source_N), (target_cells, target_M) = source.distinct(column), target.distinct(column)
+    keys = [list(map(tidy, cells)) for cells in (source_cells, target_cells)]
+    values = sorted({*keys[0], *keys[1]})
+    # Both files decide what 0 means, so it cannot mean two things.
+    codes = _SIGNS | {"0": 0 if "-1" in values else -1}
+    if codes.keys() >= set(values):
+        source_signs, target_signs = (np.array([codes[key] for key in own], np.int8) for own in keys)
+        return {column: (source_signs[source_N], target_signs[target_M])}
+    if len(values) > _BUCKETS and all(map(_NUMBER.fullmatch, values)):
+        return _buckets(column, source.numbers(column), target.numbers(column))
+    if len(values) > _MOST_CATEGORIES:
+        raise InputError(
+            f"The column {column!r} has {len(values):,} values, over the limit of {_MOST_CATEGORIES}. Group them."
+        )
+    source_codes, target_codes = (np.array([values.index(key) for key in own]) for own in keys)
+    return _one_hot([f"{column}={value}" for value in values], source_codes[source_N], target_codes[target_M])
+
+
+def rule_slices(rules: Mapping[str, Rule], source: Sequence[str], target: Sequence[str]) -> Slices:
+    """A function abstains by returning None."""
+    slices = {}
+    for name, rule in rules.items():
+        try:
+            verdict: Callable[[str], object] = rule if callable(rule) else _searching(re.compile(rule))
+            verdicts = ([verdict(text) for text in texts] for texts in (source, target))
+            one, other = (np.array([_sign(each) for each in own], np.int8) for own in verdicts)
+        except Exception as error:  # the user's code
+            raise InputError(f"The slice {name} fails with {first_line(error)}. Correct it.") from error
+        slices[name] = one, other
+    return slices
+
+
+def edges_among(written: Sequence[str], names: Sequence[str], noisy: Sequence[int]) -> list[Edge]:
+    edges: set[Edge] = set()
+    for edge in written:
+        ends = [_members(end, names, "--edges") for end in edge.split(":")]
+        if len(ends) != 2 or set(ends[0]) & set(ends[1]):
+            raise InputError(f"--edges has {edge}, but an edge joins two slices. Write a:b.")
+        edges |= {(min(one, other), max(one, other)) for one in ends[0] for other in ends[1]}
+    for at in {at for edge in edges if set(edge) & set(noisy) for at in edge}:
+        if sum(at in edge for edge in edges) > 1:
+            raise InputError(
+                f"{names[at]} is noisy or joined to a noisy slice, so it can have one edge. Remove the rest."
+            )
+    return sorted(edges)
+
+
+def noise_among(tables: Any, names: Sequence[str]) -> dict[int, Noise]:
+    """`tables` has for a slice's name its `source` and `target` tables of P(true value | observed value)."""
+    rule = (
+        "a `source` and a `target` table of 2 rows (truly -1, +1) and 3 columns (seen as -1, 0, +1) "
+        "that each sum to 1"
+    )
+    if not isinstance(tables, Mapping):
+        raise InputError(f"--noise must give each noisy slice's name {rule}.")
+    noise = {}
+    for name, own in tables.items():
+        try:
+            both = np.array([own["source"], own["target"]], float)
+        except (KeyError, TypeError, ValueError):
+            both = np.empty(0)
+        if both.shape != (2, 2, 3) or both.min() < 0 or not np.allclose(both.sum(axis=1), 1, atol=0.011):
+            raise InputError(f"--noise: {name} needs {rule}.")
+        positive = (both[:, 1] / both.sum(axis=1)).tolist()
+        noise |= dict.fromkeys(_members(name, names, "--noise"), (positive[0], positive[1]))
+    return noise
+
+
+def _members(written: str, names: Sequence[str], flag: str) -> list[int]:
+    """A column's name stands for all the slices that it gave."""
+    key = fold(written)
+    members = [at for at, name in enumerate(names) if key in (fold(name), fold(re.split("[=:]", name)[0]))]
+    if not members:
+        raise InputError(f"{flag} names {written}, which is no slice. The slices are: {listed(names)}.")
+    return members
+
+
+def _searching(pattern: re.Pattern[str]) -> Callable[[str], bool]:
+    return lambda text: bool(pattern.search(text))
+
+
+def _sign(verdict: object) -> int:
+    if verdict is None:
+        return 0
+    if not isinstance(verdict, bool | np.bool_):
+        raise TypeError(f"it gave {verdict!r}, and not True, False or None")
+    return 1 if verdict else -1
+
+
+def _buckets(name: str, source_N: NDArray[Any], target_M: NDArray[Any]) -> Slices:
+    """By the source's quantiles and with open ends, so that the source has rows in each."""
+    known = source_N[np.isfinite(source_N)]
+    cuts = (
+        np.unique(np.quantile(known, np.arange(1, _BUCKETS) / _BUCKETS, method="lower"))
+        if len(known)
+        else known
+    )
+    cuts = cuts[cuts < known.max(initial=-np.inf)]
+    names = [f"{name}: {at + 1} of {len(cuts) + 1}" for at in range(len(cuts) + 1)]
+    codes = (
+        np.where(np.isnan(each), len(names), np.searchsorted(cuts, each)) for each in (source_N, target_M)
+    )
+    return _one_hot([*names, f"{name}: empty"], *codes)
+
+
+def _one_hot(names: Sequence[str], source_N: NDArray[Any], target_M: NDArray[Any]) -> Slices:
+    return {
+        name: (
+            np.where(source_N == at, 1, -1).astype(np.int8),
+            np.where(target_M == at, 1, -1).astype(np.int8),
+        )
+        for at, name in enumerate(names)
+        if at in source_N or at in target_M
+    }

@@ -1,0 +1,17 @@
+"""95% intervals from bootstrap draws."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+ENDS = (0.025, 0.975)
+
+
+def centred(value: float, draws_R: NDArray[np.float64], lowest: float, highest: float) -> list[float]:
+    """Resampling adds noise, which a distance counts as a difference. So only the draws' spread is kept."""
+    ends = value + np.quantile(draws_R, ENDS) - np.median(draws_R)
+    return [float(end) for end in np.clip(ends, lowest, highest)]
+
+
+def resampled_shares(size: int, draws: int, chance: np.random.Generator) -> NDArray[np.float64]:
+    """For each draw, every row's share of it."""
+    return chance.multinomial(size, np.full(size, 1 / size), draws) / size

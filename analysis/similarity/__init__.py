@@ -1,0 +1,1 @@
+"""How alike two corpora are, and whether that predicts transfer."""

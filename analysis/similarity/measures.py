@@ -1,0 +1,129 @@
+"""Measures between two sets of unit vectors.
+
+Names end in their shape: N and M vectors of the two sets, D dimensions, K clusters, R draws. Draw 0 is the
+sets as they are, and the others are resamples.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+from scipy.special import entr, rel_entr
+
+from shiftsweep.analysis.embedding import Vectors
+from shiftsweep.analysis.intervals import centred, resampled_shares
+from shiftsweep.infra.chatter import chatter_to
+
+Floats = NDArray[np.float64]
+Measured = dict[str, float | None]  # `value`, `low` and `high`
+
+# Whether a high value means alike.
+SET_LEVEL = {"cosine": True, "mauve": True, "wasserstein": False, "jsd": False}
+PAIRWISE = {"pairwise_cosine": True, "pairwise_wasserstein": False, "pairwise_jsd": False}
+LEAST_FOR_MAUVE = 200
+
+_MOST_PAIRED = 200
+_DIRECTIONS = 128
+_CLUSTERINGS = 5
+_MOST_CLUSTERS = 500
+
+
+def compare(one_ND: Vectors, other_MD: Vectors, resamples: int, seed: int = 0) -> dict[str, Measured]:
+    """The sets must be in a random order. MAUVE has no value if one of them is small."""
+    chance = np.random.default_rng(seed)
+    a_ND, b_MD = one_ND.astype(np.float64), other_MD.astype(np.float64)
+    a_RN, b_RM = (_shares(len(each), resamples, chance) for each in (a_ND, b_MD))
+    draws = {
+        "cosine": _cosines(a_RN @ a_ND, b_RM @ b_MD),
+        **_by_clusters(one_ND, other_MD, resamples, chance),
+        "wasserstein": _sliced_wasserstein(a_ND, b_MD, a_RN, b_RM, chance),
+    }
+    a_ND, b_MD = a_ND[:_MOST_PAIRED], b_MD[:_MOST_PAIRED]
+    a_RN, b_RM = (_shares(len(each), resamples, chance) for each in (a_ND, b_MD))
+    draws |= {name: np.sum(a_RN @ each_NM * b_RM, axis=1) for name, each_NM in pairwise(a_ND, b_MD).items()}
+    measured = {name: _measured(draws[name], -1 if "cosine" in name else 0) for name in SET_LEVEL | PAIRWISE}
+    if min(len(one_ND), len(other_MD)) < LEAST_FOR_MAUVE:
+        measured["mauve"] = dict.fromkeys(measured["mauve"])
+    return measured
+
+
+def pairwise(a_ND: Floats, b_MD: Floats) -> dict[str, Floats]:
+    """The published forms, as far as they can be inferred, for every pair of texts."""
+    p_ND, q_MD = (np.maximum(each, 1e-300) for each in (a_ND, b_MD))
+    p_ND, q_MD = (each / each.sum(axis=1, keepdims=True) for each in (p_ND, q_MD))
+    return {
+        "pairwise_cosine": a_ND @ b_MD.T,
+        "pairwise_wasserstein": cdist(np.sort(a_ND), np.sort(b_MD), "cityblock") / a_ND.shape[1],
+        "pairwise_jsd": np.array([_jensen_shannon(p_D, q_MD) for p_D in p_ND]),
+    }
+
+
+def mauve_of(p_RK: Floats, q_RK: Floats) -> Floats:
+    """The area under the divergence curve. mauve-text sorts its points, and so gives equal sets 0.75."""
+    weights = np.linspace(1e-6, 1 - 1e-6, 25)[:, None, None]
+    mixed = weights * p_RK + (1 - weights) * q_RK
+    x, y = (np.exp(-5 * rel_entr(each_RK, mixed).sum(axis=-1)) for each_RK in (q_RK, p_RK))
+    one, zero = np.ones((1, len(p_RK))), np.zeros((1, len(p_RK)))
+    return -np.asarray(np.trapezoid(np.vstack([zero, y, one]), np.vstack([one, x, zero]), axis=0))
+
+
+def _by_clusters(
+    a_ND: Vectors, b_MD: Vectors, resamples: int, chance: np.random.Generator
+) -> dict[str, Floats]:
+    """The value is the mean over several clusterings, and each resample takes one of them."""
+    p_CK, q_CK = np.array(
+        [_histograms(a_ND, b_MD, int(chance.integers(2**30))) for _ in range(_CLUSTERINGS)]
+    ).swapaxes(0, 1)
+    chosen_R = np.arange(resamples) % _CLUSTERINGS
+    p_RK, q_RK = (chance.multinomial(len(v), h[chosen_R]) / len(v) for v, h in ((a_ND, p_CK), (b_MD, q_CK)))
+    return {
+        name: np.append(measure(p_CK, q_CK).mean(), measure(p_RK, q_RK))
+        for name, measure in (("mauve", mauve_of), ("jsd", _jensen_shannon))
+    }
+
+
+def _histograms(a_ND: Vectors, b_MD: Vectors, seed: int) -> tuple[Floats, Floats]:
+    from mauve import compute_mauve
+
+    clusters = int(np.clip(round(min(len(a_ND), len(b_MD)) / 10), 2, _MOST_CLUSTERS))
+    # faiss warns, past Python, of every clustering with under 39 points a cluster.
+    with chatter_to(Path(os.devnull)), np.errstate(invalid="ignore"):
+        found = compute_mauve(
+            a_ND, b_MD, num_buckets=clusters, kmeans_num_redo=1, kmeans_max_iter=100, seed=seed
+        )
+    return found.p_hist, found.q_hist
+
+
+def _sliced_wasserstein(
+    a_ND: Floats, b_MD: Floats, a_RN: Floats, b_RM: Floats, chance: np.random.Generator
+) -> Floats:
+    """The mean distance along random directions, each the area between the two distribution functions."""
+    signed = np.hstack([a_RN, -b_RM])
+    total_R = np.zeros(len(signed))
+    for direction_D in chance.normal(size=(_DIRECTIONS, a_ND.shape[1])):
+        places = np.concatenate([a_ND @ direction_D, b_MD @ direction_D]) / np.linalg.norm(direction_D)
+        order = np.argsort(places)
+        total_R += np.abs(signed[:, order[:-1]].cumsum(axis=1)) @ np.diff(places[order])
+    return total_R / _DIRECTIONS
+
+
+def _cosines(a_RD: Floats, b_RD: Floats) -> Floats:
+    lengths_R = np.linalg.norm(a_RD, axis=1) * np.linalg.norm(b_RD, axis=1)
+    return np.asarray(np.sum(a_RD * b_RD, axis=1) / np.maximum(lengths_R, 1e-30))
+
+
+def _jensen_shannon(p: Floats, q: Floats) -> Floats:
+    divergence = (entr((p + q) / 2) - (entr(p) + entr(q)) / 2).sum(axis=-1)
+    return np.asarray(np.sqrt(np.maximum(divergence, 0)))
+
+
+def _shares(size: int, resamples: int, chance: np.random.Generator) -> Floats:
+    return np.vstack([np.full(size, 1 / size), resampled_shares(size, resamples, chance)])
+
+
+def _measured(draws_R: Floats, lowest: float) -> Measured:
+    value = float(draws_R[0])
+    ends = centred(value, draws_R[1:], lowest, max(1.0, value)) if len(draws_R) > 1 else [None, None]
+    return {"value": value, "low": ends[0], "high": ends[1]}

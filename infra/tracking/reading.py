@@ -1,0 +1,73 @@
+"""Reading sweeps back from MLflow, and adding results to them."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shiftsweep.infra.errors import WorkFailed, first_line
+from shiftsweep.infra.tracking.runs import KEY_TAG, PARENT, accepted_name, all_runs, filter_for
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+
+class TrackedSweep:
+    """A parent run and its children."""
+
+    def __init__(self, client: Any, parent: "Run") -> None:
+        self._client, self.run_id, self.name = client, parent.info.run_id, str(parent.info.run_name)
+        children = f"tags.`mlflow.parentRunId` = '{self.run_id}'"
+        self.children: list[Run] = list(all_runs(client, [parent.info.experiment_id], children))
+
+    def json(self, name: str) -> Any:
+        """None if the parent has no such artifact."""
+        if name not in {file.path for file in self._client.list_artifacts(self.run_id)}:
+            return None
+        with tempfile.TemporaryDirectory() as scratch:
+            return json.loads(Path(self._client.download_artifacts(self.run_id, name, scratch)).read_bytes())
+
+    def add(self, folder: str, metrics: Mapping[str, float], files: Mapping[str, bytes]) -> None:
+        self._client.log_batch(
+            self.run_id, metrics=_metrics({f"{folder}/{n}": v for n, v in metrics.items()})
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, content in files.items():
+                Path(scratch, name).write_bytes(content)
+            self._client.log_artifacts(self.run_id, scratch, folder)
+
+
+def tracked_sweeps(uri: str, experiment: str, sweep_id: str | None = None) -> list[TrackedSweep]:
+    """The one with this id, or else all that the experiment has."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri)
+    if not (found := client.get_experiment_by_name(experiment)):
+        return []
+    conditions = [f"tags.`{KEY_TAG}` = '{PARENT}'", *([filter_for(sweep_id)] if sweep_id else [])]
+    return [
+        TrackedSweep(client, run) for run in all_runs(client, [found.experiment_id], " and ".join(conditions))
+    ]
+
+
+@contextmanager
+def asking_mlflow() -> Iterator[None]:
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import SQLAlchemyError
+
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError, OSError) as error:
+        raise WorkFailed(
+            f"MLflow failed ({first_line(error)}). Check its address and your access."
+        ) from error
+
+
+def _metrics(values: Mapping[str, float]) -> Sequence[Any]:
+    from mlflow.entities import Metric
+
+    now = round(1000 * time.time())
+    return [Metric(accepted_name(name), value, now, 0) for name, value in values.items()]

@@ -1,0 +1,89 @@
+"""What `estimate` prints."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+
+from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
+from shiftsweep.sweeps.wording import counted, figure, with_interval
+
+Found = Mapping[str, Any]
+
+_MOST_SLICES = 5
+
+
+def print_estimates(found: Found) -> None:
+    console = console_for(None)
+    if "targets" in found:
+        first = found["targets"][0]["trial"]
+        own = [entry for entry in found["targets"] if entry["trial"] == first]
+        for entry in own:
+            _print_target(console, entry, found, f"Trial {first} on {entry['split']}/{entry['domain']}")
+            print_notes(console, entry["warnings"])
+            console.print()
+        _print_errors(console, found)
+    else:
+        _print_target(console, found, found, "On the target")
+    console.print(
+        "The intervals cover the sampling of rows, but not an estimator's bias under the shift.", style="dim"
+    )
+    print_notes(console, found["warnings"])
+
+
+def _print_target(console: Console, entry: Found, found: Found, title: str) -> None:
+    estimates, truth = entry["estimates"], entry["truth"]
+    order = [
+        name
+        for name in dict.fromkeys([found["lead"], *found.get("errors", ()), *estimates])
+        if name in estimates
+    ]
+    lead = next(name for name in order if estimates[name]["value"] is not None)
+    console.print(f"{title}: {found['metric']} {with_interval(estimates[lead])}, by {lead}", style="bold")
+    rows = [
+        [
+            name,
+            with_interval(each),
+            "" if each["effective_sample_size"] is None else f"{each['effective_sample_size']:,.0f}",
+            "" if truth is None or each["value"] is None else f"{each['value'] - truth:+.4f}",
+        ]
+        for name in order
+        for each in [estimates[name]]
+    ]
+    error = "" if truth is None else f"error (hidden labels give {truth:.4f})"
+    print_table(
+        console,
+        ["estimator", "estimate (95% interval)", f"effective rows of {entry['rows']['source']:,}", error],
+        rows,
+    )
+    if entry["slices"]:
+        shifts = [
+            [s["name"], f"{s['source']:.1%}", f"{s['target']:.1%}", figure(s["score"])]
+            for s in entry["slices"]
+        ]
+        console.print()
+        print_table(
+            console,
+            ["most shifted slices", "of source", "of target", f"source {found['metric']}"],
+            shifts[:_MOST_SLICES],
+        )
+
+
+def _print_errors(console: Console, found: Found) -> None:
+    if not found["errors"]:
+        return
+    trials = len({entry["trial"] for entry in found["targets"]})
+    console.print(
+        f"Errors on the domains whose labels were hidden, over {counted(trials, 'trial')}", style="bold"
+    )
+    rows = [
+        [
+            name,
+            figure(e["mean"]),
+            figure(e["max"]),
+            "-" if e["held"] is None else f"{e['held']:.0%}",
+            str(e["n"]),
+        ]
+        for name, e in found["errors"].items()
+    ]
+    print_table(console, ["estimator", "mean", "largest", "interval held the truth", "cases"], rows)

@@ -1,0 +1,98 @@
+"""What the user asked of `estimate`, and the steps that its two forms share."""
+
+import inspect
+import json
+import math
+import runpy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shiftsweep.analysis.calibration.forecasts import Floats
+from shiftsweep.analysis.estimates import density_ratios, slices
+from shiftsweep.analysis.estimates.estimate import Options
+from shiftsweep.analysis.estimates.sides import Side
+from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.tables.decoding import read_document
+
+_LEAST_RESAMPLES, _MOST_RESAMPLES = 50, 100_000
+_MOST_FEATURES = 1000
+
+Texts = Callable[[], tuple[Sequence[str], Sequence[str]]]  # the source's and the target's, read when needed
+
+
+@dataclass(frozen=True)
+class Request:
+    columns: Sequence[str]
+    rules: Mapping[str, slices.Rule]
+    edges: Sequence[str]
+    noise: Any
+    options: Options
+    embedding: str | None
+
+    def __post_init__(self) -> None:
+        resamples, ridge = self.options.resamples, self.options.ridge
+        if resamples and not _LEAST_RESAMPLES <= resamples <= _MOST_RESAMPLES:
+            raise InputError(f"--resamples is {resamples}, but must be 0, or from 50 to 100,000.")
+        if not 0 <= ridge < math.inf:
+            raise InputError(f"--ridge is {ridge}, but must be 0 or more.")
+
+    def sliced(
+        self, source: Side, target: Side, texts: Texts, by_class: bool = True
+    ) -> tuple[slices.Slices, Options]:
+        """The user's slices, or else those of predicted class and entropy."""
+        found = slices.rule_slices(self.rules, *texts()) if self.rules else {}
+        for column in self.columns:
+            found |= slices.column_slices(column, source.table, target.table)
+        found = found or slices.default_slices(source, target, by_class)
+        noise = slices.noise_among(self.noise, list(found))
+        edges = slices.edges_among(self.edges, list(found), list(noise))
+        if len(found) + len(edges) > _MOST_FEATURES:
+            raise InputError(f"There are over {_MOST_FEATURES:,} slices and edges. Use fewer.")
+        return found, replace(self.options, edges=edges, noise=noise, by_class=by_class)
+
+
+def feature_weights(sizes: Sequence[int], features: Callable[[int, Any], Floats]) -> dict[str, Floats | None]:
+    """From a sample of each side; the other rows get none. `features` takes a side's index and rows."""
+    if min(sizes) < density_ratios.LEAST_ROWS:
+        return {}
+    rows = [np.sort(np.random.default_rng(0).permutation(size)[: density_ratios.MOST_ROWS]) for size in sizes]
+    sampled = density_ratios.density_ratios(*(np.float64(1) * features(side, rows[side]) for side in (0, 1)))
+    return {
+        name: None if own is None else np.bincount(rows[0], own, sizes[0]) for name, own in sampled.items()
+    }
+
+
+def rules_of(patterns: Sequence[str], functions: Path | None) -> dict[str, slices.Rule]:
+    rules: dict[str, slices.Rule] = {}
+    for written in patterns:
+        name, _, pattern = written.partition("=")
+        if not (name.strip() and pattern):
+            raise InputError(f"--regex is {written}, but needs a name. Write NAME=PATTERN.")
+        rules[name.strip()] = pattern
+    if functions:
+        try:
+            defined = runpy.run_path(str(functions), run_name="slices")
+        except Exception as error:  # the user's code
+            raise InputError(f"{functions} does not load ({first_line(error)}). Correct it.") from error
+        own = {
+            n: f
+            for n, f in defined.items()
+            if inspect.isfunction(f) and f.__module__ == "slices" and n[0] != "_"
+        }
+        if not own:
+            raise InputError(
+                f"{functions} defines no function. Write one for each slice, which takes a text."
+            )
+        rules |= own
+    return rules
+
+
+def read_noise(path: Path) -> Any:
+    try:
+        return json.loads(read_document(path, None).text)
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} does not read as JSON ({first_line(error)}). Correct it.") from None

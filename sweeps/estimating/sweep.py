@@ -1,0 +1,193 @@
+"""Estimates for a sweep's unlabelled domains, and each estimator's errors on the labelled ones."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
+from itertools import groupby
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from shiftsweep.analysis.calibration.forecasts import Floats
+from shiftsweep.analysis.embedding import Embedding
+from shiftsweep.analysis.estimates.agreement import LEAST_MODELS, Agreement
+from shiftsweep.analysis.estimates.estimate import RANKING, Estimator, estimate
+from shiftsweep.analysis.estimates.sides import Side, side_of
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.storage import Storage
+from shiftsweep.infra.tables.files import read_files
+from shiftsweep.sweeps.data.texts import texts_of
+from shiftsweep.sweeps.estimating.request import Request, feature_weights
+from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.folder.stored_rows import stored_rows
+from shiftsweep.sweeps.launch.quiet import quietly
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.records import TrialRecord, ranked
+from shiftsweep.trainables.job import predictions_file
+
+Place = tuple[str, str]  # a split and a domain
+
+_TRUSTED_LINE = 0.95
+_MOST_TRIALS = 50
+
+
+def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
+    manifest = read_manifest(folder)
+    if manifest.sweep["task"] == "language_model":
+        raise InputError(
+            f"{folder} has language models, which need no labels to be scored. Use a test split."
+        )
+    if not 1 <= top <= _MOST_TRIALS:
+        raise InputError(f"--top is {top}, but must be from 1 to {_MOST_TRIALS}.")
+    places = Places.of(folder, manifest)
+    ledger = Ledger.open(places.ledger, manifest.id, writing=False)
+    if not (records := ranked(ledger.records.values(), ledger.directions)[:top]):
+        raise InputError(f"{folder} has no completed trial yet. Wait for one, or resume the sweep.")
+    with quietly(Path(os.devnull)):
+        estimator = _Estimator(folder, manifest, places.storage, request)
+        entries = []
+        for sources, own in groupby(sorted(records, key=estimator.sources_of), estimator.sources_of):
+            group = list(own)
+            entries += [
+                entry
+                for place in _targets(manifest, sources)
+                for entry in estimator.entries(group, sources, place)
+            ]
+    if not entries:
+        raise InputError(
+            f"{folder} has nothing to estimate. {' '.join(estimator.warnings)} It needs a source with a "
+            "validation split, and an unlabelled split or another domain's test split."
+        )
+    order = [record.number for record in records]
+    entries.sort(key=lambda entry: (order.index(entry["trial"]), entry["split"] != "unlabelled"))
+    errors = _errors([entry for entry in entries if entry["truth"] is not None])
+    usable = [name for name, each in entries[0]["estimates"].items() if each["value"] is not None]
+    return {
+        "metric": request.options.metric,
+        "lead": next(name for name in [*errors, *usable] if name in usable),
+        "estimates": entries[0]["estimates"],
+        "targets": entries,
+        "errors": errors,
+        "warnings": list(dict.fromkeys(estimator.warnings)),
+    }
+
+
+class _Estimator:
+    def __init__(self, folder: Path, manifest: Manifest, storage: Storage, request: Request) -> None:
+        self._storage, self._request, self._task = storage, request, manifest.sweep["task"]
+        parts = {(part.split, part.domain): part for part in manifest.data.parts}
+        self._validated = [domain for split, domain in parts if split == "validation"]
+        self._texts = cache(lambda place: texts_of(stored_rows(folder, parts[place].fingerprint)))
+        self._embedding = cache(lambda: Embedding(request.embedding))
+        self.warnings: list[str] = []
+
+    def sources_of(self, record: TrialRecord) -> tuple[Place, ...]:
+        """A model that was evaluated as it is goes by every validation split."""
+        return tuple(
+            ("validation", d) for d in self._validated if d in record.trained_on or not record.trained_on
+        )
+
+    def entries(
+        self, records: Sequence[TrialRecord], sources: Sequence[Place], place: Place
+    ) -> list[dict[str, Any]]:
+        """For trials that share their sources."""
+        pairs = [self._sides(record, sources, place) for record in records]
+        if not all(pairs):
+            return []
+        sides: list[tuple[Side, Side]] = list(filter(None, pairs))
+
+        def texts() -> tuple[list[str], list[str]]:
+            return [text for source in sources for text in self._texts(source)], self._texts(place)
+
+        ratios: Mapping[str, Floats | None] = {}
+        if self._request.embedding != "none":
+            sizes = list(map(len, sides[0]))
+            ratios = feature_weights(sizes, lambda side, rows: self._embedding()(_taken(texts()[side], rows)))
+        agreements, cautions = _agreements(sides) if self._request.options.metric == "accuracy" else ([], [])
+        entries = []
+        for at, (record, (source, target)) in enumerate(zip(records, sides, strict=True)):
+            slices, options = self._request.sliced(source, target, texts, self._task == "classification")
+            found = estimate(
+                source, target, slices, options, ratios, {"agreement": agreements[at]} if agreements else {}
+            )
+            found["warnings"] += cautions
+            entries.append({"trial": record.number, "split": place[0], "domain": place[1], **found})
+        return entries
+
+    def _sides(self, record: TrialRecord, sources: Sequence[Place], place: Place) -> tuple[Side, Side] | None:
+        each = [self._side(record, [own]) for own in (*sources, place)]
+        # A multiple-choice target may have other numbers of choices, but the sources are read as one table.
+        compared = each if self._task == "classification" else each[:-1]
+        if len({tuple(side.classes) for side in compared}) > 1:
+            domains = listed(domain for _, domain in sources)
+            self.warnings.append(
+                f"{'/'.join(place)} is left out: it and {domains} do not all have the same classes."
+            )
+            return None
+        return self._side(record, sources), each[-1]
+
+    def _side(self, record: TrialRecord, places: Sequence[Place]) -> Side:
+        with ExitStack() as stack:
+            names = (predictions_file(record.number, *place) for place in places)
+            files = [stack.enter_context(self._storage.fetched(name)) for name in names]
+            return side_of(read_files(f"trial {record.number}'s predictions", files, wanted=()))
+
+
+def _targets(manifest: Manifest, sources: Sequence[Place]) -> list[Place]:
+    """Every unlabelled split, and one labelled split of each domain that is no source."""
+    places = [(part.split, part.domain) for part in manifest.data.parts if part.split != "train"]
+    return [
+        (split, domain)
+        for split, domain in (places if sources else ())
+        if split == "unlabelled"
+        or (("validation", domain) not in sources and (split == "test" or ("test", domain) not in places))
+    ]
+
+
+def _agreements(sides: Sequence[tuple[Side, Side]]) -> tuple[list[Estimator], list[str]]:
+    if len(sides) < LEAST_MODELS:
+        return [], []
+    source_KN, target_KM = (
+        np.unique([pair[side].table.cells("prediction") for pair in sides], return_inverse=True)[1]
+        for side in (0, 1)
+    )
+    agreement = Agreement(source_KN, target_KM, np.array([source.correct_N for source, _ in sides]))
+    fit = agreement.accuracies(*(np.full(len(side), 1 / len(side)) for side in sides[0]))[1]
+    cautions = []
+    if math.isnan(fit):
+        cautions.append("The trials are too alike for agreement to give a number.")
+    elif fit < _TRUSTED_LINE:
+        cautions.append(
+            f"The trials' agreements are not on a line (R² {fit:.2f}), so do not trust that estimator."
+        )
+
+    def of(model: int, source_N: Floats, target_M: Floats) -> float:
+        return float(agreement.accuracies(source_N, target_M)[0][model])
+
+    return [partial(of, model) for model in range(len(sides))], cautions
+
+
+def _errors(entries: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Best first. An estimator that often gives no number comes after those that always do."""
+    errors = {}
+    for name in RANKING:
+        cases = [(entry["estimates"].get(name, {}), entry["truth"]) for entry in entries]
+        if given := [(each, truth) for each, truth in cases if each.get("value") is not None]:
+            misses = [abs(each["value"] - truth) for each, truth in given]
+            held = [each["low"] <= truth <= each["high"] for each, truth in given if each["low"] is not None]
+            errors[name] = {
+                "mean": fmean(misses),
+                "max": max(misses),
+                "held": fmean(held) if held else None,
+                "n": len(given),
+            }
+    return dict(sorted(errors.items(), key=lambda item: (item[1]["n"] < 0.9 * len(entries), item[1]["mean"])))
+
+
+def _taken(texts: Sequence[str], rows: Sequence[int]) -> list[str]:
+    return [texts[row] for row in rows]

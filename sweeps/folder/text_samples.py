@@ -1,0 +1,25 @@
+"""The sample of each domain's text that a sweep logs, so that `correlate` needs MLflow alone."""
+
+from pathlib import Path
+
+from shiftsweep.sweeps.data.texts import sampled_texts
+from shiftsweep.sweeps.folder.manifest import Manifest
+from shiftsweep.sweeps.folder.stored_rows import stored_rows
+
+TEXTS = "texts.json"
+
+Samples = dict[str, dict[str, list[str]]]  # by split, then by domain
+
+_AS_A_TARGET = ("unlabelled", "validation", "test")  # the last that a domain has stands for it
+
+
+def text_samples(folder: Path, manifest: Manifest, count: int) -> Samples:
+    """Of each domain's train split, and of the one split that stands for it as a target."""
+    parts = manifest.data.parts
+    targets = {part.domain: part for split in _AS_A_TARGET for part in parts if part.split == split}
+    samples: Samples = {}
+    for part in parts:
+        if part.split == "train" or part is targets[part.domain]:
+            texts = sampled_texts(stored_rows(folder, part.fingerprint), count)
+            samples.setdefault(part.split, {})[part.domain] = texts
+    return samples

@@ -1,0 +1,29 @@
+# yaml-language-server: $schema=sweep.schema.json
+# Which data set is the best one to train on? Trains on each of three question-answering sets alone, at equal
+# sizes, and tests on all. Afterwards: shiftsweep correlate runs/transfer-qa
+# The files are those of the MRQA 2019 shared task (Fisch et al. 2019). Download them into mrqa/.
+name: transfer-qa
+task: extractive_qa
+model: google-bert/bert-base-uncased
+
+domains:
+  squad:
+    train: {path: mrqa/train/SQuAD.jsonl.gz, limit: 6000}
+    test: {path: mrqa/dev/SQuAD.jsonl.gz, limit: 1000}
+  newsqa:
+    train: {path: mrqa/train/NewsQA.jsonl.gz, limit: 6000}
+    test: {path: mrqa/dev/NewsQA.jsonl.gz, limit: 1000}
+  triviaqa:
+    train: {path: mrqa/train/TriviaQA-web.jsonl.gz, limit: 6000}
+    test: {path: mrqa/dev/TriviaQA-web.jsonl.gz, limit: 1000}
+
+params:
+  sources: {choice: [[squad], [newsqa], [triviaqa]]}
+  learning_rate: 5e-5
+  batch_size: 16
+  epochs: 2
+  max_length: 384
+  # seed: {choice: [0, 1, 2]}                # `correlate` takes the mean over seeds
+
+search: {sampler: grid}
+text_sample: 500                             # texts of each domain that go to MLflow; 0 forbids that

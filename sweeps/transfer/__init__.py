@@ -1,0 +1,1 @@
+"""The `similarity` and `correlate` commands."""

@@ -1,0 +1,131 @@
+"""Whether the similarity of source and target predicts the score, over one or more sweeps."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shiftsweep.analysis import plots
+from shiftsweep.analysis.embedding import Embedding, Vectors
+from shiftsweep.analysis.similarity.correlation import COEFFICIENTS, Pair, correlations
+from shiftsweep.analysis.similarity.measures import compare
+from shiftsweep.analysis.similarity.pictures import correlation_maps, transfer_maps
+from shiftsweep.infra.errors import InputError, WorkFailed
+from shiftsweep.infra.tracking.reading import asking_mlflow
+from shiftsweep.sweeps.launch.quiet import quietly
+from shiftsweep.sweeps.transfer.matrix import Matrix, matrices_of
+from shiftsweep.sweeps.transfer.similarity import embedded
+from shiftsweep.trainables.job import file_stem
+
+_RANKED_BY = "wasserstein"
+_TOO_FEW_TARGETS = 5  # for a two-sided permutation p-value to get under 0.05
+
+
+def correlations_of(
+    sweeps: Sequence[Path], tracking: str | None, embedding: str | None, metric: str | None, plot: Path | None
+) -> dict[str, Any]:
+    if not sweeps:
+        raise InputError("Name at least one sweep.")
+    warnings: list[str] = []
+    with quietly(Path(os.devnull)):
+        with asking_mlflow():
+            matrices = _named([matrix for sweep in sweeps for matrix in matrices_of(sweep, tracking, metric)])
+        if len(directions := {matrix.higher_is_better for matrix in matrices.values()}) > 1:
+            raise InputError(
+                "Higher is better in some of these sweeps and worse in others. Choose with --metric."
+            )
+        higher, embed = directions.pop(), Embedding(embedding)
+        by_sweep = {name: _pairs(name, matrix, embed, warnings) for name, matrix in matrices.items()}
+        pairs = [pair for own in by_sweep.values() for pair in own]
+        found = {
+            **correlations(pairs, higher),
+            "out_of_domain": correlations([pair for pair in pairs if not pair["in_domain"]], higher),
+            "pairs": pairs,
+            "rankings": _rankings(pairs),
+            "metrics": {name: matrix.metric for name, matrix in matrices.items()},
+            "embedding": embed.name,
+        }
+        if max(own[_RANKED_BY]["n"] for own in found["by_source"].values()) < _TOO_FEW_TARGETS:
+            warnings.append(
+                f"With under {_TOO_FEW_TARGETS} targets, no source's correlation can reach p < 0.05."
+            )
+        figures = {"correlations": correlation_maps(found, higher)}
+        for name, own in by_sweep.items():
+            figures[f"transfer-{file_stem(name)}"] = transfer_maps(own, matrices[name].metric, higher)
+        found["warnings"] = list(dict.fromkeys(warnings))
+        _log(found, {f"{name}.png": plots.rendered(figure) for name, figure in figures.items()}, matrices)
+    found["plots"] = [str(plot / f"{name}.png") for name in figures] if plot else []
+    for path, figure in zip(found["plots"], figures.values(), strict=False):
+        plots.save(figure, Path(path))
+    return found
+
+
+def _named(matrices: Sequence[Matrix]) -> dict[str, Matrix]:
+    """Each once, and under a name of its own."""
+    distinct = {matrix.tracked.run_id: matrix for matrix in matrices}
+    counts = Counter(matrix.tracked.name for matrix in distinct.values())
+    return {
+        m.tracked.name + f" ({run_id[:6]})" * (counts[m.tracked.name] > 1): m
+        for run_id, m in distinct.items()
+    }
+
+
+def _pairs(sweep: str, matrix: Matrix, embed: Embedding, warnings: list[str]) -> list[Pair]:
+    vectors = {
+        (split, domain): embedded(embed, texts, f"{sweep}: {split}/{domain}", warnings)
+        for split, by_domain in matrix.samples.items()
+        for domain, texts in by_domain.items()
+    }
+    pairs = []
+    for sources, scores in matrix.scores.items():
+        source = _pooled([vectors["train", name] for name in sources])
+        for (split, domain), score in scores.items():
+            similarity = {
+                name: each["value"] for name, each in compare(source, vectors[split, domain], 0).items()
+            }
+            names = {"sweep": sweep, "source": "+".join(sources), "target": domain}
+            pairs.append(Pair(**names, in_domain=domain in sources, score=score, similarity=similarity))  # type: ignore[typeddict-item]
+    return pairs
+
+
+def _pooled(samples: Sequence[Vectors]) -> Vectors:
+    """No larger than one domain's sample, as the measures depend on the size."""
+    return np.random.default_rng(0).permutation(np.concatenate(samples))[: max(map(len, samples))]
+
+
+def _rankings(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
+    """For each target, the nearest source first."""
+    order = sorted(pairs, key=lambda pair: (pair["sweep"], pair["target"], pair["similarity"][_RANKED_BY]))
+    return [
+        {
+            "sweep": sweep,
+            "target": target,
+            "sources": [
+                {"source": p["source"], _RANKED_BY: p["similarity"][_RANKED_BY], "score": p["score"]}
+                for p in own
+            ],
+        }
+        for (sweep, target), own in groupby(order, lambda pair: (pair["sweep"], pair["target"]))
+    ]
+
+
+def _log(found: dict[str, Any], pictures: Mapping[str, bytes], matrices: Mapping[str, Matrix]) -> None:
+    metrics = {
+        f"{scope}/{measure}/{name}": own[name]
+        for scope, pooled in (("all", found["pooled"]), ("out_of_domain", found["out_of_domain"]["pooled"]))
+        for measure, own in pooled.items()
+        for name in COEFFICIENTS
+        if own[name] is not None
+    }
+    files = {"correlations.json": json.dumps(found, indent=2).encode(), **pictures}
+    for name, matrix in matrices.items():
+        try:
+            with asking_mlflow():
+                matrix.tracked.add("correlate", metrics, files)
+        except WorkFailed as error:  # a shared server may let this user only read
+            found["warnings"].append(f"The results were not added to {name}. {error}")

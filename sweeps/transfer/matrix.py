@@ -1,0 +1,102 @@
+"""A sweep's transfer matrix, as MLflow has it: for each choice of sources, the score on each target."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from shiftsweep.infra.errors import InputError, suggest
+from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
+from shiftsweep.infra.tracking.runs import accepted_name
+from shiftsweep.sweeps.folder.manifest import holds_sweep, read_manifest
+from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.folder.text_samples import TEXTS, Samples, text_samples
+
+_HIGHER_IS_BETTER = ("accuracy", "macro_f1", "f1", "exact_match")
+_PERCENT = ("f1", "exact_match")
+_WITHOUT_A_LOGGED_SAMPLE = 500
+
+
+@dataclass(frozen=True)
+class Matrix:
+    tracked: TrackedSweep
+    metric: str
+    samples: Samples
+    # By sources, then by the target's split and domain. Scores in percent are turned into shares.
+    scores: Mapping[tuple[str, ...], Mapping[tuple[str, str], float | None]]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.metric in _HIGHER_IS_BETTER
+
+
+def matrices_of(name: str | Path, tracking: str | None, metric: str | None) -> list[Matrix]:
+    """Of a sweep's folder, or of every sweep in an experiment at `tracking`."""
+    folder = Path(name)
+    if tracking and not holds_sweep(folder):
+        if not (found := tracked_sweeps(tracking, str(name))):
+            raise InputError(
+                f"{name} is neither a sweep's folder nor an experiment with a sweep at {tracking}."
+            )
+        return [_matrix(tracked, tracked.json(TEXTS), metric) for tracked in found]
+    manifest = read_manifest(folder := folder.resolve())
+    places = Places.of(folder, manifest)
+    if places.embedded and places.embedded.database.exists():
+        places.embedded.follow_move()
+    is_there = not places.embedded or places.embedded.database.exists()
+    if not (
+        found := tracked_sweeps(places.tracking_uri, manifest.sweep["name"], manifest.id) if is_there else []
+    ):
+        raise InputError(f"MLflow has no runs of {folder}. `shiftsweep resume` builds them from the ledger.")
+    samples = found[0].json(TEXTS) or text_samples(folder, manifest, _WITHOUT_A_LOGGED_SAMPLE)
+    return [_matrix(found[0], samples, metric)]
+
+
+def _matrix(tracked: TrackedSweep, samples: Samples | None, metric: str | None) -> Matrix:
+    if not samples:
+        raise InputError(
+            f"{tracked.name} logged no texts, as its `text_sample` is 0. Name its folder instead."
+        )
+    objective = tracked.json("sweep.json")["search"]["objective"][0]
+    metric = metric or objective
+    by_sources = defaultdict(list)
+    for run in tracked.children:
+        if run.data.tags.get("state") == "complete" and "trained_on" in run.data.tags:
+            by_sources[run.data.tags["trained_on"]].append(run.data)
+    if not by_sources:
+        raise InputError(
+            f"{tracked.name} has no completed trial that was trained. Wait for one, or resume it."
+        )
+    targets = {domain: split for split, own in samples.items() if split != "train" for domain in own}
+    scores = {}
+    for runs in sorted(by_sources.values(), key=lambda own: min(int(run.tags["trial"]) for run in own)):
+        best = _best_settings(runs, objective in _HIGHER_IS_BETTER)
+        scores[tuple(json.loads(runs[0].tags["trained_on"]))] = {
+            (split, domain): _mean(best, f"{split}/{domain}/{metric}", 100 if metric in _PERCENT else 1)
+            for domain, split in targets.items()
+        }
+    if all(score is None for own in scores.values() for score in own.values()):
+        known = {
+            name.rpartition("/")[2] for name in runs[0].metrics if name.startswith(("test/", "validation/"))
+        }
+        raise InputError(
+            f"--metric is {metric}, which {tracked.name} does not have. {suggest(metric, sorted(known))}"
+        )
+    return Matrix(tracked, metric, samples, scores)
+
+
+def _best_settings(runs: Sequence[Any], higher_is_better: bool) -> Sequence[Any]:
+    """The runs, one for each seed, of the settings with the best mean objective."""
+    by_settings = defaultdict(list)
+    for run in runs:
+        by_settings[json.dumps(run.params | {"seed": ""}, sort_keys=True)].append(run)
+    best = max if higher_is_better else min
+    return best(by_settings.values(), key=lambda own: _mean(own, "objective", 1) or 0)
+
+
+def _mean(runs: Sequence[Any], name: str, unit: float) -> float | None:
+    values = [run.metrics[key] / unit for run in runs if (key := accepted_name(name)) in run.metrics]
+    return fmean(values) if values else None

@@ -1,0 +1,77 @@
+"""Two files' texts, compared."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.analysis.embedding import Embedding, Vectors
+from shiftsweep.analysis.similarity.measures import LEAST_FOR_MAUVE, compare
+from shiftsweep.infra.errors import InputError, suggest
+from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.sweeps.data.preparing import as_table
+from shiftsweep.sweeps.data.readers import READERS
+from shiftsweep.sweeps.data.reading import read_split
+from shiftsweep.sweeps.data.texts import sampled_texts
+from shiftsweep.sweeps.file.spec import DomainSpec
+from shiftsweep.sweeps.launch.quiet import quietly
+
+_RESAMPLES = 200
+_MOST_SAMPLES = 50_000
+
+
+def similarity_of(
+    paths: Sequence[Path], embedding: str | None, samples: int, task: str, column: str | None, seed: int
+) -> dict[str, Any]:
+    if not 2 <= samples <= _MOST_SAMPLES:
+        raise InputError(f"--samples is {samples}, but must be from 2 to {_MOST_SAMPLES:,}.")
+    if task not in READERS:
+        raise InputError(f"--task is {task}. {suggest(task, READERS)}")
+    warnings: list[str] = []
+    with quietly(Path(os.devnull)):
+        texts = [_texts(path, task, column, samples, seed, warnings) for path in paths]
+        embed = Embedding(embedding)
+        one, other = (
+            embedded(embed, own, str(path), warnings) for own, path in zip(texts, paths, strict=True)
+        )
+        metrics = compare(one, other, _RESAMPLES, derived_seed(seed))
+    return {
+        "metrics": metrics,
+        "embedding": embed.name,
+        "texts": [len(one), len(other)],
+        "warnings": warnings,
+    }
+
+
+def embedded(embed: Embedding, texts: Sequence[str], name: str, warnings: list[str]) -> Vectors:
+    """Without the texts that have no vector."""
+    vectors = embed(texts)
+    vectors = vectors[vectors.any(axis=1)]
+    if len(vectors) < 2:
+        raise InputError(f"{name} has under two texts that {embed.name} has vectors for. Add some.")
+    if len(vectors) < len(texts):
+        warnings.append(f"{name}: texts left out for having no known word: {len(texts) - len(vectors):,}.")
+    if len(vectors) < LEAST_FOR_MAUVE:
+        warnings.append(
+            f"{name} gives {len(vectors)} texts. MAUVE is erratic below {LEAST_FOR_MAUVE}, and is left out."
+        )
+    return vectors
+
+
+def _texts(
+    path: Path, task: str, column: str | None, count: int, seed: int, warnings: list[str]
+) -> list[str]:
+    """Read as a sweep would read an unlabelled split."""
+    reader = READERS["language_model" if column else task]()
+    domain = DomainSpec.model_validate({"unlabelled": str(path), "columns": {"text": column}})
+    try:
+        reading = read_split("", domain, "unlabelled", Path(), reader)
+        rows = [row for _, row in reader.rows(reading, []) if not isinstance(row, str)]
+    except InputError as error:
+        fix = "--column, or say with --task whose layout it has"
+        raise InputError(str(error).replace("`columns: {text: ...}`", fix)) from None
+    if not rows:
+        raise InputError(f"{path} has no texts. Check --column.")
+    if left_out := reading.table.skipped + max(len(reading.table) - len(rows), 0):
+        warnings.append(f"{path}: rows left out for having no text: {left_out:,}.")
+    return sampled_texts(as_table(rows), count, seed)

@@ -1,0 +1,88 @@
+"""`correlate` and `estimate` on sweeps."""
+
+import json
+import shutil
+
+import pytest
+
+from shiftsweep import sweeps
+from shiftsweep.sweeps import InputError
+from shiftsweep.sweeps.cli.estimate_text import print_estimates
+from shiftsweep.sweeps.cli.transfer_text import print_correlations
+from tests.support.commands import mlflow_runs
+from tests.support.project import DOMAINS
+from tests.support.reviews import write_vectors
+
+pytestmark = pytest.mark.usefixtures("without_ray")
+
+TESTED = {
+    name: splits | {"test": splits.get("test") or splits["validation"]} for name, splits in DOMAINS.items()
+}
+
+
+def test_correlate_needs_mlflow_alone_and_writes_back(project, capsys):
+    params = {"sources": {"choice": [["films"], ["food"]]}, "seed": {"choice": [0, 1]}, "epochs": 1}
+    domains = TESTED | {"$new$ (é)": {"unlabelled": "hotels/test.csv"}}
+    keys = {
+        "search": {"sampler": "grid", "objective": "loss"},
+        "domains": domains,
+        "tracking": "sqlite:///shared.db",
+    }
+    results = sweeps.run(project.write(params, **keys))
+    vectors = write_vectors(project.root)
+    found = sweeps.correlate(project.folder, embedding=vectors, plot=project.root / "maps")
+
+    pairs = {(pair["source"], pair["target"]): pair for pair in found["pairs"]}
+    assert pairs["films", "hotels"]["score"] == pytest.approx(results.trials["test/hotels/loss"][:2].mean())
+    assert (found["pooled"]["wasserstein"]["n"], found["out_of_domain"]["pooled"]["wasserstein"]["n"]) == (
+        6,
+        4,
+    )
+    assert found["by_source"].keys() == {"films", "food"}
+    nearest = {entry["target"]: entry["sources"][0]["source"] for entry in found["rankings"]}
+    assert nearest == {"films": "films", "food": "food", "hotels": "food", "$new$ (é)": "food"}
+    assert len(list(project.root.glob("maps/*.png"))) == 2
+    print_correlations(found)
+    assert "no source's correlation can reach p < 0.05" in capsys.readouterr().out
+
+    client, parent, _ = mlflow_runs(results.to_dict())
+    assert parent.data.metrics["correlate/all/jsd/pearson"] == found["pooled"]["jsd"]["pearson"]
+    assert len(client.list_artifacts(parent.info.run_id, "correlate")) == 3
+
+    private = sweeps.run(project.write(params | {"seed": 0}, **keys, name="private", text_sample=0))
+    assert [file.path for file in client.list_artifacts(mlflow_runs(private.to_dict())[1].info.run_id)] == [
+        "sweep.json"
+    ]
+    shutil.rmtree(project.folder)
+    both = sweeps.correlate("reviews", private.folder, tracking=results.tracking_uri, embedding=vectors)
+    assert both["by_source"]["reviews/films"] == found["by_source"]["films"]
+    assert both["pooled"]["cosine"]["n"] == 12
+    with pytest.raises(InputError, match="logged no texts"):
+        sweeps.correlate("private", tracking=results.tracking_uri, embedding=vectors)
+
+
+@pytest.mark.parametrize("task", ["classification", "multiple_choice", "extractive_qa"])
+def test_estimate_covers_unlabelled_domains_and_scores_itself_on_the_others(project, task, capsys):
+    params = {"seed": {"choice": [0, 1, 2]}, "epochs": 0.5}
+    results = sweeps.run(project.write(params, **project.keys_for(task), search={"sampler": "grid"}))
+    found = sweeps.estimate(project.folder, embedding=write_vectors(project.root), resamples=0)
+    json.dumps(found, allow_nan=False)
+
+    unlabelled, hidden = found["targets"][:2]
+    assert (unlabelled["trial"], unlabelled["split"], unlabelled["truth"]) == (
+        results.best,
+        "unlabelled",
+        None,
+    )
+    assert hidden["estimates"] == unlabelled["estimates"] == found["estimates"], "the labels were hidden"
+    assert {"mandoline", "agreement", "kmm", "atc"} <= hidden["estimates"].keys()
+    assert ("cot" in hidden["estimates"]) == (task == "classification")
+    metric, unit = ("exact_match", 100) if task == "extractive_qa" else ("accuracy", 1)
+    scores = results.trials.filter(like=f"/{metric}") / unit
+    misses = (scores.filter(regex="^validation").mean(axis=1) - scores[f"test/hotels/{metric}"]).abs()
+    assert found["errors"]["source"] == pytest.approx(
+        {"mean": misses.mean(), "max": misses.max(), "held": None, "n": 3}
+    )
+    assert found["lead"] == next(iter(found["errors"]))
+    print_estimates(found)
+    assert f"by {found['lead']}" in capsys.readouterr().out
