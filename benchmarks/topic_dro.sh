@@ -15,18 +15,19 @@ sweep() {
 yelp() { sweep "$1" "$(sample yelp 2000)" "$(sample news_abc 18000)" "$(unseen tripadvisor)" "${@:2}"; }
 mixed=(--set params.sources=null --set params.mixture=null)
 defaults=("${mixed[@]}" --set params.topic_cvar=null --set "params.seed={choice: [0, 1, 2]}")
-only_cvar=("${mixed[@]}" --set params.method=topic_cvar)
+variant() { yelp "$1" "${mixed[@]}" --set params.method=topic_cvar --set "params.topic_cvar=$2"; }
 
-for name in ${*:-yelp tripadvisor news shares topic-models alphas yelp-alone}; do
+for name in ${*:-yelp tripadvisor shares topic-models no-baseline literal yelp-alone}; do
   case $name in
     yelp) yelp "$name" "${defaults[@]}" ;;
     tripadvisor) # It has no validation file, so a tenth is held out before the limit applies.
       sweep "$name" "{train: {path: $lm/tripadvisor/train.txt, limit: 2000}, test: $lm/tripadvisor/test.txt}" \
-        "$(sample news_abc 18000)" "$(unseen yelp)" "${defaults[@]}" ;;
-    news) sweep "$name" "$(sample yelp 18000)" "$(sample news_abc 2000)" "$(unseen tripadvisor)" "${defaults[@]}" ;;
-    shares) yelp "$name" --set params.topic_cvar.alpha=0.2 ;;
-    topic-models) yelp "$name" "${only_cvar[@]}" --set "params.topic_cvar={topic_model: {choice: [lda, domains]}}" ;;
-    alphas) yelp "$name" "${only_cvar[@]}" --set "params.topic_cvar={alpha: {choice: [0.2, 0.5]}, smoothing: {choice: [0.99, 0]}}" ;;
-    yelp-alone) sweep "$name" "$(sample yelp 20000)" "$(unseen news_abc)" "$(unseen tripadvisor)" "${defaults[@]}" --set params.method=erm ;;
+        "$(sample news_abc 18000)" "$(unseen yelp)" "${defaults[@]}" --set "params.seed={choice: [0, 1]}" ;;
+    shares) yelp "$name" --set params.topic_cvar=null --set "params.mixture.reviews={choice: [0.03, 0.3]}" ;;
+    topic-models) variant "$name" "{topic_model: {choice: [none, lda, domains]}}" ;;
+    no-baseline) variant "$name" "{baseline: none}" ;;
+    literal) variant "$name" "{smoothing: 0}" ;;
+    yelp-alone) sweep "$name" "$(sample yelp 20000)" "$(unseen news_abc)" "$(unseen tripadvisor)" \
+      "${defaults[@]}" --set params.method=erm --set params.seed=0 ;;
   esac
 done

@@ -44,8 +44,8 @@ def final_evaluations(
     if scaling and scaling.is_at_limit:
         notices = validated[next(iter(fitted))].notices
         notices.append(
-            f"is among the rows that drive the temperature to its limit of {scaling.temperature:.2g}, as when "
-            "a model is never wrong or no better than chance. Trust no scaled figure."
+            f"is among the rows that drive the temperature to its limit of {scaling.temperature:.2g}, as "
+            "when a model is never wrong or no better than chance. Trust no scaled figure."
         )
     for split in ("validation", "test", "unlabelled"):
         for domain, examples in splits.get(split, {}).items():

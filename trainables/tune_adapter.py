@@ -4,29 +4,19 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import ray
 import ray.tune
 
 from shiftsweep.infra.ray_cluster import REAL_HOME
+from shiftsweep.trainables.augmentation.stored import stored_augmented
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.job import Report
 
 
-@dataclass
-class Parcel:
-    """Tune keeps every trial's config for good. Its copies share this, which the driver can empty."""
-
-    references: list[Any]  # to the job, the splits, and the training examples that replace theirs
-
-    def __deepcopy__(self, _memo: object) -> "Parcel":
-        return self
-
-
 class TuneTrial(ray.tune.Trainable):
-    """Its config holds a `parcel`, its `threads`, and the `module_path` of plug-ins.
+    """Its config holds references to the `job` and the `splits`, and the `module_path` of plug-ins.
 
     It trains only inside `step`, so a worker whose driver has died stops within one report.
     """
@@ -57,6 +47,7 @@ def _reports(config: dict[str, Any]) -> Iterator[Report]:
     torch.set_num_threads(config["threads"])
     if config["module_path"] not in sys.path:
         sys.path.append(config["module_path"])
-    job, splits, augmented = ray.get(config["parcel"].references)
-    device = best_device() if ray.get_gpu_ids() else torch.device("cpu")
-    yield from run_trial(job, with_training(splits, augmented), device)
+    job, splits = ray.get([config["job"], config["splits"]])
+    if config["is_augmented"]:
+        splits = with_training(splits, stored_augmented(job.storage, job.number))
+    yield from run_trial(job, splits, best_device() if ray.get_gpu_ids() else torch.device("cpu"))

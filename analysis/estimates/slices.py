@@ -54,9 +54,7 @@ def column_slices(column: str, source: Table, target: Table) -> Slices:
     if len(values) > _BUCKETS and all(map(_NUMBER.fullmatch, values)):
         return _buckets(column, source.numbers(column), target.numbers(column))
     if len(values) > _MOST_CATEGORIES:
-        raise InputError(
-            f"The column {column!r} has {len(values):,} values, over the limit of {_MOST_CATEGORIES}. Group them."
-        )
+        raise InputError(f"{column!r} has over {_MOST_CATEGORIES} different values to slice by. Group them.")
     source_codes, target_codes = (np.array([values.index(key) for key in own]) for own in keys)
     return _one_hot([f"{column}={value}" for value in values], source_codes[source_N], target_codes[target_M])
 
@@ -98,7 +96,7 @@ def noise_among(tables: Any, names: Sequence[str]) -> dict[int, Noise]:
     )
     if not isinstance(tables, Mapping):
         raise InputError(f"--noise must give each noisy slice's name {rule}.")
-    noise = {}
+    noise: dict[int, Noise] = {}
     for name, own in tables.items():
         try:
             both = np.array([own["source"], own["target"]], float)

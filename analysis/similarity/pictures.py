@@ -22,7 +22,7 @@ def transfer_maps(pairs: Sequence[Pair], metric: str, higher_is_better: bool) ->
     panels = {metric: ({(p["source"], p["target"]): p["score"] for p in pairs}, higher_is_better)}
     for measure, alike in SET_LEVEL.items():
         panels[measure] = {(p["source"], p["target"]): p["similarity"][measure] for p in pairs}, alike
-    sources, targets = (len({pair[key] for pair in pairs}) for key in ("source", "target"))  # type: ignore[literal-required]
+    sources, targets = (len({pair[key] for pair in pairs}) for key in ("source", "target"))
     figure = _figure(1.2 + len(panels) * (0.3 + 0.62 * targets), 1.9 + 0.35 * sources)
     for axes, (name, (cells, high)) in zip(
         figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True

@@ -1,7 +1,7 @@
 """Which files a path means, and which reader each of them needs."""
 
 import glob
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -24,7 +24,6 @@ _DATA = (*_DELIMITED, *_JSON, *_PARQUET, *_WORKBOOK, ".txt")
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".tar", ".bz2", ".xz", ".zst", ".pkl", ".arrow")
 # Hidden files, Spark's _SUCCESS, Excel's lock files, and the notes that come with a download.
 _NOT_DATA = (".", "_", "~$", "readme.", "license.", "licence.", "dataset_info.", "dataset_infos.")
-_UNSAID = Layout()
 
 
 def files_of(path: Path) -> list[Path]:
@@ -37,19 +36,13 @@ def files_of(path: Path) -> list[Path]:
         raise _unreadable(path, error) from None
 
 
-def read_table(path: Path, wanted: Collection[str], layout: Layout = _UNSAID) -> Table:
+def read_table(path: Path, wanted: Collection[str], layout: Layout = Layout()) -> Table:  # noqa: B008
     """The table in a file, a folder or a glob of shards.
 
     `wanted` holds every column name that the caller could use, and serves to find the header under
     title rows. Choosing among the columns, and reporting missing ones, is left to the caller.
     """
-    return read_files(str(path), files_of(path), wanted, layout)
-
-
-def read_files(
-    source: str, files: Sequence[Path], wanted: Collection[str], layout: Layout = _UNSAID
-) -> Table:
-    """As one table, which messages call `source`."""
+    files = files_of(path)
     shards = []
     for file in files:
         try:
@@ -58,7 +51,7 @@ def read_files(
             raise _unreadable(file, error) from None
         except MemoryError:
             raise InputError(f"{file} does not fit in the memory that is free. Use a part of it.") from None
-    return Table(source, shards)
+    return Table(str(path), shards)
 
 
 def _read_file(path: Path, wanted: Collection[str], layout: Layout) -> Shard:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from shiftsweep.analysis.calibration.forecasts import Floats
-from shiftsweep.analysis.embedding import Embedding
 from shiftsweep.analysis.estimates.estimate import estimate
 from shiftsweep.analysis.estimates.sides import required_metric, side_of
 from shiftsweep.analysis.predictions import USUAL_NAMES
@@ -53,7 +52,7 @@ def of_files(source_path: Path, target_path: Path, request: Request) -> dict[str
         ratios = feature_weights(sizes, lambda side, rows: _features(tables[side], names, rows))
     elif request.embedding != "none" and (request.embedding or all(table.find(_TEXT) for table in tables)):
         with quietly(Path(os.devnull)):
-            embed = Embedding(request.embedding)
+            embed = request.embedder()
             ratios = feature_weights(sizes, lambda side, rows: embed([texts()[side][row] for row in rows]))
     if not (slices or ratios):
         raise InputError(

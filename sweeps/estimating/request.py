@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shiftsweep.analysis.calibration.forecasts import Floats
+from shiftsweep.analysis.embedding import Embedding
 from shiftsweep.analysis.estimates import density_ratios, slices
 from shiftsweep.analysis.estimates.estimate import Options
 from shiftsweep.analysis.estimates.sides import Side
@@ -40,6 +42,14 @@ class Request:
         if not 0 <= ridge < math.inf:
             raise InputError(f"--ridge is {ridge}, but must be 0 or more.")
 
+    def embedder(self) -> Embedding:
+        try:
+            return Embedding(self.embedding)
+        except InputError as error:
+            raise InputError(
+                f"{error} With `--embedding none`, the other estimators run without it."
+            ) from error
+
     def sliced(
         self, source: Side, target: Side, texts: Texts, by_class: bool = True
     ) -> tuple[slices.Slices, Options]:
@@ -55,14 +65,19 @@ class Request:
         return found, replace(self.options, edges=edges, noise=noise, by_class=by_class)
 
 
-def feature_weights(sizes: Sequence[int], features: Callable[[int, Any], Floats]) -> dict[str, Floats | None]:
+def feature_weights(
+    sizes: Sequence[int], features: Callable[[int, Any], NDArray[Any]]
+) -> dict[str, Floats | None]:
     """From a sample of each side; the other rows get none. `features` takes a side's index and rows."""
     if min(sizes) < density_ratios.LEAST_ROWS:
         return {}
     rows = [np.sort(np.random.default_rng(0).permutation(size)[: density_ratios.MOST_ROWS]) for size in sizes]
-    sampled = density_ratios.density_ratios(*(np.float64(1) * features(side, rows[side]) for side in (0, 1)))
+    sampled = density_ratios.density_ratios(
+        *(features(side, rows[side]).astype(np.float64) for side in (0, 1))
+    )
     return {
-        name: None if own is None else np.bincount(rows[0], own, sizes[0]) for name, own in sampled.items()
+        name: None if own is None else np.asarray(np.bincount(rows[0], own, sizes[0]))
+        for name, own in sampled.items()
     }
 
 

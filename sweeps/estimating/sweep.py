@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
@@ -11,15 +10,17 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from shiftsweep.analysis.calibration.forecasts import Floats
-from shiftsweep.analysis.embedding import Embedding
 from shiftsweep.analysis.estimates.agreement import LEAST_MODELS, Agreement
 from shiftsweep.analysis.estimates.estimate import RANKING, Estimator, estimate
 from shiftsweep.analysis.estimates.sides import Side, side_of
-from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.storage import Storage
-from shiftsweep.infra.tables.files import read_files
+from shiftsweep.infra.tables import Table
+from shiftsweep.infra.tables.arrow import arrow_shard
 from shiftsweep.sweeps.data.texts import texts_of
 from shiftsweep.sweeps.estimating.request import Request, feature_weights
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
@@ -83,7 +84,7 @@ class _Estimator:
         parts = {(part.split, part.domain): part for part in manifest.data.parts}
         self._validated = [domain for split, domain in parts if split == "validation"]
         self._texts = cache(lambda place: texts_of(stored_rows(folder, parts[place].fingerprint)))
-        self._embedding = cache(lambda: Embedding(request.embedding))
+        self._embedding = cache(request.embedder)
         self.warnings: list[str] = []
 
     def sources_of(self, record: TrialRecord) -> tuple[Place, ...]:
@@ -120,22 +121,29 @@ class _Estimator:
         return entries
 
     def _sides(self, record: TrialRecord, sources: Sequence[Place], place: Place) -> tuple[Side, Side] | None:
-        each = [self._side(record, [own]) for own in (*sources, place)]
-        # A multiple-choice target may have other numbers of choices, but the sources are read as one table.
-        compared = each if self._task == "classification" else each[:-1]
-        if len({tuple(side.classes) for side in compared}) > 1:
-            domains = listed(domain for _, domain in sources)
+        tables = [self._predictions(record, own) for own in (*sources, place)]
+        classes = {
+            frozenset(name for name in table.column_names if name.startswith("prob_")) for table in tables
+        }
+        if self._task == "classification" and len(classes) > 1:
             self.warnings.append(
-                f"{'/'.join(place)} is left out: it and {domains} do not all have the same classes."
+                f"{'/'.join(place)} is left out, as it and the sources differ in their classes."
             )
             return None
-        return self._side(record, sources), each[-1]
+        name = f"trial {record.number}'s predictions"
+        # Questions may differ in their numbers of choices.
+        both = pa.concat_tables(tables[:-1], promote_options="default"), tables[-1]
+        source, target = (side_of(Table(name, [arrow_shard(name, "Parquet", rows, {})])) for rows in both)
+        return source, target
 
-    def _side(self, record: TrialRecord, places: Sequence[Place]) -> Side:
-        with ExitStack() as stack:
-            names = (predictions_file(record.number, *place) for place in places)
-            files = [stack.enter_context(self._storage.fetched(name)) for name in names]
-            return side_of(read_files(f"trial {record.number}'s predictions", files, wanted=()))
+    def _predictions(self, record: TrialRecord, place: Place) -> pa.Table:
+        with self._storage.fetched(predictions_file(record.number, *place)) as path:
+            try:
+                return pq.ParquetFile(path).read()
+            except (OSError, ValueError) as error:
+                raise InputError(
+                    f"{path} cannot be read ({first_line(error)}). Restore it from a copy."
+                ) from None
 
 
 def _targets(manifest: Manifest, sources: Sequence[Place]) -> list[Place]:

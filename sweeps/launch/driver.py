@@ -110,13 +110,15 @@ class Driver:
 
         allocation = self._allocation
         shipper = Shipper(self._plan, self._storage, self._request.base, allocation.threads, self._on_cluster)
-
-        def on_tick() -> None:
-            shipper.release_all_but(supervisor.running)
-            progress.tick(supervisor.running)
-
         with self._interrupts.deferred():
-            run_trials(supervisor, shipper.config_for, allocation, self._scratch, self._interrupts, on_tick)
+            run_trials(
+                supervisor,
+                shipper.config_for,
+                allocation,
+                self._scratch,
+                self._interrupts,
+                on_tick=lambda: progress.tick(supervisor.running),
+            )
 
     def _failure(self, supervisor: Supervisor, results: Results) -> SweepFailed:
         records, folder = self._ledger.records, self._request.folder

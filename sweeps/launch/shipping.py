@@ -1,7 +1,6 @@
 """Getting a trial's job, tokens and model to its worker."""
 
 import shutil
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.records import TrialRecord
-from shiftsweep.trainables.tune_adapter import Parcel
+from shiftsweep.trainables.augmentation.stored import store_augmented
 
 
 class Shipper:
@@ -23,7 +22,6 @@ class Shipper:
         self._common = {"threads": threads, "module_path": str(base)}
         self._staged = {name: self._stage(model) for name, model in plan.models.items() if stage_models}
         self._tokens: dict[tuple[str, int], Any] = {}
-        self._parcels: dict[int, Parcel] = {}
 
     def config_for(self, record: TrialRecord) -> dict[str, Any]:
         params = record.params
@@ -31,14 +29,14 @@ class Shipper:
         job = replace(job, model=self._staged.get(params["model"], job.model))
         if (key := (params["model"], params["max_length"])) not in self._tokens:
             self._tokens[key] = ray.put(self._plan.splits(params))
-        self._parcels[record.number] = Parcel(
-            [ray.put(job), self._tokens[key], ray.put(self._plan.augmented(params))]
-        )
-        return {"parcel": self._parcels[record.number], **self._common}
-
-    def release_all_but(self, running: Collection[int]) -> None:
-        for number in self._parcels.keys() - running:
-            self._parcels.pop(number).references.clear()
+        if augmented := self._plan.augmented(params):
+            store_augmented(self._storage, record.number, augmented)
+        return {
+            "job": ray.put(job),
+            "splits": self._tokens[key],
+            "is_augmented": bool(augmented),
+            **self._common,
+        }
 
     def _stage(self, model: ModelFiles) -> Storage:
         folder = f"models/{model.fingerprint}"

@@ -9,6 +9,7 @@ from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import Outcome, TrialRecord, ranked
 from shiftsweep.sweeps.search.searcher import Searcher
+from shiftsweep.trainables.augmentation.stored import AUGMENTED
 from shiftsweep.trainables.job import Report, trial_folder
 
 FAILURES_TO_GIVE_UP = 3
@@ -109,7 +110,8 @@ class Supervisor:
         if record.outcome != "complete":
             self._storage.remove(trial_folder(record.number))
             return
-        self._storage.remove(trial_folder(record.number, "checkpoints"))
+        for part in ("checkpoints", AUGMENTED):
+            self._storage.remove(trial_folder(record.number, part))
         order = ranked([*self._kept, record], self._ledger.directions)
         self._kept = order[: self._keep]
         for beaten in order[self._keep :]:

@@ -74,7 +74,7 @@ def _matrix(tracked: TrackedSweep, samples: Samples | None, metric: str | None) 
     scores = {}
     for runs in sorted(by_sources.values(), key=lambda own: min(int(run.tags["trial"]) for run in own)):
         best = _best_settings(runs, objective in _HIGHER_IS_BETTER)
-        scores[tuple(json.loads(runs[0].tags["trained_on"]))] = {
+        scores[_sources(tracked, runs[0].tags["trained_on"])] = {
             (split, domain): _mean(best, f"{split}/{domain}/{metric}", 100 if metric in _PERCENT else 1)
             for domain, split in targets.items()
         }
@@ -86,6 +86,15 @@ def _matrix(tracked: TrackedSweep, samples: Samples | None, metric: str | None) 
             f"--metric is {metric}, which {tracked.name} does not have. {suggest(metric, sorted(known))}"
         )
     return Matrix(tracked, metric, samples, scores)
+
+
+def _sources(tracked: TrackedSweep, tag: str) -> tuple[str, ...]:
+    try:
+        return tuple(json.loads(tag))
+    except ValueError:
+        raise InputError(
+            f"{tracked.name} has more sources in a trial than an MLflow tag holds. Use fewer."
+        ) from None
 
 
 def _best_settings(runs: Sequence[Any], higher_is_better: bool) -> Sequence[Any]:

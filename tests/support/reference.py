@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 DATA = Path(os.environ.get("SHIFTSWEEP_DATA", "")).resolve()
+SYSTEM_WORDNET = Path("/usr/share/wordnet")
 needs_data = pytest.mark.skipif("SHIFTSWEEP_DATA" not in os.environ, reason="SHIFTSWEEP_DATA is not set")
 
 

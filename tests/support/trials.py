@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from shiftsweep.infra.storage import Storage
+from shiftsweep.trainables.augmentation.stored import store_augmented, stored_augmented
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.trial import run_trial
 
@@ -20,7 +21,8 @@ class Trial:
         point = next(plan.space.grid())
         storage = Storage(str(project.root / f"storage-{next(_numbers)}")).claim()
         self.job = plan.job(0, point, storage)
-        self.splits = with_training(plan.splits(point), plan.augmented(point))
+        store_augmented(storage, 0, plan.augmented(point))
+        self.splits = with_training(plan.splits(point), stored_augmented(storage, 0))
         self.folder = project.root / storage.root / "trials" / "0"
 
     def reports(self):

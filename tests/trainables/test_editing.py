@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
+from tests.support.reference import SYSTEM_WORDNET
 
-SYSTEM_WORDNET = Path("/usr/share/wordnet")
 needs_wordnet = pytest.mark.skipif(not SYSTEM_WORDNET.exists(), reason="wordnet-base is not installed")
 KINDS = ["delete", "swap", pytest.param("wordnet", marks=needs_wordnet)]
 FRAGILE = "I don't think the $3.50  Film, (café!) was\tGREAT ... @user http://a.b/c?d=1\r\nTerrible food 😀 "

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from tests.support.commands import COMMAND, as_json
+from tests.support.reference import SYSTEM_WORDNET
 
 # A network of its own, with an address and a default route that could be chosen, and lead nowhere.
 NETWORK = (
@@ -50,7 +51,12 @@ def calls_beyond_loopback(trace):
 
 
 def test_run_and_ui_stay_on_loopback(project, tmp_path, traced):
+    # nlpaug's synonyms would call out too.
+    project.write({"augment": {"kind": "wordnet" if SYSTEM_WORDNET.exists() else "swap", "ratio": 0.5}})
     assert as_json("run", project.file, **traced)["state"] == "complete"
+    ledger = (project.folder / "ledger.jsonl").read_text()
+    assert max(map(int, re.findall(r'"step": ?(\d+), ?"progress"', ledger))) == 36, "half as many steps again"
+    assert {path.name for path in project.folder.glob("trials/0/*")} == {"model", "predictions"}
     assert calls_beyond_loopback(tmp_path / "trace") == []
     assert not list((tmp_path / "home").glob("*ray*")), "the user's home is left alone"
 

@@ -61,7 +61,7 @@ class TopicCvar(Method):
         settings = self.settings
         if settings.topic_model == "none":
             return
-        # An augmented copy has the topic and the baseline of its original, which it would otherwise give away.
+        # A copy has the topic and baseline of its original, which it would otherwise give away.
         topics_T = self._topics(data)
         topics_N = topics_T[data.origins_N]
         shares_K = np.bincount(topics_N, data.shares_N)
@@ -72,7 +72,7 @@ class TopicCvar(Method):
             baselines_K = np.bincount(
                 topics_N, data.shares_N * _bigram_losses(data, topics_T)[data.origins_N]
             )
-            baselines_K /= np.bincount(topics_N, data.shares_N * sizes_N)
+            baselines_K = baselines_K / np.bincount(topics_N, data.shares_N * sizes_N)
         # In the checkpoint too, since another machine's rounding could move a text to another topic.
         self.topics_N = torch.nn.Buffer(torch.tensor(topics_N, dtype=torch.int32))
         self.online = OnlineWeights(
