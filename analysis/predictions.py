@@ -163,7 +163,7 @@ def _coded(table: Table, column: str, codes: dict[str, int], options: Sequence[s
     )
     for at, key in enumerate(keys):
         if key not in codes and key not in MISSING_LABELS:
-            fix = suggest(key, options)
+            fix = f"{suggest(key, options)} An empty cell means no label."
             if key.isdigit() and not any(code.isdigit() for code in codes):
                 fix = "Columns are paired by name and not by position, so write names for the numbers."
             raise InputError(

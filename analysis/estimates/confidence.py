@@ -23,7 +23,9 @@ def thresholded(
         return 1.0
     order = np.argsort(sure_N)
     threshold = sure_N[order[np.searchsorted(source_N[order].cumsum(), error - 1e-9)]]
-    return float(target_M @ (sure_M >= threshold))
+    # Rounded confidences tie, and then only a part of the rows at the threshold counts.
+    part = 1 - (error - source_N @ (sure_N < threshold)) / (source_N @ (sure_N == threshold))
+    return float(target_M @ ((sure_M > threshold) + part * (sure_M == threshold)))
 
 
 def difference(

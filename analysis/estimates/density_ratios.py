@@ -3,7 +3,10 @@
 Names end in their shape: N source rows, M target rows, D features, B basis functions.
 """
 
+import warnings
+from collections.abc import Mapping
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,33 +22,46 @@ _HIGHEST_RATIO = 1000
 _CENTRES = 100
 
 
-def density_ratios(source_ND: Floats, target_MD: Floats) -> dict[str, Floats | None]:
-    """None stands for a fit that did not converge, or that leaves no row any weight."""
-    squares_NN, squares_NM = (
-        _squared_distances(source_ND, source_ND),
-        _squared_distances(source_ND, target_MD),
-    )
+class Ratios(NamedTuple):
+    by_estimator: Mapping[str, Floats | None]  # None if its fit did not converge, or left no row any weight
+    unsupported_share: float  # of the target's rows, which are less like the source than any of its own
+
+
+NO_RATIOS = Ratios({}, 0.0)
+
+
+def density_ratios(source_ND: Floats, target_MD: Floats) -> Ratios:
+    both = np.vstack([source_ND, target_MD])
+    # Every feature counts alike, and together they have the variance 1.
+    both = (both - both.mean(axis=0)) / np.maximum(both.std(axis=0), 1e-12) / np.sqrt(both.shape[1])
+    source_ND, target_MD = np.split(both, [len(source_ND)])
+    squares_NN, squares_NM = (_squared_distances(source_ND, each) for each in (source_ND, target_MD))
     median = float(np.median(squares_NM)) or 1.0
+    odds_N, unsupported_share = _by_classifier(source_ND, target_MD)
     ratios = {
-        "cbiw": _by_classifier(source_ND, target_MD),
+        "cbiw": odds_N,
         "kmm": _kernel_mean_matching(np.exp(-squares_NN / (2 * median)), np.exp(-squares_NM / (2 * median))),
         "ulsif": _least_squares(source_ND, target_MD, median),
     }
-    return {name: None if r is None or not r.sum() > 0 else r / r.sum() for name, r in ratios.items()}
+    weights = {name: None if r is None or not r.sum() > 0 else r / r.sum() for name, r in ratios.items()}
+    return Ratios(weights, unsupported_share)
 
 
-def _by_classifier(source_ND: Floats, target_MD: Floats) -> Floats:
+def _by_classifier(source_ND: Floats, target_MD: Floats) -> tuple[Floats | None, float]:
     """The odds that a row is the target's, by a logistic regression that has not seen it."""
+    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-    is_target = np.repeat([0, 1], [len(source_ND), len(target_MD)])
-    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
-    rows = np.vstack([source_ND, target_MD])
-    log_odds = cross_val_predict(
-        LogisticRegression(max_iter=1000), rows, is_target, cv=folds, method="decision_function"
-    )
-    return np.asarray(np.exp(log_odds[: len(source_ND)] - log_odds[: len(source_ND)].max()))
+    rows, is_target = np.vstack([source_ND, target_MD]), np.repeat([0, 1], [len(source_ND), len(target_MD)])
+    options = {"cv": StratifiedKFold(_FOLDS, shuffle=True, random_state=0), "method": "decision_function"}
+    try:
+        with warnings.catch_warnings(action="error", category=ConvergenceWarning):
+            log_odds = cross_val_predict(LogisticRegression(max_iter=1000), rows, is_target, **options)
+    except ConvergenceWarning:
+        return None, 0.0
+    source_N, target_M = np.split(log_odds, [len(source_ND)])
+    return np.exp(source_N - source_N.max()), float(np.mean(target_M > source_N.max()))
 
 
 def _kernel_mean_matching(kernel_NN: Floats, kernel_NM: Floats) -> Floats | None:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts, Floats, logarithm
 from shiftsweep.analysis.calibration.temperature import fit_scaling
 from shiftsweep.analysis.estimates import confidence
+from shiftsweep.analysis.estimates.density_ratios import Ratios
 from shiftsweep.analysis.estimates.mandoline import Edge, Mandoline, Noise
 from shiftsweep.analysis.estimates.sides import Metric, Side, metric_of, required_metric
 from shiftsweep.analysis.estimates.slices import Slices
@@ -29,6 +30,8 @@ RANKING = ("atc", "cot", "doc", "mandoline", "agreement", "cbiw", "ulsif", "kmm"
 
 _FEW_EFFECTIVE_ROWS = 50
 _MOST_TRANSPORTED = 2000
+_MUCH_OF_THE_TARGET = 0.2
+_ENOUGH_LABELS = 0.9
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def estimate(
     target: Side,
     slices: Slices,
     options: Options,
-    ratios: Mapping[str, Floats | None],
+    ratios: Ratios,
     others: Mapping[str, Estimator],
 ) -> dict[str, Any]:
     """`ratios` weight all the source's rows. The target's labels give `truth`, and nothing else."""
@@ -75,7 +78,12 @@ def estimate(
                 "left), so Mandoline gives no number. Use fewer slices or more source rows, or accept a bias "
                 "with --ridge."
             )
-    for name, ratios_N in ratios.items():
+    if ratios.unsupported_share > _MUCH_OF_THE_TARGET:
+        warnings.append(
+            f"By its features, {ratios.unsupported_share:.0%} of the target has no support in the source, so "
+            f"{listed(ratios.by_estimator)} do not speak for that part."
+        )
+    for name, ratios_N in ratios.by_estimator.items():
         own_N = np.zeros(len(labelled)) if ratios_N is None else ratios_N[known_N]
         estimators[name] = partial(_by_ratios, own_N, metric)
         if own_N.any():
@@ -96,10 +104,18 @@ def estimate(
         for name in RANKING
         if name in estimators
     }
-    hidden = metric_of(target, options.metric)
-    truth = hidden.of(_equal(int(hidden.known_N.sum()))) if hidden else None
+    truth = _truth(target, options.metric, warnings)
     rows = {"source": len(labelled), "target": len(target)}
     return {"estimates": estimates, "truth": truth, "rows": rows, **diagnosis, "warnings": warnings}
+
+
+def _truth(target: Side, name: str, warnings: list[str]) -> float | None:
+    if (hidden := metric_of(target, name)) is None:
+        return None
+    if (count := int(hidden.known_N.sum())) < _ENOUGH_LABELS * len(target):
+        warnings.append(f"Only {count:,} of the target's rows have a label, so the errors are not known.")
+        return None
+    return hidden.of(_equal(count))
 
 
 def _with_interval(
@@ -118,6 +134,8 @@ def _with_interval(
         float(np.quantile(np.nan_to_num(draws_R, nan=worst), end))
         for worst, end in zip((metric.lowest, metric.highest), ENDS, strict=True)
     )
+    if high - low < 1e-9:  # every row has one score, which by the rule of three holds for all but 3/n
+        low, high = (value + min(3 / n, 1) * (end - value) for end in (metric.lowest, metric.highest))
     return {"value": value, "low": min(low, value), "high": max(high, value)}
 
 
@@ -140,11 +158,12 @@ def _by_confidence(source: Side, target: Side, by_class: bool) -> dict[str, Esti
         "doc": partial(confidence.difference, *known),
     }
     if by_class and target.classes and (source.labels_N >= 0).all():
-        scaling = fit_scaling(
-            [(ClassForecasts(logarithm(source.p_NC), source.labels_N), np.arange(len(source)))]
-        )
         rows = np.sort(np.random.default_rng(0).permutation(len(target))[:_MOST_TRANSPORTED])
-        p_MC = target.p_NC[rows] ** (1 / scaling.temperature if scaling else 1)
+        # No temperature softens a probability that was rounded to 0.
+        least = min(side.p_NC[side.p_NC > 0].min() for side in (source, target)) / 4
+        forecasts = ClassForecasts(logarithm(np.maximum(source.p_NC, least)), source.labels_N)
+        scaling = fit_scaling([(forecasts, np.arange(len(source)))])
+        p_MC = np.maximum(target.p_NC[rows], least) ** (1 / scaling.temperature if scaling else 1)
         p_MC /= p_MC.sum(axis=1, keepdims=True)
         estimators["cot"] = lambda source_N, target_M: confidence.transported(
             p_MC, source.labels_N, source_N, target_M[rows] / target_M[rows].sum()

@@ -85,7 +85,8 @@ def metric_of(side: Side, name: str) -> Metric | None:
     known_N = np.isfinite(values_N)
     if not len(values := values_N[known_N]):
         return None
-    return Metric(known_N, lambda weights: float(weights @ values), float(values.min()), float(values.max()))
+    ends = (0.0, 1.0) if name == "accuracy" else (float(values.min()), float(values.max()))
+    return Metric(known_N, lambda weights: float(weights @ values), *ends)
 
 
 def required_metric(side: Side, name: str) -> Metric:

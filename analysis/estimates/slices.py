@@ -20,8 +20,9 @@ Rule = str | Callable[[str], object]  # a regular expression, or a function of t
 
 _BUCKETS = 6
 _MOST_CATEGORIES = 50
+_MUCH_BEYOND = 0.1
 _SIGNS = {"1": 1, "true": 1, "yes": 1, "-1": -1, "false": -1, "no": -1, "": 0}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|")
 
 
 def default_slices(source: Side, target: Side, by_class: bool) -> Slices:
@@ -52,7 +53,7 @@ def column_slices(column: str, source: Table, target: Table) -> Slices:
         source_signs, target_signs = (np.array([codes[key] for key in own], np.int8) for own in keys)
         return {column: (source_signs[source_N], target_signs[target_M])}
     if len(values) > _BUCKETS and all(map(_NUMBER.fullmatch, values)):
-        return _buckets(column, source.numbers(column), target.numbers(column))
+        return _numeric(column, source.numbers(column), target.numbers(column))
     if len(values) > _MOST_CATEGORIES:
         raise InputError(f"{column!r} has over {_MOST_CATEGORIES} different values to slice by. Group them.")
     source_codes, target_codes = (np.array([values.index(key) for key in own]) for own in keys)
@@ -128,6 +129,15 @@ def _sign(verdict: object) -> int:
     if not isinstance(verdict, bool | np.bool_):
         raise TypeError(f"it gave {verdict!r}, and not True, False or None")
     return 1 if verdict else -1
+
+
+def _numeric(name: str, source_N: NDArray[Any], target_M: NDArray[Any]) -> Slices:
+    """The buckets' open ends must not hide a target that lies far outside them."""
+    known = source_N[np.isfinite(source_N)]
+    beyond_M = (target_M < known.min(initial=np.inf)) | (target_M > known.max(initial=-np.inf))
+    is_much = beyond_M.mean() > max(_MUCH_BEYOND, 10 / len(source_N))
+    beyond = _one_hot([f"{name}: beyond the source"], np.ones(len(source_N)), ~beyond_M) if is_much else {}
+    return _buckets(name, source_N, target_M) | beyond
 
 
 def _buckets(name: str, source_N: NDArray[Any], target_M: NDArray[Any]) -> Slices:

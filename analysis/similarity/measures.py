@@ -4,6 +4,7 @@ Names end in their shape: N and M vectors of the two sets, D dimensions, K clust
 sets as they are, and the others are resamples.
 """
 
+import math
 import os
 from pathlib import Path
 
@@ -24,6 +25,7 @@ SET_LEVEL = {"cosine": True, "mauve": True, "wasserstein": False, "jsd": False}
 PAIRWISE = {"pairwise_cosine": True, "pairwise_wasserstein": False, "pairwise_jsd": False}
 LEAST_FOR_MAUVE = 200
 
+_RANGES = {"cosine": (-1, 1), "mauve": (0, 1), "jsd": (0, math.sqrt(math.log(2)))}
 _MOST_PAIRED = 200
 _DIRECTIONS = 128
 _CLUSTERINGS = 5
@@ -43,7 +45,10 @@ def compare(one_ND: Vectors, other_MD: Vectors, resamples: int, seed: int = 0) -
     a_ND, b_MD = a_ND[:_MOST_PAIRED], b_MD[:_MOST_PAIRED]
     a_RN, b_RM = (_shares(len(each), resamples, chance) for each in (a_ND, b_MD))
     draws |= {name: np.sum(a_RN @ each_NM * b_RM, axis=1) for name, each_NM in pairwise(a_ND, b_MD).items()}
-    measured = {name: _measured(draws[name], -1 if "cosine" in name else 0) for name in SET_LEVEL | PAIRWISE}
+    measured = {
+        name: _measured(draws[name], *_RANGES.get(name.removeprefix("pairwise_"), (0, 2)))
+        for name in SET_LEVEL | PAIRWISE
+    }
     if min(len(one_ND), len(other_MD)) < LEAST_FOR_MAUVE:
         measured["mauve"] = dict.fromkeys(measured["mauve"])
     return measured
@@ -123,7 +128,7 @@ def _shares(size: int, resamples: int, chance: np.random.Generator) -> Floats:
     return np.vstack([np.full(size, 1 / size), resampled_shares(size, resamples, chance)])
 
 
-def _measured(draws_R: Floats, lowest: float) -> Measured:
+def _measured(draws_R: Floats, lowest: float, highest: float) -> Measured:
     value = float(draws_R[0])
-    ends = centred(value, draws_R[1:], lowest, max(1.0, value)) if len(draws_R) > 1 else [None, None]
+    ends = centred(value, draws_R[1:], lowest, max(highest, value)) if len(draws_R) > 1 else [None, None]
     return {"value": value, "low": ends[0], "high": ends[1]}

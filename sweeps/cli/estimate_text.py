@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
+from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
 from shiftsweep.sweeps.wording import counted, figure, with_interval
 
@@ -16,10 +17,12 @@ _MOST_SLICES = 5
 def print_estimates(found: Found) -> None:
     console = console_for(None)
     if "targets" in found:
-        first = found["targets"][0]["trial"]
-        own = [entry for entry in found["targets"] if entry["trial"] == first]
-        for entry in own:
-            _print_target(console, entry, found, f"Trial {first} on {entry['split']}/{entry['domain']}")
+        # The objectives of different sources do not compare, so each has its own best trial.
+        best = {tuple(entry["sources"]): entry["trial"] for entry in reversed(found["targets"])}
+        for entry in (entry for entry in found["targets"] if entry["trial"] in best.values()):
+            sources = listed(entry["sources"], most=3)
+            title = f"Trial {entry['trial']}, from {sources} to {entry['split']}/{entry['domain']}"
+            _print_target(console, entry, found, title)
             print_notes(console, entry["warnings"])
             console.print()
         _print_errors(console, found)

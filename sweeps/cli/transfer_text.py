@@ -21,7 +21,7 @@ def print_similarity(found: Found) -> None:
         for name, each in found["metrics"].items()
     ]
     print_table(console, ["measure", "value (95% interval)", "more alike is"], rows)
-    console.print("The first four compare the sets. The pairwise forms are the published ones.", style="dim")
+    console.print("The first four compare the sets. The pairwise ones follow a published study.", style="dim")
     print_notes(console, found["warnings"])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shiftsweep.analysis.calibration.forecasts import Floats
+from shiftsweep.analysis.estimates.density_ratios import NO_RATIOS
 from shiftsweep.analysis.estimates.estimate import estimate
 from shiftsweep.analysis.estimates.sides import required_metric, side_of
 from shiftsweep.analysis.predictions import USUAL_NAMES
@@ -46,15 +47,20 @@ def of_files(source_path: Path, target_path: Path, request: Request) -> dict[str
         return tables[0].cells(_TEXT), tables[1].cells(_TEXT)
 
     slices, options = request.sliced(source, target, texts)
-    names = sorted(fold(name) for name in source.table.names if fold(name).startswith(_FEATURE))
-    sizes, ratios = (len(source), len(target)), {}
+    names, others = (sorted(fold(n) for n in table.names if fold(n).startswith(_FEATURE)) for table in tables)
+    if names != others and not request.embedding:
+        raise InputError(
+            f"{listed(sorted(set(names) ^ set(others)), most=5)}: only one of {source_path} and "
+            f"{target_path} has that. Give both the same features, or do without them by `--embedding none`."
+        )
+    sizes, ratios = (len(source), len(target)), NO_RATIOS
     if names and not request.embedding:
         ratios = feature_weights(sizes, lambda side, rows: _features(tables[side], names, rows))
     elif request.embedding != "none" and (request.embedding or all(table.find(_TEXT) for table in tables)):
         with quietly(Path(os.devnull)):
             embed = request.embedder()
             ratios = feature_weights(sizes, lambda side, rows: embed([texts()[side][row] for row in rows]))
-    if not (slices or ratios):
+    if not (slices or ratios.by_estimator):
         raise InputError(
             f"{target_path} and {source_path} share nothing to estimate from. Give both `prob_<class>` "
             "columns, a `confidence`, a `text`, or columns that --slices names."

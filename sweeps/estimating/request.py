@@ -12,9 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.embedding import Embedding
-from shiftsweep.analysis.estimates import density_ratios, slices
+from shiftsweep.analysis.estimates import slices
+from shiftsweep.analysis.estimates.density_ratios import (
+    LEAST_ROWS,
+    MOST_ROWS,
+    NO_RATIOS,
+    Ratios,
+    density_ratios,
+)
 from shiftsweep.analysis.estimates.estimate import Options
 from shiftsweep.analysis.estimates.sides import Side
 from shiftsweep.infra.errors import InputError, first_line
@@ -65,44 +71,45 @@ class Request:
         return found, replace(self.options, edges=edges, noise=noise, by_class=by_class)
 
 
-def feature_weights(
-    sizes: Sequence[int], features: Callable[[int, Any], NDArray[Any]]
-) -> dict[str, Floats | None]:
+def feature_weights(sizes: Sequence[int], features: Callable[[int, Any], NDArray[Any]]) -> Ratios:
     """From a sample of each side; the other rows get none. `features` takes a side's index and rows."""
-    if min(sizes) < density_ratios.LEAST_ROWS:
-        return {}
-    rows = [np.sort(np.random.default_rng(0).permutation(size)[: density_ratios.MOST_ROWS]) for size in sizes]
-    sampled = density_ratios.density_ratios(
-        *(features(side, rows[side]).astype(np.float64) for side in (0, 1))
+    if min(sizes) < LEAST_ROWS:
+        return NO_RATIOS
+    rows = [np.sort(np.random.default_rng(0).permutation(size)[:MOST_ROWS]) for size in sizes]
+    sampled, unsupported_share = density_ratios(
+        *(features(side, rows[side]).astype(float) for side in (0, 1))
     )
-    return {
+    spread = {
         name: None if own is None else np.asarray(np.bincount(rows[0], own, sizes[0]))
         for name, own in sampled.items()
     }
+    return Ratios(spread, unsupported_share)
 
 
 def rules_of(patterns: Sequence[str], functions: Path | None) -> dict[str, slices.Rule]:
-    rules: dict[str, slices.Rule] = {}
+    named: list[tuple[str, slices.Rule]] = []
     for written in patterns:
         name, _, pattern = written.partition("=")
         if not (name.strip() and pattern):
             raise InputError(f"--regex is {written}, but needs a name. Write NAME=PATTERN.")
-        rules[name.strip()] = pattern
+        named.append((name.strip(), pattern))
     if functions:
         try:
             defined = runpy.run_path(str(functions), run_name="slices")
         except Exception as error:  # the user's code
             raise InputError(f"{functions} does not load ({first_line(error)}). Correct it.") from error
-        own = {
-            n: f
-            for n, f in defined.items()
-            if inspect.isfunction(f) and f.__module__ == "slices" and n[0] != "_"
-        }
+        own = [
+            (name, value)
+            for name, value in defined.items()
+            if inspect.isroutine(value) and value.__module__ == "slices" and not name.startswith("_")
+        ]
         if not own:
             raise InputError(
                 f"{functions} defines no function. Write one for each slice, which takes a text."
             )
-        rules |= own
+        named += own
+    if len(rules := dict(named)) < len(named):
+        raise InputError("Two slices of --regex and --functions have one name. Rename one.")
     return rules
 
 

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.estimates.agreement import LEAST_MODELS, Agreement
+from shiftsweep.analysis.estimates.density_ratios import NO_RATIOS
 from shiftsweep.analysis.estimates.estimate import RANKING, Estimator, estimate
 from shiftsweep.analysis.estimates.sides import Side, side_of
 from shiftsweep.infra.errors import InputError, first_line
@@ -42,6 +43,10 @@ def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
     if manifest.sweep["task"] == "language_model":
         raise InputError(
             f"{folder} has language models, which need no labels to be scored. Use a test split."
+        )
+    if request.columns:
+        raise InputError(
+            "--slices names columns of files, and a sweep keeps only its texts. Use --regex or --functions."
         )
     if not 1 <= top <= _MOST_TRIALS:
         raise InputError(f"--top is {top}, but must be from 1 to {_MOST_TRIALS}.")
@@ -105,7 +110,7 @@ class _Estimator:
         def texts() -> tuple[list[str], list[str]]:
             return [text for source in sources for text in self._texts(source)], self._texts(place)
 
-        ratios: Mapping[str, Floats | None] = {}
+        ratios = NO_RATIOS
         if self._request.embedding != "none":
             sizes = list(map(len, sides[0]))
             ratios = feature_weights(sizes, lambda side, rows: self._embedding()(_taken(texts()[side], rows)))
@@ -117,7 +122,15 @@ class _Estimator:
                 source, target, slices, options, ratios, {"agreement": agreements[at]} if agreements else {}
             )
             found["warnings"] += cautions
-            entries.append({"trial": record.number, "split": place[0], "domain": place[1], **found})
+            entries.append(
+                {
+                    "trial": record.number,
+                    "sources": [name for _, name in sources],
+                    "split": place[0],
+                    "domain": place[1],
+                    **found,
+                }
+            )
         return entries
 
     def _sides(self, record: TrialRecord, sources: Sequence[Place], place: Place) -> tuple[Side, Side] | None:

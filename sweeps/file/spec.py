@@ -238,7 +238,7 @@ class Spec(Block):
     keep: Whole = 3
     """How many of the best trials keep their weights."""
     text_sample: Annotated[Whole, Field(le=10_000)] = 500
-    """How many texts of each domain go to MLflow, for `correlate`; 0 forbids that."""
+    """How many texts of each train split and each target go to MLflow, for `correlate`; 0 forbids that."""
     tracking: Url | None = None
     """An MLflow URI, in place of the database in the sweep's folder."""
     ledger: Url | None = None

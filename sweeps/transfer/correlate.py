@@ -34,7 +34,13 @@ def correlations_of(
     warnings: list[str] = []
     with quietly(Path(os.devnull)):
         with asking_mlflow():
-            matrices = _named([matrix for sweep in sweeps for matrix in matrices_of(sweep, tracking, metric)])
+            matrices = _named(
+                [
+                    matrix
+                    for sweep in sweeps
+                    for matrix in matrices_of(sweep, tracking, metric and metric.lower(), warnings)
+                ]
+            )
         if len(directions := {matrix.higher_is_better for matrix in matrices.values()}) > 1:
             raise InputError(
                 "Higher is better in some of these sweeps and worse in others. Choose with --metric."
@@ -51,9 +57,7 @@ def correlations_of(
             "embedding": embed.name,
         }
         if max(own[_RANKED_BY]["n"] for own in found["by_source"].values()) < _TOO_FEW_TARGETS:
-            warnings.append(
-                f"With under {_TOO_FEW_TARGETS} targets, no source's correlation can reach p < 0.05."
-            )
+            warnings.append(f"With under {_TOO_FEW_TARGETS} targets, no source's Kendall can reach p < 0.05.")
         figures = {"correlations": correlation_maps(found, higher)}
         for name, own in by_sweep.items():
             figures[f"transfer-{file_stem(name)}"] = transfer_maps(own, matrices[name].metric, higher)
@@ -76,11 +80,19 @@ def _named(matrices: Sequence[Matrix]) -> dict[str, Matrix]:
 
 
 def _pairs(sweep: str, matrix: Matrix, embed: Embedding, warnings: list[str]) -> list[Pair]:
-    vectors = {
-        (split, domain): embedded(embed, texts, f"{sweep}: {split}/{domain}", warnings)
+    texts = {
+        (split, domain): own
         for split, by_domain in matrix.samples.items()
-        for domain, texts in by_domain.items()
+        for domain, own in by_domain.items()
     }
+    whole = embedded(embed, [(f"{sweep}: {'/'.join(place)}", own) for place, own in texts.items()], warnings)
+    # A small sample looks far from everything, so all get the smallest one's size.
+    size = min(map(len, whole))
+    if size < max(map(len, whole)) / 2:
+        warnings.append(
+            f"{sweep}: every domain is measured on {size} texts, as its smallest split has no more."
+        )
+    vectors = {place: own[:size] for place, own in zip(texts, whole, strict=True)}
     pairs = []
     for sources, scores in matrix.scores.items():
         source = _pooled([vectors["train", name] for name in sources])
@@ -94,7 +106,7 @@ def _pairs(sweep: str, matrix: Matrix, embed: Embedding, warnings: list[str]) ->
 
 
 def _pooled(samples: Sequence[Vectors]) -> Vectors:
-    """No larger than one domain's sample, as the measures depend on the size."""
+    """As large as one domain's sample."""
     return np.random.default_rng(0).permutation(np.concatenate(samples))[: max(map(len, samples))]
 
 

@@ -33,15 +33,13 @@ class Matrix:
         return self.metric in _HIGHER_IS_BETTER
 
 
-def matrices_of(name: str | Path, tracking: str | None, metric: str | None) -> list[Matrix]:
-    """Of a sweep's folder, or of every sweep in an experiment at `tracking`."""
+def matrices_of(
+    name: str | Path, tracking: str | None, metric: str | None, warnings: list[str]
+) -> list[Matrix]:
+    """Of a sweep's folder, or of every usable sweep in an experiment at `tracking`."""
     folder = Path(name)
     if tracking and not holds_sweep(folder):
-        if not (found := tracked_sweeps(tracking, str(name))):
-            raise InputError(
-                f"{name} is neither a sweep's folder nor an experiment with a sweep at {tracking}."
-            )
-        return [_matrix(tracked, tracked.json(TEXTS), metric) for tracked in found]
+        return _of_experiment(str(name), tracking, metric, warnings)
     manifest = read_manifest(folder := folder.resolve())
     places = Places.of(folder, manifest)
     if places.embedded and places.embedded.database.exists():
@@ -53,6 +51,31 @@ def matrices_of(name: str | Path, tracking: str | None, metric: str | None) -> l
         raise InputError(f"MLflow has no runs of {folder}. `shiftsweep resume` builds them from the ledger.")
     samples = found[0].json(TEXTS) or text_samples(folder, manifest, _WITHOUT_A_LOGGED_SAMPLE)
     return [_matrix(found[0], samples, metric)]
+
+
+def _of_experiment(name: str, tracking: str, metric: str | None, warnings: list[str]) -> list[Matrix]:
+    # MLflow would create a database that is not there.
+    if "://" not in (database := tracking.removeprefix("sqlite:///")) and not tracking.startswith(
+        "databricks"
+    ):
+        if not Path(database).is_file():
+            raise InputError(
+                f"--tracking is {tracking}, which does not exist. Name a server or an SQLite file."
+            )
+        tracking = f"sqlite:///{database}"
+    matrices, problems = [], []
+    for tracked in tracked_sweeps(tracking, name):
+        try:
+            matrices.append(_matrix(tracked, tracked.json(TEXTS), metric))
+        except InputError as error:
+            problems.append(f"Run {tracked.run_id[:6]} is left out: {error}")
+    if not matrices:
+        raise InputError(
+            " ".join(problems)
+            or f"{name} is no sweep's folder, and no experiment with a sweep at {tracking}."
+        )
+    warnings += problems
+    return matrices
 
 
 def _matrix(tracked: TrackedSweep, samples: Samples | None, metric: str | None) -> Matrix:

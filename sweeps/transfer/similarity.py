@@ -1,9 +1,12 @@
 """Two files' texts, compared."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from shiftsweep.analysis.embedding import Embedding, Vectors
 from shiftsweep.analysis.similarity.measures import LEAST_FOR_MAUVE, compare
@@ -31,8 +34,8 @@ def similarity_of(
     with quietly(Path(os.devnull)):
         texts = [_texts(path, task, column, samples, seed, warnings) for path in paths]
         embed = Embedding(embedding)
-        one, other = (
-            embedded(embed, own, str(path), warnings) for own, path in zip(texts, paths, strict=True)
+        one, other = embedded(
+            embed, [(str(path), own) for path, own in zip(paths, texts, strict=True)], warnings
         )
         metrics = compare(one, other, _RESAMPLES, derived_seed(seed))
     return {
@@ -43,14 +46,22 @@ def similarity_of(
     }
 
 
-def embedded(embed: Embedding, texts: Sequence[str], name: str, warnings: list[str]) -> Vectors:
-    """Without the texts that have no vector."""
-    vectors = embed(texts)
+def embedded(
+    embed: Embedding, named: Sequence[tuple[str, Sequence[str]]], warnings: list[str]
+) -> list[Vectors]:
+    """Without the texts that have no vector. All at once, as a file of word vectors is read for each call."""
+    vectors = embed([text for _, texts in named for text in texts])
+    by_name = np.split(vectors, np.cumsum([len(texts) for _, texts in named])[:-1])
+    return [_usable(own, name, warnings) for (name, _), own in zip(named, by_name, strict=True)]
+
+
+def _usable(vectors: Vectors, name: str, warnings: list[str]) -> Vectors:
+    count = len(vectors)
     vectors = vectors[vectors.any(axis=1)]
     if len(vectors) < 2:
-        raise InputError(f"{name} has under two texts that {embed.name} has vectors for. Add some.")
-    if len(vectors) < len(texts):
-        warnings.append(f"{name}: texts left out for having no known word: {len(texts) - len(vectors):,}.")
+        raise InputError(f"{name} has under two texts with a known word. Add some.")
+    if len(vectors) < count:
+        warnings.append(f"{name}: texts left out for having no known word: {count - len(vectors):,}.")
     if len(vectors) < LEAST_FOR_MAUVE:
         warnings.append(
             f"{name} gives {len(vectors)} texts. MAUVE is erratic below {LEAST_FOR_MAUVE}, and is left out."
@@ -68,8 +79,11 @@ def _texts(
         reading = read_split("", domain, "unlabelled", Path(), reader)
         rows = [row for _, row in reader.rows(reading, []) if not isinstance(row, str)]
     except InputError as error:
-        fix = "--column, or say with --task whose layout it has"
-        raise InputError(str(error).replace("`columns: {text: ...}`", fix)) from None
+        # The readers' advice is for a sweep file.
+        message = re.sub(
+            r"`columns: \{.*?\}`", "--column, or say with --task whose layout it has", str(error)
+        )
+        raise InputError(re.sub(r"`columns[.\w]*`", "--column", message)) from None
     if not rows:
         raise InputError(f"{path} has no texts. Check --column.")
     if left_out := reading.table.skipped + max(len(reading.table) - len(rows), 0):

@@ -186,6 +186,28 @@ def test_every_estimator_follows_a_covariate_shift_without_the_targets_labels(es
     assert estimate(source, target, resamples=50) == found | {"truth": None}
 
 
+def test_coarse_probabilities_do_not_mislead_atc_or_cot(estimate):
+    rows = shifted(2000, 0.3, 0)
+    sharp = softmax(3 * np.log([rows[f"prob_{name}"] for name in "abc"]), axis=0).round(2)
+    rows = {f"prob_{name}": p for name, p in zip("abc", sharp, strict=True)} | {"label": rows["label"]}
+    found = estimate(rows, rows)
+    assert values(found)["atc"] == pytest.approx(found["truth"])
+    assert values(found)["cot"] == pytest.approx(found["truth"], abs=0.03)
+
+
+def test_numbers_and_features_far_from_the_sources_have_no_support(estimate):
+    source = {"correct": [1, 0] * 25, "words": [*range(49), "NaN"], "feature_0": range(50)}
+    target = {"words": range(300, 350), "feature_0": range(300, 350), "correct": [1] + [None] * 49}
+    found = estimate(source, target, slices=["words"])
+    assert (values(found)["mandoline"], found["unsupported_share"], found["truth"]) == (None, 1, None)
+    assert any("By its features, 100% of the target has no support" in line for line in found["warnings"])
+
+
+def test_a_source_without_errors_gives_no_certainty(estimate):
+    found = estimate({"correct": [1] * 30, "a": [0, 1] * 15}, {"a": [0, 1, 1]}, slices=["a"], resamples=50)
+    assert found["estimates"]["source"]["low"] == pytest.approx(0.9)
+
+
 def test_macro_f1_comes_from_weighted_counts(estimate):
     source, target = shifted(300, 0.3, 0), shifted(300, 0.8, 1)
     for columns in (source, target):
@@ -210,7 +232,8 @@ def test_slices_from_patterns_functions_and_numbers_agree_through_the_command(es
         0.625
     )
     (tmp_path / "own.py").write_text(
-        "from os.path import join\n\ndef negated(text):\n    return 'not' in text\n"
+        "from os.path import join\nimport functools\n"
+        "@functools.cache\ndef negated(text):\n    return 'not' in text\n"
     )
     files = ["--source", tmp_path / "source.csv", "--target", tmp_path / "target.csv", "--embedding", "none"]
     found = as_json("estimate", *files, "--functions", tmp_path / "own.py", "--regex", r"again=\bnot\b")

@@ -43,7 +43,7 @@ def test_correlate_needs_mlflow_alone_and_writes_back(project, capsys):
     assert nearest == {"films": "films", "food": "food", "hotels": "food", "$new$ (é)": "food"}
     assert len(list(project.root.glob("maps/*.png"))) == 2
     print_correlations(found)
-    assert "no source's correlation can reach p < 0.05" in capsys.readouterr().out
+    assert "no source's Kendall can reach p < 0.05" in capsys.readouterr().out
 
     client, parent, _ = mlflow_runs(results.to_dict())
     assert parent.data.metrics["correlate/all/jsd/pearson"] == found["pooled"]["jsd"]["pearson"]
@@ -57,6 +57,8 @@ def test_correlate_needs_mlflow_alone_and_writes_back(project, capsys):
     both = sweeps.correlate("reviews", private.folder, tracking=results.tracking_uri, embedding=vectors)
     assert both["by_source"]["reviews/films"] == found["by_source"]["films"]
     assert both["pooled"]["cosine"]["n"] == 12
+    with pytest.raises(InputError, match=r"typo\.db, which does not exist"):
+        sweeps.correlate("reviews", tracking=f"sqlite:///{project.root}/typo.db", embedding=vectors)
     with pytest.raises(InputError, match="logged no texts"):
         sweeps.correlate("private", tracking=results.tracking_uri, embedding=vectors)
 
