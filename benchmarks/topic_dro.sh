@@ -17,14 +17,15 @@ mixed=(--set params.sources=null --set params.mixture=null)
 defaults=("${mixed[@]}" --set params.topic_cvar=null --set "params.seed={choice: [0, 1, 2]}")
 variant() { yelp "$1" "${mixed[@]}" --set params.method=topic_cvar --set "params.topic_cvar=$2"; }
 
-for name in ${*:-yelp tripadvisor shares topic-models no-baseline literal yelp-alone}; do
+for name in ${*:-yelp tripadvisor shares no-topics no-baseline yelp-alone literal lda}; do
   case $name in
     yelp) yelp "$name" "${defaults[@]}" ;;
     tripadvisor) # It has no validation file, so a tenth is held out before the limit applies.
       sweep "$name" "{train: {path: $lm/tripadvisor/train.txt, limit: 2000}, test: $lm/tripadvisor/test.txt}" \
         "$(sample news_abc 18000)" "$(unseen yelp)" "${defaults[@]}" --set "params.seed={choice: [0, 1]}" ;;
     shares) yelp "$name" --set params.topic_cvar=null --set "params.mixture.reviews={choice: [0.03, 0.3]}" ;;
-    topic-models) variant "$name" "{topic_model: {choice: [none, lda, domains]}}" ;;
+    no-topics) variant "$name" "{topic_model: none}" ;;
+    lda) variant "$name" "{topic_model: lda}" ;;
     no-baseline) variant "$name" "{baseline: none}" ;;
     literal) variant "$name" "{smoothing: 0}" ;;
     yelp-alone) sweep "$name" "$(sample yelp 20000)" "$(unseen news_abc)" "$(unseen tripadvisor)" \

@@ -51,7 +51,7 @@ def against_ratio(cells: Sequence[Cell], title: str) -> Figure:
             axes.plot(percent, mean, f"o{line}", color=colour, markersize=4, label=kind)
             axes.vlines(percent, low, high, color=colour, alpha=0.6)
         axes.set(xlabel="examples added, %", title="ECE" if metric == "ece" else metric)
-    figure.axes[0].legend(fontsize=8, frameon=False)
+    figure.legend(handles=axes.lines, loc="outside right center", frameon=False)
     figure.suptitle(f"{as_text(title)}: the mean and range over trials", fontsize=10)
     return figure
 

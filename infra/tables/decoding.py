@@ -85,7 +85,8 @@ def _decode_as(path: Path, content: bytes, encoding: str) -> tuple[str, str]:
 
 
 def count_line_ends(text: str, start: int, end: int) -> int:
-    return text.count("\n", start, end) + text.count("\r", start, end) - text.count("\r\n", start, end)
+    returns = text.count("\r", start, end)
+    return text.count("\n", start, end) + (returns and returns - text.count("\r\n", start, end))
 
 
 def _not_text(path: Path, encoding: str) -> InputError:

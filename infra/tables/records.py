@@ -6,6 +6,8 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
+from sys import intern
 from typing import Any
 
 from shiftsweep.infra.errors import InputError
@@ -30,11 +32,12 @@ class _Field:
 
 def read_json(document: Document, wanted: Collection[str]) -> Shard:
     """Goes by content, since JSON Lines is often saved as .json, and an array as .jsonl."""
-    values = list(_values(document))
+    rest = _values(document)
+    values = list(islice(rest, 2))
     if len(values) == 1 and (records := _records_in(document, values[0][1], wanted)) is not None:
         return _shard(document, "JSON", "record", enumerate(records, start=1), 0)
     empty_lines = sum(line.isspace() for line in document.lines())
-    return _shard(document, "JSON Lines", "line", values, empty_lines)
+    return _shard(document, "JSON Lines", "line", chain(values, rest), empty_lines)
 
 
 def _values(document: Document) -> Iterator[tuple[int, Any]]:
@@ -47,7 +50,8 @@ def _values(document: Document) -> Iterator[tuple[int, Any]]:
         start = found.start()
         try:
             value, end = decoder.raw_decode(text, start)
-            if text.count("[", start, end) + text.count("{", start, end) > limits.JSON_DEPTH:
+            is_long = end - start > 2 * limits.JSON_DEPTH
+            if is_long and text.count("[", start, end) + text.count("{", start, end) > limits.JSON_DEPTH:
                 _check_depth(value)
         except json.JSONDecodeError as error:
             # The parser notices a cut-off line only on the next one.
@@ -68,7 +72,8 @@ def _values(document: Document) -> Iterator[tuple[int, Any]]:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
+    # Or each line of JSON Lines would have its own copy of every key.
+    record = {intern(key): value for key, value in pairs}
     if len(record) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"{shown(pairs)} has the key {key!r} twice, so one value would be lost")

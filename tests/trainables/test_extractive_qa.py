@@ -64,7 +64,7 @@ def test_the_best_span_of_any_window_wins_also_if_it_is_one_token():
     early = window([(0, 0), (9, 9), (1, 0), (0, 1), (0, 0)], 0, 1, 2)
     late = window([(0, 0), (0, 0), (0, 8), (5, 4), (0, 0)], 1, 2, 3)
     assert best_answer("aa bb cc dd", [early], may_abstain=False)[:2] == ("aa bb", 0)
-    text, start, confidence = best_answer("aa bb cc dd", [early, late], may_abstain=False)
+    text, start, confidence, _ = best_answer("aa bb cc dd", [early, late], may_abstain=False)
     assert (text, start) == ("cc", 6)
     assert confidence == pytest.approx(np.exp(9) / np.exp([9, 8, 5, 4, 2, 1, 1, 0, 0]).sum())
 
@@ -104,4 +104,6 @@ def test_unanswerable_questions_are_learnt_and_every_question_is_answered(projec
         "prediction",
         "start",
         "confidence",
+        "candidates",
+        "temperature",
     ]

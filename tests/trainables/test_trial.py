@@ -152,6 +152,7 @@ def test_the_second_text_of_a_pair_is_read(project, tiny, kind):
         "prediction",
         "prob_negative",
         "prob_positive",
+        "temperature",
     ]
 
 
