@@ -8,8 +8,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.files import replacing
+from shiftsweep.infra.files import user_output
 
 # Okabe and Ito's, which readers with any colour blindness tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -18,10 +17,11 @@ GREY = "#666666"
 _LONGEST_LABEL = 70
 
 
-def as_text(name: str) -> str:
+def as_text(name: str, longest: int = _LONGEST_LABEL) -> str:
     """A user's name as a label: matplotlib would take a pair of dollar signs for a formula."""
-    short = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
-    return " ".join(short.split()).replace("$", r"\$")
+    short = name if len(name) <= longest else f"{name[: longest - 1]}…"
+    # SVG has no control characters.
+    return " ".join("".join(c if c.isprintable() else " " for c in short).split()).replace("$", r"\$")
 
 
 def plain(axes: Axes) -> Axes:
@@ -39,11 +39,8 @@ def rendered(figure: Figure, form: str = "png") -> bytes:
 
 
 def save(figure: Figure, path: Path) -> None:
-    try:
-        with replacing(path) as scratch:
-            scratch.write_bytes(rendered(figure, path.suffix[1:].lower()))
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Name another path.") from None
+    with user_output(path) as scratch:
+        scratch.write_bytes(rendered(figure, path.suffix[1:].lower()))
 
 
 def curves(panels: Mapping[str, Mapping[str, Mapping[int, float]]], title: str) -> Figure:

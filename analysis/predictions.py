@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shiftsweep.analysis.calibration.forecasts import (
@@ -16,9 +18,10 @@ from shiftsweep.analysis.calibration.forecasts import (
     Forecasts,
     logarithm,
 )
-from shiftsweep.infra.errors import InputError, listed, suggest
+from shiftsweep.infra.errors import InputError, first_line, listed, suggest
 from shiftsweep.infra.names import MISSING_LABELS, fold, tidy
 from shiftsweep.infra.tables import Table, read_table
+from shiftsweep.infra.tables.writing import inert
 
 _PREFIX = "prob_"
 _LABEL_COLUMNS = ("label", "labels", "gold_label", "true_label", "y_true")
@@ -37,6 +40,14 @@ class Predictions:
     temperatures_N: Floats | None  # a trial's, each fitted without its row
     clusters_N: NDArray[np.int64] | None  # rows that are not independent, as questions on one passage
     notices: Sequence[str]
+
+
+def stored_table(path: Path) -> pa.Table:
+    """A trial's own file, as it was written."""
+    try:
+        return pq.ParquetFile(path).read()
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read ({first_line(error)}). Restore it from a copy.") from None
 
 
 def read_predictions(path: Path) -> Predictions:
@@ -108,7 +119,7 @@ def labels_of(table: Table, classes: Sequence[str]) -> NDArray[np.int64]:
     for one, other in permutations((("0", "1"), ("false", "true"))):
         if set(keys) == set(one):
             keys |= {twin: keys[key] for key, twin in zip(one, other, strict=True)}
-    return _coded(table, column, keys, classes)
+    return _coded(table, column, {tidy(inert(name)): keys[tidy(name)] for name in classes} | keys, classes)
 
 
 def confidences_of(table: Table) -> Floats:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from shiftsweep.infra.errors import InputError
+
 
 def flush_to_disk(path: Path) -> None:
     with path.open("rb") as file:
@@ -24,6 +26,16 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def user_output(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a path that the user has named."""
+    try:
+        with replacing(path) as scratch:
+            yield scratch
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Name another path.") from None
 
 
 def write_json(path: Path, content: object) -> None:

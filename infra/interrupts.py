@@ -14,10 +14,10 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 class Interrupted(KeyboardInterrupt):
     """The user or a scheduler asked the sweep to stop. Exit status 128 plus the signal's number."""
 
-    def __init__(self, signal_number: int) -> None:
+    def __init__(self, signal_number: int, folder: Path | None) -> None:
         super().__init__()
         self.signal_number = signal_number
-        self.folder: Path | None = None  # set once it holds a sweep that `resume` can continue
+        self.folder = folder
 
 
 class Interrupts:
@@ -25,6 +25,7 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.received: int | None = None
+        self.resumable: Path | None = None  # a folder, once it holds a sweep that `resume` can continue
         self._deferring = False
 
     def __enter__(self) -> "Interrupts":
@@ -50,7 +51,7 @@ class Interrupts:
 
     def check(self) -> None:
         if self.received is not None:
-            raise Interrupted(self.received)
+            raise Interrupted(self.received, self.resumable)
 
     @contextmanager
     def deferred(self) -> Iterator[None]:

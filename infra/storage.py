@@ -5,7 +5,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pyarrow import fs
@@ -27,10 +27,14 @@ class Storage:
 
     root: str
     token: str = ""
+    part: str = ""  # the folder under the root that names are relative to
 
     @property
     def is_local(self) -> bool:
         return "://" not in self.root
+
+    def within(self, part: str) -> "Storage":
+        return replace(self, part=part)
 
     def claim(self) -> "Storage":
         """Take over from earlier launches, whose workers may outlive their driver by a minute."""
@@ -66,7 +70,7 @@ class Storage:
     def fetched(self, name: str = "") -> Iterator[Path]:
         """Yield a local path with the content of the file or folder `name`."""
         if self.is_local:
-            yield Path(self.root, name)
+            yield Path(self.root, self.part, name)
             return
         system, path = self._locate(name)
         with tempfile.TemporaryDirectory() as scratch:
@@ -100,10 +104,10 @@ class Storage:
 
     def location(self, name: str) -> str:
         path, mark, query = self.root.partition("?") if not self.is_local else (self.root, "", "")
-        return f"{path.rstrip('/')}/{name}".rstrip("/") + mark + query
+        return self._joined(path, name) + mark + query
 
     def _check_token(self) -> None:
-        if self.read(_TOKEN).decode() != self.token:
+        if self.within("").read(_TOKEN).decode() != self.token:
             raise Superseded("A later launch of this sweep has taken over.")
 
     def _put(self, file: Path, name: str) -> None:
@@ -116,6 +120,9 @@ class Storage:
 
     def _locate(self, name: str) -> tuple[fs.FileSystem, str]:
         if self.is_local:
-            return fs.LocalFileSystem(), str(Path(self.root, name))
+            return fs.LocalFileSystem(), str(Path(self.root, self.part, name))
         system, root = fs.FileSystem.from_uri(self.root)
-        return system, f"{root.rstrip('/')}/{name}".rstrip("/")
+        return system, self._joined(root, name)
+
+    def _joined(self, root: str, name: str) -> str:
+        return "/".join(filter(None, [root.rstrip("/"), self.part, name.rstrip("/")]))

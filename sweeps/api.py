@@ -49,10 +49,10 @@ def run(
 
     `overrides` replace values of the file by their dotted keys, as in `{"search.trials": 8}`.
     """
-    from shiftsweep.sweeps.launch.launching import launch
+    from shiftsweep.sweeps.launch.launching import launch_search
     from shiftsweep.sweeps.launch.request import from_file
 
-    return launch(from_file(user_path(file), _optional(dir), _as_yaml(overrides), address), quiet)
+    return launch_search(from_file(user_path(file), _optional(dir), _as_yaml(overrides), address), quiet)
 
 
 def resume(
@@ -64,10 +64,10 @@ def resume(
     quiet: bool = False,
 ) -> "Results":
     """Continue the sweep in `dir`, up to a total of `trials` if that is given."""
-    from shiftsweep.sweeps.launch.launching import launch
+    from shiftsweep.sweeps.launch.launching import launch_search
     from shiftsweep.sweeps.launch.request import from_folder
 
-    return launch(from_folder(user_path(dir), trials, retry_failed, address), quiet)
+    return launch_search(from_folder(user_path(dir), trials, retry_failed, address), quiet)
 
 
 def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
@@ -80,6 +80,52 @@ def status(dir: AnyPath) -> "Results":
     from shiftsweep.sweeps.results import read_results
 
     return read_results(user_path(dir).resolve())
+
+
+def confirm(
+    dir: AnyPath,
+    *,
+    top: int | None = None,
+    by: str | None = None,
+    trials: Sequence[int] = (),
+    against: int | None = None,
+    seeds: int | None = None,
+    retry_failed: bool = False,
+    address: str | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Retrain finalists and a baseline on fresh seeds. Returns what `confirm --json` prints."""
+    from shiftsweep.sweeps.confirming.choices import Choices
+    from shiftsweep.sweeps.launch.launching import launch_confirmation
+    from shiftsweep.sweeps.launch.request import from_folder
+
+    choices = Choices(top, by, tuple(trials), against, seeds)
+    return launch_confirmation(from_folder(user_path(dir), None, retry_failed, address), choices, quiet)
+
+
+def report(dir: AnyPath, *, out: AnyPath | None = None) -> dict[str, Any]:
+    """Write the sweep's HTML report, by default into its folder. Returns what `report --json` prints."""
+    from shiftsweep.sweeps.reporting.writing import report_of
+
+    return report_of(user_path(dir).resolve(), _optional(out))
+
+
+def export(
+    dir: AnyPath, out: AnyPath, *, trial: int | None = None, register: str | None = None
+) -> dict[str, Any]:
+    """Write a trial's model, by default the best one's. Returns what `export --json` prints."""
+    from shiftsweep.sweeps.exporting.export import export_of
+
+    return export_of(user_path(dir).resolve(), user_path(out), trial, register)
+
+
+def predict(
+    model: AnyPath, file: AnyPath, out: AnyPath, *, overrides: Mapping[str, object] | None = None
+) -> dict[str, Any]:
+    """Write an exported model's predictions for a file, which `overrides` give a domain's keys."""
+    from shiftsweep.sweeps.exporting.predicting import predictions_of
+
+    return predictions_of(user_path(model), user_path(file), user_path(out), _as_yaml(overrides))
 
 
 def calibration(

@@ -28,7 +28,9 @@ def _preview(request: Request, scratch: Path) -> Preview:
 
     resumes = holds_sweep(request.folder)
     plan = plan_for(request, read_manifest(request.folder) if resumes else None)
-    allocation = allocate(request.document, plan, _machines(request.address, scratch))
+    allocation = allocate(request.document, plan, _machines(request.address, scratch)).for_at_most(
+        plan.trials
+    )
     try:
         seconds = forecast_seconds(plan, allocation)
     except Exception as error:  # the model's code or the user's method

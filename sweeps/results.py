@@ -9,8 +9,9 @@ from shiftsweep.analysis.pareto import pareto_front
 from shiftsweep.infra.errors import WorkFailed, listed
 from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.folder.places import LOCK, Places
+from shiftsweep.sweeps.folder.places import LOCK, REPORT, Places
 from shiftsweep.sweeps.groups import weighted_groups
 from shiftsweep.sweeps.search.distributions import from_written
 from shiftsweep.sweeps.search.ledger import Ledger
@@ -39,6 +40,8 @@ class Results:
     notices: Sequence[str]
     tracking_uri: str
     experiment_id: str | None
+    confirmation: Mapping[str, Any] | None  # the latest: its result, or only its `state`
+    report: str | None
     _trials: Sequence[Mapping[str, Any]] = field(repr=False)
 
     @property
@@ -104,7 +107,11 @@ def read_results(folder: Path) -> Results:
 
 def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -> Results:
     search, directions = manifest.sweep["search"], ledger.directions
+    confirming = ledger.sibling(CONFIRM)
+    is_confirming = live and confirming is not None and confirming.launch == ledger.launch
+    live = live and not is_confirming
     live_launch = ledger.launch if live else None
+    unfinished = {"state": "running" if is_confirming else "interrupted"}
     records = list(ledger.records.values())
     order = ranked(records, directions)
     best = best_of(records, directions)
@@ -153,18 +160,20 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
                 [
                     *manifest.notices,
                     *trial_notices,
-                    *_mixed_versions(records),
+                    *mixed_versions(records),
                     *_untried_methods(manifest, records),
                 ]
             )
         ),
         tracking_uri=without_passwords(places.tracking_uri),
         experiment_id=experiment_id,
+        confirmation=next((each.result or unfinished for each in confirmations(confirming)[-1:]), None),
+        report=str(report) if (report := places.folder / REPORT).exists() else None,
         _trials=trials,
     )
 
 
-def _mixed_versions(records: Sequence[TrialRecord]) -> list[str]:
+def mixed_versions(records: Sequence[TrialRecord]) -> list[str]:
     seen: dict[str, set[str]] = {}
     for record in records:
         for name, versions in record.versions.items():

@@ -33,6 +33,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves the rest alone."""
+    return text[:1].upper() + text[1:]
+
+
+def score_text(value: float | None) -> str:
+    return (
+        "" if value is None else f"{value:.{4 if abs(value) < 10 else 2}{'f' if abs(value) < 1e7 else 'e'}}"
+    )
+
+
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 

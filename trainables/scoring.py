@@ -7,15 +7,13 @@ from dataclasses import replace
 import pyarrow as pa
 
 from shiftsweep.analysis.calibration.forecasts import Outcomes
-from shiftsweep.analysis.calibration.measures import MEASURES, measure
+from shiftsweep.analysis.calibration.measures import MEASURES, WHERE_UNDEFINED, measure
 from shiftsweep.analysis.calibration.temperature import Scaling, fit_scaling
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.tasks.base import Evaluation
 
 _SCALED = ("ece", "overconfidence", "underconfidence", "brier", "log_loss")
-# Without a wrong prediction, or without a right one, these are undefined, but a search needs a number.
-_WHERE_UNDEFINED = {"overconfidence": 0.0, "underconfidence": 1.0}
 
 
 def scored(evaluation: Evaluation) -> Evaluation:
@@ -27,7 +25,7 @@ def scored(evaluation: Evaluation) -> Evaluation:
 
 
 def as_objective(metrics: Mapping[str, float], name: str) -> float:
-    return {**_WHERE_UNDEFINED, **metrics}[name]
+    return {**WHERE_UNDEFINED, **metrics}[name]
 
 
 def final_evaluations(
@@ -66,5 +64,5 @@ def _scaled(evaluation: Evaluation, scaling: Scaling, examples: Examples) -> Eva
 def _metrics(outcomes: Outcomes, names: Sequence[str]) -> dict[str, float]:
     values = measure(outcomes)
     return {
-        name: values[name] for name in names if name not in _WHERE_UNDEFINED or math.isfinite(values[name])
+        name: values[name] for name in names if name not in WHERE_UNDEFINED or math.isfinite(values[name])
     }

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from shiftsweep.analysis.calibration.forecasts import Outcomes
 from shiftsweep.analysis.calibration.measures import MEASURES, Binning, Sums, measures_of, sums_of
-from shiftsweep.analysis.intervals import centred, resampled_shares
+from shiftsweep.analysis.intervals import centred, random_groups, resampled_counts
 from shiftsweep.analysis.predictions import Predictions
 
-_MOST_GROUPS = 2000
 _RESAMPLES_AT_A_TIME = 250
 _WITH_INTERVALS = ("accuracy", "confidence", *MEASURES)
 _HIGHEST = {"brier": 2.0, "log_loss": math.inf}  # the others end at 1
@@ -64,11 +63,10 @@ def _summary(
 def _groups(
     outcomes: Outcomes, clusters_N: NDArray[np.int64] | None, chance: np.random.Generator
 ) -> NDArray[np.int64]:
-    """What is resampled: rows or clusters, in random groups if they are many. Their order has no say."""
+    """The order of the rows has no say."""
     if clusters_N is None:
         clusters_N = np.argsort(np.lexsort([values_N.round(9) for values_N in outcomes]))
-    distinct, places_N = np.unique(clusters_N, return_inverse=True)
-    return (chance.permutation(len(distinct)) % _MOST_GROUPS)[places_N]
+    return random_groups(clusters_N, chance)
 
 
 def _intervals(
@@ -78,7 +76,7 @@ def _intervals(
     drawn = []
     for start in range(0, resamples, _RESAMPLES_AT_A_TIME):
         count = min(_RESAMPLES_AT_A_TIME, resamples - start)
-        weights_RG = np.round(groups * resampled_shares(groups, count, chance))
+        weights_RG = resampled_counts(groups, count, chance)
         drawn.append(measures_of(Sums._make(weights_RG @ sums for sums in by_group), p))
     intervals = {}
     for name in _WITH_INTERVALS:

@@ -7,6 +7,13 @@ from pathlib import Path
 
 from shiftsweep.infra.files import replacing
 
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
 
 @dataclass(frozen=True)
 class EmbeddedStore:
@@ -42,7 +49,7 @@ class EmbeddedStore:
                 (self.artifact_root,),
             ).fetchall()
             for (old,) in stale:
-                for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                for table, column in _PATH_COLUMNS:
                     connection.execute(
                         f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1)"
                         f" WHERE substr({column}, 1, length(:old)) = :old",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from shiftsweep.infra.errors import first_line
 from shiftsweep.infra.passwords import without_passwords
-from shiftsweep.infra.tracking.runs import PARENT, RunView, RunWriter
+from shiftsweep.infra.tracking.runs import RunView, RunWriter
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Mirror:
 
     def _write_pending(self) -> None:
         with self._guard:
-            views = sorted(self._pending.values(), key=lambda view: view.key != PARENT)
+            views = sorted(self._pending.values(), key=lambda view: view.parent is not None)
         self.error = None
         for view in views:
             try:
@@ -65,7 +65,7 @@ class Mirror:
                 self.error = without_passwords(first_line(error))
                 # A failed call may have taken effect, so the next writer looks at the runs afresh.
                 was_connected, self._writer = self._writer is not None, None
-                if not was_connected or view.key == PARENT:
+                if not was_connected or not view.parent:
                     return
 
     def _write(self, view: RunView) -> None:

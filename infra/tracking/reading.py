@@ -20,8 +20,10 @@ class TrackedSweep:
 
     def __init__(self, client: Any, parent: "Run") -> None:
         self._client, self.run_id, self.name = client, parent.info.run_id, str(parent.info.run_name)
-        children = f"tags.`mlflow.parentRunId` = '{self.run_id}'"
-        self.children: list[Run] = list(all_runs(client, [parent.info.experiment_id], children))
+        self._experiment_id = parent.info.experiment_id
+
+    def children(self) -> Iterator["Run"]:
+        return all_runs(self._client, [self._experiment_id], f"tags.`mlflow.parentRunId` = '{self.run_id}'")
 
     def json(self, name: str) -> Any:
         """None if the parent has no such artifact."""
@@ -30,21 +32,30 @@ class TrackedSweep:
         with tempfile.TemporaryDirectory() as scratch:
             return json.loads(Path(self._client.download_artifacts(self.run_id, name, scratch)).read_bytes())
 
-    def add(self, folder: str, metrics: Mapping[str, float], files: Mapping[str, bytes]) -> None:
-        self._client.log_batch(
-            self.run_id, metrics=_metrics({f"{folder}/{n}": v for n, v in metrics.items()})
-        )
+    def add_metrics(self, metrics: Mapping[str, float]) -> None:
+        self._client.log_batch(self.run_id, metrics=_metrics(metrics))
+
+    def add_files(self, files: Mapping[str, bytes], folder: str | None = None) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             for name, content in files.items():
                 Path(scratch, name).write_bytes(content)
             self._client.log_artifacts(self.run_id, scratch, folder)
+
+    def register(self, name: str, model: Path, folder: str, tags: Mapping[str, str]) -> str:
+        """Store a model under this run, and return its version in the registry."""
+        if not self._client.search_registered_models(f"name = '{name}'"):
+            self._client.create_registered_model(name)
+        self._client.log_artifacts(self.run_id, str(model), folder)
+        source = f"{self._client.get_run(self.run_id).info.artifact_uri}/{folder}"
+        version = self._client.create_model_version(name, source, self.run_id, tags)
+        return str(version.version)
 
 
 def tracked_sweeps(uri: str, experiment: str, sweep_id: str | None = None) -> list[TrackedSweep]:
     """The one with this id, or else all that the experiment has."""
     from mlflow import MlflowClient
 
-    client = MlflowClient(uri)
+    client = MlflowClient(uri, registry_uri=uri)
     if not (found := client.get_experiment_by_name(experiment)):
         return []
     conditions = [f"tags.`{KEY_TAG}` = '{PARENT}'", *([filter_for(sweep_id)] if sweep_id else [])]

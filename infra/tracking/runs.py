@@ -32,7 +32,8 @@ _OPENS_ON_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 class RunView:
     """What one run should look like. Times are milliseconds, and fixed, so a replay doubles nothing."""
 
-    key: str  # PARENT, or a child's identity within its sweep
+    key: str  # its identity within its sweep
+    parent: str | None  # that run's key
     name: str
     status: Status
     started: int
@@ -129,8 +130,8 @@ class RunWriter:
         tags = [
             RunTag(accepted_name(name), text[:_LONGEST_VALUE]) for name, text in view.tags.items() if text
         ]
-        if view.key != PARENT:
-            tags.append(RunTag("mlflow.parentRunId", self.run_ids[PARENT]))
+        if view.parent:
+            tags.append(RunTag("mlflow.parentRunId", self.run_ids[view.parent]))
         for start in range(0, len(metrics), _MOST_METRICS):
             self._client.log_batch(run_id, metrics=metrics[start : start + _MOST_METRICS])
         for start in range(0, max(len(params), len(tags)), _MOST_PARAMS):

@@ -1,14 +1,12 @@
 """The commands that analyse predictions and texts."""
 
-import json
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from shiftsweep.sweeps import api
-from shiftsweep.sweeps.cli.flags import Json
+from shiftsweep.sweeps.cli.flags import Json, show
 
 app = typer.Typer()
 
@@ -38,7 +36,7 @@ def calibration(
     found = api.calibration(
         path, bins=bins, binning=binning, p=p, resamples=resamples, trial=trial, plot=plot
     )
-    _show(found, print_calibration, as_json)
+    show(found, print_calibration, as_json)
 
 
 @app.command()
@@ -58,7 +56,7 @@ def similarity(
     from shiftsweep.sweeps.cli.transfer_text import print_similarity
 
     found = api.similarity(a, b, embedding=embedding, samples=samples, task=task, column=column, seed=seed)
-    _show(found, print_similarity, as_json)
+    show(found, print_similarity, as_json)
 
 
 @app.command()
@@ -80,7 +78,7 @@ def correlate(
     from shiftsweep.sweeps.cli.transfer_text import print_correlations
 
     found = api.correlate(*sweeps, tracking=tracking, embedding=embedding, metric=metric, plot=plot)
-    _show(found, print_correlations, as_json)
+    show(found, print_correlations, as_json)
 
 
 @app.command()
@@ -130,15 +128,8 @@ def estimate(
         resamples=resamples,
         top=top,
     )
-    _show(found, print_estimates, as_json)
+    show(found, print_estimates, as_json)
 
 
 def _split(lists: list[str] | None) -> list[str]:
     return [name.strip() for written in lists or [] for name in written.split(",") if name.strip()]
-
-
-def _show(found: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], None], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(found))
-    else:
-        as_text(found)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shiftsweep.infra.errors import InputError, WorkFailed, listed
+from shiftsweep.infra.errors import WorkFailed, listed
 from shiftsweep.infra.files import user_path
 from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.sweeps import api
-from shiftsweep.sweeps.cli import analyses
-from shiftsweep.sweeps.cli.flags import Json
+from shiftsweep.sweeps.cli import analyses, endings
+from shiftsweep.sweeps.cli.flags import Address, Folder, Json, RetryFailed, overrides_of
 from shiftsweep.sweeps.recipes import recipe_names
 
 if TYPE_CHECKING:
@@ -21,14 +21,9 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The sweep's folder.")]
 Dir = Annotated[
     Path | None,
     typer.Option("--dir", metavar="DIR", help="The sweep's folder; by default runs/NAME beside FILE."),
-]
-Address = Annotated[
-    str | None,
-    typer.Option(metavar="ADDR", help="A Ray cluster's head, as host:port; by default this machine."),
 ]
 Sets = Annotated[
     list[str] | None,
@@ -97,7 +92,7 @@ def check(
     """Validate a sweep file, and forecast its time and disk."""
     from shiftsweep.sweeps.cli.preview_text import print_preview
 
-    preview = api.check(file, dir=folder, address=address, overrides=_overrides(sets))
+    preview = api.check(file, dir=folder, address=address, overrides=overrides_of(sets))
     if as_json:
         print(json.dumps(preview.to_dict()))
     else:
@@ -109,14 +104,14 @@ def run(
     file: File, folder: Dir = None, address: Address = None, sets: Sets = None, as_json: Json = False
 ) -> None:
     """Run a sweep, or resume it if its folder exists."""
-    _launch(lambda: api.run(file, dir=folder, address=address, overrides=_overrides(sets)), as_json)
+    _launch(lambda: api.run(file, dir=folder, address=address, overrides=overrides_of(sets)), as_json)
 
 
 @app.command()
 def resume(
     folder: Folder,
     trials: Annotated[int | None, typer.Option(metavar="N", help="The new total of trials.")] = None,
-    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
+    retry_failed: RetryFailed = False,
     address: Address = None,
     as_json: Json = False,
 ) -> None:
@@ -150,14 +145,8 @@ def ui(
             raise WorkFailed(f"The MLflow server ended with status {server.wait()}.")
 
 
+app.add_typer(endings.app)
 app.add_typer(analyses.app)
-
-
-def _overrides(sets: list[str] | None) -> dict[str, str]:
-    for entry in sets or []:
-        if "=" not in entry:
-            raise InputError(f"--set {entry} has no value. Write KEY=VALUE, as in --set search.trials=8.")
-    return dict(entry.split("=", 1) for entry in sets or [])
 
 
 def _launch(start: Callable[[], "Results"], as_json: bool) -> None:

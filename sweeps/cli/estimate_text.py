@@ -1,15 +1,18 @@
 """What `estimate` prints."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from rich.console import Console
 
 from shiftsweep.infra.errors import listed
+from shiftsweep.sweeps.estimating.rows import (
+    ERROR_HEADINGS,
+    Found,
+    error_rows,
+    estimators_of,
+    lead_of,
+    leading_targets,
+)
 from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
 from shiftsweep.sweeps.wording import counted, figure, with_interval
-
-Found = Mapping[str, Any]
 
 _MOST_SLICES = 5
 
@@ -17,9 +20,7 @@ _MOST_SLICES = 5
 def print_estimates(found: Found) -> None:
     console = console_for(None)
     if "targets" in found:
-        # The objectives of different sources do not compare, so each has its own best trial.
-        best = {tuple(entry["sources"]): entry["trial"] for entry in reversed(found["targets"])}
-        for entry in (entry for entry in found["targets"] if entry["trial"] in best.values()):
+        for entry in leading_targets(found):
             sources = listed(entry["sources"], most=3)
             title = f"Trial {entry['trial']}, from {sources} to {entry['split']}/{entry['domain']}"
             _print_target(console, entry, found, title)
@@ -36,12 +37,7 @@ def print_estimates(found: Found) -> None:
 
 def _print_target(console: Console, entry: Found, found: Found, title: str) -> None:
     estimates, truth = entry["estimates"], entry["truth"]
-    order = [
-        name
-        for name in dict.fromkeys([found["lead"], *found.get("errors", ()), *estimates])
-        if name in estimates
-    ]
-    lead = next(name for name in order if estimates[name]["value"] is not None)
+    order, lead = estimators_of(entry, found), lead_of(entry, found)
     console.print(f"{title}: {found['metric']} {with_interval(estimates[lead])}, by {lead}", style="bold")
     rows = [
         [
@@ -79,14 +75,4 @@ def _print_errors(console: Console, found: Found) -> None:
     console.print(
         f"Errors on the domains whose labels were hidden, over {counted(trials, 'trial')}", style="bold"
     )
-    rows = [
-        [
-            name,
-            figure(e["mean"]),
-            figure(e["max"]),
-            "-" if e["held"] is None else f"{e['held']:.0%}",
-            str(e["n"]),
-        ]
-        for name, e in found["errors"].items()
-    ]
-    print_table(console, ["estimator", "mean", "largest", "interval held the truth", "cases"], rows)
+    print_table(console, ERROR_HEADINGS, error_rows(found))

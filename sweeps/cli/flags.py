@@ -1,7 +1,32 @@
-"""The flags that every group of commands has."""
+"""The arguments that several groups of commands have."""
 
-from typing import Annotated
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
+from shiftsweep.infra.errors import InputError
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The sweep's folder.")]
+Address = Annotated[
+    str | None,
+    typer.Option(metavar="ADDR", help="A Ray cluster's head, as host:port; by default this machine."),
+]
+RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")]
+
+
+def overrides_of(sets: list[str] | None) -> dict[str, str]:
+    for entry in sets or []:
+        if "=" not in entry:
+            raise InputError(f"--set {entry} has no value. Write KEY=VALUE.")
+    return dict(entry.split("=", 1) for entry in sets or [])
+
+
+def show(found: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], None], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(found))
+    else:
+        as_text(found)

@@ -1,7 +1,6 @@
 """A sweep's results as text."""
 
 import shlex
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -10,50 +9,30 @@ from rich.console import Console
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.sweeps import standing
+from shiftsweep.sweeps.confirming.sentences import answer_of
 from shiftsweep.sweeps.groups import HEADINGS, group_rows
-from shiftsweep.sweeps.results import SCORED_SPLITS, Results, score_parts
+from shiftsweep.sweeps.results import Results, score_parts
+from shiftsweep.sweeps.standing import Trial
 from shiftsweep.sweeps.terminal import console_for, print_table
-from shiftsweep.sweeps.wording import counted, settings_line, value_text
+from shiftsweep.sweeps.wording import score_text, settings_line, value_text
 from shiftsweep.trainables.job import GROUPS
-
-Trial = Mapping[str, Any]
 
 _MOST_ROWS = 20
 _MOST_REASONS = 5
-_MAIN_METRICS = (
-    "accuracy",
-    "macro_f1",
-    "f1",
-    "exact_match",
-    "perplexity",
-    "bits_per_byte",
-    "loss",
-    "ece",
-    "scaled_ece",
-)
-_STATE_ORDER = ("complete", "running", "waiting", "pruned", "failed")
-_SELECTED_ON = {
-    "sources": "mean validation {} of the sources",
-    "worst_source": "validation {} of the worst source",
-    "leave_one_out": "mean validation {} of each source when it is left out of training",
-}
 
 
 def print_leaderboard(results: Results, every_trial: bool) -> None:
     console = console_for(None)
-    trials = sorted(results.to_dict()["trials"], key=_place)
-    states = Counter(trial["state"] for trial in trials)
-    tally = listed(f"{states[state]} {state}" for state in _STATE_ORDER if states[state]) or "none started"
-    console.print(
-        f"{results.name} is {results.state}: {counted(results.planned_trials, 'trial')}, {tally}",
-        style="bold",
-    )
+    trials = standing.in_order(results)
+    console.print(f"{results.name} is {results.state}: {standing.tally(results)}", style="bold")
     if trials:
         _print_trials(console, results, trials if every_trial else trials[:_MOST_ROWS])
     if len(trials) > _MOST_ROWS and not every_trial:
         console.print(f"... and {len(trials) - _MOST_ROWS} more; `shiftsweep status --all` lists them.")
+    rivals = sum(trial["state"] in ("complete", "pruned") for trial in trials)
     if results.best is not None:
-        _print_best(console, results, trials[0], states["complete"] + states["pruned"])
+        _print_best(console, results, trials[0], rivals)
     failures = [
         f"Trial {trial['number']} failed: {trial['reason']}" for trial in trials if trial["state"] == "failed"
     ]
@@ -66,44 +45,43 @@ def print_leaderboard(results: Results, every_trial: bool) -> None:
     folder = shlex.quote(results.folder)
     if results.state == "interrupted":
         console.print(f"To resume: shiftsweep resume {folder}")
+    if results.confirmation:
+        _print_confirmation(console, results.confirmation, folder)
+    elif results.state == "complete" and rivals > 1:
+        console.print(f"For a verdict: shiftsweep confirm {folder}")
+    if results.report:
+        console.print(f"The report: {results.report}")
     console.print(f"To compare the runs in MLflow: shiftsweep ui {folder}")
 
 
-def _place(trial: Trial) -> tuple[int, float, int]:
-    return _STATE_ORDER.index(trial["state"]), trial["rank"] or -trial["progress"], trial["number"]
+def _print_confirmation(console: Console, confirmation: Mapping[str, Any], folder: str) -> None:
+    if confirmation["state"] == "running":
+        console.print("A confirmation is running.")
+    elif confirmation["state"] == "interrupted":
+        console.print(f"To finish the confirmation: shiftsweep confirm {folder}")
+    else:
+        console.print(answer_of(confirmation)[0], style="bold")
 
 
 def _print_trials(console: Console, results: Results, trials: Sequence[Trial]) -> None:
-    several = len(results.objectives) > 1
-    objectives = [f"objective/{metric}" for metric in results.objectives] if several else ["objective"]
-    objectives = [name for name in objectives if any(name in trial["metrics"] for trial in trials)]
+    objectives = standing.objective_names(results)
     rows = [
         [
             str(trial["number"]),
-            _state(trial, several),
-            *(_score(trial["metrics"].get(name)) for name in objectives),
-            _score(_mean_test_score(trial, results.objectives[0])),
+            standing.state_text(trial, results),
+            *(score_text(trial["metrics"].get(name)) for name in objectives),
+            score_text(_mean_test_score(trial, results.objectives[0])),
             *(value_text(trial["params"].get(name, "")) for name in results.searched),
         ]
         for trial in trials
     ]
     console.print()
     print_table(console, ["trial", "state", *objectives, "test", *results.searched], rows)
-    rule = results.select_on
-    template = _SELECTED_ON[rule] if isinstance(rule, str) else "mean validation {} of "
-    domains = "" if isinstance(rule, str) else listed(rule)
     if objectives:
-        console.print(f"objective: {template.format(listed(results.objectives))}{domains}", style="dim")
+        console.print(f"objective: {standing.objective_meaning(results)}", style="dim")
     console.print(
         f"test: mean test {results.objectives[0]} of the domains, which decides nothing", style="dim"
     )
-
-
-def _state(trial: Trial, several_objectives: bool) -> str:
-    if trial["state"] in ("running", "waiting", "pruned"):
-        return f"{trial['state']} at {trial['progress']:.0%}"
-    marks = ["Pareto"] * (several_objectives and trial["pareto"]) + ["adapted"] * bool(trial["adapted_to"])
-    return ", ".join([trial["state"], *marks])
 
 
 def _mean_test_score(trial: Trial, metric: str) -> float | None:
@@ -117,17 +95,8 @@ def _print_best(console: Console, results: Results, best: Trial, rivals: int) ->
     console.print(
         f"Best: trial {results.best}  {settings_line(best['params'], results.searched)}".strip(), style="bold"
     )
-    scores: dict[tuple[str, str], dict[str, float]] = {}
-    for name, value in best["metrics"].items():
-        if parts := score_parts(name):
-            scores.setdefault(parts[:2], {})[parts[2]] = value
-    found = dict.fromkeys(metric for by_metric in scores.values() for metric in by_metric)
-    metrics = [metric for metric in found if metric in (*_MAIN_METRICS, *results.objectives)]
-    rows = [
-        [split, domain, _role(best, split, domain), *(_score(scores[split, domain].get(m)) for m in metrics)]
-        for split, domain in sorted(scores, key=lambda key: SCORED_SPLITS.index(key[0]))
-    ]
-    print_table(console, ["split", "domain", "trained on", *metrics], rows)
+    scores = standing.score_table(best["metrics"], best["trained_on"], best["adapted_to"], results.objectives)
+    print_table(console, *scores)
     if figures := [
         f"{name[6:]} {value:.3f}"
         for name, value in best["metrics"].items()
@@ -144,13 +113,3 @@ def _print_best(console: Console, results: Results, best: Trial, rivals: int) ->
         )
     if best["weights"]:
         console.print(f"Weights: {best['weights']}")
-
-
-def _role(trial: Trial, split: str, domain: str) -> str:
-    if split == "held_out":
-        return "no"
-    return "yes" if domain in trial["trained_on"] else "its text" if domain in trial["adapted_to"] else "no"
-
-
-def _score(value: float | None) -> str:
-    return "" if value is None else f"{value:.4f}"

@@ -8,7 +8,7 @@ from shiftsweep.infra.errors import InputError, ShiftsweepError
 from shiftsweep.infra.interrupts import Interrupted, Interrupts
 from shiftsweep.infra.passwords import without_passwords
 
-_LAUNCHING = ("demo", "run", "resume")
+_LAUNCHING = ("demo", "run", "resume", "confirm")
 
 
 def main() -> None:
@@ -31,7 +31,7 @@ def _how_to_continue(interruption: Interrupted) -> str:
     arguments = sys.argv[1:]
     if not arguments or arguments[0] not in _LAUNCHING:
         return "Stopped."
-    if interruption.folder:
+    if interruption.folder and arguments[0] != "confirm":
         pairs = zip(["", *arguments], arguments, strict=False)
         address = [word for before, word in pairs if word.startswith("--address") or before == "--address"]
         arguments = ["resume", str(interruption.folder), *address]

@@ -25,7 +25,7 @@ def prepare_corpus(
     document: Document, spec: Spec, base: Path, reader: Reader, head_classes: list[str] | None
 ) -> Corpus:
     """`head_classes` are the model's own, if it is evaluated as it is."""
-    _refuse_unread_keys(document, spec, reader)
+    refuse_unread_keys(document, spec, reader)
     readings = []
     for name, domain in spec.domains.items():
         for key in domain.splits():
@@ -52,7 +52,7 @@ def prepare_corpus(
     return Corpus(parts, classes, [*notices, *audit.overlaps(parts), *audit.unused_classes(parts, classes)])
 
 
-def _refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:
+def refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:
     blocks: list[tuple[Keys, Any]] = [((), spec)]
     for name, domain in spec.domains.items():
         blocks += [

@@ -39,6 +39,9 @@ class Encoder:
             splits[part.split][part.domain] = self._examples(part, part.rows, self._arrays(part))
         return dict(splits)
 
+    def uncached(self, part: Part) -> Examples:
+        return self._examples(part, part.rows, self._encode(part))
+
     def augmented(self, part: Part, settings: AugmentSettings, seed: int) -> Examples:
         parts = [part, *rounds_of(part, self._task, settings, seed)]
         rows = pa.concat_tables([each.rows for each in parts])

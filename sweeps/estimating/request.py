@@ -80,7 +80,7 @@ def feature_weights(sizes: Sequence[int], features: Callable[[int, Any], NDArray
         *(features(side, rows[side]).astype(float) for side in (0, 1))
     )
     spread = {
-        name: None if own is None else np.asarray(np.bincount(rows[0], own, sizes[0]))
+        name: None if own is None else np.bincount(rows[0], own, sizes[0]).astype(float)
         for name, own in sampled.items()
     }
     return Ratios(spread, unsupported_share)

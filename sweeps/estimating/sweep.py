@@ -11,19 +11,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.estimates.agreement import LEAST_MODELS, Agreement
 from shiftsweep.analysis.estimates.density_ratios import NO_RATIOS
 from shiftsweep.analysis.estimates.estimate import RANKING, Estimator, estimate
 from shiftsweep.analysis.estimates.sides import Side, side_of
-from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.analysis.predictions import stored_table
+from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tables import Table
 from shiftsweep.infra.tables.arrow import arrow_shard
 from shiftsweep.sweeps.data.texts import texts_of
 from shiftsweep.sweeps.estimating.request import Request, feature_weights
+from shiftsweep.sweeps.folder.analyses import keep_analysis
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.folder.stored_rows import stored_rows
@@ -73,7 +74,7 @@ def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
     entries.sort(key=lambda entry: (order.index(entry["trial"]), entry["split"] != "unlabelled"))
     errors = _errors([entry for entry in entries if entry["truth"] is not None])
     usable = [name for name, each in entries[0]["estimates"].items() if each["value"] is not None]
-    return {
+    found = {
         "metric": request.options.metric,
         "lead": next(name for name in [*errors, *usable] if name in usable),
         "estimates": entries[0]["estimates"],
@@ -81,6 +82,8 @@ def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
         "errors": errors,
         "warnings": list(dict.fromkeys(estimator.warnings)),
     }
+    keep_analysis(folder, "estimate", found)
+    return found
 
 
 class _Estimator:
@@ -151,12 +154,7 @@ class _Estimator:
 
     def _predictions(self, record: TrialRecord, place: Place) -> pa.Table:
         with self._storage.fetched(predictions_file(record.number, *place)) as path:
-            try:
-                return pq.ParquetFile(path).read()
-            except (OSError, ValueError) as error:
-                raise InputError(
-                    f"{path} cannot be read ({first_line(error)}). Restore it from a copy."
-                ) from None
+            return stored_table(path)
 
 
 def _targets(manifest: Manifest, sources: Sequence[Place]) -> list[Place]:

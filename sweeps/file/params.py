@@ -34,7 +34,7 @@ def read_space(document: Document, spec: Spec, base: Path) -> Space:
     method = _distribution(document, ("params", "method"), given.pop("method", "erm"), _method_name)
     classes = {name: _method(document, name, base) for name in method.extremes}
     blocks = {found.name: given.pop(found.name, None) for found in classes.values()}
-    if len(blocks) < len(classes) or blocks.keys() & {"model", AUGMENT, *_defaults(TrainingSettings)}:
+    if len(blocks) < len(classes) or blocks.keys() & {"model", AUGMENT, *defaults_of(TrainingSettings)}:
         raise document.error(("params", "method"), "names a class whose `name` is taken. Give it another.")
     if "method" not in spec.params and (stray := [key for key in given if key in METHODS]):
         raise document.error(
@@ -81,7 +81,7 @@ def _block(
 ) -> dict[str, Distribution]:
     if not isinstance(given, Mapping):
         raise document.error(keys, f"is {shown(given)}, but must be a block of keys.")
-    defaults = _defaults(settings_class)
+    defaults = defaults_of(settings_class)
     for key in given:
         if key not in defaults:
             raise document.error((*keys, key), unknown_key(key, [*defaults, *other_keys]))
@@ -91,7 +91,7 @@ def _block(
     }
 
 
-def _defaults(settings_class: type[Settings]) -> dict[str, Any]:
+def defaults_of(settings_class: type[Settings]) -> dict[str, Any]:
     return dict(adapter(settings_class).dump_python(settings_class(), mode="json", by_alias=True))
 
 
@@ -187,8 +187,8 @@ def _model_name(value: object) -> str:
         return _model_name(asdict(shape)) if (shape := Shape.named(name)) else name
     sizes = {}
     for key, size in value.items():
-        if key not in _defaults(Shape):
-            raise ValueError(f"has {key}, which {unknown_key(key, _defaults(Shape))}")
+        if key not in defaults_of(Shape):
+            raise ValueError(f"has {key}, which {unknown_key(key, defaults_of(Shape))}")
         if is_distribution(size):
             raise ValueError(
                 f"searches {key}. Write a choice of whole models: {{choice: [{{{key}: ...}}, ...]}}."

@@ -41,7 +41,10 @@ def read_sweep_file(path: Path, overrides: Mapping[str, str]) -> Document:
     values = _Reader(places, lambda line: f"{path}, line {line}").read(text, ())
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no keys such as `model:`. `shiftsweep init` writes an example.")
-    document = Document(str(path), values, places)
+    return overridden(Document(str(path), values, places), overrides)
+
+
+def overridden(document: Document, overrides: Mapping[str, str]) -> Document:
     for key, value in overrides.items():
         _override(document, key, value)
     return document

@@ -14,6 +14,7 @@ from shiftsweep.sweeps.folder.manifest import Manifest
 
 LOCK = "driver.lock"
 LOG = "driver.log"
+REPORT = "report.html"
 _URL_KEYS = ("tracking", "ledger", "storage")
 _RUN_IDS = "mlflow-runs.json"
 _SQLITE = "sqlite:///"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shiftsweep.infra.ray_cluster import Machine
 from shiftsweep.sweeps.file.document import Document
@@ -23,6 +23,9 @@ class Allocation:
     @property
     def threads(self) -> int:
         return max(1, int(self.cpus))
+
+    def for_at_most(self, trials: int) -> "Allocation":
+        return replace(self, parallel=min(self.parallel, trials))
 
     def __str__(self) -> str:
         gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
@@ -51,7 +54,7 @@ def allocate(document: Document, plan: Plan, machines: Sequence[Machine]) -> All
         slots = [
             min(n, max(1, int(machine.memory // need))) for n, machine in zip(slots, machines, strict=True)
         ]
-    return Allocation(asked.cpus, gpus, min(asked.parallel or sum(slots), sum(slots), plan.trials))
+    return Allocation(asked.cpus, gpus, min(asked.parallel or sum(slots), sum(slots)))
 
 
 def _slots(machine: Machine, cpus: float, gpus: float) -> int:

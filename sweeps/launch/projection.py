@@ -1,42 +1,30 @@
-"""The ledger as MLflow runs: one parent for the sweep, and one child for each trial."""
-
-import json
-from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import islice
+"""Keeping MLflow equal to the ledger while a launch lasts."""
 
 from shiftsweep.infra.tracking.mirror import Mirror
-from shiftsweep.infra.tracking.runs import PARENT, RunView, RunWriter, Status
+from shiftsweep.infra.tracking.runs import RunWriter
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
-from shiftsweep.sweeps.folder.text_samples import TEXTS, text_samples
-from shiftsweep.sweeps.groups import HEADINGS, group_rows, weighted_groups
-from shiftsweep.sweeps.pictures import Drawings, augmentation_effects, effect_pictures, trial_pictures
-from shiftsweep.sweeps.results import sweep_state
+from shiftsweep.sweeps.launch.run_views import ConfirmationViews, SearchViews, Views
 from shiftsweep.sweeps.search.ledger import Ledger
-from shiftsweep.sweeps.search.records import TrialRecord, best_of
-from shiftsweep.sweeps.terminal import table_text
-from shiftsweep.sweeps.wording import settings_line, value_text
-from shiftsweep.trainables.job import trial_folder
-
-# MLflow has no status for a pruned run; the tag `state` tells.
-_STATUSES: dict[str, Status] = {
-    "running": "RUNNING",
-    "complete": "FINISHED",
-    "pruned": "FINISHED",
-    "failed": "FAILED",
-    "waiting": "KILLED",
-    "interrupted": "KILLED",
-}
-_LONGEST_RUN_NAME = 120
-_MOST_PICTURES = 50  # of a run
+from shiftsweep.sweeps.search.records import TrialRecord
 
 
 class Projection:
-    def __init__(self, manifest: Manifest, places: Places, ledger: Ledger) -> None:
-        self._manifest, self._places, self._ledger = manifest, places, ledger
-        self._live, self._has_sampled = True, False
-        self._is_minimised = ledger.directions[0] == "minimize"
+    def __init__(
+        self,
+        manifest: Manifest,
+        places: Places,
+        search: Ledger,
+        confirmation: Ledger | None,
+        confirming: bool,
+    ) -> None:
+        self._manifest, self._places = manifest, places
+        self._is_minimised = search.directions[0] == "minimize"
+        self._studies: list[Views] = [SearchViews(manifest, places, search)]
+        if confirmation:
+            self._studies.append(ConfirmationViews(manifest, places, confirmation))
+        self._running = self._studies[confirming]
+        self._running.live = True
         self._mirror = Mirror(self._connect, lambda it: places.save_run_ids(it.experiment_id, it.run_ids))
 
     def start(self) -> None:
@@ -46,12 +34,12 @@ class Projection:
 
     def update(self, record: TrialRecord) -> None:
         if record.outcome == "complete":
-            self._mirror.publish(self._parent())
-        self._publish(record)
+            self._mirror.publish(self._running.parent())
+        self._mirror.publish(self._running.child(record))
 
     def close(self) -> str | None:
         """None if MLflow is up to date, or else why it is not."""
-        self._live = False
+        self._running.live = False
         self._publish_all()
         return None if self._mirror.close() else self._mirror.error or "it does not answer"
 
@@ -76,125 +64,8 @@ class Projection:
         return writer
 
     def _publish_all(self) -> None:
-        self._mirror.publish(self._parent())
-        for record in self._ledger.records.values():
-            self._publish(record)
-
-    def _publish(self, record: TrialRecord) -> None:
-        if record.params:
-            self._mirror.publish(self._child(record))
-
-    def _child(self, record: TrialRecord) -> RunView:
-        state = record.state(self._ledger.launch if self._live else None)
-        last_heard = record.history[-1]["time"] if record.history else record.started
-        name = f"{record.number:03} {settings_line(record.params, self._manifest.searched)}"
-        model = self._manifest.models[record.params["model"]]
-        is_complete = record.outcome == "complete"
-        return RunView(
-            key=str(record.number),
-            name=name[:_LONGEST_RUN_NAME].strip(),
-            status=_STATUSES[state],
-            started=record.started,
-            ended=None if state == "running" else record.ended or last_heard,
-            params={name: value_text(value, exact=True) for name, value in record.params.items()},
-            tags={
-                "trial": str(record.number),
-                "state": state,
-                "reason": record.reason,
-                "trained_on": json.dumps(record.trained_on, ensure_ascii=False)
-                if record.trained_on
-                else None,
-                "adapted_to": ", ".join(record.adapted_to),
-                "mlflow.note.content": _as_plain_text([*self._manifest.notices, *record.notices]),
-                "model.fingerprint": model.revision or model.fingerprint,
-                **record.hardware,
-                **{f"version.{name}": ", ".join(seen) for name, seen in record.versions.items()},
-                **self._data_tags(),
-            },
-            points=[
-                (metric, value, point["time"], point["step"])
-                for point in record.history
-                for metric, value in point["metrics"].items()
-            ],
-            texts={"groups.txt": table_text(HEADINGS, group_rows(weighted_groups(record)))}
-            if record.groups
-            else {},
-            folders={"predictions": trial_folder(record.number, "predictions")} if is_complete else {},
-            made=_as_files(trial_pictures(record, self._places.storage) if is_complete else {}),
-        )
-
-    def _parent(self) -> RunView:
-        manifest, records = self._manifest, list(self._ledger.records.values())
-        state = sweep_state(records, manifest.sweep["search"]["trials"], self._live)
-        best = best_of(records, self._ledger.directions)
-        endings = (record.ended for record in records if record.ended)
-        return RunView(
-            key=PARENT,
-            name=manifest.sweep["name"],
-            status=_STATUSES[state],
-            started=manifest.created,
-            ended=None if self._live else max(endings, default=manifest.created),
-            # Tags and not parameters, which MLflow never lets change.
-            tags={
-                "state": state,
-                "completed_trials": str(sum(record.outcome == "complete" for record in records)),
-                "best_trial": str(best.number) if best else None,
-                "mlflow.note.content": _as_plain_text(manifest.notices),
-                **{f"search.{key}": value_text(value) for key, value in manifest.sweep["search"].items()},
-                **{f"version.{name}": version for name, version in manifest.versions.items()},
-                **self._data_tags(),
-            },
-            points=_best_so_far(records, self._ledger.directions),
-            texts={"sweep.json": json.dumps(manifest.sweep, indent=2, ensure_ascii=False)},
-            made=self._parents_files(records),
-        )
-
-    def _parents_files(self, records: Sequence[TrialRecord]) -> dict[str, Callable[[], bytes]]:
-        """The large ones are written at a launch's start and end, and not after every trial."""
-        files = {} if self._live else _as_files(effect_pictures(augmentation_effects(records)))
-        count = self._manifest.sweep["text_sample"]
-        if count and not (self._live and self._has_sampled):
-            files[TEXTS] = partial(self._text_samples, count)
-        return files
-
-    def _text_samples(self, count: int) -> bytes:
-        self._has_sampled = True
-        return json.dumps(
-            text_samples(self._places.folder, self._manifest, count), ensure_ascii=False
-        ).encode()
-
-    def _data_tags(self) -> dict[str, str]:
-        return {
-            f"data.{part.name}": f"{part.fingerprint} ({part.rows} rows)"
-            for part in self._manifest.data.parts
-        }
-
-
-def _best_so_far(
-    records: Sequence[TrialRecord], directions: Sequence[str]
-) -> list[tuple[str, float, int, int]]:
-    """The metrics of each trial that was the best when it ended, by the number of trials completed."""
-    completed = sorted((r for r in records if r.outcome == "complete"), key=lambda r: (r.ended, r.number))
-    points: list[tuple[str, float, int, int]] = []
-    best: TrialRecord | None = None
-    for count, record in enumerate(completed, start=1):
-        if best is None or best_of([best, record], directions) is record:
-            best = record
-            points += [
-                (f"best/{name}", value, record.ended or 0, count) for name, value in record.metrics.items()
-            ]
-    return points
-
-
-def _as_files(drawings: Drawings) -> dict[str, Callable[[], bytes]]:
-    def png(name: str) -> bytes:
-        from shiftsweep.analysis.plots import rendered
-
-        return rendered(drawings[name]())
-
-    return {f"{name}.png": partial(png, name) for name in islice(drawings, _MOST_PICTURES)}
-
-
-def _as_plain_text(notices: Sequence[str]) -> str:
-    """MLflow shows a run's note as Markdown, and notices hold the user's names. Indented, they are text."""
-    return "\n".join(f"    {line}" for notice in notices for line in notice.splitlines())
+        for views in self._studies:
+            self._mirror.publish(views.parent())
+            for record in views.ledger.records.values():
+                if record.params:
+                    self._mirror.publish(views.child(record))

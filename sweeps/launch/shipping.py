@@ -39,10 +39,10 @@ class Shipper:
         }
 
     def _stage(self, model: ModelFiles) -> Storage:
-        folder = f"models/{model.fingerprint}"
-        present = self._storage.names(folder)
+        folder = self._storage.within(f"models/{model.fingerprint}")
+        present = folder.names("")
         for file in model.files():
             if file.name not in present:
-                with self._storage.committing(f"{folder}/{file.name}") as copy:
+                with folder.committing(file.name) as copy:
                     shutil.copyfile(file, copy)
-        return Storage(self._storage.location(folder))
+        return Storage(folder.location(""))

@@ -1,14 +1,12 @@
 """What the driver does when a trial can start, reports or breaks. It knows nothing of Ray."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.ledger import Ledger
-from shiftsweep.sweeps.search.records import Outcome, TrialRecord, ranked
-from shiftsweep.sweeps.search.searcher import Searcher
+from shiftsweep.sweeps.search.records import Outcome, TrialRecord
 from shiftsweep.trainables.augmentation.stored import AUGMENTED
 from shiftsweep.trainables.job import Report, trial_folder
 
@@ -16,21 +14,31 @@ FAILURES_TO_GIVE_UP = 3
 _RESTARTS = 2  # of a trial whose worker died, which may not be the trial's fault
 
 
+class Queue(Protocol):
+    """Says which trials run, which of them stop early, and which keep their weights."""
+
+    @property
+    def has_next(self) -> bool: ...
+    def next_trial(self) -> int: ...
+    def hand_back(self, number: int) -> None: ...
+    def should_prune(self, number: int, rung: int, objective: float) -> bool: ...
+    def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]: ...
+
+
 class Supervisor:
     """`on_change` hears of every record that has changed."""
 
     def __init__(
         self,
-        plan: Plan,
+        queue: Queue,
         ledger: Ledger,
         storage: Storage,
         parallel: int,
         versions: Mapping[str, str],
         on_change: Callable[[TrialRecord], None],
     ) -> None:
-        self._ledger, self._storage, self._keep = ledger, storage, plan.spec.keep
+        self._queue, self._ledger, self._storage = queue, ledger, storage
         self._parallel, self._versions, self._on_change = parallel, versions, on_change
-        self._searcher = Searcher(ledger, plan.space, plan.spec.search)
         self._restarts: Counter[int] = Counter()
         self._has_success = False
         self._kept: list[TrialRecord] = []
@@ -45,12 +53,12 @@ class Supervisor:
 
     @property
     def is_done(self) -> bool:
-        return not self.running and (self.gave_up or not self._searcher.has_next)
+        return not self.running and (self.gave_up or not self._queue.has_next)
 
     def start_next(self) -> TrialRecord | None:
-        if len(self.running) >= self._parallel or self.gave_up or not self._searcher.has_next:
+        if len(self.running) >= self._parallel or self.gave_up or not self._queue.has_next:
             return None
-        number = self._searcher.next_trial()
+        number = self._queue.next_trial()
         self._ledger.note_start(number, self._versions)
         record = self._ledger.records[number]
         self.running[number] = record.progress
@@ -74,7 +82,7 @@ class Supervisor:
                 "adapted_to": list(report.adapted_to),
             }
             self._finish(number, "complete", objectives=report.objectives, **notes)
-        elif report.rung and self._searcher.should_prune(number, report.rung, report.objectives[0]):
+        elif report.rung and self._queue.should_prune(number, report.rung, report.objectives[0]):
             self._finish(number, "pruned", reason=f"It trailed the others at {report.rung}% of its steps.")
         elif has_news:
             self._on_change(self._ledger.records[number])
@@ -84,7 +92,7 @@ class Supervisor:
         if worker_died and self._restarts[number] < _RESTARTS:
             self._restarts[number] += 1
             del self.running[number]
-            self._searcher.hand_back(number)
+            self._queue.hand_back(number)
         else:
             self._finish(number, "failed", reason=reason)
 
@@ -112,7 +120,7 @@ class Supervisor:
             return
         for part in ("checkpoints", AUGMENTED):
             self._storage.remove(trial_folder(record.number, part))
-        order = ranked([*self._kept, record], self._ledger.directions)
-        self._kept = order[: self._keep]
-        for beaten in order[self._keep :]:
-            self._storage.remove(trial_folder(beaten.number, "model"))
+        before = [*self._kept, record]
+        self._kept = self._queue.keeping_weights(before)
+        for number in {each.number for each in before} - {each.number for each in self._kept}:
+            self._storage.remove(trial_folder(number, "model"))

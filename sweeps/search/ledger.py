@@ -1,4 +1,4 @@
-"""The Optuna study that is a sweep's only record of its trials.
+"""The Optuna study that is a sweep's only record of its trials. Confirmation runs have a sibling study.
 
 Optuna cannot change a list of choices or reopen a finished trial. Either takes a copy of the study, the
 next *generation*, which counts once it is marked ready.
@@ -42,20 +42,32 @@ class Ledger:
 
     @classmethod
     def create(cls, location: Path | str, sweep_id: str, directions: Sequence[Any]) -> None:
-        storage = open_storage(location, writing=True)
-        study = optuna.create_study(storage=storage, study_name=f"{sweep_id}/search/0", directions=directions)
-        study.set_user_attr("ready", True)
+        _create_generation(open_storage(location, writing=True), f"{sweep_id}/search/", directions)
 
     @classmethod
     def open(cls, location: Path | str, sweep_id: str, *, writing: bool) -> "Ledger":
         missing = InputError(f"The ledger {location} does not hold this sweep. Restore it from a copy.")
         if isinstance(location, Path) and not location.exists():
             raise missing
-        storage = open_storage(location, writing=writing)
-        ready = [name for name, is_ready in _generations(storage, f"{sweep_id}/search/") if is_ready]
-        if not ready:
+        if not (ledger := cls._latest(open_storage(location, writing=writing), f"{sweep_id}/search/")):
             raise missing
-        return cls(storage, ready[-1])
+        return ledger
+
+    @classmethod
+    def _latest(cls, storage: BaseStorage, prefix: str) -> "Ledger | None":
+        ready = [name for name, is_ready in _generations(storage, prefix) if is_ready]
+        return cls(storage, ready[-1]) if ready else None
+
+    def sibling(self, kind: str) -> "Ledger | None":
+        """Another study of the same sweep, if it has been created."""
+        return self._latest(self._storage, self._prefix(kind))
+
+    def create_sibling(self, kind: str) -> "Ledger":
+        return Ledger(self._storage, _create_generation(self._storage, self._prefix(kind), self.directions))
+
+    def _prefix(self, kind: str | None = None) -> str:
+        sweep_id, own_kind, _ = self.study.study_name.split("/")
+        return f"{sweep_id}/{kind or own_kind}/"
 
     @property
     def directions(self) -> list[str]:
@@ -76,11 +88,9 @@ class Ledger:
         pairs = zip(trials, copies, strict=True)
         if all((old.state, old.distributions) == (new.state, new.distributions) for old, new in pairs):
             return self
-        prefix = self.study.study_name.rpartition("/")[0] + "/"
-        name = f"{prefix}{len(_generations(self._storage, prefix))}"
-        study = optuna.create_study(storage=self._storage, study_name=name, directions=self.study.directions)
-        study.add_trials(copies)
-        study.set_user_attr("ready", True)
+        name = _create_generation(
+            self._storage, self._prefix(), self.directions, copies, self.study.user_attrs
+        )
         return Ledger(self._storage, name)
 
     def add(self) -> int:
@@ -128,6 +138,23 @@ class Ledger:
 
     def _refresh(self, number: int) -> None:
         self.records[number] = _record(self._storage.get_trial(self._ids[number]))
+
+
+def _create_generation(
+    storage: BaseStorage,
+    prefix: str,
+    directions: Sequence[Any],
+    trials: Sequence[FrozenTrial] = (),
+    attributes: Mapping[str, Any] | None = None,
+) -> str:
+    name = f"{prefix}{len(_generations(storage, prefix))}"
+    study = optuna.create_study(storage=storage, study_name=name, directions=directions)
+    study.add_trials(trials)
+    for key, value in (attributes or {}).items():
+        if key != "ready":
+            study.set_user_attr(key, value)
+    study.set_user_attr("ready", True)
+    return name
 
 
 def _generations(storage: BaseStorage, prefix: str) -> list[tuple[str, bool]]:

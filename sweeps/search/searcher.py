@@ -1,7 +1,7 @@
 """Proposing trials and judging them at their rungs, through Optuna and with no memory but the ledger."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from optuna.samplers import BaseSampler, GPSampler, PartialFixedSampler, RandomSampler, TPESampler
@@ -11,16 +11,18 @@ from shiftsweep.sweeps.file.spec import SearchSpec
 from shiftsweep.sweeps.search.distributions import Distribution
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.pruners import make_pruner
+from shiftsweep.sweeps.search.records import TrialRecord, ranked
 from shiftsweep.sweeps.search.space import Params, Space
 
 
 class Searcher:
     """`search` must have its `trials` and `pruner` filled in."""
 
-    def __init__(self, ledger: Ledger, space: Space, search: SearchSpec) -> None:
+    def __init__(self, ledger: Ledger, space: Space, search: SearchSpec, keep: int) -> None:
         assert search.trials
         assert search.pruner
         self._ledger, self._space, self._search, self._total = ledger, space, search, search.trials
+        self._keep = keep
         self._unfinished = [number for number, record in ledger.records.items() if not record.outcome]
         self._grid = self._untried_grid_points()
         ledger.study.pruner = make_pruner(search.pruner)
@@ -51,6 +53,9 @@ class Searcher:
             return True
         self._ledger.note(number, passed=rung)
         return False
+
+    def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
+        return ranked(completed, self._ledger.directions)[: self._keep]
 
     def _leads_its_method(self, number: int) -> bool:
         """The first sound trial of each method runs to its end."""

@@ -17,6 +17,7 @@ from shiftsweep.analysis.similarity.measures import compare
 from shiftsweep.analysis.similarity.pictures import correlation_maps, transfer_maps
 from shiftsweep.infra.errors import InputError, WorkFailed
 from shiftsweep.infra.tracking.reading import asking_mlflow
+from shiftsweep.sweeps.folder.analyses import keep_analysis
 from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.transfer.matrix import Matrix, matrices_of
 from shiftsweep.sweeps.transfer.similarity import embedded
@@ -62,6 +63,11 @@ def correlations_of(
         for name, own in by_sweep.items():
             figures[f"transfer-{file_stem(name)}"] = transfer_maps(own, matrices[name].metric, higher)
         found["warnings"] = list(dict.fromkeys(warnings))
+        for name, matrix in matrices.items():
+            if matrix.folder:
+                keep_analysis(
+                    matrix.folder, "correlate", {**found, "sweep": name, "higher_is_better": higher}
+                )
         _log(found, {f"{name}.png": plots.rendered(figure) for name, figure in figures.items()}, matrices)
     found["plots"] = [str(plot / f"{name}.png") for name in figures] if plot else []
     for path, figure in zip(found["plots"], figures.values(), strict=False):
@@ -128,7 +134,7 @@ def _rankings(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
 
 def _log(found: dict[str, Any], pictures: Mapping[str, bytes], matrices: Mapping[str, Matrix]) -> None:
     metrics = {
-        f"{scope}/{measure}/{name}": own[name]
+        f"correlate/{scope}/{measure}/{name}": own[name]
         for scope, pooled in (("all", found["pooled"]), ("out_of_domain", found["out_of_domain"]["pooled"]))
         for measure, own in pooled.items()
         for name in COEFFICIENTS
@@ -138,6 +144,7 @@ def _log(found: dict[str, Any], pictures: Mapping[str, bytes], matrices: Mapping
     for name, matrix in matrices.items():
         try:
             with asking_mlflow():
-                matrix.tracked.add("correlate", metrics, files)
+                matrix.tracked.add_metrics(metrics)
+                matrix.tracked.add_files(files, "correlate")
         except WorkFailed as error:  # a shared server may let this user only read
             found["warnings"].append(f"The results were not added to {name}. {error}")

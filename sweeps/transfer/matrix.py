@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,6 +14,7 @@ from shiftsweep.infra.tracking.runs import accepted_name
 from shiftsweep.sweeps.folder.manifest import holds_sweep, read_manifest
 from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.folder.text_samples import TEXTS, Samples, text_samples
+from shiftsweep.sweeps.folder.tracked import tracked_sweep
 
 _HIGHER_IS_BETTER = ("accuracy", "macro_f1", "f1", "exact_match")
 _PERCENT = ("f1", "exact_match")
@@ -27,6 +28,7 @@ class Matrix:
     samples: Samples
     # By sources, then by the target's split and domain. Scores in percent are turned into shares.
     scores: Mapping[tuple[str, ...], Mapping[tuple[str, str], float | None]]
+    folder: Path | None = None
 
     @property
     def higher_is_better(self) -> bool:
@@ -41,16 +43,9 @@ def matrices_of(
     if tracking and not holds_sweep(folder):
         return _of_experiment(str(name), tracking, metric, warnings)
     manifest = read_manifest(folder := folder.resolve())
-    places = Places.of(folder, manifest)
-    if places.embedded and places.embedded.database.exists():
-        places.embedded.follow_move()
-    is_there = not places.embedded or places.embedded.database.exists()
-    if not (
-        found := tracked_sweeps(places.tracking_uri, manifest.sweep["name"], manifest.id) if is_there else []
-    ):
-        raise InputError(f"MLflow has no runs of {folder}. `shiftsweep resume` builds them from the ledger.")
-    samples = found[0].json(TEXTS) or text_samples(folder, manifest, _WITHOUT_A_LOGGED_SAMPLE)
-    return [_matrix(found[0], samples, metric)]
+    tracked = tracked_sweep(manifest, Places.of(folder, manifest))
+    samples = tracked.json(TEXTS) or text_samples(folder, manifest, _WITHOUT_A_LOGGED_SAMPLE)
+    return [replace(_matrix(tracked, samples, metric), folder=folder)]
 
 
 def _of_experiment(name: str, tracking: str, metric: str | None, warnings: list[str]) -> list[Matrix]:
@@ -86,7 +81,7 @@ def _matrix(tracked: TrackedSweep, samples: Samples | None, metric: str | None) 
     objective = tracked.json("sweep.json")["search"]["objective"][0]
     metric = metric or objective
     by_sources = defaultdict(list)
-    for run in tracked.children:
+    for run in tracked.children():
         if run.data.tags.get("state") == "complete" and "trained_on" in run.data.tags:
             by_sources[run.data.tags["trained_on"]].append(run.data)
     if not by_sources:

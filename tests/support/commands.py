@@ -53,6 +53,7 @@ def mlflow_runs(results):
 
     client = MlflowClient(results["tracking_uri"])
     runs = client.search_runs([results["experiment_id"]])
+    runs = [run for run in runs if not run.data.tags["shiftsweep.run"].startswith("confirm")]
     (parent,) = (run for run in runs if "trial" not in run.data.tags)
     children = sorted((run for run in runs if run is not parent), key=lambda run: int(run.data.tags["trial"]))
     return client, parent, children

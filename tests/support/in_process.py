@@ -1,19 +1,22 @@
 """A stand-in for Ray Tune, for the many tests that are not about it: starting Ray takes 20 seconds."""
 
+import pytest
+
 
 def install(monkeypatch):
     import torch
 
     from shiftsweep.infra.errors import first_line
     from shiftsweep.sweeps.launch.driver import Driver
+    from shiftsweep.sweeps.reporting import writing
     from shiftsweep.trainables.examples import with_training
     from shiftsweep.trainables.trial import run_trial
 
-    def run_trials(driver, supervisor, _progress):
+    def run_trials(driver, supervisor, storage, _allocation, _progress):
         while not supervisor.is_done:
             record = supervisor.start_next()
-            job = driver._plan.job(record.number, record.params, driver._storage)
-            splits = with_training(driver._plan.splits(record.params), driver._plan.augmented(record.params))
+            job = driver.plan.job(record.number, record.params, storage)
+            splits = with_training(driver.plan.splits(record.params), driver.plan.augmented(record.params))
             reports = run_trial(job, splits, torch.device("cpu"))
             try:
                 while supervisor.on_report(record.number, next(reports)):
@@ -22,5 +25,7 @@ def install(monkeypatch):
                 supervisor.on_error(record.number, first_line(error), worker_died=False)
 
     torch.set_num_threads(1)
+    # A launch survives a report that fails, but a test should not.
+    monkeypatch.setattr(writing.log, "exception", pytest.fail)
     monkeypatch.setattr(Driver, "_connect", lambda _driver: None)
     monkeypatch.setattr(Driver, "_run_trials", run_trials)

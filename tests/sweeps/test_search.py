@@ -45,7 +45,7 @@ class Sweep:
         unused = {name: {"method": [m for m in methods if m != block]} for name, block in blocks.items()}
         space = Space(self.dimensions, {name: name for name in methods}, unused)
         self.ledger = Ledger.open(self.journal, "id", writing=True).adapted(space, retry_failed)
-        self.searcher = Searcher(self.ledger, space, SearchSpec(**self.search))
+        self.searcher = Searcher(self.ledger, space, SearchSpec(**self.search), keep=3)
 
     def run(self, count, interrupted=False):
         for _ in range(count):

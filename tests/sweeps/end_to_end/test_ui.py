@@ -3,18 +3,14 @@
 import os
 import pty
 import re
-import shutil
 import signal
 import subprocess
 from contextlib import suppress
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import browser_page
 from tests.support.commands import COMMAND, as_json, start
-
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 def on_a_terminal(*arguments):
@@ -41,13 +37,14 @@ def test_the_live_table_the_leaderboard_and_the_runs_in_the_browser(project):
     results = as_json("status", project.folder)
     assert {trial["state"] for trial in results["trials"]} == {"complete", "pruned"}
 
-    if not BROWSER:
-        pytest.skip("needs Chromium")
+    shown = on_a_terminal("confirm", project.folder, "--seeds", 2)
+    assert re.search(rf"[Tt]rial {results['best']} .* the default settings,? by", shown)
+    assert as_json("status", project.folder)["trials"] == results["trials"]
+
     server = start("ui", project.folder)
     try:
         url = re.search(r"http://127\.0\.0\.1:\S+", server.stdout.readline()).group()
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=BROWSER, args=OFFLINE).new_page()
+        with browser_page() as page:
             page.set_viewport_size({"width": 1500, "height": 900})
             page.goto(url, timeout=120_000)
             for trial in results["trials"]:

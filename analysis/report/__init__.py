@@ -1,0 +1,1 @@
+"""One HTML file that opens offline: its blocks, its charts and its template."""

@@ -1,0 +1,104 @@
+"""The commands that end a sweep: its verdict, its report and its model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shiftsweep.sweeps import api
+from shiftsweep.sweeps.cli.flags import Address, Folder, Json, RetryFailed, overrides_of, show
+
+app = typer.Typer()
+
+
+@app.command()
+def confirm(
+    folder: Folder,
+    top: Annotated[int | None, typer.Option(metavar="K", help="The K best trials are the finalists.")] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="The best for each value of a setting; by default method."),
+    ] = None,
+    trials: Annotated[list[int] | None, typer.Option("--trial", metavar="N", help="A finalist.")] = None,
+    against: Annotated[
+        int | None, typer.Option(metavar="N", help="The baseline; by default the best plain trial.")
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", help="Fresh seeds for each; by default 5.")
+    ] = None,
+    retry_failed: RetryFailed = False,
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Retrain finalists and a baseline on fresh seeds, for a verdict."""
+    from shiftsweep.sweeps.cli.verdict_text import print_verdict
+
+    found = api.confirm(
+        folder,
+        top=top,
+        by=by,
+        trials=trials or (),
+        against=against,
+        seeds=seeds,
+        retry_failed=retry_failed,
+        address=address,
+    )
+    show(found, print_verdict, as_json)
+
+
+@app.command()
+def report(
+    folder: Folder,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default DIR/report.html.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write the sweep's results as one HTML file."""
+    found = api.report(folder, out=out)
+    show(found, lambda it: _print(it["answer"], it, it["report"]), as_json)
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder for the model.")],
+    trial: Annotated[int | None, typer.Option(metavar="N", help="By default the best.")] = None,
+    register: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also put it in MLflow's model registry.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a trial's model, with its tokeniser and a model card."""
+    found = api.export(folder, out, trial=trial, register=register)
+    lines = [f"The model of trial {found['trial']}."]
+    if found["model_uri"]:
+        lines.append(f"MLflow has it as {found['model_uri']}")
+    show(found, lambda it: _print(lines, it, it["folder"]), as_json)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `export` wrote.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The rows to score, with or without labels.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .parquet, .csv, .tsv or .jsonl to write.")],
+    sets: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A key of a domain, as in columns.text=body."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a file with an exported model."""
+    found = api.predict(model, file, out, overrides=overrides_of(sets))
+    lines = [f"Rows scored: {found['rows']:,}"]
+    if scores := ", ".join(f"{name} {value:.4f}" for name, value in found["metrics"].items()):
+        lines.append(f"On the {found['labelled_rows']:,} with labels: {scores}")
+    show(found, lambda it: _print(lines, it, it["file"]), as_json)
+
+
+def _print(lines: list[str], found: Mapping[str, Any], written: str) -> None:
+    from shiftsweep.sweeps.terminal import console_for, print_notes
+
+    console = console_for(None)
+    for line in lines:
+        console.print(line)
+    print_notes(console, found["notices"], [written])

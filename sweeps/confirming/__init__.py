@@ -1,0 +1,1 @@
+"""Retraining finalists and a baseline on fresh seeds, for a verdict."""

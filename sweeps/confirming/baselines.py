@@ -1,0 +1,52 @@
+"""The baselines that no trial of the search stands for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from shiftsweep.sweeps.confirming.design import Recipe, without_seed
+from shiftsweep.sweeps.file.params import defaults_of
+from shiftsweep.sweeps.models import longest_inputs
+from shiftsweep.sweeps.plan import Plan
+from shiftsweep.sweeps.search.records import TrialRecord
+from shiftsweep.sweeps.selection import possible_sources
+from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.tasks.language_model.scratch import Shape
+
+_PLAIN = {"method": "erm", "augment.ratio": 0.0}
+
+
+def is_plain(params: Mapping[str, Any]) -> bool:
+    return all(params[name] == value for name, value in _PLAIN.items())
+
+
+def plain_version(record: TrialRecord) -> Recipe:
+    params = {name: value for name, value in record.params.items() if _is_common(name)}
+    return Recipe(
+        trial=None, name=f"trial {record.number} trained plainly", params=without_seed(params | _PLAIN)
+    )
+
+
+def default_recipe(plan: Plan) -> Recipe:
+    """What the sweep file fixes stays, and what it searches has its default; for `model`, the first."""
+    space = plan.space
+    model = space.candidates("model")[0]
+    defaults = defaults_of(TrainingSettings)
+    (longest,) = longest_inputs({model: plan.models[model]}, type(plan.task)).values()
+    defaults |= {
+        "sources": [part.domain for part in possible_sources(space, plan.corpus)],
+        "max_length": min(defaults["max_length"], longest),
+    }
+    if shape := Shape.named(model):
+        defaults["learning_rate"] = shape.learning_rate
+    point = space.sample(lambda name, distribution: defaults.get(name, distribution.extremes[0]))
+    params = {name: value for name, value in point.items() if _is_common(name)}
+    if any(name.startswith("mixture.") for name in space.searched):
+        params = {name: v for name, v in params.items() if not name.startswith("mixture.")} | {
+            "mixture": None
+        }
+    return Recipe(trial=None, name="the default settings", params=without_seed(params | _PLAIN))
+
+
+def _is_common(name: str) -> bool:
+    """Whether a setting belongs neither to a method nor to augmentation."""
+    return "." not in name or name.startswith("mixture.")

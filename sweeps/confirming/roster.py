@@ -1,0 +1,43 @@
+"""The runs that a confirmation still needs. No sampler proposes them, and no pruner stops them."""
+
+from collections.abc import Sequence
+
+from shiftsweep.sweeps.confirming.design import Design, confirmations, frozen, runs_by_settings
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.records import TrialRecord
+
+
+class Roster:
+    def __init__(self, ledger: Ledger, design: Design, keeps_weights: bool) -> None:
+        self._ledger = ledger
+        known = runs_by_settings(ledger)
+        runs = [(params, known.get(frozen(params))) for params in design.runs()]
+        self._unfinished = [record.number for _, record in runs if record and not record.outcome]
+        self._new = [params for params, record in runs if not record]
+        self._kept_seeds = {each.design.seeds[0] for each in confirmations(ledger) if keeps_weights}
+        self.total = len(runs)
+        self.numbers = {record.number for _, record in runs if record}
+
+    @property
+    def has_next(self) -> bool:
+        return bool(self._unfinished or self._new)
+
+    def next_trial(self) -> int:
+        if self._unfinished:
+            return self._unfinished.pop(0)
+        # A driver may have died between adding a run and noting its settings.
+        blank = [number for number, record in self._ledger.records.items() if not record.params]
+        number = blank[0] if blank else self._ledger.add()
+        self._ledger.note(number, params=self._new.pop(0))
+        self.numbers.add(number)
+        return number
+
+    def hand_back(self, number: int) -> None:
+        self._unfinished.append(number)
+
+    def should_prune(self, number: int, rung: int, objective: float) -> bool:
+        return False
+
+    def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
+        """Those of the first seed, so that `export` has a model of every recipe."""
+        return [record for record in completed if record.params["seed"] in self._kept_seeds]

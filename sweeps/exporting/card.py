@@ -1,0 +1,102 @@
+"""An export's model card, in Markdown."""
+
+import json
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from shiftsweep.infra.errors import listed
+from shiftsweep.sweeps.confirming.sentences import answer_of
+from shiftsweep.sweeps.exporting.description import Description
+from shiftsweep.sweeps.folder.manifest import Manifest
+from shiftsweep.sweeps.results import Results
+from shiftsweep.sweeps.search.records import TrialRecord
+from shiftsweep.sweeps.standing import objective_meaning, score_table
+from shiftsweep.sweeps.wording import counted, value_text
+
+# The task's name on the hub, and its class in Transformers.
+_KINDS = {
+    "classification": ("text-classification", "SequenceClassification"),
+    "multiple_choice": ("multiple-choice", "MultipleChoice"),
+    "extractive_qa": ("question-answering", "QuestionAnswering"),
+    "language_model": ("text-generation", "CausalLM"),
+}
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)")
+
+
+def model_card(
+    described: Description,
+    run: TrialRecord,
+    manifest: Manifest,
+    results: Results,
+    folder: Path,
+    notices: Sequence[str],
+) -> str:
+    base = run.params["model"]
+    revision = manifest.models[base].revision
+    header = {"library_name": "transformers", "pipeline_tag": _KINDS[described.task][0]}
+    header |= {"base_model": base} if revision else {}
+    origin = f"{base} at {revision[:8]}" if revision else Path(base).name
+    training = f"trained on {listed(described.trained_on)}" if described.trained_on else "evaluated as it is"
+    settings = [[name, value_text(value, exact=True)] for name, value in described.params.items()]
+    remarks = [*_remarks(described, results), *notices, *run.notices]
+    blocks = [
+        "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),
+        f"# {_as_text(described.sweep)}",
+        _as_text(f"{origin}, {training}. It is trial {described.trial} of a shiftsweep sweep."),
+        "## Results",
+        _table(*score_table(run.metrics, run.trained_on, run.adapted_to, results.objectives)),
+        "\n".join(f"- {_as_text(remark)}" for remark in remarks),
+        "## Use",
+        f"```python\n{_usage(described, folder)}```",
+        "`model.config.shiftsweep` has the `temperature`, the `max_length` and the settings.",
+        "## Settings",
+        _table(["setting", "value"], settings),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _remarks(described: Description, results: Results) -> list[str]:
+    remarks = [
+        f"These are one run's scores, in {described.precision}. The sweep ranked its "
+        f"{counted(results.planned_trials, 'trial')} by the {objective_meaning(results)}, so a leader's "
+        "validation scores are partly luck. Test scores decided nothing."
+    ]
+    confirmation = results.confirmation or {}
+    recipes = [*confirmation.get("finalists", [])[:1], confirmation.get("baseline")]
+    if any(recipe and recipe["trial"] == described.trial for recipe in recipes):
+        remarks.append(
+            f"On {counted(len(confirmation['seeds']), 'fresh seed')}: {answer_of(confirmation)[0]}"
+        )
+    if described.labels:
+        remarks.append(f"Its classes are {listed(described.labels, most=100)}.")
+    for domain, merge in described.merges.items():
+        remarks += [f"For {domain}, {name} is the sum of {listed(parts)}." for name, parts in merge.items()]
+    if described.temperature:
+        remarks.append(f"Its temperature, fitted on validation data, is {described.temperature:.3f}.")
+    return remarks
+
+
+def _usage(described: Description, folder: Path) -> str:
+    (architecture, *_) = json.loads((folder / "config.json").read_bytes())["architectures"]
+    kind = (
+        "SequenceClassification" if "ForSequenceClassification" in architecture else _KINDS[described.task][1]
+    )
+    return (
+        f"import torch\nfrom transformers import AutoModelFor{kind}, AutoTokenizer\n\n"
+        'folder = "."\n'
+        "tokenizer = AutoTokenizer.from_pretrained(folder)\n"
+        f"model = AutoModelFor{kind}.from_pretrained(folder)\n\n\n"
+        "@torch.no_grad()\n"
+        + files(__package__).joinpath("usage", f"{described.task}.txt").read_text("utf-8")
+    )
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [map(_as_text, headings), ["---"] * len(headings), *(map(_as_text, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _as_text(text: str) -> str:
+    return _MARKUP.sub(lambda found: f"\\{found[0]}", " ".join(text.split()))

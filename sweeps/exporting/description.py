@@ -1,0 +1,55 @@
+"""What an export adds to its `config.json`, under the key `shiftsweep`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.files import write_json
+from shiftsweep.sweeps.folder.manifest import holds_sweep
+
+FORMAT = 1
+_KEY = "shiftsweep"
+
+
+class Description(BaseModel):
+    format: int = FORMAT
+    task: str
+    labels: list[str]
+    merges: dict[str, dict[str, list[str]]]  # of the sources
+    temperature: float | None
+    may_abstain: bool  # whether a question can get no answer
+    max_length: int
+    batch_size: int
+    precision: str  # in which the trial was scored
+    trained_on: list[str]
+    sweep: str
+    trial: int
+    params: dict[str, Any]
+
+    def add_to(self, folder: Path) -> None:
+        amend(folder / "config.json", {_KEY: self.model_dump()})
+
+
+def amend(path: Path, keys: dict[str, Any]) -> None:
+    write_json(path, json.loads(path.read_bytes()) | keys)
+
+
+def description_of(folder: Path) -> Description:
+    if holds_sweep(folder):
+        raise InputError(
+            f"{folder} is a sweep's folder. Write its model with `shiftsweep export`, and name that."
+        )
+    try:
+        content = json.loads((folder / "config.json").read_bytes())[_KEY]
+        if content["format"] > FORMAT:
+            raise InputError(
+                f"{folder} has format {content['format']}, which needs a newer shiftsweep. Upgrade it."
+            )
+        return Description.model_validate(content)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{folder} is no exported model ({first_line(error)}). Name a folder that `export` wrote."
+        ) from None

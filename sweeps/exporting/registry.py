@@ -1,0 +1,49 @@
+"""An export in MLflow's model registry, which `mlflow.pyfunc.load_model` loads without unpickling."""
+
+import tempfile
+import uuid
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shiftsweep.infra.tracking.reading import asking_mlflow
+from shiftsweep.sweeps.folder.manifest import Manifest
+from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.folder.tracked import tracked_sweep
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def register_model(name: str, export: Path, manifest: Manifest, places: Places, trial: int) -> str:
+    """Returns the new version's URI."""
+    from mlflow import pyfunc
+
+    with asking_mlflow(), tempfile.TemporaryDirectory() as scratch:
+        tracked = tracked_sweep(manifest, places)
+        packed, named = Path(scratch, "packed"), Path(scratch, "model")
+        named.symlink_to(export.resolve())  # MLflow keeps the folder's name
+        requirements = [f"shiftsweep=={version('shiftsweep')}"]
+        pyfunc.save_model(packed, loader_module=__name__, data_path=str(named), pip_requirements=requirements)
+        # A folder of its own, so that no later version writes over this one's files.
+        folder = f"models/trial-{trial}-{uuid.uuid4().hex[:8]}"
+        return f"models:/{name}/{tracked.register(name, packed, folder, {'trial': str(trial)})}"
+
+
+class _Served:
+    def __init__(self, folder: Path) -> None:
+        from shiftsweep.sweeps.exporting.predictor import Predictor
+
+        self._predictor = Predictor(folder)
+
+    def predict(self, model_input: "pd.DataFrame", params: Any = None) -> "pd.DataFrame":
+        from shiftsweep.sweeps.exporting.predicting import predicted
+
+        with tempfile.TemporaryDirectory() as scratch:
+            model_input.to_parquet(file := Path(scratch, "input.parquet"), index=False)
+            return predicted(self._predictor, file, {}).predictions.to_pandas()  # type: ignore[no-any-return]
+
+
+def _load_pyfunc(data_path: str) -> _Served:
+    """MLflow calls this. Registered models name this module, so it must keep its place."""
+    return _Served(Path(data_path))

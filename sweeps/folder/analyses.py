@@ -1,0 +1,27 @@
+"""The latest result of each slow analysis, kept for the report."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from shiftsweep.infra.files import write_json
+
+Command = Literal["correlate", "estimate"]
+
+
+def keep_analysis(folder: Path, command: Command, found: Mapping[str, Any]) -> None:
+    with suppress(OSError):  # another user's sweep can still be analysed
+        write_json(_path(folder, command), found)
+
+
+def kept_analysis(folder: Path, command: Command) -> Any:
+    try:
+        return json.loads(_path(folder, command).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _path(folder: Path, command: Command) -> Path:
+    return folder / "analyses" / f"{command}.json"

@@ -1,0 +1,206 @@
+"""The ledger as MLflow runs: a parent for the search and one for the confirmation, each with its children."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from shiftsweep.infra.tracking.runs import PARENT, RunView, Status
+from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations, frozen, recipe_names, without_seed
+from shiftsweep.sweeps.confirming.sentences import answer_of
+from shiftsweep.sweeps.folder.manifest import Manifest
+from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.folder.text_samples import TEXTS, text_samples
+from shiftsweep.sweeps.groups import HEADINGS, group_rows, weighted_groups
+from shiftsweep.sweeps.pictures import Drawings, augmentation_effects, effect_pictures, trial_pictures
+from shiftsweep.sweeps.results import sweep_state
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.records import TrialRecord, best_of
+from shiftsweep.sweeps.terminal import table_text
+from shiftsweep.sweeps.wording import settings_line, value_text
+from shiftsweep.trainables.job import trial_folder
+
+# MLflow has no status for a pruned run; the tag `state` tells.
+_STATUSES: dict[str, Status] = {
+    "running": "RUNNING",
+    "complete": "FINISHED",
+    "pruned": "FINISHED",
+    "failed": "FAILED",
+    "waiting": "KILLED",
+    "interrupted": "KILLED",
+}
+_LONGEST_RUN_NAME = 120
+_MOST_PICTURES = 50  # of a run
+
+
+class Views(ABC):
+    def __init__(self, manifest: Manifest, places: Places, ledger: Ledger) -> None:
+        self._manifest, self._places, self.ledger = manifest, places, ledger
+        self.live = False
+
+    @abstractmethod
+    def parent(self) -> RunView: ...
+
+    def child(self, record: TrialRecord) -> RunView:
+        state = record.state(self.ledger.launch if self.live else None)
+        last_heard = record.history[-1]["time"] if record.history else record.started
+        name = f"{record.number:03} {settings_line(record.params, self._manifest.searched)}"
+        model = self._manifest.models[record.params["model"]]
+        is_complete = record.outcome == "complete"
+        return RunView(
+            key=str(record.number),
+            parent=PARENT,
+            name=name[:_LONGEST_RUN_NAME].strip(),
+            status=_STATUSES[state],
+            started=record.started,
+            ended=None if state == "running" else record.ended or last_heard,
+            params={name: value_text(value, exact=True) for name, value in record.params.items()},
+            tags={
+                "trial": str(record.number),
+                "state": state,
+                "reason": record.reason,
+                "trained_on": json.dumps(record.trained_on, ensure_ascii=False)
+                if record.trained_on
+                else None,
+                "adapted_to": ", ".join(record.adapted_to),
+                "mlflow.note.content": _as_plain_text([*self._manifest.notices, *record.notices]),
+                "model.fingerprint": model.revision or model.fingerprint,
+                **record.hardware,
+                **{f"version.{name}": ", ".join(seen) for name, seen in record.versions.items()},
+                **self._data_tags(),
+            },
+            points=[
+                (metric, value, point["time"], point["step"])
+                for point in record.history
+                for metric, value in point["metrics"].items()
+            ],
+            texts={"groups.txt": table_text(HEADINGS, group_rows(weighted_groups(record)))}
+            if record.groups
+            else {},
+            folders={"predictions": trial_folder(record.number, "predictions")} if is_complete else {},
+            made=_as_files(trial_pictures(record, self._places.storage) if is_complete else {}),
+        )
+
+    def _data_tags(self) -> dict[str, str]:
+        return {
+            f"data.{part.name}": f"{part.fingerprint} ({part.rows} rows)"
+            for part in self._manifest.data.parts
+        }
+
+
+class SearchViews(Views):
+    _has_sampled = False
+
+    def parent(self) -> RunView:
+        manifest, records = self._manifest, list(self.ledger.records.values())
+        state = sweep_state(records, manifest.sweep["search"]["trials"], self.live)
+        best = best_of(records, self.ledger.directions)
+        endings = (record.ended for record in records if record.ended)
+        return RunView(
+            key=PARENT,
+            parent=None,
+            name=manifest.sweep["name"],
+            status=_STATUSES[state],
+            started=manifest.created,
+            ended=None if self.live else max(endings, default=manifest.created),
+            # Tags and not parameters, which MLflow never lets change.
+            tags={
+                "state": state,
+                "completed_trials": str(sum(record.outcome == "complete" for record in records)),
+                "best_trial": str(best.number) if best else None,
+                "mlflow.note.content": _as_plain_text(manifest.notices),
+                **{f"search.{key}": value_text(value) for key, value in manifest.sweep["search"].items()},
+                **{f"version.{name}": version for name, version in manifest.versions.items()},
+                **self._data_tags(),
+            },
+            points=_best_so_far(records, self.ledger.directions),
+            texts={"sweep.json": json.dumps(manifest.sweep, indent=2, ensure_ascii=False)},
+            made=self._parents_files(records),
+        )
+
+    def _parents_files(self, records: Sequence[TrialRecord]) -> dict[str, Callable[[], bytes]]:
+        """The large ones are written at a launch's start and end, and not after every trial."""
+        files = {} if self.live else _as_files(effect_pictures(augmentation_effects(records)))
+        count = self._manifest.sweep["text_sample"]
+        if count and not (self.live and self._has_sampled):
+            files[TEXTS] = partial(self._text_samples, count)
+        return files
+
+    def _text_samples(self, count: int) -> bytes:
+        self._has_sampled = True
+        return json.dumps(
+            text_samples(self._places.folder, self._manifest, count), ensure_ascii=False
+        ).encode()
+
+
+class ConfirmationViews(Views):
+    def parent(self) -> RunView:
+        current = confirmations(self.ledger)[-1:]
+        result = current[0].result if current else None
+        state = "running" if self.live else result["state"] if result else "interrupted"
+        records = self.ledger.records.values()
+        started = min((record.started for record in records), default=self._manifest.created)
+        ended = max((record.ended for record in records if record.ended), default=started)
+        verdicts = (each["verdict"] for each in (result["comparisons"] if result else ()) if each["primary"])
+        return RunView(
+            key=CONFIRM,
+            parent=None,
+            name=f"{self._manifest.sweep['name']}: confirmation",
+            status=_STATUSES[state],
+            started=started,
+            ended=None if self.live else ended,
+            tags={
+                "state": state,
+                "verdict": next(verdicts, None),
+                "mlflow.note.content": _as_plain_text(
+                    [*answer_of(result), *result["notices"]] if result else []
+                ),
+            },
+            texts={"verdict.json": json.dumps(result, indent=2, ensure_ascii=False)},
+        )
+
+    def child(self, record: TrialRecord) -> RunView:
+        view = super().child(record)
+        names = recipe_names([each.design for each in confirmations(self.ledger)])
+        recipe = names[frozen(without_seed(record.params))]
+        return replace(
+            view,
+            key=f"{CONFIRM}/{view.key}",
+            parent=CONFIRM,
+            name=f"{recipe}, seed {record.params['seed']}",
+            tags={**view.tags, "trial": None, "confirms": recipe},
+            folders={name: f"{CONFIRM}/{folder}" for name, folder in view.folders.items()},
+            made={},
+        )
+
+
+def _best_so_far(
+    records: Sequence[TrialRecord], directions: Sequence[str]
+) -> list[tuple[str, float, int, int]]:
+    """The metrics of each trial that was the best when it ended, by the number of trials completed."""
+    completed = sorted((r for r in records if r.outcome == "complete"), key=lambda r: (r.ended, r.number))
+    points: list[tuple[str, float, int, int]] = []
+    best: TrialRecord | None = None
+    for count, record in enumerate(completed, start=1):
+        if best is None or best_of([best, record], directions) is record:
+            best = record
+            points += [
+                (f"best/{name}", value, record.ended or 0, count) for name, value in record.metrics.items()
+            ]
+    return points
+
+
+def _as_files(drawings: Drawings) -> dict[str, Callable[[], bytes]]:
+    def png(name: str) -> bytes:
+        from shiftsweep.analysis.plots import rendered
+
+        return rendered(drawings[name]())
+
+    return {f"{name}.png": partial(png, name) for name in islice(drawings, _MOST_PICTURES)}
+
+
+def _as_plain_text(notices: Sequence[str]) -> str:
+    """MLflow shows a run's note as Markdown, and notices hold the user's names. Indented, they are text."""
+    return "\n".join(f"    {line}" for notice in notices for line in notice.splitlines())

@@ -1,0 +1,32 @@
+"""A launch that searches."""
+
+from dataclasses import replace
+
+from shiftsweep.sweeps.launch.driver import Driver
+from shiftsweep.sweeps.launch.progress import Progress
+from shiftsweep.sweeps.results import Results, SweepFailed, results_of
+from shiftsweep.sweeps.search.searcher import Searcher
+
+
+def search(driver: Driver) -> Results:
+    plan = driver.plan
+    ledger = driver.ledger = driver.ledger.adapted(plan.space, driver.request.retry_failed)
+    ledger.begin_launch(driver.storage.token)
+    searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep)
+    progress = Progress(
+        driver.console, ledger.records.values, plan.trials, plan.space.searched, plan.directions
+    )
+    with driver.mirrored():
+        supervisor = driver.work_through(ledger, driver.storage, searcher, progress)
+    report = driver.write_report()
+    results = replace(results_of(driver.manifest, driver.places, ledger, live=False), report=report)
+    if results.state == "complete":
+        return results
+    what = "No trial completed"
+    if searcher.has_next:
+        what = f"The first {len(supervisor.failures)} trials all failed, so the sweep stopped"
+    raise SweepFailed(
+        f"{driver.failure(what, ledger, 'resume')}\n"
+        "Other settings make another sweep, which needs another `name` or --dir.",
+        results,
+    )

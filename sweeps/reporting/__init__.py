@@ -1,0 +1,1 @@
+"""What a sweep's report says, section by section."""

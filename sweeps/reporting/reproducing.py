@@ -1,0 +1,54 @@
+"""The report's last section: what it takes to get the same results."""
+
+import io
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from shiftsweep.analysis.report.page import Rows, Section, Table
+from shiftsweep.sweeps.reporting.sweep import Sweep, count_cell
+from shiftsweep.sweeps.wording import value_text
+
+
+def reproducing(sweep: Sweep) -> Section:
+    manifest = sweep.manifest
+    data: Rows = [[part.name, count_cell(part.rows), part.fingerprint] for part in manifest.data.parts]
+    hardware = {f"{key} {value}": None for record in sweep.trials for key, value in record.hardware.items()}
+    used = [
+        *([name, model.revision or model.fingerprint] for name, model in manifest.models.items()),
+        *map(list, manifest.versions.items()),
+        ["trials ran with", value_text(list(hardware))],
+    ]
+    commands = [["run", "sweep.yaml", "--dir", "again"], *_confirming(sweep.results.confirmation or {})]
+    return Section(
+        "Reproducing",
+        [
+            "Save the sweep file below as sweep.yaml, beside the original, since its paths are relative. "
+            "With several trials at a time, what TPE proposes and ASHA prunes depends on which reports first."
+        ],
+        [Table(["data", "rows", "fingerprint"], data), Table(["model or library", "version"], used)],
+        listings=[
+            ("Commands", "\n".join(shlex.join(["shiftsweep", *command]) for command in commands)),
+            ("The sweep file, with every default", _as_yaml(manifest.sweep)),
+        ],
+    )
+
+
+def _confirming(result: Mapping[str, Any]) -> list[list[str]]:
+    if "comparisons" not in result:
+        return []
+    command = ["confirm", "again", "--seeds", str(len(result["seeds"]))]
+    for recipe in result["finalists"]:
+        command += ["--trial", str(recipe["trial"])]
+    against = result["baseline"]["trial"]
+    return [command + ([] if against is None else ["--against", str(against)])]
+
+
+def _as_yaml(content: Mapping[str, Any]) -> str:
+    text, yaml = io.StringIO(), YAML(typ="safe", pure=True)
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.default_flow_style = None
+    yaml.dump(content, text)
+    return text.getvalue()

@@ -1,0 +1,89 @@
+"""Putting a sweep's report together, in its folder and in MLflow."""
+
+import logging
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.analysis.report.page import Section, page
+from shiftsweep.infra.errors import InputError, ShiftsweepError, first_line
+from shiftsweep.infra.files import user_output
+from shiftsweep.infra.lock import is_held
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.tracking.reading import asking_mlflow
+from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.folder.places import LOCK, REPORT, Places
+from shiftsweep.sweeps.folder.tracked import tracked_sweep
+from shiftsweep.sweeps.launch.quiet import quietly
+from shiftsweep.sweeps.reporting import analyses, search_charts, standings
+from shiftsweep.sweeps.reporting.answer import answer, verdict_section
+from shiftsweep.sweeps.reporting.reproducing import reproducing
+from shiftsweep.sweeps.reporting.sweep import Sweep
+from shiftsweep.sweeps.results import results_of
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.standing import tally
+
+log = logging.getLogger(__name__)
+
+_SECTIONS = (
+    verdict_section,
+    standings.leaderboard,
+    standings.domains,
+    standings.methods,
+    search_charts.budget,
+    search_charts.settings,
+    search_charts.learning_curves,
+    search_charts.trade_offs,
+    analyses.calibration,
+    analyses.similarity,
+    analyses.estimates,
+    standings.failures,
+    lambda sweep: Section("Notes", items=list(map(without_passwords, sweep.results.notices))),
+    reproducing,
+)
+
+
+def report_of(folder: Path, out: Path | None) -> dict[str, Any]:
+    manifest = read_manifest(folder)
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out is {out}, but a report is an HTML file. End the name in .html.")
+    places, live = Places.of(folder, manifest), is_held(folder / LOCK)
+    with quietly(Path(os.devnull)):
+        sweep = _sweep(manifest, places, live)
+        path = out or folder / REPORT
+        notices = _write(sweep, path, to_mlflow=True)
+    return {"report": str(path.resolve()), "answer": answer(sweep)[0], "notices": notices}
+
+
+def report_after_launch(manifest: Manifest, places: Places, to_mlflow: bool) -> tuple[str | None, list[str]]:
+    """Its path, and notices."""
+    path = places.folder / REPORT
+    try:
+        return str(path), _write(_sweep(manifest, places, live=False), path, to_mlflow)
+    except Exception as error:  # whatever it is, the trials' results must still reach the user
+        log.exception("The report failed")
+        return None, [f"The report was not written ({first_line(error)})."]
+
+
+def _sweep(manifest: Manifest, places: Places, live: bool) -> Sweep:
+    ledger = Ledger.open(places.ledger, manifest.id, writing=False)
+    return Sweep(manifest, places, ledger, results_of(manifest, places, ledger, live))
+
+
+def _write(sweep: Sweep, path: Path, to_mlflow: bool) -> list[str]:
+    task = sweep.manifest.sweep["task"]
+    begun = time.strftime("%Y-%m-%d", time.localtime(sweep.manifest.created / 1000))
+    subtitle = f"{task} · begun {begun} · {tally(sweep.results)}"
+    content = page(
+        sweep.results.name, subtitle, *answer(sweep), [section(sweep) for section in _SECTIONS]
+    ).encode()
+    with user_output(path) as scratch:
+        scratch.write_bytes(content)
+    try:
+        if to_mlflow:
+            with asking_mlflow():
+                tracked_sweep(sweep.manifest, sweep.places).add_files({REPORT: content})
+    except ShiftsweepError as error:
+        return [f"The report was not logged. {error}"]
+    return []

@@ -1,0 +1,94 @@
+"""The report, as a file and in a browser."""
+
+import csv
+import re
+from pathlib import Path
+
+import pytest
+
+from shiftsweep import sweeps
+from shiftsweep.infra.tables.writing import inert
+from shiftsweep.sweeps import InputError
+from shiftsweep.sweeps.launch.supervisor import Supervisor
+from tests.support.browser import browser_page
+from tests.support.commands import mlflow_runs
+from tests.support.project import DOMAINS
+
+pytestmark = pytest.mark.usefixtures("without_ray")
+
+
+def test_it_opens_offline_sorts_and_shows_a_users_text_as_text(project):
+    names = ["<script>", "=cmd|'/c calc'!A1", "<img src=x onerror=alert(1)> $\\frac{$ 評価"]
+    params = {
+        "learning_rate": {"log_uniform": [1e-5, 1e-1]},
+        "method": {"choice": ["erm", "group_dro"]},
+        "epochs": 1,
+    }
+    domains = {name: DOMAINS[name] for name in ("films", "food")} | dict.fromkeys(names, DOMAINS["hotels"])
+    search = {"trials": 11, "sampler": "random", "objective": ["loss", "ece"]}
+    results = sweeps.run(project.write(params, domains=domains, search=search))
+    sweeps.confirm(project.folder, seeds=2)
+    client, parent, _ = mlflow_runs(results.to_dict())
+    assert Path(client.download_artifacts(parent.info.run_id, "report.html")).read_bytes() == (
+        Path(results.report).read_bytes()
+    )
+
+    with browser_page(offline=True) as page:
+        events, requested = [], []
+        for kind in ("console", "pageerror", "dialog"):
+            page.on(kind, lambda event: events.append(event))
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto(url := Path(results.report).as_uri())
+        assert [each for each in requested if not each.startswith("data:")] == [url]
+        assert page.locator("h2").all_inner_texts() == [
+            *("Verdict", "Leaderboard", "Domains", "Methods", "Budget", "Settings", "Learning curves"),
+            *("Trade-offs", "Calibration", "Notes", "Reproducing"),
+        ]
+        assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+        assert set(names) <= set(page.locator("#verdict td").all_inner_texts())
+        assert page.locator("script").count() == 1
+
+        board = page.locator("#leaderboard")
+        by_rate = [str(number) for number in results.trials.learning_rate.sort_values().index]
+        for expected in (by_rate, by_rate[::-1]):
+            board.get_by_role("button", name="learning_rate").click()
+            assert board.locator("td:nth-child(2)").all_inner_texts() == expected
+        with page.expect_download() as download:
+            page.locator("#domains a[download]").click()
+        headings = next(csv.reader(download.value.path().read_text("utf-8-sig").splitlines()))
+        assert headings[2:] == [names[0], f"'{names[1]}", names[2]]
+
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert not events
+
+
+def test_an_unfinished_sweep_has_a_report_with_its_failures(project, monkeypatch):
+    def stop_at_the_third(supervisor):
+        if record := start_next(supervisor):
+            assert record.number < 2
+        return record
+
+    start_next = Supervisor.start_next
+    monkeypatch.setattr(Supervisor, "start_next", stop_at_the_third)
+    params = {"learning_rate": {"choice": [1e29, 1e30, 1e31]}, "clip": 0, "optimizer": "sgd"}
+    with pytest.raises(AssertionError):
+        sweeps.run(project.write(params, search={"sampler": "grid"}))
+    with pytest.raises(InputError, match="a report is an HTML file"):
+        sweeps.report(project.folder, out=project.file)
+    found = sweeps.report(project.folder, out=project.root / "so far.html")
+    assert found["answer"] == [
+        "The sweep is interrupted: 2 of 3 trials have ended.",
+        "No trial is best, as none has completed.",
+    ]
+    assert re.search(r"(?s)<h2>Failures.*Diverged", Path(found["report"]).read_text())
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+A1", "@SUM(1)", "\t=1", " =1", "\r=1", "\uff1d1"])
+def test_a_formula_becomes_text(text):
+    assert inert(text) == f"'{text}"
+
+
+@pytest.mark.parametrize("text", ["-1", "+2.5e-3", "a=b", ""])
+def test_numbers_and_plain_text_stay(text):
+    assert inert(text) == text
