@@ -24,7 +24,8 @@ PEER = """
 import sys, optuna
 from optuna.storages import JournalStorage, journal
 from optuna.visualization import matplotlib as plots
-study = optuna.load_study(study_name=sys.argv[2], storage=JournalStorage(journal.JournalFileBackend(sys.argv[1])))
+storage = JournalStorage(journal.JournalFileBackend(sys.argv[1]))
+study = optuna.load_study(study_name=sys.argv[2], storage=storage)
 for plot in (plots.plot_optimization_history, plots.plot_param_importances, plots.plot_slice):
     plot(study)
     __import__("matplotlib.pyplot").pyplot.savefig(f"{sys.argv[1]}.svg")
@@ -60,9 +61,7 @@ def main():
         peer = measured(sys.executable, "-W", "ignore", "-c", PEER, *add_trials(folder))
         ours = measured(*shiftsweep("report", folder))
         size = (folder / "report.html").stat().st_size / 1e6
-        print(
-            f"{size:.1f} MB in {ours}; Optuna's plots {peer}; {ours.seconds / peer.seconds:.1f} times their time"
-        )
+        print(f"{size:.1f} MB in {ours}; Optuna {peer}; {ours.seconds / peer.seconds:.1f} times its time")
 
 
 if __name__ == "__main__":

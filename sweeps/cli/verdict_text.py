@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from shiftsweep.sweeps.confirming.sentences import (
-    HEADINGS,
     answer_of,
-    comparison_rows,
+    comparison_table,
     differences_of,
     legend_of,
 )
@@ -18,7 +17,7 @@ def print_verdict(result: Mapping[str, Any]) -> None:
     for line in differences_of(result):
         console.print(line)
     console.print()
-    print_table(console, HEADINGS, comparison_rows(result))
+    print_table(console, *comparison_table(result))
     console.print(legend_of(result), style="dim")
     console.print()
     for index, sentence in enumerate(answer_of(result)):

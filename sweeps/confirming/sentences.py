@@ -8,18 +8,6 @@ from shiftsweep.sweeps.wording import capitalised, counted, settings_line
 
 Found = Mapping[str, Any]
 
-HEADINGS = (
-    "finalist",
-    "test domain",
-    "score",
-    "baseline",
-    "difference",
-    "95% interval",
-    "p",
-    "verdict",
-    "needs",
-)
-
 _POINTS = {"accuracy": 100, "macro_f1": 100, "f1": 1, "exact_match": 1}  # in a unit of the metric
 _NEEDS = {"seeds": "seeds", "test_data": "test data", None: ""}
 
@@ -33,21 +21,26 @@ def answer_of(result: Found) -> list[str]:
     return [_verdict(result, primary), *_advice(result, primary), *_others(result, others), *_luck(result)]
 
 
-def comparison_rows(result: Found) -> list[list[str]]:
-    metric = result["metric"]
-    return [
-        [
-            f"trial {each['trial']}",
-            scope_of(result, each) + " (primary)" * each["primary"],
-            *(_amount(each[key], metric) for key in ("score", "baseline_score")),
-            _amount(each["difference"], metric, "+"),
-            f"{_amount(each['low'], metric, '+')} to {_amount(each['high'], metric, '+')}",
-            "<0.001" if each["p_value"] < 0.001 else f"{each['p_value']:.3f}",
-            each["verdict"],
-            _NEEDS[each["needs"]],
-        ]
-        for each in distinct(result)
-    ]
+def comparison_table(result: Found) -> tuple[list[str], list[list[str]]]:
+    """Headings and rows. What matters most comes first, where a narrow screen shows it."""
+    metric, rows = result["metric"], []
+    for each in distinct(result):
+        finalist = {"finalist": f"trial {each['trial']}"} if len(result["finalists"]) > 1 else {}
+        rows.append(
+            {
+                **finalist,
+                "test domain": scope_of(result, each) + " (primary)" * each["primary"],
+                "verdict": each["verdict"],
+                "difference": _amount(each["difference"], metric, "+"),
+                "95% interval": " to ".join(_amount(each[end], metric, "+") for end in ("low", "high")),
+                "p": "<0.001" if each["p_value"] < 0.001 else f"{each['p_value']:.3f}",
+                "score": _amount(each["score"], metric),
+                "baseline": _amount(each["baseline_score"], metric),
+                "needs": _NEEDS[each["needs"]],
+            }
+        )
+    headings = [name for name in next(iter(rows), {}) if any(row[name] for row in rows)]
+    return headings, [[row[name] for name in headings] for row in rows]
 
 
 def differences_of(result: Found) -> list[str]:
@@ -144,10 +137,10 @@ def _luck(result: Found) -> list[str]:
             _amount(recipe[key], metric) for key in ("search_objective", "fresh_objective", "fresh_error")
         )
         was_lucky = recipe["luck"] * (1 if result["objective_direction"] == "maximize" else -1) > 0
-        share = f"{_amount(abs(recipe['luck']), metric)} of it was" if was_lucky else "none of it was"
+        luck = f"about {_amount(abs(recipe['luck']), metric)} was luck" if was_lucky else "it was not lucky"
         sentences.append(
             f"{capitalised(recipe['name'])} had an objective of {before} in the search and "
-            f"{after} ± {error} on fresh seeds, so {share} its seed's luck."
+            f"{after} ± {error} on fresh seeds, so {luck}."
         )
     return sentences
 

@@ -38,18 +38,19 @@ def answer(sweep: Sweep) -> tuple[list[str], str]:
 def verdict_section(sweep: Sweep) -> Section:
     if not (result := _verdict_of(sweep)):
         return Section("Verdict")
+    headings, texts = sentences.comparison_table(result)
     rows = [
         [
             Cell(text, mark=text) if heading == "verdict" else text
-            for heading, text in zip(sentences.HEADINGS, row, strict=True)
+            for heading, text in zip(headings, row, strict=True)
         ]
-        for row in sentences.comparison_rows(result)
+        for row in texts
     ]
     drawn = [_intervals(result, recipe) for recipe in result["finalists"][:_MOST_CHARTS]]
     return Section(
         "Verdict",
         sentences.differences_of(result),
-        [Table(sentences.HEADINGS, rows, sentences.legend_of(result))] if rows else [],
+        [Table(headings, rows, sentences.legend_of(result))] if rows else [],
         [chart for chart in drawn if chart],
         result["notices"],
     )

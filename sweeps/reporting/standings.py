@@ -16,6 +16,7 @@ from shiftsweep.sweeps.wording import value_text
 _MOST_DOMAIN_COLUMNS = 12  # in the leaderboard
 _MOST_MATRIX_ROWS = 30
 _TOP_TRIALS = 5
+_LEAST_SPAN = 0.1  # of the shades, so that a tiny lead does not look large
 
 
 def leaderboard(sweep: Sweep) -> Section:
@@ -123,9 +124,10 @@ def _matrix(sweep: Sweep) -> Table:
     scores = [[sweep.test_score(record, domain) for domain in sweep.test_domains] for record in shown]
     known = [score for own in scores for score in own if score is not None] or [0.0]
     worst, best = sorted([min(known), max(known)], reverse=not sweep.higher_is_better)
+    span = max(abs(best - worst), _LEAST_SPAN * abs(best))
 
     def cell(record: TrialRecord, domain: str, score: float | None) -> Cell:
-        shade = 0.0 if score is None or best == worst else (score - worst) / (best - worst)
+        shade = 0.0 if score is None or not span else abs(score - worst) / span
         return replace(score_cell(score), mark="marked" * (domain in record.trained_on), shade=shade)
 
     rows: Rows = [

@@ -42,7 +42,7 @@ def test_it_opens_offline_sorts_and_shows_a_users_text_as_text(project):
         assert [each for each in requested if not each.startswith("data:")] == [url]
         assert page.locator("h2").all_inner_texts() == [
             *("Verdict", "Leaderboard", "Domains", "Methods", "Budget", "Settings", "Learning curves"),
-            *("Trade-offs", "Calibration", "Notes", "Reproducing"),
+            *("Trade-offs", "Calibration", "Reproducing"),
         ]
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
         assert set(names) <= set(page.locator("#verdict td").all_inner_texts())
