@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 FOLDERS := sweeps trainables analysis infra
 
-.PHONY: setup demo test lint format schema pins
+.PHONY: setup demo test bench bench-gpu lint format schema pins
 
 setup: $(READY)
 
@@ -18,6 +18,14 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+bench: $(READY)
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/worker_memory.py
+
+# With whatever Python has torch, and without installing anything.
+bench-gpu: build/types/shiftsweep
+	PYTHONPATH=build/types $(PYTHON) benchmarks/gpu.py
 
 # mypy and editors cannot follow the package's folder mapping, so they get links.
 build/types/shiftsweep:

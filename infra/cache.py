@@ -1,13 +1,14 @@
 """Arrays and tables that are costly to make, kept by the fingerprint of what they were made from."""
 
+from __future__ import annotations
+
 import logging
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import pyarrow as pa
 from filelock import FileLock
 from numpy.typing import NDArray
 from safetensors import SafetensorError
@@ -16,10 +17,11 @@ from safetensors.numpy import load_file, save_file
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.files import replacing
 
+if TYPE_CHECKING:  # training needs only torch and transformers
+    import pyarrow as pa
+
 Arrays = dict[str, NDArray[Any]]
 T = TypeVar("T")
-
-_FAULTS = (OSError, SafetensorError, pa.ArrowException)
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +47,14 @@ def _cached(
     path: Path, make: Callable[[], T], load: Callable[[Path], T], save: Callable[[T, Path], None]
 ) -> T:
     """What `make` returns, computed at most once for a path. A cache that fails only costs time."""
-    with suppress(*_FAULTS):
+    from pyarrow import ArrowException
+
+    faults = (OSError, SafetensorError, ArrowException)
+    with suppress(*faults):
         return load(path)
     with ExitStack() as stack:
         # Trials that start together wait for the first one's result.
-        with suppress(*_FAULTS, NotImplementedError):
+        with suppress(*faults, NotImplementedError):
             path.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(path.with_suffix(".lock")))
             return load(path)
@@ -57,15 +62,19 @@ def _cached(
         try:
             with replacing(path) as scratch:
                 save(made, scratch)
-        except _FAULTS as error:
+        except faults as error:
             log.warning("Could not write to the cache: %s", error)
         return made
 
 
 def _read_table(path: Path) -> pa.Table:
+    import pyarrow as pa
+
     return pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
 
 
 def _write_table(table: pa.Table, path: Path) -> None:
+    import pyarrow as pa
+
     with pa.ipc.new_file(str(path), table.schema) as writer:
         writer.write_table(table)

@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+# Ray's processes run with a private HOME; workers take the user's back from this variable.
+REAL_HOME = "SHIFTSWEEP_REAL_HOME"
+
 
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:

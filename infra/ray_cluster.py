@@ -5,17 +5,14 @@ import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from shiftsweep.infra import fingerprints
-from shiftsweep.infra.environment import environment
+from shiftsweep.infra.environment import REAL_HOME, environment
 from shiftsweep.infra.errors import InputError, first_line
-
-# Ray's processes run with a private HOME; workers take the user's back from this variable.
-REAL_HOME = "SHIFTSWEEP_REAL_HOME"
 
 _CONNECT_SECONDS = 10
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -48,6 +45,15 @@ def cluster_machines() -> list[Machine]:
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     return [Machine(node.get("CPU", 0), node.get("GPU", 0), node.get("memory", 0)) for node in nodes]
+
+
+def on_idle_workers(function: Callable[[], None], count: int) -> Callable[[], object]:
+    """Start it on the processes that later actors will get. Returns the function that waits for that."""
+    import ray
+
+    # A lambda, as Ray takes no cached function.
+    calls = [ray.remote(lambda: function()).remote() for _ in range(count)]
+    return lambda: ray.wait(calls, num_returns=count)
 
 
 @contextmanager

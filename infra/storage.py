@@ -1,5 +1,7 @@
 """Where trials keep checkpoints, predictions and weights: a folder or an object store."""
 
+from __future__ import annotations
+
 import shutil
 import tempfile
 import uuid
@@ -7,11 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from pyarrow import fs
+from typing import TYPE_CHECKING
 
 from shiftsweep.infra.errors import ShiftsweepError
 from shiftsweep.infra.files import flush_to_disk, replacing
+
+if TYPE_CHECKING:  # training needs only torch and transformers
+    from pyarrow import fs
 
 _TOKEN = "launch-token"
 _STAGING = "staging"
@@ -33,10 +37,10 @@ class Storage:
     def is_local(self) -> bool:
         return "://" not in self.root
 
-    def within(self, part: str) -> "Storage":
+    def within(self, part: str) -> Storage:
         return replace(self, part=part)
 
-    def claim(self) -> "Storage":
+    def claim(self) -> Storage:
         """Take over from earlier launches, whose workers may outlive their driver by a minute."""
         claimed = Storage(self.root, uuid.uuid4().hex)
         if self.is_local:
@@ -72,6 +76,8 @@ class Storage:
         if self.is_local:
             yield Path(self.root, self.part, name)
             return
+        from pyarrow import fs
+
         system, path = self._locate(name)
         with tempfile.TemporaryDirectory() as scratch:
             copy = Path(scratch, "content")
@@ -90,6 +96,8 @@ class Storage:
             return bytes(stream.read())
 
     def names(self, folder: str) -> list[str]:
+        from pyarrow import fs
+
         system, path = self._locate(folder)
         entries = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
         return sorted(entry.base_name for entry in entries)
@@ -111,6 +119,8 @@ class Storage:
             raise Superseded("A later launch of this sweep has taken over.")
 
     def _put(self, file: Path, name: str) -> None:
+        from pyarrow import fs
+
         system, path = self._locate(name)
         system.create_dir(path.rpartition("/")[0])
         if self.is_local:
@@ -119,6 +129,8 @@ class Storage:
             fs.copy_files(str(file), path, destination_filesystem=system)
 
     def _locate(self, name: str) -> tuple[fs.FileSystem, str]:
+        from pyarrow import fs
+
         if self.is_local:
             return fs.LocalFileSystem(), str(Path(self.root, self.part, name))
         system, root = fs.FileSystem.from_uri(self.root)

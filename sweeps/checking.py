@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 
 from shiftsweep.infra import ray_cluster
@@ -59,7 +58,7 @@ def _preview(request: Request, scratch: Path) -> Preview:
         params={name: distribution.written() for name, distribution in plan.space.dimensions.items()},
         searched=plan.space.searched,
         search=plan.spec.search.model_dump(),
-        resources=asdict(allocation),
+        resources={"cpus": allocation.cpus, "gpus": allocation.gpus, "parallel": allocation.parallel},
         seconds=seconds,
         disk_bytes=disk_bytes,
         notices=notices,

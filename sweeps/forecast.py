@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.launch.allocation import Allocation
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.distributions import Distribution
 from shiftsweep.sweeps.search.space import Params
-from shiftsweep.trainables.job import RUNGS
+from shiftsweep.trainables.job import Job
 from shiftsweep.trainables.loop import Loop
-from shiftsweep.trainables.runner import best_device
+from shiftsweep.trainables.running.packed import PackedRunner
+from shiftsweep.trainables.running.runner import best_device
+from shiftsweep.trainables.worker import Worker
 
 _POINTS = 50
 _TIMED_SECONDS = 4.0
@@ -71,9 +74,10 @@ class _Meter:
         try:
             began = time.perf_counter()
             device = best_device() if allocation.gpus else torch.device("cpu")
-            loop = Loop(job, job.fits[-1], self._splits, plan.models[typical["model"]].folder, device)
+            loop = Loop(job, job.fits[-1], self._splits, Worker(device))
+            self._is_packed = isinstance(loop.runner, PackedRunner)
             self._per_fit = time.perf_counter() - began
-            self._per_token = self._training_pace(loop) if loop.steps else self._evaluation_pace(loop)
+            self._per_token = self._training_pace(loop, job) if loop.steps else self._evaluation_pace(loop)
         finally:
             torch.set_num_threads(threads)
 
@@ -88,39 +92,46 @@ class _Meter:
         trained = 0.0
         for fit in job.fits if job.settings.epochs else ():
             passes = (2 if fit.unlabelled else 1) * job.settings.epochs * (1 + params["augment.ratio"])
-            trained += passes * self._padded_epoch(fit.sources, job.settings.batch_size)
+            trained += passes * self._epoch(fit.sources, job.settings.batch_size)
+            rungs = job.rungs(
+                passes * self._rows("train", fit.sources), self._rows("validation", fit.scored_on)
+            )
             evaluated += (
-                len(RUNGS) / len(job.fits) * sum(tokens["validation", name] for name in fit.scored_on)
+                len(rungs) / len(job.fits) * sum(tokens["validation", name] for name in fit.scored_on)
             )
         return len(job.fits) * self._per_fit + self._per_token * (
             trained + evaluated / _TRAINING_PER_EVALUATION
         )
 
-    def _padded_epoch(self, sources: Sequence[str], batch_size: int) -> float:
-        lengths = np.concatenate([self._splits["train"][source].lengths for source in sources])
-        longest = np.random.default_rng(0).choice(lengths, (200, min(batch_size, len(lengths)))).max(axis=1)
-        return float(longest.mean() * len(lengths))
+    def _rows(self, split: str, domains: Sequence[str]) -> int:
+        return sum(len(self._splits[split][domain]) for domain in domains)
 
-    def _training_pace(self, loop: Loop) -> float:
-        padded: list[int] = []
-        loop.model.register_forward_pre_hook(
-            lambda _model, _args, inputs: padded.append(inputs["input_ids"].numel()), with_kwargs=True
-        )
+    def _epoch(self, sources: Sequence[str], batch_size: int) -> float:
+        lengths = np.concatenate([self._splits["train"][source].lengths for source in sources])
+        return float(lengths.sum() * self._padding(lengths, batch_size))
+
+    def _padding(self, lengths: NDArray[np.int64], batch_size: int) -> float:
+        """What a batch costs for each of its real tokens."""
+        batches = np.random.default_rng(0).choice(lengths, (200, min(batch_size, len(lengths))))
+        return 1.0 if self._is_packed else float(batches.max(axis=1).mean() / lengths.mean())
+
+    def _training_pace(self, loop: Loop, job: Job) -> float:
         if loop.steps > 1:
             loop.train_step()  # the first one allocates
             loop.take_metrics()
-            padded.clear()
-        began = time.perf_counter()
+        began, tokens = time.perf_counter(), 0
         while loop.step < min(loop.steps, _MOST_TIMED_STEPS) and time.perf_counter() - began < _TIMED_SECONDS:
-            loop.train_step()
+            tokens += loop.train_step()
         loop.take_metrics()  # waits for the device
-        return (time.perf_counter() - began) / sum(padded)
+        lengths = np.concatenate([self._splits["train"][source].lengths for source in job.fits[-1].sources])
+        return (time.perf_counter() - began) / tokens / self._padding(lengths, job.settings.batch_size)
 
     def _evaluation_pace(self, loop: Loop) -> float:
         examples = next(iter(next(iter(self._splits.values())).values()))
         batch = [examples[index] for index in range(min(len(examples), 16))]
         with torch.no_grad():
             began = time.perf_counter()
-            self._plan.task.forward(loop.runner, batch).features_BH.cpu()
-        padded = len(batch) * max(len(example.tokens) for example in batch)
-        return _TRAINING_PER_EVALUATION * (time.perf_counter() - began) / padded
+            self._plan.task.run(loop.runner, batch).features_BH.cpu()
+        lengths = [len(example.tokens) for example in batch]
+        tokens = sum(lengths) if self._is_packed else len(batch) * max(lengths)
+        return _TRAINING_PER_EVALUATION * (time.perf_counter() - began) / tokens

@@ -98,6 +98,7 @@ class Plan:
             objectives=search.objective,
             worst_domain=search.select_on == "worst_source",
             storage=storage,
+            may_be_pruned=search.pruner != "none",
             checkpoint_seconds=self.spec.resources.checkpoint_seconds,
         )
 

@@ -42,6 +42,7 @@ class Results:
     experiment_id: str | None
     confirmation: Mapping[str, Any] | None  # the latest: its result, or only its `state`
     report: str | None
+    time: Mapping[str, float]  # the seconds of the latest launch, by what they went on
     _trials: Sequence[Mapping[str, Any]] = field(repr=False)
 
     @property
@@ -50,7 +51,7 @@ class Results:
         import pandas as pd
 
         rows = [
-            {key: value for key, value in trial.items() if key not in ("params", "metrics")}
+            {key: value for key, value in trial.items() if key not in ("params", "metrics", "usage")}
             | {**trial["params"], **trial["metrics"]}
             for trial in self._trials
         ]
@@ -139,6 +140,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
             "trained_on": list(record.trained_on),
             "adapted_to": list(record.adapted_to),
             "groups": weighted_groups(record),
+            "usage": dict(record.usage),
             "params": dict(record.params),
             "metrics": record.metrics,
         }
@@ -169,6 +171,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
         experiment_id=experiment_id,
         confirmation=next((each.result or unfinished for each in confirmations(confirming)[-1:]), None),
         report=str(report) if (report := places.folder / REPORT).exists() else None,
+        time=ledger.time_spent,
         _trials=trials,
     )
 

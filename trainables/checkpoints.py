@@ -3,7 +3,10 @@
 import json
 import logging
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
+from typing import Self
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -31,20 +34,43 @@ class Position:
 
 
 class Checkpoints:
+    """They are written on a thread, while training goes on."""
+
     def __init__(self, storage: Storage, number: int, seconds: float | None) -> None:
         self._storage = storage
         self._folder = trial_folder(number, "checkpoints")
         self._seconds = seconds
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
         self._plan_next(cost=0.0)
 
-    def due(self) -> bool:
-        return time.monotonic() >= self._next
+    def __enter__(self) -> Self:
+        return self
 
-    def write(self, position: Position, tensors: dict[str, torch.Tensor]) -> None:
+    def __exit__(self, *_error: object) -> None:
+        self._thread.shutdown()
+
+    def due(self) -> bool:
+        if self._writing and self._writing.done():
+            self.wait()
+        return self._seconds == 0 or (not self._writing and time.monotonic() >= self._next)
+
+    def write(self, position: Position, state: Callable[[], dict[str, torch.Tensor]]) -> None:
+        """`state` gives copies."""
+        self.wait()
         began = time.monotonic()
         name = f"fit-{position.fit:04}-step-{position.step:09}.safetensors"
+        self._writing = self._thread.submit(self._store, name, json.dumps(asdict(position)), state(), began)
+
+    def wait(self) -> None:
+        """Raises what the last write raised."""
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _store(self, name: str, position: str, tensors: dict[str, torch.Tensor], began: float) -> None:
         with self._storage.committing(f"{self._folder}/{name}") as path:
-            save_file(tensors, path, metadata={"position": json.dumps(asdict(position))})
+            save_file(tensors, path, metadata={"position": position})
         # A name after this one is a damaged file that `latest` passed over.
         names = self._storage.names(self._folder)
         for stale in set(names) - set(names[: names.index(name) + 1][-_KEPT:]):

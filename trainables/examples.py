@@ -1,14 +1,18 @@
 """Tokenised examples, in flat arrays that Ray's object store shares without copying."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:  # training needs only torch and transformers
+    import pyarrow as pa
 
 
 class Example(NamedTuple):
@@ -29,7 +33,7 @@ class Examples:
     copies: int = 0  # how many at the end augmentation has added, each with the id of its row
 
     @staticmethod
-    def of(rows: pa.Table, arrays: Mapping[str, NDArray[Any]], targets: NDArray[Any]) -> "Examples":
+    def of(rows: pa.Table, arrays: Mapping[str, NDArray[Any]], targets: NDArray[Any]) -> Examples:
         """One example for each row."""
         lengths = arrays["lengths"]
         row_ids = rows["row_id"].to_numpy()
@@ -37,7 +41,7 @@ class Examples:
             row_ids, targets, lengths, np.cumsum(lengths), arrays["tokens"], arrays.get("segments")
         )
 
-    def head(self, count: int) -> "Examples":
+    def head(self, count: int) -> Examples:
         """The first examples, with no more than training needs."""
         end = self.ends[count - 1]
         return Examples(

@@ -18,6 +18,7 @@ RUNGS = (25, 50, 75)
 GROUPS = "groups/"
 
 _LONGEST_NAME = 200
+_TRAINED_PER_VALIDATED = 3  # examples, so that a curve adds a tenth to the training
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,16 @@ class Job:
     objectives: Sequence[str]
     worst_domain: bool  # whether a fit's score is that of its worst domain, or the mean
     storage: Storage
+    may_be_pruned: bool = True
     checkpoint_seconds: float | None = None  # None spaces checkpoints by what they cost
+
+    def rungs(self, trained: float, validated: int) -> Sequence[int]:
+        """For a fit with so many examples. Without a pruner they only draw a curve, which must be cheap."""
+        if self.may_be_pruned:
+            return RUNGS
+        return next(
+            own for own in (RUNGS, [50], []) if _TRAINED_PER_VALIDATED * len(own) * validated <= trained
+        )
 
 
 class Group(TypedDict):
@@ -83,6 +93,7 @@ class Report:
     adapted_to: Sequence[str] = ()
     groups: Sequence[Group] = ()
     hardware: Mapping[str, str] = field(default_factory=dict)
+    usage: Mapping[str, float] = field(default_factory=dict, compare=False)  # of time and memory
 
 
 def trial_folder(number: int, part: str = "") -> str:

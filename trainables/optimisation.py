@@ -1,6 +1,8 @@
 """The optimiser and the learning-rate schedule."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 
@@ -13,9 +15,27 @@ def make_optimizer(model: torch.nn.Module, settings: TrainingSettings) -> torch.
         {"params": [p for p in parameters if p.ndim >= 2], "weight_decay": settings.weight_decay},
         {"params": [p for p in parameters if p.ndim < 2], "weight_decay": 0.0},
     ]
+    device = parameters[0].device
+    # A tensor, as a CUDA graph would freeze a number.
+    rate: Any = torch.tensor(settings.learning_rate, device=device)
     if settings.optimizer == "sgd":
-        return torch.optim.SGD(groups, lr=settings.learning_rate, momentum=0.9)
-    return torch.optim.AdamW(groups, lr=settings.learning_rate, fused=True)
+        return torch.optim.SGD(groups, lr=rate, momentum=0.9, fused=True)
+    return torch.optim.AdamW(groups, lr=rate, fused=True, capturable=device.type == "cuda")
+
+
+def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"].fill_(min(rate, torch.finfo().max))
+
+
+def load_slots(optimizer: torch.optim.Optimizer, slots: Mapping[int, Mapping[str, torch.Tensor]]) -> None:
+    """In place where it has tensors, which a CUDA graph may hold."""
+    if not optimizer.state:
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": slots})
+        return
+    for index, own in optimizer.state_dict()["state"].items():
+        for name, tensor in own.items():
+            tensor.copy_(slots[index][name])
 
 
 def learning_rate_at(step: int, steps: int, settings: TrainingSettings) -> float:

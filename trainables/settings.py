@@ -46,6 +46,7 @@ class TrainingSettings(Settings):
     label_smoothing: float = setting(0.0, "The share of the target spread over all classes.", ge=0, lt=1)
     ece_penalty: float = setting(0.0, "The weight of each batch's soft-binned ECE in the loss.", ge=0)
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 where the hardware has it.")
+    fast: bool = setting(True, "Whether to use the fast paths: packed batches, CUDA graphs and a kept model.")
     seed: int = setting(0, "Seeds the new head, the order of the data, dropout and edits.", ge=0, lt=2**32)
     method: str = setting(
         "erm", "`erm`, `adversarial`, `topic_cvar`, `group_dro`, or yours as `package.module:Class`."

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -12,19 +11,22 @@ import torch
 from shiftsweep.trainables import outputs, scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
 from shiftsweep.trainables.examples import Splits
-from shiftsweep.trainables.job import GROUPS, RUNGS, Job, Report
+from shiftsweep.trainables.job import GROUPS, Job, Report
 from shiftsweep.trainables.loop import Diverged, Loop
+from shiftsweep.trainables.running.packed import PackedRunner
+from shiftsweep.trainables.usage import Usage
+from shiftsweep.trainables.worker import Worker
 
 _LOSS_POINTS = 20
-_REPORT_SECONDS = 1.0
+_REPORT_SECONDS = 2.0
 
 Scores = Mapping[str, Mapping[str, float]]  # domain, then metric
 
 
-def run_trial(job: Job, splits: Splits, device: torch.device) -> Iterator[Report]:
+def run_trial(job: Job, splits: Splits, worker: Worker) -> Iterator[Report]:
     """The last report is `finished`, or has a `failure` if training diverged. Other errors are raised."""
-    with job.model.fetched() as model_folder:
-        trial = _Trial(job, splits, model_folder, device)
+    with Checkpoints(job.storage, job.number, job.checkpoint_seconds) as checkpoints:
+        trial = _Trial(job, splits, worker, checkpoints)
         try:
             yield from trial.run()
         except Diverged as error:
@@ -32,16 +34,17 @@ def run_trial(job: Job, splits: Splits, device: torch.device) -> Iterator[Report
 
 
 class _Trial:
-    def __init__(self, job: Job, splits: Splits, model_folder: Path, device: torch.device) -> None:
-        self._job, self._splits, self._model_folder, self._device = job, splits, model_folder, device
-        self._checkpoints = Checkpoints(job.storage, job.number, job.checkpoint_seconds)
+    def __init__(self, job: Job, splits: Splits, worker: Worker, checkpoints: Checkpoints) -> None:
+        self._job, self._splits, self._worker, self._checkpoints = job, splits, worker, checkpoints
+        self._usage = Usage(worker.device)
         self._reported = -math.inf
 
     def run(self) -> Iterator[Report]:
         self._at, tensors = self._checkpoints.latest()
         while True:
             self._fit = self._job.fits[self._at.fit]
-            self._loop = Loop(self._job, self._fit, self._splits, self._model_folder, self._device)
+            with self._usage.on("setup"):
+                self._loop = Loop(self._job, self._fit, self._splits, self._worker)
             self._validated: tuple[int, Scores] | None = None
             if tensors:
                 self._loop.restore(tensors, self._at.step)
@@ -53,23 +56,28 @@ class _Trial:
             self._next_fit()
 
     def report(self, **fields: Any) -> Report:
-        self._reported = time.monotonic()
-        on_gpu = self._device.type == "cuda"
+        if fields:  # the driver may answer by removing the trial's files
+            self._checkpoints.wait()
+        self._reported, device = time.monotonic(), self._worker.device
         hardware = {
-            "device": torch.cuda.get_device_name(self._device) if on_gpu else "cpu",
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
             "precision": "bf16" if self._loop.runner.bf16 else "fp32",
+            "batches": "packed" if isinstance(self._loop.runner, PackedRunner) else "padded",
         }
         groups = self._loop.method.groups if self._on_last_fit else []
-        return Report(self._progress, list(self._at.history), groups=groups, hardware=hardware, **fields)
+        history, usage = list(self._at.history), self._usage.figures()
+        return Report(self._progress, history, groups=groups, hardware=hardware, usage=usage, **fields)
 
     def _train(self) -> Iterator[Report]:
         loop = self._loop
         rungs = self._rung_steps()
         while loop.step < loop.steps:
-            loop.train_step()
-            if loop.step % math.ceil(loop.steps / _LOSS_POINTS) == 0 or loop.step == loop.steps:
-                self._record_training()
-            if reached := [rung for rung, step in rungs.items() if step == loop.step]:
+            reached = [rung for rung, step in rungs.items() if step == loop.step + 1]
+            with self._usage.on("training"):
+                self._usage.tokens += loop.train_step()
+                if loop.step % math.ceil(loop.steps / _LOSS_POINTS) == 0 or loop.step == loop.steps:
+                    self._record_training()
+            if reached:
                 objectives = self._objectives(self._validate())
                 self._record(self._named(objectives))
                 yield from (self.report(rung=rung, objectives=objectives) for rung in reached)
@@ -78,7 +86,8 @@ class _Trial:
             # After the rung, so that no checkpoint lies beyond a rung that has not been judged.
             if self._checkpoints.due():
                 self._at.step = loop.step
-                self._checkpoints.write(self._at, loop.state())
+                with self._usage.on("saving"):
+                    self._checkpoints.write(self._at, loop.state)
 
     def _record_training(self) -> None:
         # Each fit has groups of its own, and only those of the last are shown.
@@ -88,7 +97,9 @@ class _Trial:
 
     def _rung_steps(self) -> dict[int, int]:
         """The step of each rung that falls in this fit. Every fit is an equal share of the trial."""
-        percents = {rung: rung * len(self._job.fits) - 100 * self._at.fit for rung in RUNGS}
+        validated = sum(len(self._splits["validation"][domain]) for domain in self._fit.scored_on)
+        rungs = self._job.rungs(self._loop.steps * self._job.settings.batch_size, validated)
+        percents = {rung: rung * len(self._job.fits) - 100 * self._at.fit for rung in rungs}
         steps = {
             rung: math.ceil(percent * self._loop.steps / 100)
             for rung, percent in percents.items()
@@ -103,24 +114,27 @@ class _Trial:
         self._at.earlier_steps += self._loop.steps
         self._at.fit, self._at.step = self._at.fit + 1, 0
         del self._loop  # two models need not fit in memory at once
-        self._checkpoints.write(self._at, {})
+        self._checkpoints.write(self._at, dict)
 
     def _finish(self) -> Report:
         loop = self._loop
-        notices = [
+        notices = loop.notices + [
             f"The model has seen the unlabelled text of {domain}, so that domain is not unseen."
             for domain in loop.adapted_to
             if domain not in loop.trained_on
         ]
         scores: dict[str, dict[str, Mapping[str, float]]] = {}
         calibrated_on = loop.trained_on or self._fit.sources or self._fit.scored_on
-        for split, domain, evaluation in scoring.final_evaluations(loop, self._splits, calibrated_on):
-            scores.setdefault(split, {})[domain] = evaluation.metrics
-            notices += [f"{split}/{domain} {notice}" for notice in evaluation.notices]
-            outputs.write_predictions(self._job, split, domain, evaluation.predictions)
+        with self._usage.on("evaluation"):
+            for split, domain, evaluation in scoring.final_evaluations(loop, self._splits, calibrated_on):
+                scores.setdefault(split, {})[domain] = evaluation.metrics
+                notices += [f"{split}/{domain} {notice}" for notice in evaluation.notices]
+                with self._usage.on("saving"):
+                    outputs.write_predictions(self._job, split, domain, evaluation.predictions)
         self._require_finite(scores.get("validation", {}))
         objectives = self._objectives(scores.get("validation", {}))
-        outputs.write_model(self._job, self._loop.model, self._model_folder)
+        with self._usage.on("saving"):
+            outputs.write_model(self._job, loop.model, loop.model_folder)
         metrics = self._named(objectives)
         for split, by_domain in scores.items():
             metrics |= _flat(split, by_domain)
@@ -136,10 +150,11 @@ class _Trial:
     def _validate(self) -> Scores:
         """The scores that this fit gives the objective, worked out and recorded once for a step."""
         if self._validated is None or self._validated[0] != self._loop.step:
-            scores = {
-                name: scoring.scored(self._loop.evaluate("validation", name)).metrics
-                for name in self._fit.scored_on
-            }
+            with self._usage.on("evaluation"):
+                scores = {
+                    name: scoring.scored(self._loop.evaluate("validation", name)).metrics
+                    for name in self._fit.scored_on
+                }
             self._require_finite(scores)
             self._record(_flat("validation" if self._on_last_fit else "held_out", scores))
             self._validated = (self._loop.step, scores)

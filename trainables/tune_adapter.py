@@ -1,18 +1,21 @@
 """A trial as a Ray Tune trainable. An actor runs one trial after another."""
 
 import gc
-import os
 import sys
 from collections.abc import Iterator
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import ray
 import ray.tune
 
-from shiftsweep.infra.ray_cluster import REAL_HOME
 from shiftsweep.trainables.augmentation.stored import stored_augmented
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.job import Report
+from shiftsweep.trainables.libraries import import_libraries
+
+if TYPE_CHECKING:
+    from shiftsweep.trainables.worker import Worker
 
 
 class TuneTrial(ray.tune.Trainable):
@@ -22,8 +25,6 @@ class TuneTrial(ray.tune.Trainable):
     """
 
     def setup(self, config: dict[str, Any]) -> None:
-        if REAL_HOME in os.environ:
-            os.environ["HOME"] = os.environ[REAL_HOME]
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -35,19 +36,33 @@ class TuneTrial(ray.tune.Trainable):
         return {"report": next(self._reports)}
 
 
-def _reports(config: dict[str, Any]) -> Iterator[Report]:
+@cache
+def _worker() -> "Worker":
+    import_libraries()
     import torch
     import transformers
 
-    from shiftsweep.trainables.runner import best_device
+    from shiftsweep.trainables.running.runner import best_device
+    from shiftsweep.trainables.worker import Worker
+
+    transformers.logging.disable_progress_bar()
+    return Worker(best_device() if ray.get_gpu_ids() else torch.device("cpu"))
+
+
+def _reports(config: dict[str, Any]) -> Iterator[Report]:
+    worker = _worker()
+    import torch
+
+    from shiftsweep.trainables.running.memory import keep_freed_memory
     from shiftsweep.trainables.trial import run_trial
 
-    gc.collect()  # frees the model of a trial that was pruned
-    transformers.logging.disable_progress_bar()
+    gc.collect()  # frees the optimiser of a trial that was pruned
     torch.set_num_threads(config["threads"])
     if config["module_path"] not in sys.path:
         sys.path.append(config["module_path"])
     job, splits = ray.get([config["job"], config["splits"]])
+    if job.settings.fast:
+        keep_freed_memory()
     if config["is_augmented"]:
         splits = with_training(splits, stored_augmented(job.storage, job.number))
-    yield from run_trial(job, splits, best_device() if ray.get_gpu_ids() else torch.device("cpu"))
+    yield from run_trial(job, splits, worker)

@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, special
 
 from shiftsweep.analysis.calibration.forecasts import Floats, Outcomes
 
@@ -127,6 +126,8 @@ def measures_of(sums: Sums, p: float) -> dict[str, Floats]:
 def _soft_sums(
     confidence_N: Floats, gaps_N: Floats, groups_N: NDArray[np.int64], bins: int
 ) -> tuple[Floats, Floats]:
+    from scipy import special
+
     centres_M = (np.arange(bins) + 0.5) / bins
     mass_RM, gap_RM = np.zeros((2, groups_N.max() + 1, bins))
     step = _CELLS_AT_A_TIME // bins
@@ -144,6 +145,8 @@ def _norm(gaps_RM: Floats, shares_RM: Floats, p: float) -> Floats:
 
 def _debiased(gaps_RM: Floats, shares_RM: Floats, sums: Sums, p: float) -> Floats:
     """As Kumar et al. 2019 define it, which is for p of 1 and 2."""
+    from scipy import special
+
     accuracy_RM = sums.correct_RM / np.maximum(sums.count_RM, 1)
     spread_RM = np.maximum(accuracy_RM * (1 - accuracy_RM), 0)
     if p == 2:
@@ -160,6 +163,8 @@ def _debiased(gaps_RM: Floats, shares_RM: Floats, sums: Sums, p: float) -> Float
 
 def _smooth_ece(gap_RK: Floats) -> Floats:
     """At the bandwidth that equals the result (Błasiok and Nakkiran 2024)."""
+    from scipy import fft
+
     # Smoothing with a Gaussian that is reflected at 0 and 1 scales each term of the cosine series.
     series_RK = fft.dct(gap_RK)
 

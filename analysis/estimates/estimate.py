@@ -25,8 +25,8 @@ from shiftsweep.infra.errors import listed
 # Takes the shares of the source's and the target's rows. NaN stands for a fit that did not converge.
 Estimator = Callable[[Floats, Floats], float]
 
-# Best first, by mean error in docs/studies.md.
-RANKING = ("atc", "cot", "doc", "mandoline", "agreement", "cbiw", "ulsif", "kmm", "source")
+# Best first, by the mean of the two mean errors in docs/studies.md.
+RANKING = ("cot", "agreement", "mandoline", "doc", "atc", "kmm", "cbiw", "ulsif", "source")
 
 _FEW_EFFECTIVE_ROWS = 50
 _MOST_TRANSPORTED = 2000

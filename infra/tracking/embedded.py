@@ -1,11 +1,17 @@
 """The MLflow store that lives in a sweep's folder and needs no server."""
 
 import sqlite3
+import tempfile
 from contextlib import closing
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from shiftsweep.infra.files import replacing
+
+if TYPE_CHECKING:
+    from shiftsweep.infra.cache import Arrays
 
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -33,12 +39,12 @@ class EmbeddedStore:
 
     def create(self) -> None:
         """Build the schema aside: MLflow cannot open a database whose creation was cut short."""
-        from mlflow.store.db.utils import _initialize_tables
-        from sqlalchemy import NullPool, create_engine
+        from shiftsweep.infra.cache import cached_arrays
 
         if not self.database.exists():
+            empty = cached_arrays("mlflow", version("mlflow"), _empty_database)  # its migrations take seconds
             with replacing(self.database) as scratch:
-                _initialize_tables(create_engine(_sqlite_uri(scratch), poolclass=NullPool))
+                empty["bytes"].tofile(scratch)
 
     def follow_move(self) -> None:
         """MLflow stores absolute artifact paths and has no call to change them."""
@@ -55,6 +61,16 @@ class EmbeddedStore:
                         f" WHERE substr({column}, 1, length(:old)) = :old",
                         {"old": old, "new": self.artifact_root},
                     )
+
+
+def _empty_database() -> "Arrays":
+    import numpy as np
+    from mlflow.store.db.utils import _initialize_tables
+    from sqlalchemy import NullPool, create_engine
+
+    with tempfile.TemporaryDirectory() as scratch:
+        _initialize_tables(create_engine(_sqlite_uri(file := Path(scratch, "db")), poolclass=NullPool))
+        return {"bytes": np.fromfile(file, np.uint8)}
 
 
 def _sqlite_uri(path: Path) -> str:

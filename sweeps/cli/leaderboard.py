@@ -12,6 +12,7 @@ from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps import standing
 from shiftsweep.sweeps.confirming.sentences import answer_of
 from shiftsweep.sweeps.groups import HEADINGS, group_rows
+from shiftsweep.sweeps.launch.timing import time_text
 from shiftsweep.sweeps.results import Results, score_parts
 from shiftsweep.sweeps.standing import Trial
 from shiftsweep.sweeps.terminal import console_for, print_table
@@ -42,6 +43,8 @@ def print_leaderboard(results: Results, every_trial: bool) -> None:
         *(f"Note: {n}" for n in results.notices),
     ):
         console.print(without_passwords(line))
+    if results.time:
+        console.print(time_text(results.time), style="dim")
     folder = shlex.quote(results.folder)
     if results.state == "interrupted":
         console.print(f"To resume: shiftsweep resume {folder}")

@@ -1,6 +1,8 @@
 """The entry point: from errors and signals to messages and exit statuses."""
 
+import atexit
 import errno
+import gc
 import shlex
 import sys
 
@@ -9,9 +11,13 @@ from shiftsweep.infra.interrupts import Interrupted, Interrupts
 from shiftsweep.infra.passwords import without_passwords
 
 _LAUNCHING = ("demo", "run", "resume", "confirm")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main() -> None:
+    # The collector would spend seconds on the objects of torch and transformers, on import and at exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         with Interrupts():
             from shiftsweep.sweeps.cli.commands import run_command

@@ -13,7 +13,8 @@ from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.exporting.description import description_of
-from shiftsweep.trainables.runner import PaddedRunner, best_device
+from shiftsweep.trainables.running.padded import PaddedRunner
+from shiftsweep.trainables.running.runner import best_device, uses_bf16
 from shiftsweep.trainables.tasks.base import Evaluation, Task
 from shiftsweep.trainables.tasks.classification.classes import Classes
 from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
@@ -29,9 +30,9 @@ class Predictor:
             model = self._task({}).load_model(folder)
         except Exception as error:  # Transformers and safetensors raise every kind
             raise InputError(f"{folder} does not load ({first_line(error)}). Export it again.") from error
-        self._runner = PaddedRunner(
-            model.eval(), best_device(), "auto" if described.precision == "bf16" else "fp32"
-        )
+        device = best_device()
+        bf16 = described.precision == "bf16" and uses_bf16("auto", device)
+        self._runner = PaddedRunner(model.eval().to(device), bf16)  # type: ignore[arg-type]
 
     def evaluate(self, part: Part, merge: dict[str, list[str]]) -> Evaluation:
         described, task = self.description, self._task(merge)

@@ -201,8 +201,11 @@ Auto = Literal["auto"] | None
 
 
 class Resources(Block):
-    cpus: Annotated[float, Field(gt=0), BeforeValidator(_not_a_flag)] = 1
-    """CPU cores for each trial."""
+    cpus: Annotated[
+        Annotated[float, Field(gt=0)] | None,
+        BeforeValidator(_auto_is_none, json_schema_input_type=float | Auto),
+    ] = None
+    """CPU cores for each trial. `auto` is one, and a share of any that would be idle."""
     gpus: Annotated[
         Annotated[float, Field(ge=0)] | None,
         BeforeValidator(_auto_is_none, json_schema_input_type=float | Auto),

@@ -12,6 +12,7 @@ from shiftsweep.sweeps.plan import Plan
 # optimiser's two moments and room to load and save them.
 _WORKER_BYTES = 2e9
 _COPIES_OF_WEIGHTS = 6
+_MOST_THREADS = 8  # a step's matrices are too small to share among more
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,17 @@ class Allocation:
     cpus: float
     gpus: float
     parallel: int
+    shared_cores: int = 0  # that the trials may divide among themselves
 
     @property
     def threads(self) -> int:
         return max(1, int(self.cpus))
 
     def for_at_most(self, trials: int) -> "Allocation":
-        return replace(self, parallel=min(self.parallel, trials))
+        """Trials side by side use cores better than threads do, so threads only take what is left."""
+        parallel = min(self.parallel, trials)
+        cpus = min(self.shared_cores // parallel, _MOST_THREADS) or self.cpus
+        return replace(self, parallel=parallel, cpus=cpus)
 
     def __str__(self) -> str:
         gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
@@ -34,7 +39,7 @@ class Allocation:
 
 def allocate(document: Document, plan: Plan, machines: Sequence[Machine]) -> Allocation:
     asked = plan.spec.resources
-    most_gpus = max(machine.gpus for machine in machines)
+    cpus, most_gpus = asked.cpus or 1, max(machine.gpus for machine in machines)
     gpus = min(most_gpus, 1) if asked.gpus is None else asked.gpus
     if gpus and not most_gpus:
         problem = f"is {gpus:g}, but no GPU was found. Use `auto`, or --address for a cluster that has one."
@@ -42,19 +47,19 @@ def allocate(document: Document, plan: Plan, machines: Sequence[Machine]) -> All
     if gpus > 1:
         problem = f"is {gpus:g}, but a trial uses at most one. Use 1; trials then run side by side."
         raise document.error(("resources", "gpus"), problem)
-    slots = [_slots(machine, asked.cpus, gpus) for machine in machines]
+    slots = [_slots(machine, cpus, gpus) for machine in machines]
     if not any(slots):
         most = max(machine.cpus for machine in machines if machine.gpus >= gpus)
-        problem = (
-            f"is {asked.cpus:g}, but no machine that could run a trial has more than {most:g}. Lower it."
-        )
+        problem = f"is {cpus:g}, but no machine that could run a trial has more than {most:g}. Lower it."
         raise document.error(("resources", "cpus"), problem)
     if asked.parallel is None and not gpus:
         need = _WORKER_BYTES + _COPIES_OF_WEIGHTS * max(model.weight_bytes for model in plan.models.values())
         slots = [
             min(n, max(1, int(machine.memory // need))) for n, machine in zip(slots, machines, strict=True)
         ]
-    return Allocation(asked.cpus, gpus, min(asked.parallel or sum(slots), sum(slots)))
+    is_free = not (asked.cpus or asked.parallel or gpus) and len(machines) == 1
+    parallel = min(asked.parallel or sum(slots), sum(slots))
+    return Allocation(cpus, gpus, parallel, shared_cores=int(machines[0].cpus) if is_free else 0)
 
 
 def _slots(machine: Machine, cpus: float, gpus: float) -> int:

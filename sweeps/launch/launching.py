@@ -1,5 +1,6 @@
 """The frame around a driver: signals, the folder's lock and the log. It loads before the heavy libraries."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,7 @@ def launch_confirmation(request: Request, choices: Choices, quiet: bool) -> dict
 
 @contextmanager
 def _driving(request: Request, quiet: bool) -> Iterator["Driver"]:
+    began = time.monotonic()
     with (
         Interrupts() as interrupts,
         user_stream() as stream,
@@ -44,6 +46,6 @@ def _driving(request: Request, quiet: bool) -> Iterator["Driver"]:
         console.print("Reading the data and the model, which is downloaded if need be.")
         from shiftsweep.sweeps.launch.driver import Driver
 
-        driver = Driver(request, console, interrupts)
+        driver = Driver(request, console, interrupts, began)
         with driver.started():
             yield driver

@@ -20,6 +20,10 @@ from shiftsweep.trainables.methods import METHODS, find_method
 
 
 def plan_for(request: Request, stored: Manifest | None) -> Plan:
+    return tokenised(untokenised_plan(request, stored))
+
+
+def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
     document, spec, base = request.document, request.spec, request.base
     if stored is None:
         plan = make_plan(document, spec, base, revisions={})
@@ -33,7 +37,11 @@ def plan_for(request: Request, stored: Manifest | None) -> Plan:
     kinds = plan.space.candidates("augment.kind") if plan.space.is_used("augment.kind") else []
     with document.blaming("params", "augment"):
         edits = try_out(possible_sources(plan.space, plan.corpus), plan.task, kinds)
-    # Tokenised now, so that what a model cannot take is found before any trial starts.
+    return replace(plan, notices=[*plan.notices, *adaptations, *edits])
+
+
+def tokenised(plan: Plan) -> Plan:
+    """So that what a model cannot take is found before any trial starts."""
     max_length = max(plan.space.candidates("max_length"))
     notices = [
         f"{split}/{domain} {notice}"
@@ -42,7 +50,7 @@ def plan_for(request: Request, stored: Manifest | None) -> Plan:
         for domain, examples in by_domain.items()
         for notice in examples.notices
     ]
-    return replace(plan, notices=[*plan.notices, *adaptations, *edits, *dict.fromkeys(notices)])
+    return replace(plan, notices=[*plan.notices, *dict.fromkeys(notices)])
 
 
 def _with_stored_defaults(plan: Plan, given: Spec, stored: Manifest) -> Plan:

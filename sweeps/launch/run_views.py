@@ -75,7 +75,8 @@ class Views(ABC):
                 (metric, value, point["time"], point["step"])
                 for point in record.history
                 for metric, value in point["metrics"].items()
-            ],
+            ]
+            + [(f"usage/{name}", value, record.ended or 0, 0) for name, value in record.usage.items()],
             texts={"groups.txt": table_text(HEADINGS, group_rows(weighted_groups(record)))}
             if record.groups
             else {},
@@ -97,14 +98,14 @@ class SearchViews(Views):
         manifest, records = self._manifest, list(self.ledger.records.values())
         state = sweep_state(records, manifest.sweep["search"]["trials"], self.live)
         best = best_of(records, self.ledger.directions)
-        endings = (record.ended for record in records if record.ended)
+        last_ended = max((record.ended for record in records if record.ended), default=manifest.created)
         return RunView(
             key=PARENT,
             parent=None,
             name=manifest.sweep["name"],
             status=_STATUSES[state],
             started=manifest.created,
-            ended=None if self.live else max(endings, default=manifest.created),
+            ended=None if self.live else last_ended,
             # Tags and not parameters, which MLflow never lets change.
             tags={
                 "state": state,
@@ -115,7 +116,8 @@ class SearchViews(Views):
                 **{f"version.{name}": version for name, version in manifest.versions.items()},
                 **self._data_tags(),
             },
-            points=_best_so_far(records, self.ledger.directions),
+            points=_best_so_far(records, self.ledger.directions)
+            + [(f"time/{part}", own, last_ended, 0) for part, own in self.ledger.time_spent.items()],
             texts={"sweep.json": json.dumps(manifest.sweep, indent=2, ensure_ascii=False)},
             made=self._parents_files(records),
         )

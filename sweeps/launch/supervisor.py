@@ -73,17 +73,19 @@ class Supervisor:
         if report.groups and report.groups != self._ledger.records[number].groups:
             self._ledger.note(number, groups=list(report.groups))
         has_news = self._ledger.note_history(number, report.history)
+        usage = dict(report.usage)
         if report.failure:
-            self._finish(number, "failed", reason=report.failure)
+            self._finish(number, "failed", reason=report.failure, usage=usage)
         elif report.finished:
             notes = {
                 "notices": list(report.notices),
                 "trained_on": list(report.trained_on),
                 "adapted_to": list(report.adapted_to),
             }
-            self._finish(number, "complete", objectives=report.objectives, **notes)
+            self._finish(number, "complete", objectives=report.objectives, usage=usage, **notes)
         elif report.rung and self._queue.should_prune(number, report.rung, report.objectives[0]):
-            self._finish(number, "pruned", reason=f"It trailed the others at {report.rung}% of its steps.")
+            reason = f"It trailed the others at {report.rung}% of its steps."
+            self._finish(number, "pruned", reason=reason, usage=usage)
         elif has_news:
             self._on_change(self._ledger.records[number])
         return number in self.running

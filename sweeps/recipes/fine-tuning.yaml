@@ -39,5 +39,5 @@ search:
   select_on: sources                         # sources, worst_source, leave_one_out or [domain, ...]
   pruner: asha                               # asha, median or none
 
-resources: {cpus: 1, gpus: auto, parallel: auto}   # for each trial; gpus may be a fraction
+resources: {cpus: auto, gpus: auto, parallel: auto}   # for each trial; gpus may be a fraction
 keep: 3                                      # the best trials that keep their weights

@@ -81,6 +81,14 @@ class Ledger:
     def begin_launch(self, launch: str) -> None:
         self.study.set_user_attr("launch", launch)
 
+    @property
+    def time_spent(self) -> Mapping[str, float]:
+        """By the latest launch that ran trials to their end."""
+        return dict(self.study.user_attrs.get("time", {}))
+
+    def note_time(self, spent: Mapping[str, float]) -> None:
+        self.study.set_user_attr("time", dict(spent))
+
     def adapted(self, space: Space, retry_failed: bool) -> "Ledger":
         """This ledger if it suits `space` and has nothing to retry, or else its next generation."""
         trials = self.study.get_trials(deepcopy=False)
@@ -199,5 +207,6 @@ def _record(trial: FrozenTrial) -> TrialRecord:
         notices=ending.get("notices", []),
         groups=attributes.get("groups", []),
         hardware=attributes.get("hardware", {}),
+        usage=ending.get("usage", {}),
         versions=attributes.get("versions", {}),
     )

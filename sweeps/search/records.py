@@ -35,6 +35,7 @@ class TrialRecord:
     notices: Sequence[str]
     groups: Sequence[Group]
     hardware: Mapping[str, str]
+    usage: Mapping[str, float]  # of time and memory, in the launch that ended it
     versions: Mapping[str, Sequence[str]]  # more than one if it was resumed under another
 
     @cached_property

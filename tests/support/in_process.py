@@ -11,13 +11,15 @@ def install(monkeypatch):
     from shiftsweep.sweeps.reporting import writing
     from shiftsweep.trainables.examples import with_training
     from shiftsweep.trainables.trial import run_trial
+    from shiftsweep.trainables.worker import Worker
 
     def run_trials(driver, supervisor, storage, _allocation, _progress):
+        worker = Worker(torch.device("cpu"))
         while not supervisor.is_done:
             record = supervisor.start_next()
             job = driver.plan.job(record.number, record.params, storage)
             splits = with_training(driver.plan.splits(record.params), driver.plan.augmented(record.params))
-            reports = run_trial(job, splits, torch.device("cpu"))
+            reports = run_trial(job, splits, worker)
             try:
                 while supervisor.on_report(record.number, next(reports)):
                     pass
@@ -28,4 +30,5 @@ def install(monkeypatch):
     # A launch survives a report that fails, but a test should not.
     monkeypatch.setattr(writing.log, "exception", pytest.fail)
     monkeypatch.setattr(Driver, "_connect", lambda _driver: None)
+    monkeypatch.setattr(Driver, "_start_workers", lambda _driver, _allocation: None)
     monkeypatch.setattr(Driver, "_run_trials", run_trials)

@@ -3,6 +3,7 @@
 from itertools import count
 
 import pyarrow.parquet as pq
+import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -10,6 +11,12 @@ from shiftsweep.infra.storage import Storage
 from shiftsweep.trainables.augmentation.stored import store_augmented, stored_augmented
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.trial import run_trial
+from shiftsweep.trainables.worker import Worker
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")),
+]
 
 _numbers = count()
 
@@ -19,17 +26,21 @@ class Trial:
         torch.set_num_threads(1)
         plan = project.plan(params, **keys)
         point = next(plan.space.grid())
-        storage = Storage(str(project.root / f"storage-{next(_numbers)}")).claim()
-        self.job = plan.job(0, point, storage)
+        self.job = self.job_of(project, plan, point)
+        storage = self.job.storage
         store_augmented(storage, 0, plan.augmented(point))
         self.splits = with_training(plan.splits(point), stored_augmented(storage, 0))
         self.folder = project.root / storage.root / "trials" / "0"
 
-    def reports(self):
-        return run_trial(self.job, self.splits, torch.device("cpu"))
+    @staticmethod
+    def job_of(project, plan, point):
+        return plan.job(0, point, Storage(str(project.root / f"storage-{next(_numbers)}")).claim())
 
-    def run(self):
-        *_, last = self.reports()
+    def reports(self, worker=None):
+        return run_trial(self.job, self.splits, worker or Worker(torch.device("cpu")))
+
+    def run(self, worker=None):
+        *_, last = self.reports(worker)
         return last
 
     def metrics(self):

@@ -40,7 +40,7 @@ def test_it_opens_offline_sorts_and_shows_a_users_text_as_text(project):
         page.on("request", lambda request: requested.append(request.url))
         page.goto(url := Path(results.report).as_uri())
         assert [each for each in requested if not each.startswith("data:")] == [url]
-        assert page.locator("h2").all_inner_texts() == [
+        assert [each for each in page.locator("h2").all_inner_texts() if each != "Notes"] == [
             *("Verdict", "Leaderboard", "Domains", "Methods", "Budget", "Settings", "Learning curves"),
             *("Trade-offs", "Calibration", "Reproducing"),
         ]

@@ -200,6 +200,22 @@ def test_as_many_trials_run_as_fit(project, machine, resources, expected):
     assert (allocation.gpus, allocation.parallel) == expected
 
 
+@pytest.mark.parametrize(
+    ("machine", "resources", "trials", "expected"),
+    [
+        (LAPTOP, {}, 50, (4, 1)),
+        (LAPTOP, {}, 2, (2, 2)),
+        (LAPTOP, {"cpus": 1}, 2, (2, 1)),
+        (LAPTOP, {"parallel": 1}, 2, (1, 1)),
+        (Machine(16, 0, 8e9), {}, 50, (3, 5)),
+        (Machine(64, 0, 8e9), {}, 1, (1, 8)),
+    ],
+)
+def test_cores_that_would_be_idle_become_threads(project, machine, resources, trials, expected):
+    allocation = allocate(None, project.plan(resources=resources), [machine]).for_at_most(trials)
+    assert (allocation.parallel, allocation.threads) == expected
+
+
 def test_the_shipped_schema_is_current():
     assert json.loads(recipes.SCHEMA.read_text()) == sweep_schema(), "run `make schema`"
 

@@ -51,7 +51,8 @@ def test_correlate_needs_mlflow_alone_and_writes_back(project, capsys):
 
     private = sweeps.run(project.write(params | {"seed": 0}, **keys, name="private", text_sample=0))
     assert [file.path for file in client.list_artifacts(mlflow_runs(private.to_dict())[1].info.run_id)] == [
-        "sweep.json"
+        "report.html",
+        "sweep.json",
     ]
     shutil.rmtree(project.folder)
     both = sweeps.correlate("reviews", private.folder, tracking=results.tracking_uri, embedding=vectors)

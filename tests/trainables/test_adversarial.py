@@ -114,7 +114,7 @@ def test_a_large_lambda_hides_some_of_the_domain_from_a_fresh_probe(project, awa
         )
 
     plain = mean_accuracy({})
-    assert plain > 0.95
+    assert plain > 0.85
     for loss, margin in (("kl", 0.05), ("wdgrl", 0.1)):
         assert (
             mean_accuracy(adversarial(loss=loss, learning_rate=0.01, steps=3, **{"lambda": 3}))

@@ -133,8 +133,8 @@ def test_a_coarser_domain_is_scored_on_its_own_classes_and_says_so(project):
 
 def test_swapped_labels_are_pointed_out(project):
     swapped = {"label_map": {"negative": "positive", "positive": "negative"}, "test": "films/train.csv"}
-    (notice,) = Trial(project, {"epochs": 8}, domains=DOMAINS | {"hotels": swapped}).run().notices
-    assert notice.startswith("test/hotels scores far below chance")
+    notices = Trial(project, {"epochs": 8}, domains=DOMAINS | {"hotels": swapped}).run().notices
+    assert [notice.split()[0] for notice in notices if "scores far below chance" in notice] == ["test/hotels"]
 
 
 @pytest.mark.parametrize("kind", ["bert", "gpt2"])
@@ -145,7 +145,7 @@ def test_the_second_text_of_a_pair_is_read(project, tiny, kind):
     domains = {
         "pairs": {"train": "train.csv", "validation": "validation.csv", "unlabelled": "validation.csv"}
     }
-    trial = Trial(project, domains=domains, model=str(tiny(kind)))
+    trial = Trial(project, {"epochs": 3}, domains=domains, model=str(tiny(kind)))
     assert trial.metrics()["objective"] > 0.85
     assert list(trial.predictions("unlabelled/pairs")) == [
         "row_id",

@@ -89,6 +89,15 @@ class Method(torch.nn.Module, ABC):
         self.optimizers: list[torch.optim.Optimizer] = []  # of its own parameters; it steps them itself
         self.groups: list[Group] = []  # that it weights, for the user to see
 
+    @property
+    def is_capturable(self) -> bool:
+        """Whether a CUDA graph can replay `loss`, in this fit and in others with the same settings.
+
+        It can if all that changes is a parameter, buffer or optimiser state, changed in place, and if it
+        uses neither the step's number, the context nor `generator`.
+        """
+        return False
+
     @classmethod
     def unlabelled_domains(cls, settings: Any) -> Sequence[str]:
         """The domains whose unlabelled text it wants a batch of in each step."""

@@ -28,6 +28,7 @@ class GroupDro(Method):
     name = "group_dro"
     settings_class = GroupDroSettings
     settings: GroupDroSettings
+    is_capturable = True
 
     def __init__(self, settings: GroupDroSettings, context: Context) -> None:
         super().__init__(settings, context)

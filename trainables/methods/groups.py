@@ -23,8 +23,6 @@ class TrainingData:
 
     def __init__(self, training: Mapping[str, Examples], draws: Sequence[int], model_folder: Path) -> None:
         self._model_folder = model_folder
-        counts = [len(each) if drawn else 0 for each, drawn in zip(training.values(), draws, strict=True)]
-        self.starts = np.cumsum([0, *counts])[:-1]  # for each of the fit's sources, drawn from or not
         self.sources = [name for name, drawn in zip(training, draws, strict=True) if drawn]
         self.examples = [training[name] for name in self.sources]
         self._shares = np.array([drawn / sum(draws) for drawn in draws if drawn])

@@ -1,13 +1,14 @@
 """What a task is: encoding, model head, per-example loss, decoding and metrics."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -15,8 +16,11 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from shiftsweep.analysis.calibration.forecasts import Forecasts
 from shiftsweep.analysis.calibration.measures import MEASURES
 from shiftsweep.trainables.examples import Example, Examples
-from shiftsweep.trainables.runner import Forward, PaddedRunner
+from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
+
+if TYPE_CHECKING:  # training needs only torch and transformers
+    import pyarrow as pa
 
 Direction = Literal["maximize", "minimize"]
 
@@ -33,8 +37,8 @@ class Losses(NamedTuple):
     sizes_B: torch.Tensor | None = None  # the tokens that a language model predicts
 
 
-# Takes a batch and the index of each example's source.
-Criterion = Callable[[Sequence[Example], torch.Tensor], Losses]
+# Takes the tensors of a batch's `arrays`, and as `groups` the index of each example's source.
+Criterion = Callable[[Tensors], Losses]
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ def top_outcomes(p_BC: torch.Tensor, labels_B: torch.Tensor) -> tuple[torch.Tens
 
 def class_columns(row_ids: NDArray[Any], names: Sequence[str], log_p_NC: NDArray[Any]) -> dict[str, Any]:
     """A predictions file's columns, all but `label`, for a task that picks one of `names`."""
+    import pyarrow as pa
+
     columns = {"row_id": row_ids, "prediction": pa.array(names).take(log_p_NC.argmax(axis=1))}
     return columns | {f"prob_{name}": np.exp(log_p_NC[:, index]) for index, name in enumerate(names)}
 
@@ -96,20 +102,25 @@ class Task(ABC):
     def feature_width(self, model: PreTrainedModel) -> int:
         return int(model.config.get_text_config().hidden_size)
 
-    def forward(self, runner: PaddedRunner, batch: Sequence[Example]) -> Forward:
+    def arrays(self, runner: Runner, batch: Sequence[Example]) -> Arrays:
+        """All that `forward` and the criterion need of a batch, since a CUDA graph replays no host code."""
+        return runner.lay_out(batch) | {"labels": np.array([example.target for example in batch])}
+
+    def forward(self, runner: Runner, inputs: Tensors) -> Forward:
         """Logits and pooled features for each example, which needs no label."""
-        return runner(batch)
+        return runner.forward(inputs)
+
+    def run(self, runner: Runner, batch: Sequence[Example]) -> Forward:
+        return self.forward(runner, runner.tensors(self.arrays(runner, batch)))
 
     @abstractmethod
-    def criterion(
-        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
-    ) -> Criterion:
+    def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
         """The function that gives a training batch's per-example losses."""
 
     @abstractmethod
     def evaluate(
         self,
-        runner: PaddedRunner,
+        runner: Runner,
         examples: Examples,
         domain: str,
         trained_on: Sequence[str],

@@ -24,7 +24,7 @@ from transformers.models.auto import modeling_auto
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.classification import scores
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
-from shiftsweep.trainables.runner import Forward, PaddedRunner
+from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import (
@@ -88,23 +88,25 @@ class MultipleChoice(Task):
             return pretrained.load(AutoModelForMultipleChoice, folder)
         return pretrained.load(AutoModelForSequenceClassification, folder, num_labels=1)
 
-    def forward(self, runner: PaddedRunner, batch: Sequence[Example]) -> Forward:
+    def arrays(self, runner: Runner, batch: Sequence[Example]) -> Arrays:
         sequences = [_sequences(example) for example in batch]
         counts_B = np.array(list(map(len, sequences)))
-        each = runner([sequence for own in sequences for sequence in own])
-        questions_S, choices_S = map(runner.tensor, np.nonzero(np.arange(counts_B.max()) < counts_B[:, None]))
-        logits_BC = each.logits.new_full((len(batch), int(counts_B.max())), -torch.inf)
-        logits_BC = logits_BC.index_put((questions_S, choices_S), each.logits[:, 0])
-        sums_BH = each.features_BH.new_zeros(len(batch), each.features_BH.shape[1])
-        sums_BH = sums_BH.index_put((questions_S,), each.features_BH, accumulate=True)
-        return Forward(logits_BC, sums_BH / runner.tensor(counts_B)[:, None])
+        is_choice_BC = np.arange(counts_B.max()) < counts_B[:, None]
+        return runner.lay_out([sequence for own in sequences for sequence in own]) | {
+            "choices": np.where(is_choice_BC, is_choice_BC.cumsum().reshape(len(batch), -1) - 1, -1),
+            "labels": np.array([example.target[0] for example in batch]),
+        }
 
-    def criterion(
-        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
-    ) -> Criterion:
-        def losses(batch: Sequence[Example], _groups_B: torch.Tensor) -> Losses:
-            forward = self.forward(runner, batch)
-            labels_B = runner.tensor(np.array([example.target[0] for example in batch]))
+    def forward(self, runner: Runner, inputs: Tensors) -> Forward:
+        each, is_choice_BC = runner.forward(inputs), inputs["choices"] >= 0
+        sequences_BC = inputs["choices"].clamp(min=0)
+        logits_BC = each.logits[:, 0][sequences_BC].masked_fill(~is_choice_BC, -torch.inf)
+        sums_BH = (each.features_BH[sequences_BC] * is_choice_BC[..., None]).sum(dim=1)
+        return Forward(logits_BC, sums_BH / is_choice_BC.sum(dim=1, keepdim=True))
+
+    def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
+        def losses(inputs: Tensors) -> Losses:
+            forward, labels_B = self.forward(runner, inputs), inputs["labels"]
             losses_B = pretrained.masked_loss(forward.logits, labels_B, settings.label_smoothing)
             return Losses(
                 losses_B, labels_B, forward, lambda: top_outcomes(forward.logits.softmax(-1), labels_B)
@@ -114,7 +116,7 @@ class MultipleChoice(Task):
 
     def evaluate(
         self,
-        runner: PaddedRunner,
+        runner: Runner,
         examples: Examples,
         domain: str,
         trained_on: Sequence[str],
@@ -122,7 +124,7 @@ class MultipleChoice(Task):
     ) -> Evaluation:
         log_p_NC = np.full((len(examples), examples.targets.shape[1] - 1), -np.inf)
         for batch in batches_by_length(examples.lengths, batch_size):
-            logits_BC = self.forward(runner, [examples[index] for index in batch]).logits
+            logits_BC = self.run(runner, [examples[index] for index in batch]).logits
             log_p_NC[batch, : logits_BC.shape[1]] = logits_BC.cpu().double().log_softmax(dim=-1).numpy()
         names = [
             ascii_uppercase[at] if at < len(ascii_uppercase) else str(at + 1)

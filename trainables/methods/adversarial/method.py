@@ -66,7 +66,13 @@ class Adversarial(Method):
         hidden = [_CRITIC_WIDTH] if self._is_critic else [context.feature_width] * 2
         self.discriminator = _perceptron([self._width, *hidden, len(names)])
         optimizer = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.SGD
-        self.optimizers.append(optimizer(self.discriminator.parameters(), lr=settings.learning_rate))
+        self.optimizers.append(
+            optimizer(self.discriminator.parameters(), lr=settings.learning_rate, fused=True)
+        )
+
+    @property
+    def is_capturable(self) -> bool:
+        return not (self._is_critic or self.settings.anneal)
 
     @classmethod
     def unlabelled_domains(cls, settings: AdversarialSettings) -> Sequence[str]:
@@ -76,7 +82,9 @@ class Adversarial(Method):
         features_BH = torch.cat([step.features_BH, step.unlabelled_features_UH])[:, : self._width]
         domains_B = self.group_of_domain[torch.cat([step.groups_B, step.unlabelled_groups_U])]
         guesses_B = self._guess(features_BH.detach())  # before it has learnt from this batch
-        self._train_discriminator(features_BH.detach(), domains_B, self.generator(step))
+        self._train_discriminator(
+            features_BH.detach(), domains_B, self.generator(step) if self._is_critic else None
+        )
         logits_BK = self.discriminator(features_BH)
         if self._is_critic:
             adversarial_loss = losses.critic_distance(logits_BK, domains_B)
@@ -104,13 +112,13 @@ class Adversarial(Method):
         return (logits_BK - logits_BK.mean(dim=0) if self._is_critic else logits_BK).argmax(dim=1)
 
     def _train_discriminator(
-        self, features_BH: torch.Tensor, domains_B: torch.Tensor, generator: torch.Generator
+        self, features_BH: torch.Tensor, domains_B: torch.Tensor, generator: torch.Generator | None
     ) -> None:
         (optimizer,) = self.optimizers
         for _ in range(self.settings.steps or (_CRITIC_STEPS if self._is_critic else 1)):
             optimizer.zero_grad()  # also of what the model's last step left here
             logits_BK = self.discriminator(features_BH)
-            if self._is_critic:
+            if generator:
                 penalty = losses.gradient_penalty(self.discriminator, features_BH, generator)
                 loss = penalty - losses.critic_distance(logits_BK, domains_B)
             else:

@@ -6,7 +6,6 @@ Names end in their shape: N texts, T bigrams in them, U distinct bigrams of a to
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from shiftsweep.trainables.examples import Examples
@@ -53,5 +52,7 @@ def _interpolated(counts: Floats, contexts: Ids, fallback: Floats | float) -> Fl
 
 def _numbered(keys: NDArray[Any]) -> tuple[Ids, Ids]:
     """The distinct keys and each one's position among them, by hashing, which unlike sorting is linear."""
+    import pyarrow as pa
+
     encoded = pa.array(keys).dictionary_encode()
     return encoded.dictionary.to_numpy(), encoded.indices.to_numpy()

@@ -51,6 +51,7 @@ class TopicCvar(Method):
     name = "topic_cvar"
     settings_class = TopicCvarSettings
     settings: TopicCvarSettings
+    is_capturable = True
 
     def __init__(self, settings: TopicCvarSettings, context: Context) -> None:
         super().__init__(settings, context)

@@ -1,12 +1,13 @@
 """The classification task. Names end in their shape: B or N examples, C classes, S sources."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -15,8 +16,8 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICA
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.classification import far_below_chance, scores
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
-from shiftsweep.trainables.runner import PaddedRunner
+from shiftsweep.trainables.examples import Examples, batches_by_length, flattened
+from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks.base import (
     CALIBRATION_DIRECTIONS,
@@ -32,6 +33,9 @@ from shiftsweep.trainables.tasks.base import (
 from shiftsweep.trainables.tasks.classification import head
 from shiftsweep.trainables.tasks.classification.classes import Classes, Grouping, coarser, grouped_by
 from shiftsweep.trainables.tokenizers import encode_texts
+
+if TYPE_CHECKING:  # training needs only torch and transformers
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -85,15 +89,12 @@ class Classification(Task):
         model.own_grouping = grouped_by(rows or range(len(self.classes.names)))  # type: ignore[assignment]
         return model
 
-    def criterion(
-        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
-    ) -> Criterion:
+    def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
         groupings_SC = runner.tensor(np.array([self.classes.grouping(source) for source in sources]))
         smoothing = settings.label_smoothing
 
-        def losses(batch: Sequence[Example], groups_B: torch.Tensor) -> Losses:
-            forward = runner(batch)
-            labels_B = runner.tensor(np.array([example.target for example in batch]))
+        def losses(inputs: Tensors) -> Losses:
+            forward, labels_B, groups_B = runner.forward(inputs), inputs["labels"], inputs["groups"]
             log_p_BC = forward.logits.log_softmax(dim=-1)
             # A merged label is right for any of its classes, so their probabilities add up.
             wrong_BC = groupings_SC[groups_B] != labels_B[:, None]
@@ -110,16 +111,18 @@ class Classification(Task):
 
     def evaluate(
         self,
-        runner: PaddedRunner,
+        runner: Runner,
         examples: Examples,
         domain: str,
         trained_on: Sequence[str],
         batch_size: int,
     ) -> Evaluation:
+        import pyarrow as pa
+
         learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.own_grouping
         grouping = self._shared_grouping(learnt, domain)
         names = self.classes.group_names(grouping)
-        log_p_NC = _regrouped(_log_probabilities(runner, examples, batch_size), grouping)
+        log_p_NC = _regrouped(self._log_probabilities(runner, examples, batch_size), grouping)
         predicted_N = log_p_NC.argmax(axis=1)
         columns = class_columns(examples.row_ids, names, log_p_NC)
         if examples.targets[0] == NO_LABEL:
@@ -137,11 +140,10 @@ class Classification(Task):
             scores(log_p_NC, labels_N), predictions, notices, ClassForecasts(log_p_NC, labels_N)
         )
 
-
-def _log_probabilities(runner: PaddedRunner, examples: Examples, batch_size: int) -> NDArray[np.float64]:
-    batches = batches_by_length(examples.lengths, batch_size)
-    logits_NC = torch.cat([runner([examples[index] for index in batch]).logits for batch in batches])
-    return logits_NC.cpu().double().log_softmax(dim=-1).numpy()[np.argsort(np.concatenate(batches))]
+    def _log_probabilities(self, runner: Runner, examples: Examples, batch_size: int) -> NDArray[np.float64]:
+        batches = batches_by_length(examples.lengths, batch_size)
+        logits_NC = torch.cat([self.run(runner, [examples[at] for at in batch]).logits for batch in batches])
+        return logits_NC.cpu().double().log_softmax(dim=-1).numpy()[np.argsort(np.concatenate(batches))]
 
 
 def _regrouped(log_p_NC: NDArray[np.float64], grouping: Grouping) -> NDArray[np.float64]:

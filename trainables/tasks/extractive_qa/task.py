@@ -17,8 +17,8 @@ from shiftsweep.analysis.answers import match_and_f1
 from shiftsweep.analysis.calibration.forecasts import AnswerForecasts
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError
-from shiftsweep.trainables.examples import Example, Examples, batches_by_length
-from shiftsweep.trainables.runner import PaddedRunner
+from shiftsweep.trainables.examples import Examples, batches_by_length
+from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import (
@@ -114,12 +114,9 @@ class ExtractiveQa(Task):
     def load_model(self, folder: Path) -> PreTrainedModel:
         return pretrained.load(AutoModelForQuestionAnswering, folder, num_labels=2)
 
-    def criterion(
-        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
-    ) -> Criterion:
-        def losses(batch: Sequence[Example], _groups_B: torch.Tensor) -> Losses:
-            forward = runner(batch)
-            labels_B2 = runner.tensor(np.array([example.target for example in batch]))
+    def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
+        def losses(inputs: Tensors) -> Losses:
+            forward, labels_B2 = runner.forward(inputs), inputs["labels"]
             ends = (
                 pretrained.masked_loss(forward.logits[..., n], labels_B2[:, n], settings.label_smoothing)
                 for n in (0, 1)
@@ -135,7 +132,7 @@ class ExtractiveQa(Task):
 
     def evaluate(
         self,
-        runner: PaddedRunner,
+        runner: Runner,
         examples: Examples,
         domain: str,
         trained_on: Sequence[str],
@@ -144,7 +141,7 @@ class ExtractiveQa(Task):
         assert isinstance(examples, Windows)
         logits: dict[int, NDArray[np.float32]] = {}
         for batch in batches_by_length(examples.lengths, batch_size):
-            logits_BT2 = runner([examples[index] for index in batch]).logits.cpu().numpy()
+            logits_BT2 = self.run(runner, [examples[index] for index in batch]).logits.cpu().numpy()
             logits |= {index: logits_BT2[row, : examples.lengths[index]] for row, index in enumerate(batch)}
         questions = examples.questions
         answers = questions["answers"].to_pylist() if "answers" in questions.column_names else None

@@ -28,7 +28,7 @@ class Head:
         self.vocabulary, self.width = self._layer.weight.shape
         self._is_last = self._probe()
 
-    def inputs_for(self, **inputs: torch.Tensor) -> torch.Tensor:
+    def inputs_for(self, **inputs: Any) -> torch.Tensor:
         """What the output layer would get. It gets one token instead."""
         with self._feeding(None) as seen:
             self._model(**inputs)
@@ -45,7 +45,10 @@ class Head:
         chunks = list(zip(hidden_NH.split(size), targets_N.split(size), strict=True))
         # The backward pass works out the logits of all but the last chunks again.
         kept = max(1, _KEPT // (size * self.vocabulary))
-        recomputed = [checkpoint(losses, *chunk, use_reentrant=False) for chunk in chunks[:-kept]]
+        recomputed = [
+            checkpoint(losses, *chunk, use_reentrant=False, preserve_rng_state=False)
+            for chunk in chunks[:-kept]
+        ]
         return torch.cat([*recomputed, *(losses(*chunk) for chunk in chunks[-kept:])])
 
     def _logits(self, hidden_NH: torch.Tensor) -> torch.Tensor:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,14 +20,13 @@ from transformers.models.auto import modeling_auto
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import has_weights
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
-from shiftsweep.trainables.runner import Forward, PaddedRunner
+from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import NO_LABEL, Criterion, Direction, Evaluation, Losses, Task
 from shiftsweep.trainables.tasks.language_model.head import Head
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
-_ROWS_AT_A_TIME_ON_CPU = 16
 _LARGEST_EXPONENT = 700.0
 
 
@@ -84,15 +83,22 @@ class LanguageModel(Task):
     def feature_width(self, model: PreTrainedModel) -> int:
         return int(_head_of(model).width)
 
-    def forward(self, runner: PaddedRunner, batch: Sequence[Example]) -> Forward:
-        return _up_to_head(runner, batch).forward
+    def arrays(self, runner: Runner, batch: Sequence[Example]) -> Arrays:
+        sizes_B = np.array([len(example.tokens) - 1 for example in batch])
+        filler = runner.slots(int(sizes_B.sum())) - sizes_B.sum()
+        return runner.lay_out([Example(example.tokens[:-1], None, None) for example in batch]) | {
+            "targets": np.pad(np.concatenate([example.tokens[1:] for example in batch]), (0, filler)),
+            "owners": np.repeat(np.arange(len(batch) + 1), [*sizes_B, filler]),
+            "sizes": sizes_B,
+        }
 
-    def criterion(
-        self, runner: PaddedRunner, sources: Sequence[str], settings: TrainingSettings
-    ) -> Criterion:
-        def losses(batch: Sequence[Example], _groups_B: torch.Tensor) -> Losses:
-            totals_B, forward = _total_losses(runner, batch, settings.label_smoothing)
-            sizes_B = runner.tensor(np.array([len(example.tokens) - 1 for example in batch], np.float32))
+    def forward(self, runner: Runner, inputs: Tensors) -> Forward:
+        return _up_to_head(runner, inputs)[0]
+
+    def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
+        def losses(inputs: Tensors) -> Losses:
+            totals_B, forward = _total_losses(runner, inputs, settings.label_smoothing)
+            sizes_B = inputs["sizes"].float()
             # Their mean is then the mean over the batch's tokens.
             return Losses(totals_B / sizes_B.mean(), forward.logits.long(), forward, sizes_B=sizes_B)
 
@@ -100,7 +106,7 @@ class LanguageModel(Task):
 
     def evaluate(
         self,
-        runner: PaddedRunner,
+        runner: Runner,
         examples: Examples,
         domain: str,
         trained_on: Sequence[str],
@@ -108,9 +114,8 @@ class LanguageModel(Task):
     ) -> Evaluation:
         totals_P = np.zeros(len(examples))
         for batch in batches_by_length(examples.lengths, batch_size):
-            totals_P[batch] = (
-                _total_losses(runner, [examples[index] for index in batch], 0.0)[0].cpu().numpy()
-            )
+            inputs = runner.tensors(self.arrays(runner, [examples[index] for index in batch]))
+            totals_P[batch] = _total_losses(runner, inputs, 0.0)[0].cpu().numpy()
         firsts_R = examples.first_of_each_row()
         nll_R, tokens_R = (np.add.reduceat(each_P, firsts_R) for each_P in (totals_P, examples.lengths - 1))
         columns = {"row_id": examples.row_ids[firsts_R], "nll": nll_R, "tokens": tokens_R}
@@ -126,37 +131,25 @@ class LanguageModel(Task):
         return Evaluation(metrics, pa.table(columns | {"bytes": bytes_R}), [])
 
 
-class _Pass(NamedTuple):
-    forward: Forward  # without logits, which never exist for a whole batch
-    hidden_NH: torch.Tensor
-    targets_N: torch.Tensor
-    owners_N: torch.Tensor  # the piece that each token is from
-
-
 def _head_of(model: Any) -> Head:
     return model.split_head  # type: ignore[no-any-return]
 
 
-def _up_to_head(runner: PaddedRunner, batch: Sequence[Example]) -> _Pass:
-    lengths_B = np.array([len(example.tokens) - 1 for example in batch])
-    # A CPU pays for padding and a GPU for calls, so only the first sorts a batch into parts.
-    parts = batches_by_length(
-        lengths_B, _ROWS_AT_A_TIME_ON_CPU if runner.device.type == "cpu" else len(batch)
-    )
-    given = [[Example(batch[index].tokens[:-1], None, None) for index in part] for part in parts]
-    hidden_NH = torch.cat([runner.at_each_token(own, _head_of(runner.model).inputs_for) for own in given])
-    order_B = np.concatenate(parts)
-    owners_N = runner.tensor(np.repeat(order_B, lengths_B[order_B]))
-    sums_BH = hidden_NH.new_zeros(len(batch), hidden_NH.shape[1]).index_add(0, owners_N, hidden_NH)
-    features_BH = sums_BH / runner.tensor(lengths_B)[:, None]
-    targets_N = runner.tensor(np.concatenate([batch[index].tokens[1:] for index in order_B], dtype=np.int64))
-    return _Pass(Forward(features_BH[:, :0], features_BH), hidden_NH, targets_N, owners_N)
+def _by_piece(values: torch.Tensor, inputs: Tensors) -> torch.Tensor:
+    """The sums over each piece's tokens. The filler's go to a last piece, which is dropped."""
+    sums = values.new_zeros(len(inputs["sizes"]) + 1, *values.shape[1:])
+    return sums.index_add(0, inputs["owners"], values)[:-1]
 
 
-def _total_losses(
-    runner: PaddedRunner, batch: Sequence[Example], smoothing: float
-) -> tuple[torch.Tensor, Forward]:
-    forward, hidden_NH, targets_N, owners_N = _up_to_head(runner, batch)
+def _up_to_head(runner: Runner, inputs: Tensors) -> tuple[Forward, torch.Tensor]:
+    """Without logits, which never exist for a whole batch; and the vector of each token."""
+    hidden_NH = runner.at_each_token(inputs, _head_of(runner.model).inputs_for)
+    features_BH = _by_piece(hidden_NH, inputs) / inputs["sizes"][:, None]
+    return Forward(features_BH[:, :0], features_BH), hidden_NH
+
+
+def _total_losses(runner: Runner, inputs: Tensors, smoothing: float) -> tuple[torch.Tensor, Forward]:
+    forward, hidden_NH = _up_to_head(runner, inputs)
     with runner.autocast():
-        losses_N = _head_of(runner.model).token_losses(hidden_NH, targets_N, smoothing)
-    return losses_N.new_zeros(len(batch)).index_add(0, owners_N, losses_N), forward
+        losses_N = _head_of(runner.model).token_losses(hidden_NH, inputs["targets"], smoothing)
+    return _by_piece(losses_N, inputs), forward

@@ -1,0 +1,21 @@
+"""A worker's libraries, which take seconds to import."""
+
+import gc
+import os
+from functools import cache
+from importlib import import_module
+
+from shiftsweep.infra.environment import REAL_HOME
+
+
+@cache
+def import_libraries() -> None:
+    if REAL_HOME in os.environ:  # before a library looks for its cache
+        os.environ["HOME"] = os.environ[REAL_HOME]
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages, which fault less
+    # Modules live as long as the process, so the collector need never look at them.
+    gc.disable()
+    for name in ("tune_adapter", "trial"):
+        import_module(f"{__package__}.{name}")
+    gc.freeze()
+    gc.enable()

@@ -1,0 +1,94 @@
+"""The device's half of a training step: from a batch's tensors to new weights."""
+
+from dataclasses import replace
+
+import torch
+
+from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.trainables.job import Fit, Job
+from shiftsweep.trainables.methods.base import Method, Step
+from shiftsweep.trainables.optimisation import make_optimizer
+from shiftsweep.trainables.penalty import soft_binned_ece
+from shiftsweep.trainables.running.runner import Runner, Tensors
+
+UNLABELLED = "unlabelled/"  # starts the names of those rows' tensors
+
+
+class Update:
+    def __init__(self, job: Job, fit: Fit, runner: Runner, method: Method) -> None:
+        self.runner, self.method = runner, method
+        self._task, self._settings = job.task, job.settings
+        self._criterion = job.task.criterion(runner, fit.sources, job.settings)
+        self.optimizer = make_optimizer(runner.model, job.settings)
+        for group in (group for optimizer in method.optimizers for group in optimizer.param_groups):
+            if group.get("fused") and "capturable" in group:  # only now is its device known
+                group["capturable"] = runner.device.type == "cuda"
+        self.loss_sum_and_count = torch.zeros(2, device=runner.device)
+        self.number = 0  # of finished steps
+        # All that a graph of this step would freeze. The settings that are blanked only reach it as tensors.
+        free = {"learning_rate": 0, "epochs": 0, "warmup": 0, "schedule": "", "seed": 0, "batch_size": 0}
+        shapes = {name: tensor.shape for name, tensor in _tensors_of(method).items()}
+        self.frozen = (replace(job.settings, **free), fit.sources, job.method, job.method_settings, shapes)  # type: ignore[arg-type]
+
+    def __call__(self, inputs: Tensors) -> None:
+        self.optimizer.zero_grad()
+        self.loss(inputs).backward()  # type: ignore[no-untyped-call]
+        if self._settings.clip:
+            torch.nn.utils.clip_grad_norm_(self.runner.model.parameters(), self._settings.clip)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def loss(self, inputs: Tensors) -> torch.Tensor:
+        losses_B, labels, forward, outcomes, sizes_B = self._criterion(inputs)
+        groups_B = inputs["groups"]
+        step = Step(
+            self.number,
+            losses_B,
+            forward.logits,
+            labels,
+            forward.features_BH,
+            groups_B,
+            *(self._unlabelled(inputs) or (forward.features_BH[:0], groups_B[:0])),
+            examples_B=inputs["examples"],
+            sizes_B=torch.ones_like(losses_B) if sizes_B is None else sizes_B,
+        )
+        loss = self.method.loss(step)
+        if self._settings.ece_penalty and outcomes:
+            loss = loss + self._settings.ece_penalty * soft_binned_ece(*outcomes())
+        self.loss_sum_and_count[0] += losses_B.detach().sum()
+        self.loss_sum_and_count[1] += len(losses_B)
+        return loss
+
+    @property
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        return [self.optimizer, *self.method.optimizers]
+
+    @torch.no_grad()
+    def start_again_as(self, fresh: "Update") -> None:
+        """In place, so that the graphs of this one serve a fit whose `frozen` is equal."""
+        own = _tensors_of(self.method)
+        for name, tensor in _tensors_of(fresh.method).items():
+            own[name].copy_(tensor)
+        self.method.context, self.method.groups = fresh.method.context, fresh.method.groups
+        for optimizer in self.optimizers:
+            for slots in optimizer.state.values():
+                for tensor in slots.values():
+                    tensor.zero_()
+        self.loss_sum_and_count.zero_()
+
+    def _unlabelled(self, inputs: Tensors) -> tuple[torch.Tensor, torch.Tensor] | None:
+        if not (own := under(UNLABELLED, inputs)):
+            return None
+        device = self.runner.device
+        # With dropout of its own, so that the labelled rows get the same as without it.
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            torch.manual_seed(derived_seed(self._settings.seed, "unlabelled", self.number))
+            return self._task.forward(self.runner, own).features_BH, own["groups"]
+
+
+def under(prefix: str, tensors: Tensors) -> Tensors:
+    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
+
+
+def _tensors_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return dict(module.named_parameters()) | dict(module.named_buffers())

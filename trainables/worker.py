@@ -1,0 +1,137 @@
+"""What a process keeps from one trial to the next: the model on its device, proofs and CUDA graphs."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import torch
+from transformers import PreTrainedModel
+
+from shiftsweep.infra.errors import first_line
+from shiftsweep.trainables.job import Job
+from shiftsweep.trainables.proofs import Proofs
+from shiftsweep.trainables.running import graphs
+from shiftsweep.trainables.running.architectures import architecture_of
+from shiftsweep.trainables.running.dropout import quicken_dropout
+from shiftsweep.trainables.running.packed import PackedRunner
+from shiftsweep.trainables.running.padded import PaddedRunner
+from shiftsweep.trainables.running.runner import Arrays, Runner, uses_bf16
+from shiftsweep.trainables.update import Update
+
+
+@dataclass
+class _Kept:
+    identity: object
+    folder: Path
+    model: PreTrainedModel
+    seed: int
+    start: dict[str, torch.Tensor]  # the weights that this seed starts from, on the host
+    graphed: tuple[Update, graphs.Graphs[None]] | None = None
+    files: ExitStack = field(default_factory=ExitStack)
+
+
+class Worker:
+    """It keeps one model at a time. A trial's results do not depend on what ran before it."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._kept: _Kept | None = None
+        self._faults: dict[object, str | None] = {}
+        if device.type == "cuda":  # cuDNN's attention plans anew for each length
+            torch.backends.cuda.enable_cudnn_sdp(False)
+
+    def model(self, job: Job) -> tuple[PreTrainedModel, Path]:
+        """With the weights that the job starts from, and its folder."""
+        identity, seed = (job.model, job.task, job.settings.fast), job.settings.seed
+        if self._kept and (self._kept.identity != identity or not job.settings.fast):
+            self._kept.files.close()
+            self._kept = None  # two models need not fit in memory at once
+        if not self._kept:
+            self._kept = _loaded(job, identity, self.device)
+        else:
+            if self._kept.seed != seed:
+                self._kept.seed, self._kept.start = seed, _fresh(job, self._kept.folder).state_dict()
+            self._kept.model.load_state_dict(self._kept.start)
+            self._kept.model.zero_grad()
+        return self._kept.model, self._kept.folder
+
+    def runner(self, job: Job, model: PreTrainedModel, proofs: Proofs, notices: list[str]) -> Runner:
+        bf16 = uses_bf16(job.settings.precision, self.device)
+        if job.settings.fast and (architecture := architecture_of(model)):
+            packed = partial(PackedRunner, model, architecture=architecture)
+            if not (fault := self._once("packing", job, lambda: proofs.of_packing(packed, bf16))):
+                return packed(bf16)
+            notices.append(f"Batches were padded, as packing failed its check: {fault}")
+        return PaddedRunner(model, bf16)
+
+    def stepper(
+        self, job: Job, fresh: Update, proofs: Proofs, notices: list[str]
+    ) -> tuple[Update, Callable[[Arrays], None]]:
+        """The update to use, which may be an earlier trial's, and the function that takes a step with it."""
+        assert self._kept
+        kept = self._kept
+        if kept.graphed and kept.graphed[0].frozen == fresh.frozen:
+            kept.graphed[0].start_again_as(fresh)
+        else:
+            kept.graphed = self._graphed(job, fresh, proofs, notices)
+        update = kept.graphed[0] if kept.graphed else fresh
+
+        def step(arrays: Arrays) -> None:
+            if not kept.graphed:
+                return update(update.runner.tensors(arrays))
+            try:
+                kept.graphed[1](arrays)
+            except graphs.CaptureFailed as error:
+                kept.graphed = None
+                self._faults[_path("graphs", job)] = first_line(error)
+                notices.append(_eager(first_line(error)))
+
+        return update, step
+
+    def _graphed(
+        self, job: Job, update: Update, proofs: Proofs, notices: list[str]
+    ) -> tuple[Update, graphs.Graphs[None]] | None:
+        if not (job.settings.fast and (recorder := graphs.recorder_for(self.device))):
+            return None
+        if not isinstance(update.runner, PackedRunner):
+            fault: str | None = "its batches are padded"
+        elif not update.method.is_capturable or update.method.context.unlabelled:
+            fault = f"{update.method.name} cannot be captured with these settings"
+        else:
+            fault = self._once("graphs", job, lambda: proofs.of_graphs(update.runner, recorder))
+        if fault:
+            notices.append(_eager(fault))
+            return None
+        # A recorder of its own, as the proof's pool has ended with its graph.
+        return update, graphs.Graphs(update, self.device, graphs.recorder_for(self.device) or recorder)
+
+    def _once(self, name: str, job: Job, proof: Callable[[], str | None]) -> str | None:
+        if (path := _path(name, job)) not in self._faults:
+            self._faults[path] = proof()
+        return self._faults[path]
+
+
+def _path(name: str, job: Job) -> object:
+    trains = job.settings.epochs > 0
+    return name, job.model, type(job.task), job.method.name, job.settings.precision, trains
+
+
+def _eager(fault: str) -> str:
+    return f"Training ran without CUDA graphs: {fault}"
+
+
+def _fresh(job: Job, folder: Path) -> PreTrainedModel:
+    torch.manual_seed(job.settings.seed)
+    return job.task.load_model(folder)
+
+
+def _loaded(job: Job, identity: object, device: torch.device) -> _Kept:
+    files = ExitStack()
+    folder = files.enter_context(job.model.fetched())
+    model, fast = _fresh(job, folder), job.settings.fast
+    start = {name: tensor.clone() for name, tensor in model.state_dict().items()} if fast else {}
+    if fast and device.type == "cpu":
+        quicken_dropout(model)
+    return _Kept(identity, folder, model.to(device), job.settings.seed, start, files=files)  # type: ignore[arg-type]
