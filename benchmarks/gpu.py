@@ -29,6 +29,8 @@ from shiftsweep.trainables.tasks.classification.classes import Classes
 from shiftsweep.trainables.tasks.classification.task import Classification
 from shiftsweep.trainables.worker import Worker
 
+# Only one, or the Trainer would spread over them all.
+os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 ON_GPU = torch.cuda.is_available()
 EXAMPLES, PROCESSES, BATCH_SIZES = (3008, 8, (16, 32)) if ON_GPU else (32, 1, (16,))
 SHAPE = {} if ON_GPU else {"num_hidden_layers": 1, "hidden_size": 24, "intermediate_size": 32}
@@ -131,7 +133,9 @@ def main():
             ((first, later),) = in_processes(1, ours, folder, rows, size)
             (default,) = in_processes(1, trainer, folder, rows, size, False)
             tuned = sum(
-                in_processes(PROCESSES, trainer, folder, rows, size, True, manager.Barrier(PROCESSES))
+                in_processes(
+                    PROCESSES, trainer, folder, rows, size, True, manager.Barrier(PROCESSES, timeout=300)
+                )
             )
             print(
                 f"batch {size}, examples a second: ours {later:.0f} ({first:.0f} in the first trial); "

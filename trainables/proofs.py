@@ -1,7 +1,7 @@
 """A fast path proves itself: on one small step without dropout, it must match the plain path."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 
 import torch
@@ -54,8 +54,11 @@ class Proofs:
             first, second = (self._batches.arrays(runner, [own[::way] for own in pairs]) for way in (1, -1))
             eager, graphs = self._gradients(runner), Graphs(self._gradients(runner), runner.device, recorder)
             eager(runner.tensors(first))
+            inputs = runner.tensors(second)
+            with _no_waiting_for(runner.device):
+                expected = eager(inputs)
             graphs(first)
-            expected, replayed = eager(runner.tensors(second)), graphs(second)
+            replayed = graphs(second)
             assert replayed
             return _beyond(distance(replayed, expected), _TOLERANCE_OF_REPLAY)
 
@@ -112,6 +115,16 @@ def _fault(model: torch.nn.Module, excess: Callable[[], float]) -> str | None:
     except Exception as error:  # if the plain path is at fault, the first step will say so
         return first_line(error)
     return f"a step differs from the plain one by {gap:.1%}" if gap else None
+
+
+@contextmanager
+def _no_waiting_for(device: torch.device) -> Iterator[None]:
+    """A step that waits fails here, since a capture that fails can leave the device unusable."""
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            torch.cuda.set_sync_debug_mode("error")
+            stack.callback(torch.cuda.set_sync_debug_mode, "default")
+        yield
 
 
 @contextmanager

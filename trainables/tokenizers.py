@@ -7,6 +7,8 @@ from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerBase
 
 from shiftsweep.infra.errors import InputError
 
+_COUNTING_FROM_PADDING = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer")
+
 
 def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
     tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
@@ -20,7 +22,10 @@ def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
 
 def longest_input(folder: Path, tokenizer: PreTrainedTokenizerBase) -> int:
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
-    limits = (tokenizer.model_max_length, getattr(config, "max_position_embeddings", None))
+    positions = getattr(config, "max_position_embeddings", None)
+    if positions and config.model_type in _COUNTING_FROM_PADDING:
+        positions -= config.pad_token_id + 1
+    limits = (tokenizer.model_max_length, positions)
     return int(min(limit for limit in limits if limit and limit > 0))
 
 

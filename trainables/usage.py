@@ -18,6 +18,9 @@ class Usage:
     @contextmanager
     def on(self, part: str) -> Iterator[None]:
         """Without the time of any part inside it."""
+        if part != "training" and self._device.type == "cuda":
+            with self.on("training"):  # steps that are still queued
+                torch.cuda.synchronize(self._device)
         began, counted = time.perf_counter(), sum(self._seconds.values())
         yield
         self._seconds[part] += time.perf_counter() - began - (sum(self._seconds.values()) - counted)

@@ -1,5 +1,6 @@
 """What a process keeps from one trial to the next: the model on its device, proofs and CUDA graphs."""
 
+import gc
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.running.runner import Arrays, Runner, uses_bf16
 from shiftsweep.trainables.update import Update
 
+_TOO_MANY_SIZES = "Batches came in more sizes than there is room for CUDA graphs, so some ran without one."
+
 
 @dataclass
 class _Kept:
@@ -38,7 +41,7 @@ class Worker:
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self._kept: _Kept | None = None
-        self._faults: dict[object, str | None] = {}
+        self._proven: set[object] = set()  # a fault may lie in one trial's settings, and is not remembered
         if device.type == "cuda":  # cuDNN's attention plans anew for each length
             torch.backends.cuda.enable_cudnn_sdp(False)
 
@@ -47,7 +50,8 @@ class Worker:
         identity, seed = (job.model, job.task, job.settings.fast), job.settings.seed
         if self._kept and (self._kept.identity != identity or not job.settings.fast):
             self._kept.files.close()
-            self._kept = None  # two models need not fit in memory at once
+            self._kept = None
+            gc.collect()  # two models need not fit in memory at once
         if not self._kept:
             self._kept = _loaded(job, identity, self.device)
         else:
@@ -72,7 +76,7 @@ class Worker:
         """The update to use, which may be an earlier trial's, and the function that takes a step with it."""
         assert self._kept
         kept = self._kept
-        if kept.graphed and kept.graphed[0].frozen == fresh.frozen:
+        if kept.graphed and kept.graphed[0].frozen == fresh.frozen and not kept.graphed[1].is_full:
             kept.graphed[0].start_again_as(fresh)
         else:
             kept.graphed = self._graphed(job, fresh, proofs, notices)
@@ -83,9 +87,10 @@ class Worker:
                 return update(update.runner.tensors(arrays))
             try:
                 kept.graphed[1](arrays)
+                if kept.graphed[1].is_full and _TOO_MANY_SIZES not in notices:
+                    notices.append(_TOO_MANY_SIZES)
             except graphs.CaptureFailed as error:
                 kept.graphed = None
-                self._faults[_path("graphs", job)] = first_line(error)
                 notices.append(_eager(first_line(error)))
 
         return update, step
@@ -108,14 +113,17 @@ class Worker:
         return update, graphs.Graphs(update, self.device, graphs.recorder_for(self.device) or recorder)
 
     def _once(self, name: str, job: Job, proof: Callable[[], str | None]) -> str | None:
-        if (path := _path(name, job)) not in self._faults:
-            self._faults[path] = proof()
-        return self._faults[path]
-
-
-def _path(name: str, job: Job) -> object:
-    trains = job.settings.epochs > 0
-    return name, job.model, type(job.task), job.method.name, job.settings.precision, trains
+        path = (
+            name,
+            job.model,
+            type(job.task),
+            job.method.name,
+            job.settings.precision,
+            job.settings.epochs > 0,
+        )
+        if not (fault := None if path in self._proven else proof()):
+            self._proven.add(path)
+        return fault
 
 
 def _eager(fault: str) -> str:

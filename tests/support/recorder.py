@@ -6,7 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from shiftsweep.trainables.running import attention, graphs
+from shiftsweep.trainables.running import attention, graphs, packed
 from shiftsweep.trainables.running.graphs import CaptureFailed
 
 _WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "bincount", "equal")
@@ -62,9 +62,9 @@ class TapeRecorder:
 
 def as_on_a_gpu(monkeypatch):
     """The kernels whose work depends on shapes alone, and few sizes of batch."""
-    monkeypatch.setattr(attention, "kernel_for", lambda *_: attention.spread_out)
+    monkeypatch.setattr(attention, "by_length", attention.spread_out)
     monkeypatch.setattr("shiftsweep.trainables.worker.quicken_dropout", lambda _: None)
-    monkeypatch.setattr("shiftsweep.trainables.running.packed._BUCKETS", {"cpu": 256})
+    monkeypatch.setitem(packed._BUCKETS, "cpu", 256)
 
 
 def install(monkeypatch):

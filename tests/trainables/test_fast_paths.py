@@ -1,5 +1,6 @@
 """Packed batches and a kept model give what the plain path gives, or else give way to it."""
 
+import shutil
 from copy import deepcopy
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftsweep.sweeps.data.readers import READERS
+from shiftsweep.sweeps.exporting.description import amend
 from shiftsweep.trainables.batches import Batches
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods import METHODS
@@ -18,6 +20,7 @@ from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.update import Update
 from shiftsweep.trainables.worker import Worker
+from tests.support.reviews import reviews, write_csv
 from tests.support.trials import DEVICES, Trial
 
 CPU = torch.device("cpu")
@@ -126,6 +129,29 @@ def test_packing_that_fails_its_proof_gives_way_with_a_notice(project, monkeypat
     assert (
         Trial(project, {"epochs": 0}, model=str(trial.folder / "model")).run().hardware["batches"] == "padded"
     )
+
+
+def test_a_proof_that_one_trials_settings_spoil_does_not_bind_the_next(project):
+    worker, wild = Worker(CPU), {"method": "adversarial", "adversarial": {"learning_rate": 1e20}}
+    assert Trial(project, wild).run(worker).hardware["batches"] == "padded"
+    assert Trial(project, {"method": "adversarial"}).run(worker).hardware["batches"] == "packed"
+
+
+def test_a_model_that_recomputes_its_layers_is_padded(project):
+    amend(project.root / "model" / "config.json", {"gradient_checkpointing": True})
+    report = Trial(project).run()
+    assert (report.finished, report.hardware["batches"]) == (True, "padded")
+
+
+def test_roberta_takes_fewer_tokens_than_it_has_positions(project, tiny):
+    folder = shutil.copytree(tiny("roberta"), project.root / "roberta")
+    amend(folder / "tokenizer_config.json", {"model_max_length": 10**30})
+    write_csv(
+        project.root / "films" / "train.csv", [(f"{text} " * 20, own) for text, own in reviews("films", 8, 0)]
+    )
+    trial = Trial(project, model=str(folder))
+    assert trial.job.settings.max_length == 65  # as its padding is token 0, and not 1
+    assert trial.run().finished
 
 
 def test_fast_false_is_the_plain_path_and_usage_is_reported(project):

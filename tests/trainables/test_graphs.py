@@ -105,3 +105,15 @@ def test_a_capture_that_fails_after_the_proof_loses_no_step(steady, monkeypatch)
     report = steady().run()
     assert any("waits for the device" in notice for notice in report.notices)
     assert curves(report) == eagerly(steady(), CPU, monkeypatch)
+
+
+def test_sizes_beyond_the_limit_run_eagerly_and_the_next_trial_captures_afresh(steady, monkeypatch):
+    recorder.install(monkeypatch)
+    monkeypatch.setattr("shiftsweep.trainables.running.graphs._MOST_GRAPHS", 1)
+    worker = Worker(CPU)
+    report = steady(batch_size=7).run(worker)
+    assert any("more sizes" in notice for notice in report.notices)
+    assert curves(report) == eagerly(steady(batch_size=7), CPU, monkeypatch)
+    captures = TapeRecorder.captures
+    steady().run(worker)
+    assert TapeRecorder.captures == captures + 1

@@ -63,6 +63,9 @@ _GPT2 = Architecture(lambda model, hidden_BH: model.score(hidden_BH), tail=None,
 
 
 def architecture_of(model: PreTrainedModel) -> Architecture | None:
+    # Its backward pass would run the layers again, as a stock model.
+    if any(getattr(module, "gradient_checkpointing", False) for module in model.modules()):
+        return None
     if model.config.model_type == "gpt2":
         return _GPT2
     return None if getattr(model.config, "is_decoder", False) else _ENCODERS.get(model.config.model_type)

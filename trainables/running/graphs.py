@@ -63,6 +63,10 @@ class Graphs(Generic[T]):
         self._function, self._device, self._recorder = function, device, recorder
         self._by_size: dict[object, tuple[torch.Tensor, Callable[[], T]]] = {}
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._by_size) >= _MOST_GRAPHS
+
     def __call__(self, arrays: Arrays) -> T | None:
         """The first batch of a size runs eagerly, so that no warm-up has to be undone, and gives None."""
         size, flat = tuple((name, a.shape) for name, a in arrays.items()), on_host(arrays, self._device)
@@ -72,7 +76,7 @@ class Graphs(Generic[T]):
             return replay()
         held = flat.to(self._device, non_blocking=True)
         inputs = views_of(held, arrays)
-        if len(self._by_size) >= _MOST_GRAPHS:
+        if self.is_full:
             return self._function(inputs)
         self._by_size[size] = held, self._recorder.record(lambda: self._function(inputs))
         return None
