@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 FOLDERS := sweeps trainables analysis infra
 
-.PHONY: setup demo test bench bench-gpu lint format schema pins
+.PHONY: setup demo test test-cluster bench bench-gpu lint format schema pins
 
 setup: $(READY)
 
@@ -18,6 +18,14 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# As root, with PostgreSQL and SeaweedFS on the path. ONLY=short is the part that CI runs.
+test-cluster: $(READY) build/cluster
+	PYTHONPATH=$(CURDIR)/build/cluster unshare --net $(BIN)/pytest tests/cluster -m "$(ONLY)"
+
+# Apart from .venv, as every Ray starts more slowly where its dashboard's libraries are installed.
+build/cluster: requirements-cluster.txt | $(READY)
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $@ --requirement $<
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py

@@ -21,6 +21,14 @@ class WorkFailed(ShiftsweepError):
     """The input was sound but the work did not succeed. Exit status 1."""
 
 
+class Outage(WorkFailed):
+    """What the trials depend on has failed, which is none of their faults. They stay unfinished."""
+
+
+class Unreachable(Outage):
+    """A server is away, and may come back."""
+
+
 def suggest(given: object, options: Iterable[str]) -> str:
     """A sentence that names the nearest option, or lists them when none is near."""
     by_folded = {option.casefold(): option for option in options}

@@ -2,7 +2,7 @@
 
 import fcntl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -16,15 +16,19 @@ _PATIENCE_SECONDS = 3.0
 @contextmanager
 def driver_lock(path: Path) -> Iterator[None]:
     with path.open("a") as file:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not _try_lock(file, fcntl.LOCK_EX):
-            if time.monotonic() > deadline:
-                raise InputError(
-                    f"{path.parent}: another driver is running this sweep. "
-                    "Watch it with `shiftsweep status`, or stop it before starting a new one."
-                )
-            time.sleep(0.1)
+        take(str(path.parent), lambda: _try_lock(file, fcntl.LOCK_EX))
         yield
+
+
+def take(sweep: str, try_lock: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not try_lock():
+        if time.monotonic() > deadline:
+            raise InputError(
+                f"{sweep}: another driver is running this sweep. "
+                "Watch it with `shiftsweep status`, or stop it before starting a new one."
+            )
+        time.sleep(0.1)
 
 
 def is_held(path: Path) -> bool:

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.environment import REAL_HOME, environment
 from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.ray_jobs import is_jobs_url
 
 _CONNECT_SECONDS = 10
 _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -25,6 +27,15 @@ class Machine:
     cpus: float
     gpus: float
     memory: float  # bytes
+    id: str = ""  # of a cluster's node
+    address: str = ""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    machines: list[Machine]
+    lost: int  # the nodes that have left it
+    may_grow: bool
 
 
 def this_machine() -> Machine:
@@ -40,11 +51,20 @@ def is_connected() -> bool:
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
-def cluster_machines() -> list[Machine]:
+def joined_cluster() -> Cluster:
     import ray
 
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [Machine(node.get("CPU", 0), node.get("GPU", 0), node.get("memory", 0)) for node in nodes]
+    def machine(node: dict[str, Any]) -> Machine:
+        cpus, gpus, memory = (node["Resources"].get(kind, 0) for kind in ("CPU", "GPU", "memory"))
+        return Machine(cpus, gpus, memory, node["NodeID"], node["NodeManagerAddress"])
+
+    nodes = ray.nodes()
+    alive = [node for node in nodes if node["Alive"]]
+    # Ray's autoscaler and KubeRay label the nodes that they start.
+    is_managed = any(node["Labels"].get("ray.io/node-group") for node in alive)
+    return Cluster(
+        list(map(machine, alive)), len(nodes) - len(alive), is_managed or "SLURM_JOB_ID" in os.environ
+    )
 
 
 def on_idle_workers(function: Callable[[], None], count: int) -> Callable[[], object]:
@@ -125,6 +145,10 @@ def _start_private(scratch: Path) -> None:
 def _join(address: str) -> None:
     import ray
 
+    if is_jobs_url(address):
+        raise InputError(
+            f"--address {address} is a dashboard, which takes `submit`. Here, give the head's host:port."
+        )
     try:
         host, _, port = address.rpartition(":")
         if port.isdecimal() and "://" not in host:
@@ -134,5 +158,6 @@ def _join(address: str) -> None:
     except (OSError, OverflowError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(
             f"--address {address}: cannot join a Ray cluster there ({first_line(error)}). "
-            "Give the head node's host:port, and its token in RAY_AUTH_TOKEN; or leave --address out."
+            "Give the head's host:port, from a machine that is one of its nodes. For a cluster with a "
+            "token, set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN."
         ) from error

@@ -8,10 +8,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shiftsweep.infra.errors import ShiftsweepError
+from safetensors import SafetensorError
+
+from shiftsweep.infra.errors import Outage, Unreachable, first_line
 from shiftsweep.infra.files import flush_to_disk, replacing
 
 if TYPE_CHECKING:  # training needs only torch and transformers
@@ -21,7 +24,7 @@ _TOKEN = "launch-token"
 _STAGING = "staging"
 
 
-class Superseded(ShiftsweepError):
+class Superseded(Outage):
     """A later launch owns the storage, so this writer must stop."""
 
 
@@ -50,8 +53,7 @@ class Storage:
             shutil.rmtree(Path(self.root, _STAGING), ignore_errors=True)
             Path(self.root, _STAGING, claimed.token).mkdir(parents=True)
         else:
-            system, path = self._locate(_TOKEN)
-            with system.open_output_stream(path) as stream:
+            with self._at(_TOKEN) as (system, path), system.open_output_stream(path) as stream:
                 stream.write(claimed.token.encode())
         return claimed
 
@@ -60,7 +62,7 @@ class Storage:
         """Yield a local path to write a file or folder to. Each file appears at `name` whole."""
         self._check_token()
         staging = Path(self.root, _STAGING, self.token) if self.is_local else None
-        with tempfile.TemporaryDirectory(dir=staging) as scratch:
+        with self._blamed(), tempfile.TemporaryDirectory(dir=staging) as scratch:
             staged = Path(scratch, "content")
             yield staged
             files = [path for path in Path(scratch).rglob("*") if path.is_file()]
@@ -68,7 +70,7 @@ class Storage:
                 flush_to_disk(file)
             self._check_token()
             for file in files:
-                self._put(file, (name / file.relative_to(staged)).as_posix())
+                self._move(file, (name / file.relative_to(staged)).as_posix())
 
     @contextmanager
     def fetched(self, name: str = "") -> Iterator[Path]:
@@ -78,36 +80,41 @@ class Storage:
             return
         from pyarrow import fs
 
-        system, path = self._locate(name)
         with tempfile.TemporaryDirectory() as scratch:
             copy = Path(scratch, "content")
-            entries = [system.get_file_info(path)]
-            if not entries[0].is_file:
-                entries = system.get_file_info(fs.FileSelector(path, recursive=True, allow_not_found=True))
-            for entry in (entry for entry in entries if entry.is_file):
-                target = copy / Path(entry.path).relative_to(path)
+            for file in [name] if self.has(name) else self.files(name):
+                target = copy / Path(file).relative_to(name)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                fs.copy_files(entry.path, str(target), source_filesystem=system)
+                with self._at(file) as (system, path):
+                    fs.copy_files(path, str(target), source_filesystem=system)
             yield copy
 
+    def put(self, name: str, file: Path) -> None:
+        with self.committing(name) as copy:
+            shutil.copyfile(file, copy)
+
     def read(self, name: str) -> bytes:
-        system, path = self._locate(name)
-        with system.open_input_stream(path, compression=None) as stream:
+        with self._at(name) as (system, path), system.open_input_stream(path, compression=None) as stream:
             return bytes(stream.read())
 
-    def names(self, folder: str) -> list[str]:
-        from pyarrow import fs
+    def has(self, name: str) -> bool:
+        """Whether that is a file."""
+        with self._at(name) as (system, path):
+            return bool(system.get_file_info(path).is_file)
 
-        system, path = self._locate(folder)
-        entries = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
-        return sorted(entry.base_name for entry in entries)
+    def names(self, folder: str) -> list[str]:
+        return sorted(name for name, _ in self._entries(folder, recursive=False))
+
+    def files(self, folder: str) -> list[str]:
+        """The whole names of those at any depth."""
+        entries = self._entries(folder, recursive=True)
+        return sorted(Path(folder, name).as_posix() for name, is_file in entries if is_file)
 
     def remove(self, name: str) -> None:
-        system, path = self._locate(name)
-        with suppress(FileNotFoundError):
-            if system.get_file_info(path).is_file:
+        with suppress(FileNotFoundError), self._at(name) as (system, path):
+            if (found := system.get_file_info(path)).is_file:
                 system.delete_file(path)
-            else:
+            elif found.type.name == "Directory":
                 system.delete_dir(path)
 
     def location(self, name: str) -> str:
@@ -118,23 +125,54 @@ class Storage:
         if self.within("").read(_TOKEN).decode() != self.token:
             raise Superseded("A later launch of this sweep has taken over.")
 
-    def _put(self, file: Path, name: str) -> None:
+    def _entries(self, folder: str, recursive: bool) -> list[tuple[str, bool]]:
         from pyarrow import fs
 
-        system, path = self._locate(name)
-        system.create_dir(path.rpartition("/")[0])
-        if self.is_local:
-            file.replace(path)
-        else:
-            fs.copy_files(str(file), path, destination_filesystem=system)
+        with self._at(folder) as (system, path):
+            entries = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
+        return [(Path(entry.path).relative_to(path).as_posix(), entry.is_file) for entry in entries]
 
-    def _locate(self, name: str) -> tuple[fs.FileSystem, str]:
+    def _move(self, file: Path, name: str) -> None:
         from pyarrow import fs
 
-        if self.is_local:
-            return fs.LocalFileSystem(), str(Path(self.root, self.part, name))
-        system, root = fs.FileSystem.from_uri(self.root)
-        return system, self._joined(root, name)
+        with self._at(name) as (system, path):
+            if system.type_name != "s3":  # which has no folders
+                system.create_dir(path.rpartition("/")[0])
+            if self.is_local:
+                file.replace(path)
+            else:
+                fs.copy_files(str(file), path, destination_filesystem=system)
+
+    @contextmanager
+    def _at(self, name: str) -> Iterator[tuple[fs.FileSystem, str]]:
+        from pyarrow import fs
+
+        with self._blamed():
+            if self.is_local:
+                yield fs.LocalFileSystem(), str(Path(self.root, self.part, name).absolute())
+            else:
+                system, root = _remote(self.root)
+                yield system, self._joined(root, name)
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise
+        except (OSError, SafetensorError) as error:
+            if isinstance(error, SafetensorError) and "I/O error" not in str(error):
+                raise
+            kind = Outage if self.is_local else Unreachable
+            raise kind(f"The storage {self.root} has failed ({first_line(error)}).") from error
 
     def _joined(self, root: str, name: str) -> str:
         return "/".join(filter(None, [root.rstrip("/"), self.part, name.rstrip("/")]))
+
+
+@cache
+def _remote(root: str) -> tuple[fs.FileSystem, str]:
+    """Kept, as each new one looks for its region and credentials."""
+    from pyarrow import fs
+
+    return fs.FileSystem.from_uri(root)  # type: ignore[no-any-return]

@@ -19,6 +19,7 @@ from shiftsweep.sweeps.api import (
     run,
     similarity,
     status,
+    submit,
     ui,
 )
 
@@ -46,6 +47,7 @@ __all__ = [
     "run",
     "similarity",
     "status",
+    "submit",
     "ui",
 ]
 

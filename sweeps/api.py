@@ -67,7 +67,7 @@ def resume(
     from shiftsweep.sweeps.launch.launching import launch_search
     from shiftsweep.sweeps.launch.request import from_folder
 
-    return launch_search(from_folder(user_path(dir), trials, retry_failed, address), quiet)
+    return launch_search(from_folder(folder_of(dir), trials, retry_failed, address), quiet)
 
 
 def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
@@ -75,11 +75,21 @@ def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
     return run(recipes.DEMO, dir=dir or Path("runs", "demo"), quiet=quiet)
 
 
-def status(dir: AnyPath) -> "Results":
-    """The results so far. This never disturbs a running sweep."""
-    from shiftsweep.sweeps.results import read_results
+def submit(
+    file: AnyPath, *, address: str, dir: str | None = None, overrides: Mapping[str, object] | None = None
+) -> dict[str, Any]:
+    """Run the sweep as a job of the Ray cluster whose dashboard is at `address`."""
+    from shiftsweep.sweeps.submitting import remote
 
-    return read_results(user_path(dir).resolve())
+    return remote.submit(user_path(file), dir, _as_yaml(overrides), address)
+
+
+def status(dir: AnyPath, *, address: str | None = None) -> "Results":
+    """The results so far; with `address`, of a submitted sweep. This never disturbs a running one."""
+    from shiftsweep.sweeps.results import read_results
+    from shiftsweep.sweeps.submitting import remote
+
+    return remote.status(str(dir), address) if address else read_results(folder_of(dir))
 
 
 def confirm(
@@ -100,14 +110,14 @@ def confirm(
     from shiftsweep.sweeps.launch.request import from_folder
 
     choices = Choices(top, by, tuple(trials), against, seeds)
-    return launch_confirmation(from_folder(user_path(dir), None, retry_failed, address), choices, quiet)
+    return launch_confirmation(from_folder(folder_of(dir), None, retry_failed, address), choices, quiet)
 
 
 def report(dir: AnyPath, *, out: AnyPath | None = None) -> dict[str, Any]:
     """Write the sweep's HTML report, by default into its folder. Returns what `report --json` prints."""
     from shiftsweep.sweeps.reporting.writing import report_of
 
-    return report_of(user_path(dir).resolve(), _optional(out))
+    return report_of(folder_of(dir), _optional(out))
 
 
 def export(
@@ -116,7 +126,7 @@ def export(
     """Write a trial's model, by default the best one's. Returns what `export --json` prints."""
     from shiftsweep.sweeps.exporting.export import export_of
 
-    return export_of(user_path(dir).resolve(), user_path(out), trial, register)
+    return export_of(folder_of(dir), user_path(out), trial, register)
 
 
 def predict(
@@ -202,7 +212,7 @@ def estimate(
         raise InputError("Give either a sweep's folder, or both --source and --target.")
     from shiftsweep.sweeps.estimating.sweep import of_sweep
 
-    return of_sweep(user_path(dir).resolve(), request, top)
+    return of_sweep(folder_of(dir), request, top)
 
 
 @contextmanager
@@ -210,8 +220,16 @@ def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
     """Serve the MLflow UI on loopback for the length of a `with` block, and give the sweep's URL."""
     from shiftsweep.sweeps.viewing import viewing
 
-    with viewing(user_path(dir).resolve(), port) as (url, _server):
+    with viewing(folder_of(dir), port) as (url, _server):
         yield url
+
+
+def folder_of(dir: AnyPath) -> Path:
+    if "://" not in str(dir):
+        return user_path(dir).resolve()
+    from shiftsweep.sweeps.folder.portable import stand_in_for
+
+    return stand_in_for(str(dir))
 
 
 def _optional(path: AnyPath | None) -> Path | None:

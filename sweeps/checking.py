@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from shiftsweep.infra import ray_cluster
 from shiftsweep.infra.errors import WorkFailed, first_line
@@ -13,6 +14,10 @@ from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.preview import Preview
 from shiftsweep.sweeps.wording import size
 
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.launch.allocation import Allocation
+    from shiftsweep.sweeps.plan import Plan
+
 
 def preview(request: Request) -> Preview:
     refuse_foreign(request.folder)
@@ -22,21 +27,19 @@ def preview(request: Request) -> Preview:
 
 def _preview(request: Request, scratch: Path) -> Preview:
     from shiftsweep.sweeps.forecast import forecast_bytes, forecast_seconds
-    from shiftsweep.sweeps.launch.allocation import allocate
     from shiftsweep.sweeps.launch.planning import plan_for
 
     resumes = holds_sweep(request.folder)
     plan = plan_for(request, read_manifest(request.folder) if resumes else None)
-    allocation = allocate(request.document, plan, _machines(request.address, scratch)).for_at_most(
-        plan.trials
-    )
+    allocation, remarks = _allocation(request, plan, scratch)
+    allocation = allocation.for_at_most(plan.trials)
     try:
         seconds = forecast_seconds(plan, allocation)
     except Exception as error:  # the model's code or the user's method
         raise WorkFailed(f"A few steps of a trial were tried, and failed: {first_line(error)}") from error
     disk_bytes = forecast_bytes(plan, allocation)
     free = shutil.disk_usage(next(path for path in request.folder.parents if path.exists())).free
-    notices = list(plan.notices)
+    notices = [*plan.notices, *remarks]
     if disk_bytes > free and not plan.spec.storage:
         notices.append(f"Only {size(free)} of disk is free. Lower `keep` or `resources.parallel`.")
     data = [
@@ -66,8 +69,14 @@ def _preview(request: Request, scratch: Path) -> Preview:
     )
 
 
-def _machines(address: str | None, scratch: Path) -> list[ray_cluster.Machine]:
-    if address is None and not ray_cluster.is_connected():
-        return [ray_cluster.this_machine()]
-    with ray_cluster.connected(address, scratch):
-        return ray_cluster.cluster_machines()
+def _allocation(request: Request, plan: "Plan", scratch: Path) -> tuple["Allocation", list[str]]:
+    from shiftsweep.sweeps.launch.allocation import allocate
+    from shiftsweep.sweeps.launch.cluster import allocated_on_cluster
+
+    if request.address or ray_cluster.is_connected():
+        with ray_cluster.connected(request.address, scratch):
+            return allocated_on_cluster(request, plan)
+    machine = ray_cluster.this_machine()
+    is_queued = bool(plan.spec.resources.gpus and not machine.gpus and shutil.which("sbatch"))
+    notice = "This machine has no GPU, so the batch queue must supply one. The forecast is for a CPU."
+    return allocate(request.document, plan, [machine], may_grow=is_queued), [notice] * is_queued

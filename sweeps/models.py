@@ -29,13 +29,21 @@ class _Untrained(ModelFiles):
 
 
 def pretrained_models(
-    names: Sequence[str], task: type[Task], base: Path, revisions: Mapping[str, str | None]
+    names: Sequence[str],
+    task: type[Task],
+    base: Path,
+    revisions: Mapping[str, str | None],
+    copies: Mapping[str, Path],
 ) -> dict[str, ModelFiles]:
     if any(map(Shape.named, names)) and not task.predicts_tokens:
         raise InputError(
             "only a language model starts from scratch. Set `task: language_model`, or name a model."
         )
-    return {name: find_model(name, base, revisions.get(name)) for name in names if not Shape.named(name)}
+    return {
+        name: find_model(str(copies.get(name, name)), base, revisions.get(name))
+        for name in names
+        if not Shape.named(name)
+    }
 
 
 def untrained_models(names: Sequence[str], training: Sequence[Part]) -> dict[str, ModelFiles]:

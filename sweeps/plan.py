@@ -108,9 +108,10 @@ def make_plan(
     spec: Spec,
     base: Path,
     revisions: Mapping[str, str | None],
-    corpus: Corpus | None = None,
+    corpus: Corpus | None,
+    model_copies: Mapping[str, Path],
 ) -> Plan:
-    """`revisions` pins hub models by name. `corpus` stands in for data files that are gone."""
+    """`revisions` pins hub models by name. `corpus` and `model_copies` stand in for files that are gone."""
     space = read_space(document, spec, base)
     reader = READERS[spec.task]()
     kind, names = reader.task_class, space.candidates("model")
@@ -118,7 +119,7 @@ def make_plan(
     if kind.predicts_tokens and max(space.candidates("ece_penalty")):
         raise document.error(("params", "ece_penalty"), "means nothing for a language model. Remove it.")
     with document.blaming("model"):
-        models = pretrained_models(names, kind, base, revisions)
+        models = pretrained_models(names, kind, base, revisions, model_copies)
         limits = longest_inputs(models, kind)
     corpus = corpus or prepare_corpus(document, spec, base, reader, _head_classes(space, models))
     with document.blaming("params", "sources"):

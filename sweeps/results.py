@@ -1,17 +1,16 @@
 """A sweep's results so far. Reading them takes no lock, and needs neither Ray, torch nor MLflow."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from shiftsweep.analysis.pareto import pareto_front
 from shiftsweep.infra.errors import WorkFailed, listed
-from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.folder.places import LOCK, REPORT, Places
+from shiftsweep.sweeps.folder.places import REPORT, Places
 from shiftsweep.sweeps.groups import weighted_groups
 from shiftsweep.sweeps.search.distributions import from_written
 from shiftsweep.sweeps.search.ledger import Ledger
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
 State = Literal["running", "complete", "failed", "interrupted"]
 
 SCORED_SPLITS = ("validation", "held_out", "test")
+OUT_OF_TIME = "The sweep has used up `search.time_limit`. Raise that and `run` it again to carry on."
 
 
 @dataclass(frozen=True)
@@ -89,20 +89,32 @@ def score_parts(metric_name: str) -> tuple[str, str, str] | None:
     return (split, domain, metric) if split in SCORED_SPLITS else None
 
 
-def sweep_state(records: Collection[TrialRecord], planned: int, live: bool) -> State:
-    outcomes = {record.outcome for record in records}
+def sweep_state(ledger: Ledger, search: Mapping[str, Any], live: bool) -> State:
     if live:
         return "running"
+    outcomes = {record.outcome for record in ledger.records.values()}
+    if is_out_of_time(ledger, search):
+        return "complete" if "complete" in outcomes else "failed"
     if "failed" in outcomes and not outcomes & {None, "complete"}:
         return "failed"
-    return "interrupted" if None in outcomes or len(records) < planned else "complete"
+    return "interrupted" if _has_more(ledger, search) else "complete"
+
+
+def is_out_of_time(ledger: Ledger, search: Mapping[str, Any]) -> bool:
+    limit = search.get("time_limit")
+    return bool(limit and ledger.seconds >= limit and _has_more(ledger, search))
+
+
+def _has_more(ledger: Ledger, search: Mapping[str, Any]) -> bool:
+    records = ledger.records.values()
+    return len(records) < search["trials"] or not all(record.outcome for record in records)
 
 
 def read_results(folder: Path) -> Results:
     manifest = read_manifest(folder)
     places = Places.of(folder, manifest)
     # Before the ledger, so that a driver that ends in between is not taken for an interrupted one.
-    live = is_held(folder / LOCK)
+    live = places.has_driver()
     return results_of(manifest, places, Ledger.open(places.ledger, manifest.id, writing=False), live)
 
 
@@ -150,7 +162,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
     return Results(
         name=manifest.sweep["name"],
         folder=str(places.folder),
-        state=sweep_state(records, search["trials"], live),
+        state=sweep_state(ledger, search, live),
         best=best.number if best else None,
         objectives=search["objective"],
         directions=directions,
@@ -162,6 +174,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
                 [
                     *manifest.notices,
                     *trial_notices,
+                    *[OUT_OF_TIME] * is_out_of_time(ledger, search),
                     *mixed_versions(records),
                     *_untried_methods(manifest, records),
                 ]

@@ -44,6 +44,10 @@ class Batches:
             for examples, own in zip((self._labelled, self._unlabelled), self.pairs(0), strict=False)
         ]
 
+    def in_parts(self, pairs: list[Pairs], count: int) -> list[list[Pairs]]:
+        split = (np.array_split(own, min(count, *map(len, pairs))) for own in pairs)
+        return list(map(list, zip(*split, strict=True)))
+
     def tokens(self, pairs: list[Pairs]) -> int:
         return sum(
             sum(_lengths(*each)) for each in zip((self._labelled, self._unlabelled), pairs, strict=False)

@@ -12,6 +12,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from shiftsweep.infra.errors import Unreachable
 from shiftsweep.infra.storage import Storage
 from shiftsweep.trainables.job import Point, trial_folder
 
@@ -31,6 +32,7 @@ class Position:
     earlier_steps: int = 0  # of the fits before it
     fit_scores: list[list[float]] = field(default_factory=list)  # of the earlier fits that score it
     history: list[Point] = field(default_factory=list)
+    parts: int = 1  # in which a batch is taken, so as to fit in memory
 
 
 class Checkpoints:
@@ -42,6 +44,7 @@ class Checkpoints:
         self._seconds = seconds
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
+        self._has_missed = False
         self._plan_next(cost=0.0)
 
     def __enter__(self) -> Self:
@@ -63,10 +66,18 @@ class Checkpoints:
         self._writing = self._thread.submit(self._store, name, json.dumps(asdict(position)), state(), began)
 
     def wait(self) -> None:
-        """Raises what the last write raised."""
+        """Raises what the last write raised, but training outlasts one that found the storage away."""
         writing, self._writing = self._writing, None
-        if writing:
-            writing.result()
+        try:
+            if writing:
+                writing.result()
+                self._has_missed = False
+        except Unreachable as error:
+            if self._has_missed:
+                raise
+            log.warning("A checkpoint was not written: %s", error)
+            self._has_missed = True
+            self._plan_next(cost=0.0)
 
     def _store(self, name: str, position: str, tensors: dict[str, torch.Tensor], began: float) -> None:
         with self._storage.committing(f"{self._folder}/{name}") as path:

@@ -26,8 +26,8 @@ class Diverged(ArithmeticError):
 
 
 class Loop:
-    def __init__(self, job: Job, fit: Fit, splits: Splits, worker: Worker) -> None:
-        self._job, self._splits = job, splits
+    def __init__(self, job: Job, fit: Fit, splits: Splits, worker: Worker, parts: int = 1) -> None:
+        self._job, self._splits, self._parts = job, splits, parts
         self._batches = batches = Batches(job, fit, splits)
         self.step, self.steps = 0, batches.order.steps(job.settings.epochs)
         drawn = [source for source, draws in zip(fit.sources, batches.order.draws, strict=True) if draws]
@@ -45,7 +45,10 @@ class Loop:
         proofs = Proofs(job, fit, splits, batches, self.method if self.steps else None)
         self.runner = worker.runner(job, self.model, proofs, self.notices)
         self._update = Update(job, fit, self.runner, self.method)
-        if self.steps:
+        if parts > 1:
+            worker.drop_graphs()
+            self.notices.append(f"Each batch was taken in {parts} parts, as it did not fit in memory.")
+        elif self.steps:
             self._update, self._take_step = worker.stepper(job, self._update, proofs, self.notices)
             self.method = self._update.method
         # Whatever the method drew to set itself up, dropout is the same as under any other.
@@ -58,7 +61,11 @@ class Loop:
         set_learning_rate(self._update.optimizer, learning_rate_at(self.step, self.steps, self._job.settings))
         self._update.number = self.step
         pairs = self._batches.pairs(self.step)
-        self._take_step(self._batches.arrays(self.runner, pairs))
+        if self._parts == 1:
+            self._take_step(self._batches.arrays(self.runner, pairs))
+        else:
+            parts = self._batches.in_parts(pairs, self._parts)
+            self._update(*(self.runner.tensors(self._batches.arrays(self.runner, own)) for own in parts))
         self.step += 1
         return self._batches.tokens(pairs)
 
@@ -73,7 +80,7 @@ class Loop:
     def evaluate(self, split: str, domain: str) -> Evaluation:
         self.model.eval()
         # Without gradients, twice the training batch fits wherever training does.
-        batch_size = 2 * self._job.settings.batch_size
+        batch_size = max(1, 2 * self._job.settings.batch_size // self._parts)
         with torch.no_grad():
             return self._job.task.evaluate(
                 self.runner, self._splits[split][domain], domain, self.trained_on, batch_size

@@ -1,5 +1,6 @@
 """One trial from start or checkpoint to its end, as a stream of reports. It needs no Ray."""
 
+import gc
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -40,11 +41,27 @@ class _Trial:
         self._reported = -math.inf
 
     def run(self) -> Iterator[Report]:
+        """A step that runs out of memory may be half done, so the trial goes back to its checkpoint."""
+        parts = 1
+        while True:
+            try:
+                yield from self._from_checkpoint(parts)
+                return
+            except torch.OutOfMemoryError:
+                if self._at.parts >= self._job.settings.batch_size:
+                    raise
+            parts = 2 * self._at.parts
+            vars(self).pop("_loop", None)
+            gc.collect()
+            self._checkpoints.wait()
+
+    def _from_checkpoint(self, least_parts: int) -> Iterator[Report]:
         self._at, tensors = self._checkpoints.latest()
+        self._at.parts = max(self._at.parts, least_parts)
         while True:
             self._fit = self._job.fits[self._at.fit]
             with self._usage.on("setup"):
-                self._loop = Loop(self._job, self._fit, self._splits, self._worker)
+                self._loop = Loop(self._job, self._fit, self._splits, self._worker, self._at.parts)
             self._validated: tuple[int, Scores] | None = None
             if tensors:
                 self._loop.restore(tensors, self._at.step)

@@ -3,12 +3,16 @@
 import gc
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import ray
 import ray.tune
 
+from shiftsweep.infra import fingerprints
+from shiftsweep.infra.cache import cache_folder
+from shiftsweep.infra.files import replacing
 from shiftsweep.trainables.augmentation.stored import stored_augmented
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.job import Report
@@ -19,7 +23,9 @@ if TYPE_CHECKING:
 
 
 class TuneTrial(ray.tune.Trainable):
-    """Its config holds references to the `job` and the `splits`, and the `module_path` of plug-ins.
+    """Its config holds references to the `job` and the `splits`, and the `module_paths` of plug-ins.
+
+    On a cluster it has a reference to their sources, `modules`.
 
     It trains only inside `step`, so a worker whose driver has died stops within one report.
     """
@@ -58,11 +64,25 @@ def _reports(config: dict[str, Any]) -> Iterator[Report]:
 
     gc.collect()  # frees the optimiser of a trial that was pruned
     torch.set_num_threads(config["threads"])
-    if config["module_path"] not in sys.path:
-        sys.path.append(config["module_path"])
+    paths = [_unpacked(config["modules"])] if "modules" in config else config["module_paths"]
+    sys.path += [path for path in paths if path not in sys.path]
     job, splits = ray.get([config["job"], config["splits"]])
     if job.settings.fast:
         keep_freed_memory()
     if config["is_augmented"]:
         splits = with_training(splits, stored_augmented(job.storage, job.number))
-    yield from run_trial(job, splits, worker)
+    node = {"node": ray.util.get_node_ip_address()} if "modules" in config else {}
+    for report in run_trial(job, splits, worker):
+        yield replace(report, hardware={**report.hardware, **node})
+
+
+@cache
+def _unpacked(modules: Any) -> str:
+    sources: dict[str, bytes] = ray.get(modules)
+    folder = (
+        cache_folder() / "modules" / fingerprints.of_value({name: own.hex() for name, own in sources.items()})
+    )
+    for name, source in sources.items():
+        with replacing(folder / name) as copy:
+            copy.write_bytes(source)
+    return str(folder)

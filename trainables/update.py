@@ -1,10 +1,12 @@
 """The device's half of a training step: from a batch's tensors to new weights."""
 
-from dataclasses import replace
+import re
+from dataclasses import fields, replace
 
 import torch
 
 from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.trainables.accumulation import backward_in_parts
 from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.methods.base import Method, Step
 from shiftsweep.trainables.optimisation import make_optimizer
@@ -12,6 +14,7 @@ from shiftsweep.trainables.penalty import soft_binned_ece
 from shiftsweep.trainables.running.runner import Runner, Tensors
 
 UNLABELLED = "unlabelled/"  # starts the names of those rows' tensors
+_STEP = [re.sub("_[A-Z]+$", "", field.name) for field in fields(Step)[1:]]  # without their shapes
 
 
 class Update:
@@ -30,33 +33,47 @@ class Update:
         shapes = {name: tensor.shape for name, tensor in _tensors_of(method).items()}
         self.frozen = (replace(job.settings, **free), fit.sources, job.method, job.method_settings, shapes)  # type: ignore[arg-type]
 
-    def __call__(self, inputs: Tensors) -> None:
+    def __call__(self, *parts: Tensors) -> None:
+        """Several parts are one batch."""
         self.optimizer.zero_grad()
-        self.loss(inputs).backward()  # type: ignore[no-untyped-call]
+        if len(parts) == 1:
+            self.loss(*parts).backward()
+        else:
+            backward_in_parts(parts, self._outputs, self._loss_of)
         if self._settings.clip:
             torch.nn.utils.clip_grad_norm_(self.runner.model.parameters(), self._settings.clip)
         self.optimizer.step()
         self.optimizer.zero_grad()
 
     def loss(self, inputs: Tensors) -> torch.Tensor:
+        return self._loss_of(self._outputs(inputs))
+
+    def _outputs(self, inputs: Tensors) -> Tensors:
+        """All that the loss needs, with a row for each example."""
         losses_B, labels, forward, outcomes, sizes_B = self._criterion(inputs)
-        groups_B = inputs["groups"]
-        step = Step(
-            self.number,
-            losses_B,
-            forward.logits,
-            labels,
-            forward.features_BH,
-            groups_B,
-            *(self._unlabelled(inputs) or (forward.features_BH[:0], groups_B[:0])),
-            examples_B=inputs["examples"],
-            sizes_B=torch.ones_like(losses_B) if sizes_B is None else sizes_B,
-        )
-        loss = self.method.loss(step)
+        unlabelled = self._unlabelled(inputs) or (forward.features_BH[:0], inputs["groups"][:0])
+        outputs = {
+            "losses": losses_B,
+            "logits": forward.logits,
+            "labels": labels,
+            "features": forward.features_BH,
+            "groups": inputs["groups"],
+            "unlabelled_features": unlabelled[0],
+            "unlabelled_groups": unlabelled[1],
+            "examples": inputs["examples"],
+            "sizes": torch.ones_like(losses_B) if sizes_B is None else sizes_B,
+        }
         if self._settings.ece_penalty and outcomes:
-            loss = loss + self._settings.ece_penalty * soft_binned_ece(*outcomes())
-        self.loss_sum_and_count[0] += losses_B.detach().sum()
-        self.loss_sum_and_count[1] += len(losses_B)
+            outputs["confidence"], outputs["correct"] = outcomes()
+        return outputs
+
+    def _loss_of(self, outputs: Tensors) -> torch.Tensor:
+        loss = self.method.loss(Step(self.number, *(outputs[name] for name in _STEP)))
+        if "confidence" in outputs:
+            penalty = soft_binned_ece(outputs["confidence"], outputs["correct"])
+            loss = loss + self._settings.ece_penalty * penalty
+        self.loss_sum_and_count[0] += outputs["losses"].detach().sum()
+        self.loss_sum_and_count[1] += len(outputs["losses"])
         return loss
 
     @property

@@ -95,6 +95,10 @@ class Worker:
 
         return update, step
 
+    def drop_graphs(self) -> None:
+        assert self._kept
+        self._kept.graphed = None
+
     def _graphed(
         self, job: Job, update: Update, proofs: Proofs, notices: list[str]
     ) -> tuple[Update, graphs.Graphs[None]] | None:
@@ -142,4 +146,4 @@ def _loaded(job: Job, identity: object, device: torch.device) -> _Kept:
     start = {name: tensor.clone() for name, tensor in model.state_dict().items()} if fast else {}
     if fast and device.type == "cpu":
         quicken_dropout(model)
-    return _Kept(identity, folder, model.to(device), job.settings.seed, start, files=files)  # type: ignore[arg-type]
+    return _Kept(identity, folder, model.to(device), job.settings.seed, start, files=files)

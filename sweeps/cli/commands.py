@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shiftsweep.infra.errors import WorkFailed, listed
-from shiftsweep.infra.files import user_path
 from shiftsweep.infra.interrupts import Interrupted
+from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.sweeps import api
-from shiftsweep.sweeps.cli import analyses, endings
-from shiftsweep.sweeps.cli.flags import Address, Folder, Json, RetryFailed, overrides_of
+from shiftsweep.sweeps.cli import analyses, endings, jobs
+from shiftsweep.sweeps.cli.flags import Address, File, Folder, Json, RetryFailed, Sets, overrides_of
 from shiftsweep.sweeps.recipes import recipe_names
 
 if TYPE_CHECKING:
@@ -20,14 +20,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
 Dir = Annotated[
     Path | None,
     typer.Option("--dir", metavar="DIR", help="The sweep's folder; by default runs/NAME beside FILE."),
-]
-Sets = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in search.trials=8."),
 ]
 
 
@@ -116,6 +111,9 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Continue or extend a sweep."""
+    if address and is_jobs_url(address):
+        jobs.forward("resume", folder, address, {"trials": trials, "retry-failed": retry_failed}, as_json)
+        return
     _launch(lambda: api.resume(folder, trials=trials, retry_failed=retry_failed, address=address), as_json)
 
 
@@ -123,10 +121,13 @@ def resume(
 def status(
     folder: Folder,
     every_trial: Annotated[bool, typer.Option("--all", help="List every trial, however many.")] = False,
+    address: Annotated[
+        str | None, typer.Option(metavar="URL", help="Ray's dashboard, for a submitted sweep.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show the leaderboard."""
-    _show(api.status(folder), as_json, every_trial)
+    _show(api.status(folder, address=address), as_json, every_trial)
 
 
 @app.command()
@@ -139,12 +140,13 @@ def ui(
     """Serve the MLflow UI, on loopback."""
     from shiftsweep.sweeps.viewing import viewing
 
-    with viewing(user_path(folder).resolve(), port) as (url, server):
+    with viewing(api.folder_of(folder), port) as (url, server):
         print(f"MLflow is at {url}{' (Ctrl-C stops it)' if server else ''}", flush=True)
         if server:
             raise WorkFailed(f"The MLflow server ended with status {server.wait()}.")
 
 
+app.add_typer(jobs.app)
 app.add_typer(endings.app)
 app.add_typer(analyses.app)
 

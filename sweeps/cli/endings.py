@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.sweeps import api
+from shiftsweep.sweeps.cli import jobs
 from shiftsweep.sweeps.cli.flags import Address, Folder, Json, RetryFailed, overrides_of, show
 
 app = typer.Typer()
@@ -34,6 +36,10 @@ def confirm(
     """Retrain finalists and a baseline on fresh seeds, for a verdict."""
     from shiftsweep.sweeps.cli.verdict_text import print_verdict
 
+    if address and is_jobs_url(address):
+        flags = {"top": top, "by": by, "trial": trials, "against": against, "seeds": seeds}
+        jobs.forward("confirm", folder, address, flags | {"retry-failed": retry_failed}, as_json)
+        return
     found = api.confirm(
         folder,
         top=top,

@@ -10,7 +10,13 @@ import typer
 from shiftsweep.infra.errors import InputError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The sweep's folder.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
+# Not a Path, which would spoil a URI.
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="The sweep's folder, or its place in a storage.")]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Replace a value, as in search.trials=8."),
+]
 Address = Annotated[
     str | None,
     typer.Option(metavar="ADDR", help="A Ray cluster's head, as host:port; by default this machine."),

@@ -32,7 +32,7 @@ class Predictor:
             raise InputError(f"{folder} does not load ({first_line(error)}). Export it again.") from error
         device = best_device()
         bf16 = described.precision == "bf16" and uses_bf16("auto", device)
-        self._runner = PaddedRunner(model.eval().to(device), bf16)  # type: ignore[arg-type]
+        self._runner = PaddedRunner(model.eval().to(device), bf16)
 
     def evaluate(self, part: Part, merge: dict[str, list[str]]) -> Evaluation:
         described, task = self.description, self._task(merge)

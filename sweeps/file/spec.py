@@ -1,5 +1,6 @@
 """The keys of a sweep file. What goes under `params` is in `search.space`."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -8,6 +9,9 @@ from shiftsweep.infra.errors import listed
 
 SPLITS = ("train", "validation", "test", "unlabelled")
 SELECTION_RULES = ("sources", "worst_source", "leave_one_out")
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_AMOUNT_OF_TIME = r"(\d+(?:\.\d+)?) *(seconds?|secs?|s|minutes?|mins?|m|hours?|h|days?|d) *"
 
 
 def _not_a_flag(value: object) -> object:
@@ -44,6 +48,18 @@ def _is_url(url: str) -> str:
     return url
 
 
+def _in_seconds(value: object) -> object:
+    if not isinstance(value, str) or value.isdecimal():
+        return _not_a_flag(value)
+    if not re.fullmatch(f"(?:{_AMOUNT_OF_TIME})+", text := value.strip().lower()):
+        raise ValueError(f"is {value!r}, but must be seconds, or a time such as 90s, 45m, 1h 30m or 2d.")
+    return sum(float(count) * _SECONDS[unit[0]] for count, unit in re.findall(_AMOUNT_OF_TIME, text))
+
+
+Seconds = Annotated[
+    Annotated[float, Field(gt=0)] | None,
+    BeforeValidator(_in_seconds, json_schema_input_type=float | str | None),
+]
 Url = Annotated[str, AfterValidator(_is_url)]
 Text = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_flag)]
@@ -195,6 +211,10 @@ class SearchSpec(Block):
     """Stops poor trials early. By default asha; none for a grid, searched sources or several objectives."""
     seed: Whole = 0
     """Seeds the sampler."""
+    time_limit: Seconds = None
+    """How long trials may run over all launches, such as 8h. Those that are under way then stop."""
+    trial_time_limit: Seconds = None
+    """A trial that runs longer than this in one go has hung, and fails."""
 
 
 Auto = Literal["auto"] | None

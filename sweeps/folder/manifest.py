@@ -43,6 +43,7 @@ class Manifest(BaseModel):
     created: int  # milliseconds since 1970
     file: str
     file_from_folder: str  # finds the sweep file after the two were moved together
+    home: str | None = None  # a portable sweep's folder in its storage; the others use their id
     sweep: dict[str, Any]  # the sweep file, with every default and no password
     searched: list[str]
     models: dict[str, StoredModel]
@@ -67,15 +68,15 @@ def holds_sweep(folder: Path) -> bool:
     return (folder / NAME).is_file()
 
 
-def read_manifest(folder: Path) -> Manifest:
-    if not holds_sweep(folder):
+def read_manifest(folder: Path, file: Path | None = None) -> Manifest:
+    if not (file or holds_sweep(folder)):
         inside = sorted(
             path.parent for pattern in ("*", "runs/*") for path in folder.glob(f"{pattern}/{NAME}")
         )
         fix = f"Did you mean {inside[0]}?" if inside else "Name the folder that `shiftsweep run FILE` made."
         raise InputError(f"{folder} holds no sweep: it has no {NAME}. {fix}")
     try:
-        content = json.loads((folder / NAME).read_bytes())
+        content = json.loads((file or folder / NAME).read_bytes())
         if content["format"] > FORMAT:
             raise InputError(
                 f"{folder} has format {content['format']}, which needs a newer shiftsweep. Upgrade it."

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
+from shiftsweep.infra.database import DatabaseLock, is_postgresql
 from shiftsweep.infra.files import user_path, write_json
+from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tracking.embedded import EmbeddedStore
@@ -15,8 +18,8 @@ from shiftsweep.sweeps.folder.manifest import Manifest
 LOCK = "driver.lock"
 LOG = "driver.log"
 REPORT = "report.html"
-_URL_KEYS = ("tracking", "ledger", "storage")
-_RUN_IDS = "mlflow-runs.json"
+URL_KEYS = ("tracking", "ledger", "storage")
+RUN_IDS = "mlflow-runs.json"
 _SQLITE = "sqlite:///"
 
 
@@ -28,12 +31,13 @@ class Places:
     tracking_uri: str
     artifact_root: str | None  # None leaves it to the server
     embedded: EmbeddedStore | None
+    shared_lock: DatabaseLock | None
 
     @classmethod
     def of(cls, folder: Path, manifest: Manifest, urls: Mapping[str, Any] | None = None) -> "Places":
         """`urls` are the sweep file's own, which may have the passwords that the manifest lacks."""
         base = manifest.sweep_file(folder).parent
-        tracking, ledger, storage = ((urls or manifest.sweep)[key] for key in _URL_KEYS)
+        tracking, ledger, storage = ((urls or manifest.sweep)[key] for key in URL_KEYS)
         embedded = EmbeddedStore(folder)
         if not tracking:
             artifact_root: str | None = embedded.artifact_root
@@ -43,20 +47,26 @@ class Places:
         return cls(
             folder=folder,
             ledger=_anchored(ledger, base) if ledger else folder / "ledger.jsonl",
-            storage=Storage(_storage_root(storage, base, manifest.id) if storage else str(folder)),
+            storage=storage_at(storage, base, manifest.home or manifest.id)
+            if storage
+            else Storage(str(folder)),
             tracking_uri=_anchored(tracking, base) if tracking else embedded.uri,
             artifact_root=artifact_root,
             embedded=None if tracking else embedded,
+            shared_lock=shared_lock(ledger, storage, manifest.home) if manifest.home else None,
         )
+
+    def has_driver(self) -> bool:
+        return is_held(self.folder / LOCK) or bool(self.shared_lock and self.shared_lock.is_held())
 
     def save_run_ids(self, experiment_id: str, run_ids: Mapping[str, str]) -> None:
         """Kept beside the ledger, so that `status` need not import or reach MLflow."""
         content = {"store": self._store, "experiment_id": experiment_id, "runs": dict(run_ids)}
-        write_json(self.folder / _RUN_IDS, content)
+        write_json(self.folder / RUN_IDS, content)
 
     def run_ids(self) -> tuple[str | None, dict[str, str]]:
         try:
-            content = json.loads((self.folder / _RUN_IDS).read_bytes())
+            content = json.loads((self.folder / RUN_IDS).read_bytes())
         except (FileNotFoundError, ValueError):
             return None, {}
         return (content["experiment_id"], content["runs"]) if content["store"] == self._store else (None, {})
@@ -71,9 +81,18 @@ def _anchored(url: str, base: Path) -> str:
     return f"{_SQLITE}{base / url.removeprefix(_SQLITE)}" if url.startswith(_SQLITE) else url
 
 
-def _storage_root(written: str, base: Path, sweep_id: str) -> str:
+def home_of(ledger: str | None, storage: str | None, folder: Path) -> str | None:
+    """A new sweep is portable if it keeps both apart from its folder, whose name then finds it again."""
+    return folder.name if storage and is_postgresql(ledger) else None
+
+
+def shared_lock(ledger: str, storage: str, home: str) -> DatabaseLock:
+    return DatabaseLock(ledger, f"{without_passwords(storage).partition('?')[0].rstrip('/')}/{home}")
+
+
+def storage_at(written: str, base: Path, own: str) -> Storage:
     # Sweeps may share a storage, so each has a folder of its own there.
     if "://" not in written:
-        return str(base / user_path(written) / sweep_id)
+        return Storage(str(base / user_path(written) / own))
     location, mark, query = written.partition("?")
-    return f"{location.rstrip('/')}/{sweep_id}{mark}{query}"
+    return Storage(f"{location.rstrip('/')}/{quote(own)}{mark}{query}")

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.errors import InputError, Outage, first_line
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.folder.manifest import Manifest, StoredModel
-from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.folder.places import Places, home_of
 from shiftsweep.sweeps.folder.snapshot import save_snapshot
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.ledger import Ledger, now
@@ -26,22 +26,8 @@ def record_plan(
     versions: Mapping[str, str],
 ) -> tuple[Manifest, Places, Storage]:
     """The manifest is written last: once it exists, so does all that it speaks of."""
-    sweep = plan.written()
-    manifest = Manifest(
-        id=old.id if old else uuid.uuid4().hex,
-        created=old.created if old else now(),
-        file=str(file),
-        file_from_folder=os.path.relpath(file, folder),
-        sweep=_without_passwords(sweep),
-        searched=plan.space.searched,
-        models={
-            n: StoredModel(revision=m.revision, fingerprint=m.fingerprint) for n, m in plan.models.items()
-        },
-        data=save_snapshot(folder, plan.corpus),
-        notices=list(plan.notices),
-        versions=dict(versions),
-    )
-    places = Places.of(folder, manifest, sweep)
+    manifest = described(plan, file, folder, old, versions)
+    places = Places.of(folder, manifest, plan.written())
     with document.blaming("storage"):
         storage = _claimed(places.storage)
     if old is None:
@@ -51,10 +37,31 @@ def record_plan(
     return manifest, places, storage
 
 
+def described(
+    plan: Plan, file: Path, folder: Path, old: Manifest | None, versions: Mapping[str, str]
+) -> Manifest:
+    """It also writes the folder's copy of the rows."""
+    return Manifest(
+        id=old.id if old else uuid.uuid4().hex,
+        created=old.created if old else now(),
+        file=str(file),
+        file_from_folder=os.path.relpath(file, folder),
+        home=old.home if old else home_of(plan.spec.ledger, plan.spec.storage, folder),
+        sweep=_without_passwords(plan.written()),
+        searched=plan.space.searched,
+        models={
+            n: StoredModel(revision=m.revision, fingerprint=m.fingerprint) for n, m in plan.models.items()
+        },
+        data=save_snapshot(folder, plan.corpus),
+        notices=list(plan.notices),
+        versions=dict(versions),
+    )
+
+
 def _claimed(storage: Storage) -> Storage:
     try:
         return storage.claim()
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, Outage) as error:
         raise InputError(
             f"{storage.root} cannot be written ({first_line(error)}). Give a folder or an s3:// URI."
         ) from error

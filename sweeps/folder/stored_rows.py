@@ -10,14 +10,14 @@ from shiftsweep.infra.files import replacing
 
 
 def store_rows(folder: Path, fingerprint: str, rows: pa.Table) -> None:
-    if not (path := _path(folder, fingerprint)).exists():
+    if not (path := folder / rows_file(fingerprint)).exists():
         with replacing(path) as scratch:
             pq.write_table(rows, scratch, compression="zstd")
 
 
 def stored_rows(folder: Path, fingerprint: str) -> pa.Table:
     try:
-        return pq.ParquetFile(_path(folder, fingerprint)).read()
+        return pq.ParquetFile(folder / rows_file(fingerprint)).read()
     except (OSError, ValueError) as error:
         raise InputError(
             f"The sweep's copy of its rows is gone ({first_line(error)}). With the data files where the "
@@ -25,5 +25,5 @@ def stored_rows(folder: Path, fingerprint: str) -> pa.Table:
         ) from error
 
 
-def _path(folder: Path, fingerprint: str) -> Path:
-    return folder / "data" / f"{fingerprint}.parquet"
+def rows_file(fingerprint: str) -> str:
+    return f"data/{fingerprint}.parquet"

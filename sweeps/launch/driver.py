@@ -1,33 +1,41 @@
 """One launch on a sweep's folder: its plan, ledger and Ray, and the trials of a search or a confirmation."""
 
+import math
 import shlex
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from rich.console import Console
 
 from shiftsweep.infra import ray_cluster
-from shiftsweep.infra.errors import WorkFailed
+from shiftsweep.infra.database import DatabaseLock, is_postgresql
+from shiftsweep.infra.errors import Outage, WorkFailed
 from shiftsweep.infra.interrupts import Interrupts
+from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.confirming.design import CONFIRM
 from shiftsweep.sweeps.folder.changes import changed_versions
-from shiftsweep.sweeps.folder.manifest import Manifest, holds_sweep, read_manifest
-from shiftsweep.sweeps.folder.places import LOG
+from shiftsweep.sweeps.folder.manifest import NAME, Manifest, holds_sweep, read_manifest
+from shiftsweep.sweeps.folder.own_files import own_files
+from shiftsweep.sweeps.folder.places import LOG, RUN_IDS, home_of, shared_lock, storage_at
+from shiftsweep.sweeps.folder.portable import copy_into, publish, recover
 from shiftsweep.sweeps.folder.recording import record_plan
-from shiftsweep.sweeps.launch.allocation import Allocation, allocate
+from shiftsweep.sweeps.launch.allocation import Allocation, allocate, parallel_on
+from shiftsweep.sweeps.launch.cluster import allocated_on_cluster
 from shiftsweep.sweeps.launch.planning import tokenised, untokenised_plan, versions_for
 from shiftsweep.sweeps.launch.progress import Progress
 from shiftsweep.sweeps.launch.projection import Projection
-from shiftsweep.sweeps.launch.request import Request
+from shiftsweep.sweeps.launch.request import Request, from_folder
 from shiftsweep.sweeps.launch.supervisor import Queue, Supervisor
+from shiftsweep.sweeps.launch.time_limits import Clocks
 from shiftsweep.sweeps.launch.timing import time_spent
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord
 from shiftsweep.trainables.libraries import import_libraries
 
 _MOST_REASONS = 5
+_SECONDS_BETWEEN_LOOKS = 2.0  # at a cluster's nodes
 
 
 class Driver:
@@ -37,22 +45,27 @@ class Driver:
         self.request, self.console, self._interrupts = request, console, interrupts
         self._began = began  # on the monotonic clock
         self._importing: Callable[[], object] = tuple  # waits until the workers have their libraries
+        self._shared_lock: DatabaseLock | None = None
 
     @contextmanager
     def started(self) -> Iterator[None]:
-        request = self.request
-        stored = read_manifest(request.folder) if holds_sweep(request.folder) else None
-        plan = untokenised_plan(request, stored)
-        with ray_cluster.scratch_folder(request.folder) as self._scratch, ExitStack() as self._ray:
+        with ExitStack() as stack:
+            self._take_over(stack)
+            request = self.request
+            stored = read_manifest(request.folder) if holds_sweep(request.folder) else None
+            plan = untokenised_plan(request, stored)
+            self._scratch = stack.enter_context(ray_cluster.scratch_folder(request.folder))
+            self._ray = stack.enter_context(ExitStack())
             self._on_cluster = request.address is not None or ray_cluster.is_connected()
             if self._on_cluster:
                 self._connect()
-            machines = ray_cluster.cluster_machines() if self._on_cluster else [ray_cluster.this_machine()]
-            self._allocation = allocate(request.document, plan, machines)
+                self._allocation, remarks = allocated_on_cluster(request, plan)
+            else:
+                self._allocation, remarks = allocate(request.document, plan, [ray_cluster.this_machine()]), []
             if not stored:  # so there will be trials, whose workers can start while the data is tokenised
                 self._start_workers(self._allocation.for_at_most(plan.trials))
             self.plan, self._versions = tokenised(plan), versions_for(plan)
-            self._print_notices(stored)
+            self._print_notices(stored, remarks)
             with self._interrupts.deferred():
                 self._record(stored)
             yield
@@ -66,6 +79,9 @@ class Driver:
             yield
         finally:
             self._tracking_error = self._projection.close()
+            if self.manifest.home and (run_ids := self.request.folder / RUN_IDS).exists():
+                with suppress(Outage):  # only `status` on another machine misses them
+                    self.storage.put(RUN_IDS, run_ids)
             if self._tracking_error:
                 self.console.print(
                     f"Note: MLflow is behind ({self._tracking_error}). `shiftsweep resume` updates it."
@@ -77,7 +93,11 @@ class Driver:
             progress.on_change(record)
 
         allocation = self._allocation.for_at_most(progress.planned)
-        supervisor = Supervisor(queue, ledger, storage, allocation.parallel, self._versions, on_change)
+        search = self.plan.spec.search
+        clocks = Clocks(ledger, search.time_limit if ledger is self.ledger else None, search.trial_time_limit)
+        supervisor = Supervisor(
+            queue, ledger, storage, allocation.parallel, clocks, self._versions, on_change
+        )
         if not supervisor.is_done:
             self.console.print(f"{progress.headline()}, {allocation}, in {self.request.folder}")
             self._connect()
@@ -85,6 +105,7 @@ class Driver:
             start = time.monotonic() - self._began
             with progress:
                 self._run_trials(supervisor, storage, allocation, progress)
+            clocks.note()
             own = (record for record in ledger.records.values() if record.launch == ledger.launch)
             ledger.note_time(time_spent(start, time.monotonic() - self._began, own, allocation.parallel))
             with self._interrupts.deferred():
@@ -111,13 +132,44 @@ class Driver:
             f"Once the cause is gone: shiftsweep {command} {shlex.quote(str(folder))} --retry-failed"
         )
 
-    def _print_notices(self, stored: Manifest | None) -> None:
-        for notice in (*self.plan.notices, *(changed_versions(stored, self._versions) if stored else ())):
+    def _print_notices(self, stored: Manifest | None, remarks: list[str]) -> None:
+        for notice in (
+            *self.plan.notices,
+            *remarks,
+            *(changed_versions(stored, self._versions) if stored else ()),
+        ):
             self.console.print(f"Note: {notice}")
         if self.request.from_folder and self.request.file_is_newer:
             self.console.print(
                 f"Note: {self.request.file} has been edited, which counts only with `shiftsweep run`."
             )
+
+    def _take_over(self, stack: ExitStack) -> None:
+        """Of a portable sweep: its lock, and what other machines have done to it."""
+        request, spec = self.request, self.request.spec
+        is_stored = holds_sweep(request.folder)
+        home = (
+            read_manifest(request.folder).home
+            if is_stored
+            else home_of(spec.ledger, spec.storage, request.folder)
+        )
+        if not (home and spec.storage and spec.ledger and is_postgresql(spec.ledger)):
+            return
+        self._shared_lock, storage = (
+            shared_lock(spec.ledger, spec.storage, home),
+            storage_at(spec.storage, request.base, home),
+        )
+        stack.enter_context(self._shared_lock.held())
+        if recover(storage, request.folder, with_models=request.from_folder) and not is_stored:
+            self.console.print(f"Carrying on the sweep that {without_passwords(storage.root)} holds.")
+        if request.from_folder:
+            self.request = from_folder(request.folder, request.trials, request.retry_failed, request.address)
+
+    def reach(self) -> None:
+        """Raises `Unreachable` unless ledger and storage answer."""
+        if self.places.shared_lock:
+            self.places.shared_lock.is_held()
+        self.places.storage.has(NAME)
 
     def _start_workers(self, allocation: Allocation) -> None:
         self._connect()
@@ -137,6 +189,10 @@ class Driver:
             request.document, self.plan, request.file, request.folder, stored, self._versions
         )
         self.ledger = Ledger.open(self.places.ledger, self.manifest.id, writing=True)
+        if request.packed:  # which goes with its job
+            copy_into(request.folder, own_files(self.plan, request.module_roots))
+        if self.manifest.home:
+            publish(request.folder, self.manifest, own_files(self.plan, request.module_roots), self.storage)
         self._interrupts.resumable = request.folder
 
     def _run_trials(
@@ -145,14 +201,19 @@ class Driver:
         from shiftsweep.sweeps.launch.shipping import Shipper
         from shiftsweep.sweeps.launch.tuning import run_trials
 
-        shipper = Shipper(self.plan, storage, self.request.base, allocation.threads, self._on_cluster)
+        shipper = Shipper(self.plan, storage, self.request.module_roots, allocation.threads, self._on_cluster)
+        looked = -math.inf
+
+        def on_tick() -> None:
+            nonlocal looked
+            progress.tick(supervisor.running)
+            if self._shared_lock:
+                self._shared_lock.check()
+            if self._on_cluster and time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:
+                looked, cluster = time.monotonic(), ray_cluster.joined_cluster()
+                supervisor.parallel = parallel_on(cluster, self.plan, allocation)
+                supervisor.lost_nodes = cluster.lost
+
         self._importing()  # or Tune would start other workers beside them
         with self._interrupts.deferred():
-            run_trials(
-                supervisor,
-                shipper.config_for,
-                allocation,
-                self._scratch,
-                self._interrupts,
-                on_tick=lambda: progress.tick(supervisor.running),
-            )
+            run_trials(supervisor, shipper.config_for, allocation, self._scratch, self._interrupts, on_tick)

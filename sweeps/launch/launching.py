@@ -1,15 +1,17 @@
 """The frame around a driver: signals, the folder's lock and the log. It loads before the heavy libraries."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from shiftsweep.infra.chatter import user_stream
+from shiftsweep.infra.errors import InputError, Outage, Unreachable, WorkFailed
 from shiftsweep.infra.interrupts import Interrupts
 from shiftsweep.sweeps.confirming.choices import Choices
 from shiftsweep.sweeps.folder.opening import taken
 from shiftsweep.sweeps.folder.places import LOG
+from shiftsweep.sweeps.launch.outages import Outages
 from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.results import Results
@@ -18,23 +20,28 @@ from shiftsweep.sweeps.terminal import console_for
 if TYPE_CHECKING:
     from shiftsweep.sweeps.launch.driver import Driver
 
+T = TypeVar("T")
+
 
 def launch_search(request: Request, quiet: bool) -> Results:
-    with _driving(request, quiet) as driver:
+    def work(driver: "Driver") -> Results:
         from shiftsweep.sweeps.launch.searching import search
 
         return search(driver)
 
+    return _launch(request, quiet, work)
+
 
 def launch_confirmation(request: Request, choices: Choices, quiet: bool) -> dict[str, Any]:
-    with _driving(request, quiet) as driver:
+    def work(driver: "Driver") -> dict[str, Any]:
         from shiftsweep.sweeps.confirming.running import confirm
 
         return confirm(driver, choices)
 
+    return _launch(request, quiet, work)
 
-@contextmanager
-def _driving(request: Request, quiet: bool) -> Iterator["Driver"]:
+
+def _launch(request: Request, quiet: bool, work: Callable[["Driver"], T]) -> T:
     began = time.monotonic()
     with (
         Interrupts() as interrupts,
@@ -46,6 +53,20 @@ def _driving(request: Request, quiet: bool) -> Iterator["Driver"]:
         console.print("Reading the data and the model, which is downloaded if need be.")
         from shiftsweep.sweeps.launch.driver import Driver
 
-        driver = Driver(request, console, interrupts, began)
-        with driver.started():
-            yield driver
+        outages, reach = Outages(console), None
+        while True:
+            driver = Driver(request, console, interrupts, began)
+            try:
+                with driver.started():
+                    reach = driver.reach
+                    return work(driver)
+            except Outage as outage:
+                if not reach:  # nothing has run, so the likely cause is in the sweep file
+                    raise InputError(
+                        f"{outage} Check its address, its server and the credentials."
+                    ) from outage
+                if not (isinstance(outage, Unreachable) and outages.passes(outage, reach)):
+                    raise WorkFailed(
+                        f"{outage} Nothing is lost: put that right, and run this again."
+                    ) from outage
+            request, began = replace(request, retry_failed=False), time.monotonic()

@@ -1,15 +1,18 @@
 """A request's plan, held against what its folder already has."""
 
 import inspect
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 from shiftsweep import analysis, trainables
+from shiftsweep.infra.files import user_path
 from shiftsweep.infra.versions import current_versions
 from shiftsweep.sweeps.data.augmenting import try_out
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.folder.changes import refuse_changes
-from shiftsweep.sweeps.folder.manifest import Manifest
+from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.folder.own_files import model_copy
 from shiftsweep.sweeps.folder.snapshot import load_snapshot, originals_exist
 from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.plan import Plan, make_plan
@@ -25,13 +28,23 @@ def plan_for(request: Request, stored: Manifest | None) -> Plan:
 
 def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
     document, spec, base = request.document, request.spec, request.base
-    if stored is None:
-        plan = make_plan(document, spec, base, revisions={})
-    else:
-        revisions = {name: model.revision for name, model in stored.models.items()}
-        use_copy = request.from_folder and not originals_exist(spec, base)
-        corpus = load_snapshot(request.folder, stored) if use_copy else None
-        plan = _with_stored_defaults(make_plan(document, spec, base, revisions, corpus), spec, stored)
+    if any(root != base and root.is_dir() for root in request.module_roots):
+        sys.path += map(str, request.module_roots)
+    packed = read_manifest(request.packed) if request.packed else None
+    copies, described = request.packed or request.folder, packed or stored
+    revisions = {name: m.revision for each in (packed, stored) if each for name, m in each.models.items()}
+    corpus, stand_ins = None, {}
+    if described and (packed or request.from_folder):
+        corpus = load_snapshot(copies, described) if packed or not originals_exist(spec, base) else None
+        stand_ins = {
+            name: copies / model_copy(model.fingerprint)
+            for name, model in described.models.items()
+            if not model.revision and (packed or not (base / user_path(name)).is_dir())
+        }
+    present = {name: folder for name, folder in stand_ins.items() if folder.is_dir()}
+    plan = make_plan(document, spec, base, revisions, corpus, present)
+    if stored:
+        plan = _with_stored_defaults(plan, spec, stored)
         refuse_changes(document, plan, base, request.folder, stored)
     adaptations = rehearse(document, plan)
     kinds = plan.space.candidates("augment.kind") if plan.space.is_used("augment.kind") else []

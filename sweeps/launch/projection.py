@@ -1,5 +1,7 @@
 """Keeping MLflow equal to the ledger while a launch lasts."""
 
+import time
+
 from shiftsweep.infra.tracking.mirror import Mirror
 from shiftsweep.infra.tracking.runs import RunWriter
 from shiftsweep.sweeps.folder.manifest import Manifest
@@ -7,6 +9,8 @@ from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.launch.run_views import ConfirmationViews, SearchViews, Views
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord
+
+_WORK_PER_PARENT_VIEW = 100
 
 
 class Projection:
@@ -24,7 +28,7 @@ class Projection:
         if confirmation:
             self._studies.append(ConfirmationViews(manifest, places, confirmation))
         self._running = self._studies[confirming]
-        self._running.live = True
+        self._running.live, self._parent_is_due = True, 0.0
         self._mirror = Mirror(self._connect, lambda it: places.save_run_ids(it.experiment_id, it.run_ids))
 
     def start(self) -> None:
@@ -33,15 +37,20 @@ class Projection:
         self._mirror.start()
 
     def update(self, record: TrialRecord) -> None:
-        if record.outcome == "complete":
+        # The parent's view costs a pass over all trials, so a large sweep renews it less often.
+        if record.outcome == "complete" and (began := time.monotonic()) >= self._parent_is_due:
             self._mirror.publish(self._running.parent())
+            self._parent_is_due = began + _WORK_PER_PARENT_VIEW * (time.monotonic() - began)
         self._mirror.publish(self._running.child(record))
 
     def close(self) -> str | None:
         """None if MLflow is up to date, or else why it is not."""
         self._running.live = False
-        self._publish_all()
-        return None if self._mirror.close() else self._mirror.error or "it does not answer"
+        try:
+            self._publish_all()
+        finally:  # the ledger may be what has failed
+            is_current = self._mirror.close()
+        return None if is_current else self._mirror.error or "it does not answer"
 
     def _connect(self) -> RunWriter:
         places = self._places

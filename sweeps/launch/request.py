@@ -10,6 +10,7 @@ from shiftsweep.sweeps.file.parsing import read_sweep_file
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.file.validation import validated
 from shiftsweep.sweeps.folder.manifest import NAME, holds_sweep, read_manifest, stored_document
+from shiftsweep.sweeps.folder.own_files import MODULES
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,20 @@ class Request:
     address: str | None = None
     from_folder: bool = False  # then the folder's copy of the data may stand in for the files
     retry_failed: bool = False
+    trials: int | None = None  # in place of the folder's total
+    packed: Path | None = None  # a folder whose copies stand in for all the user's files
 
     @property
     def base(self) -> Path:
         """What the sweep file's paths are relative to."""
         return self.file.parent
+
+    @property
+    def module_roots(self) -> list[Path]:
+        """Where the user's own modules are looked for, in this order."""
+        if self.packed:
+            return [self.packed / MODULES]
+        return [self.base, self.folder / MODULES] if self.from_folder else [self.base]
 
     @property
     def file_is_newer(self) -> bool:
@@ -49,4 +59,11 @@ def from_folder(folder: Path, trials: int | None, retry_failed: bool, address: s
         document.places["search", "trials"] = "--trials"
     folder = folder.resolve()
     file = manifest.sweep_file(folder)
-    return Request(document, validated(document), file, folder, address, True, retry_failed)
+    return Request(document, validated(document), file, folder, address, True, retry_failed, trials)
+
+
+def from_packed(packed: Path, folder: Path) -> Request:
+    """For the job that `submit` starts."""
+    manifest = read_manifest(packed)
+    document, file = Document(manifest.file, manifest.sweep), Path(manifest.file)
+    return Request(document, validated(document), file, folder.resolve(), "auto", packed=packed)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from shiftsweep.sweeps.launch.driver import Driver
 from shiftsweep.sweeps.launch.progress import Progress
-from shiftsweep.sweeps.results import Results, SweepFailed, results_of
+from shiftsweep.sweeps.results import OUT_OF_TIME, Results, SweepFailed, results_of
 from shiftsweep.sweeps.search.searcher import Searcher
 
 
@@ -23,6 +23,8 @@ def search(driver: Driver) -> Results:
     if results.state == "complete":
         return results
     what = "No trial completed"
+    if supervisor.clocks.is_up:
+        raise SweepFailed(f"{what}. {OUT_OF_TIME}", results)
     if searcher.has_next:
         what = f"The first {len(supervisor.failures)} trials all failed, so the sweep stopped"
     raise SweepFailed(

@@ -1,6 +1,6 @@
 """Getting a trial's job, tokens and model to its worker."""
 
-import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,18 +9,24 @@ import ray
 
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.folder.own_files import model_copy, own_modules
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.records import TrialRecord
 from shiftsweep.trainables.augmentation.stored import store_augmented
 
 
 class Shipper:
-    """With `stage_models`, workers take models from storage, as they may not see the driver's disk."""
+    """A cluster's workers get copies of models and modules, as they may not see the driver's disk."""
 
-    def __init__(self, plan: Plan, storage: Storage, base: Path, threads: int, stage_models: bool) -> None:
+    def __init__(
+        self, plan: Plan, storage: Storage, roots: Sequence[Path], threads: int, on_cluster: bool
+    ) -> None:
         self._plan, self._storage = plan, storage
-        self._common = {"threads": threads, "module_path": str(base)}
-        self._staged = {name: self._stage(model) for name, model in plan.models.items() if stage_models}
+        self._common: dict[str, Any] = {"threads": threads, "module_paths": list(map(str, roots))}
+        if on_cluster:
+            modules = {name: file.read_bytes() for name, file in own_modules(plan, roots).items()}
+            self._common |= {"module_paths": [], "modules": ray.put(modules)}
+        self._staged = {name: self._stage(model) for name, model in plan.models.items() if on_cluster}
         self._tokens: dict[tuple[str, int], Any] = {}
 
     def config_for(self, record: TrialRecord) -> dict[str, Any]:
@@ -39,10 +45,9 @@ class Shipper:
         }
 
     def _stage(self, model: ModelFiles) -> Storage:
-        folder = self._storage.within(f"models/{model.fingerprint}")
+        folder = self._storage.within(model_copy(model.fingerprint))
         present = folder.names("")
         for file in model.files():
             if file.name not in present:
-                with folder.committing(file.name) as copy:
-                    shutil.copyfile(file, copy)
+                folder.put(file.name, file)
         return Storage(folder.location(""))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.launch.time_limits import Clocks
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import Outcome, TrialRecord
 from shiftsweep.trainables.augmentation.stored import AUGMENTED
@@ -34,12 +35,15 @@ class Supervisor:
         ledger: Ledger,
         storage: Storage,
         parallel: int,
+        clocks: Clocks,
         versions: Mapping[str, str],
         on_change: Callable[[TrialRecord], None],
     ) -> None:
         self._queue, self._ledger, self._storage = queue, ledger, storage
-        self._parallel, self._versions, self._on_change = parallel, versions, on_change
-        self._restarts: Counter[int] = Counter()
+        self._versions, self._on_change, self.clocks = versions, on_change, clocks
+        self.parallel, self.lost_nodes = parallel, 0  # both follow a cluster
+        self._deaths: Counter[int] = Counter()
+        self._lost_before: dict[int, int] = {}
         self._has_success = False
         self._kept: list[TrialRecord] = []
         self.running: dict[int, float] = {}  # number, then progress
@@ -53,15 +57,16 @@ class Supervisor:
 
     @property
     def is_done(self) -> bool:
-        return not self.running and (self.gave_up or not self._queue.has_next)
+        return self.clocks.is_up or (not self.running and (self.gave_up or not self._queue.has_next))
 
     def start_next(self) -> TrialRecord | None:
-        if len(self.running) >= self._parallel or self.gave_up or not self._queue.has_next:
+        if len(self.running) >= self.parallel or self.gave_up or not self._queue.has_next:
             return None
         number = self._queue.next_trial()
         self._ledger.note_start(number, self._versions)
         record = self._ledger.records[number]
         self.running[number] = record.progress
+        self._lost_before.setdefault(number, self.lost_nodes)
         self._on_change(record)
         return record
 
@@ -91,9 +96,11 @@ class Supervisor:
         return number in self.running
 
     def on_error(self, number: int, reason: str, worker_died: bool) -> None:
-        if worker_died and self._restarts[number] < _RESTARTS:
-            self._restarts[number] += 1
+        self._deaths[number] += worker_died
+        # Ray may name a dead worker before it names its node, so any node lost meanwhile excuses a death.
+        if worker_died and self._deaths[number] - (self.lost_nodes - self._lost_before[number]) <= _RESTARTS:
             del self.running[number]
+            self.clocks.stop(number)
             self._queue.hand_back(number)
         else:
             self._finish(number, "failed", reason=reason)
@@ -101,6 +108,7 @@ class Supervisor:
     def _finish(self, number: int, outcome: Outcome, **notes: Any) -> None:
         self._ledger.finish(number, outcome, **notes)
         del self.running[number]
+        self.clocks.stop(number)
         if outcome == "failed":
             self.failures.append(number)
         else:

@@ -9,11 +9,10 @@ from typing import Any
 from shiftsweep.analysis.report.page import Section, page
 from shiftsweep.infra.errors import InputError, ShiftsweepError, first_line
 from shiftsweep.infra.files import user_output
-from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.folder.places import LOCK, REPORT, Places
+from shiftsweep.sweeps.folder.places import REPORT, Places
 from shiftsweep.sweeps.folder.tracked import tracked_sweep
 from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.reporting import analyses, search_charts, standings
@@ -48,9 +47,9 @@ def report_of(folder: Path, out: Path | None) -> dict[str, Any]:
     manifest = read_manifest(folder)
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}, but a report is an HTML file. End the name in .html.")
-    places, live = Places.of(folder, manifest), is_held(folder / LOCK)
+    places = Places.of(folder, manifest)
     with quietly(Path(os.devnull)):
-        sweep = _sweep(manifest, places, live)
+        sweep = _sweep(manifest, places, places.has_driver())
         path = out or folder / REPORT
         notices = _write(sweep, path, to_mlflow=True)
     return {"report": str(path.resolve()), "answer": answer(sweep)[0], "notices": notices}

@@ -6,6 +6,7 @@ from pathlib import Path
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 
+from shiftsweep.infra.database import engine_options
 from shiftsweep.infra.errors import InputError, first_line
 
 
@@ -22,7 +23,7 @@ class _NoLock(JournalFileOpenLock):
 def open_storage(location: Path | str, *, writing: bool) -> BaseStorage:
     try:
         if isinstance(location, str):
-            return RDBStorage(location, skip_table_creation=not writing)
+            return RDBStorage(location, engine_options(location), skip_table_creation=not writing)
         if writing and location.exists():
             _cut_half_written_line(location)
         return JournalStorage(JournalFileBackend(str(location), _NoLock(str(location))))

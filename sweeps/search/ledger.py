@@ -89,6 +89,14 @@ class Ledger:
     def note_time(self, spent: Mapping[str, float]) -> None:
         self.study.set_user_attr("time", dict(spent))
 
+    @property
+    def seconds(self) -> float:
+        """For which trials have run, over all launches."""
+        return float(self.study.user_attrs.get("seconds", 0))
+
+    def note_seconds(self, seconds: float) -> None:
+        self.study.set_user_attr("seconds", seconds)
+
     def adapted(self, space: Space, retry_failed: bool) -> "Ledger":
         """This ledger if it suits `space` and has nothing to retry, or else its next generation."""
         trials = self.study.get_trials(deepcopy=False)

@@ -16,6 +16,7 @@ def install(monkeypatch):
     def run_trials(driver, supervisor, storage, _allocation, _progress):
         worker = Worker(torch.device("cpu"))
         while not supervisor.is_done:
+            supervisor.clocks.tick()
             record = supervisor.start_next()
             job = driver.plan.job(record.number, record.params, storage)
             splits = with_training(driver.plan.splits(record.params), driver.plan.augmented(record.params))

@@ -69,3 +69,24 @@ def _save_or_hold(tensors, path, metadata, save=checkpoints.save_file):
         os.truncate(path, path.stat().st_size // 2)
         _hold()
         save(tensors, path, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class SlowSettings(Settings):
+    pause: float = setting(0.0, "Seconds that each step waits.", ge=0)
+
+
+class Slow(Method):
+    """Has a state and draws random numbers, and leaves time to disturb it."""
+
+    name = "slow"
+    settings_class = SlowSettings
+
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.register_buffer("running_loss", torch.ones(()))
+
+    def loss(self, step):
+        time.sleep(self.settings.pause if step.number else 0)
+        self.running_loss.lerp_(step.losses_B.detach().mean(), 0.1)
+        return (step.losses_B * torch.rand(len(step.losses_B))).mean() / self.running_loss

@@ -19,7 +19,7 @@ def _from_zero(tokens: Ids, _pad_id: int) -> Ids:
 
 
 def _after_padding(tokens: Ids, pad_id: int) -> Ids:
-    return pad_id + np.cumsum(tokens != pad_id) * (tokens != pad_id)
+    return np.where(tokens != pad_id, pad_id + np.cumsum(tokens != pad_id), pad_id)
 
 
 def _first(_tokens: Ids, _pad_id: int) -> int:

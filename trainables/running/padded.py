@@ -63,7 +63,7 @@ class PaddedRunner(Runner):
             if self.device.type == "cuda" or self._pads_left:
                 return run(**given).flatten(0, 1).index_select(0, inputs["real"]).float()
             # A CPU pays for padding and a GPU for calls, so only the first sorts a batch into parts.
-            rows = {}
+            rows: dict[int, torch.Tensor] = {}
             for part in lengths_B.argsort(stable=True).split(_ROWS_AT_A_TIME_ON_CPU):
                 lengths = lengths_B[part].tolist()
                 vectors = run(**{name: tensor[part, : lengths[-1]] for name, tensor in given.items()})

@@ -1,0 +1,75 @@
+"""A PostgreSQL ledger's connections, and its lock, which holds across machines."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from shiftsweep.infra import fingerprints
+from shiftsweep.infra.errors import InputError, Unreachable, first_line
+from shiftsweep.infra.lock import take
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+# Either end gives a silent other end up after half a minute, which frees the lock of a lost machine.
+_KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+_SECONDS_BETWEEN_CHECKS = 1.0
+
+
+def is_postgresql(url: object) -> bool:
+    return str(url).startswith("postgresql")
+
+
+def engine_options(url: str) -> dict[str, Any]:
+    timeouts = {**_KEEPALIVES, "connect_timeout": 10, "tcp_user_timeout": 30_000}
+    return {"pool_pre_ping": True, "connect_args": timeouts} if is_postgresql(url) else {}
+
+
+class DatabaseLock:
+    """An advisory lock, which lasts as long as its connection."""
+
+    def __init__(self, url: str, name: str) -> None:
+        self._url, self._name, self._key = url, name, int(fingerprints.of_value(name)[:15], 16)
+        self._checked = 0.0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._connected() as self._connection:
+            for setting, value in _KEEPALIVES.items():
+                self._connection.exec_driver_sql(f"SET tcp_{setting} = {value}")
+            take(self._name, lambda: self._try(self._connection, "pg_try_advisory_lock"))
+            yield
+
+    def check(self) -> None:
+        """Raises if the lock has gone with its connection, as when the server has restarted."""
+        if time.monotonic() - self._checked > _SECONDS_BETWEEN_CHECKS:
+            self._connection.exec_driver_sql("SELECT 1")
+            self._checked = time.monotonic()
+
+    def is_held(self) -> bool:
+        with self._connected() as connection:
+            return not self._try(connection, "pg_try_advisory_lock_shared")
+
+    def _try(self, connection: "Connection", function: str) -> bool:
+        return bool(connection.exec_driver_sql(f"SELECT {function}({self._key})").scalar())
+
+    @contextmanager
+    def _connected(self) -> Iterator["Connection"]:
+        import sqlalchemy
+        from optuna.exceptions import StorageInternalError
+
+        try:
+            options = engine_options(self._url) | {"poolclass": sqlalchemy.NullPool}
+            engine = sqlalchemy.create_engine(self._url, isolation_level="AUTOCOMMIT", **options)
+        except (ImportError, ValueError, sqlalchemy.exc.ArgumentError) as error:
+            raise InputError(
+                f"The ledger {self._url} does not open ({first_line(error)}). Check `ledger`, and install "
+                "its driver: pip install 'shiftsweep[cluster]'"
+            ) from error
+        try:
+            with engine.connect() as connection:
+                yield connection
+        # The ledger's own calls fail in this way too, and they all lie within the lock.
+        except (sqlalchemy.exc.OperationalError, StorageInternalError) as error:
+            raise Unreachable(f"The ledger {self._url} is out of reach ({first_line(error)}).") from error

@@ -1,0 +1,73 @@
+"""A sweep that needs no folder to survive: its `storage` has a copy of all that its ledger lacks."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from shiftsweep.infra import fingerprints
+from shiftsweep.infra.cache import cache_folder
+from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.files import replacing
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.folder.manifest import NAME, Manifest, holds_sweep, read_manifest
+from shiftsweep.sweeps.folder.own_files import MODULES, model_copy
+from shiftsweep.sweeps.folder.places import RUN_IDS
+from shiftsweep.sweeps.folder.stored_rows import rows_file
+
+
+def publish(folder: Path, manifest: Manifest, own: Mapping[str, Path], storage: Storage) -> None:
+    """The manifest goes last: once it is there, so is all that it speaks of."""
+    rows = {(name := rows_file(part.fingerprint)): folder / name for part in manifest.data.parts}
+    for name, file in {**rows, **own, NAME: folder / NAME}.items():
+        if _may_change(name) or not storage.has(name):
+            storage.put(name, file)
+
+
+def recover(storage: Storage, folder: Path, with_models: bool) -> bool:
+    """Bring the folder up to the storage's copy, since another machine may have launched it since.
+
+    False if the storage has none.
+    """
+    if not storage.has(NAME):
+        return False
+    with storage.fetched(NAME) as path:
+        manifest = read_manifest(path.parent, path)
+    if holds_sweep(folder) and read_manifest(folder).id != manifest.id:
+        raise InputError(f"{folder} and {storage.root} hold different sweeps. Name another --dir.")
+    names = [rows_file(part.fingerprint) for part in manifest.data.parts]
+    names += storage.files(MODULES) + [RUN_IDS] * storage.has(RUN_IDS)
+    for model in manifest.models.values() if with_models else ():
+        names += [] if model.revision else storage.files(model_copy(model.fingerprint))
+    for name in (*names, NAME):
+        if _may_change(name) or not (folder / name).exists():
+            with storage.fetched(name) as path:
+                copy_into(folder, {name: path})
+    return True
+
+
+def stand_in_for(uri: str) -> Path:
+    """A folder in the cache for the sweep at this place in a storage."""
+    try:
+        if not (storage := Storage(uri)).has(NAME):
+            raise InputError(
+                f"{uri} holds no sweep. Give its `storage` and its folder's name, as in s3://bucket/reviews."
+            )
+    except ValueError as error:
+        raise InputError(
+            f"{uri} is no storage ({first_line(error)}). Give a folder or an s3:// URI."
+        ) from None
+    with storage.fetched(NAME) as path:
+        folder = cache_folder() / "sweeps" / fingerprints.of_value(read_manifest(path.parent, path).id)
+    recover(storage, folder, with_models=False)
+    return folder.resolve()
+
+
+def copy_into(folder: Path, files: Mapping[str, Path]) -> None:
+    for name, file in files.items():
+        with replacing(folder / name) as copy:
+            shutil.copyfile(file, copy)
+
+
+def _may_change(name: str) -> bool:
+    """The other files are named by their content."""
+    return name in (NAME, RUN_IDS) or name.startswith(MODULES)

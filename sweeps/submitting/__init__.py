@@ -1,0 +1,1 @@
+"""Handing the driver to a Ray cluster, and following it from elsewhere."""

@@ -1,0 +1,83 @@
+"""Limits, deaths and outages, as the driver meets them."""
+
+import pytest
+
+from shiftsweep import sweeps
+from shiftsweep.infra.errors import InputError, WorkFailed
+from shiftsweep.infra.ray_cluster import Cluster, Machine
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.launch.allocation import allocate, parallel_on
+from shiftsweep.sweeps.launch.supervisor import Supervisor
+from shiftsweep.sweeps.launch.time_limits import Clocks
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.searcher import Searcher
+
+RATES = {"learning_rate": {"choice": [0.01, 0.003, 0.001]}, "epochs": 0.2}
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"), [(90, 90), ("90", 90), ("45 min", 2700), ("1H 30m", 5400), ("0.5 days", 43200)]
+)
+def test_a_time_is_read_as_people_write_it(project, written, seconds):
+    assert project.plan(search={"time_limit": written}).spec.search.time_limit == seconds
+
+
+@pytest.mark.parametrize("written", ["1:30", "soon", "5 months", True, 0])
+def test_an_unclear_time_is_refused(project, written):
+    with pytest.raises(InputError, match=r"search\.time_limit is"):
+        project.plan(search={"time_limit": written})
+
+
+def test_a_sweep_out_of_time_is_complete_until_its_limit_is_raised(project, without_ray):
+    file = project.write(RATES, search={"sampler": "grid", "time_limit": 0.001})
+    for results in (sweeps.run(file), sweeps.resume(project.folder)):
+        assert (results.state, len(results.trials)) == ("complete", 2)
+        assert any("time_limit" in notice for notice in results.notices)
+    results = sweeps.run(file, overrides={"search.time_limit": "1h"})
+    assert list(results.trials.state) == ["complete"] * 3
+    assert not any("time_limit" in notice for notice in results.notices)
+
+
+def test_a_lost_node_excuses_a_workers_death(project, tmp_path):
+    plan = project.plan()
+    Ledger.create(tmp_path / "ledger", "id", plan.directions)
+    ledger = Ledger.open(tmp_path / "ledger", "id", writing=True)
+    queue, storage = Searcher(ledger, plan.space, plan.spec.search, 0), Storage(str(tmp_path))
+    supervisor = Supervisor(queue, ledger, storage, 1, Clocks(ledger, None, None), {}, lambda _: None)
+    outcomes = []
+    for is_lost in (1, 1, 1, 1, 0, 0, 0):
+        number = supervisor.start_next().number
+        supervisor.on_error(number, "It died.", worker_died=True)
+        supervisor.lost_nodes += is_lost  # which Ray says only later
+        outcomes.append(ledger.records[number].outcome)
+    assert outcomes == [None] * 6 + ["failed"]
+
+
+@pytest.mark.parametrize(
+    ("resources", "nodes", "may_grow", "expected"),
+    [
+        ({}, 3, False, 3),
+        ({}, 3, True, 4),
+        ({}, 0, False, 1),
+        ({"parallel": 8}, 1, True, 8),
+        ({"parallel": 8}, 1, False, 1),
+    ],
+)
+def test_as_many_trials_run_as_the_nodes_hold_and_an_autoscaler_sees_more(
+    project, resources, nodes, may_grow, expected
+):
+    plan, node = project.plan(resources=resources), Machine(8, 1, 64e9, "id")
+    assert parallel_on(Cluster([node] * nodes, 0, may_grow), plan, allocate(None, plan, [node])) == expected
+
+
+def test_a_full_disk_fails_no_trial(project, without_ray, monkeypatch):
+    def full(_path):
+        raise OSError(28, "No space left on device")
+
+    file = project.write(RATES, search={"sampler": "grid"})
+    with monkeypatch.context() as patch:
+        patch.setattr("shiftsweep.infra.storage.flush_to_disk", full)
+        with pytest.raises(WorkFailed, match=r"No space left on device.*Nothing is lost"):
+            sweeps.run(file)
+    assert list(sweeps.status(project.folder).trials.state) == ["waiting"]
+    assert list(sweeps.run(file).trials.state) == ["complete"] * 3
