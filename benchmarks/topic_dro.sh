@@ -22,7 +22,7 @@ for name in ${*:-yelp tripadvisor shares no-topics no-baseline yelp-alone litera
     yelp) yelp "$name" "${defaults[@]}" ;;
     tripadvisor) # It has no validation file, so a tenth is held out before the limit applies.
       sweep "$name" "{train: {path: $lm/tripadvisor/train.txt, limit: 2000}, test: $lm/tripadvisor/test.txt}" \
-        "$(sample news_abc 18000)" "$(unseen yelp)" "${defaults[@]}" --set "params.seed={choice: [0, 1]}" ;;
+        "$(sample news_abc 18000)" "$(unseen yelp)" "${defaults[@]}" --set params.seed=0 ;;
     shares) yelp "$name" --set params.topic_cvar=null --set "params.mixture.reviews={choice: [0.03, 0.3]}" ;;
     no-topics) variant "$name" "{topic_model: none}" ;;
     lda) variant "$name" "{topic_model: lda}" ;;

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shiftsweep.infra.ray_cluster import Machine
-from shiftsweep.infra.storage import Storage
+from shiftsweep.infra.storage import Storage, arrow_uri
 
 _PATIENCE_SECONDS = 120
 
@@ -23,7 +23,7 @@ def look_at(machines: Sequence[Machine], storage: Storage) -> tuple[Found, dict[
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     with ExitStack() as stack:
-        place = storage.root
+        place = storage.root if storage.is_local else arrow_uri(storage.root)
         if storage.is_local:  # the same path can be another disk there, so they look for a new file
             folder = next(path for path in (Path(place), *Path(place).parents) if path.is_dir())
             place = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder, prefix=".shared-")).name

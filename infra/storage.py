@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import re
 import shutil
 import tempfile
 import uuid
@@ -11,10 +13,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from safetensors import SafetensorError
 
-from shiftsweep.infra.errors import Outage, Unreachable, first_line
+from shiftsweep.infra.errors import InputError, Outage, Unreachable, first_line
 from shiftsweep.infra.files import flush_to_disk, replacing
 
 if TYPE_CHECKING:  # training needs only torch and transformers
@@ -163,8 +166,10 @@ class Storage:
         except (OSError, SafetensorError) as error:
             if isinstance(error, SafetensorError) and "I/O error" not in str(error):
                 raise
-            kind = Outage if self.is_local else Unreachable
-            raise kind(f"The storage {self.root} has failed ({first_line(error)}).") from error
+            # A full disk, also that of a remote storage's scratch files, does not pass by itself.
+            is_full = isinstance(error, SafetensorError) or error.errno in (errno.ENOSPC, errno.EDQUOT)
+            kind = Outage if self.is_local or is_full else Unreachable
+            raise kind(f"Files could not go to or from {self.root} ({first_line(error)}).") from error
 
     def _joined(self, root: str, name: str) -> str:
         return "/".join(filter(None, [root.rstrip("/"), self.part, name.rstrip("/")]))
@@ -175,4 +180,15 @@ def _remote(root: str) -> tuple[fs.FileSystem, str]:
     """Kept, as each new one looks for its region and credentials."""
     from pyarrow import fs
 
-    return fs.FileSystem.from_uri(root)  # type: ignore[no-any-return]
+    try:
+        return fs.FileSystem.from_uri(arrow_uri(root))  # type: ignore[no-any-return]
+    except ValueError as error:
+        raise InputError(
+            f"{root} is no storage ({first_line(error)}). Give a folder or an s3:// URI."
+        ) from None
+
+
+def arrow_uri(root: str) -> str:
+    """With its path escaped. A key that has lost its secret would hide the environment's, so it goes."""
+    location, mark, query = re.sub(r"://[^:/@]*@", "://", root).partition("?")
+    return quote(location, safe="/%:@+") + mark + query

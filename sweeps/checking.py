@@ -71,11 +71,12 @@ def _preview(request: Request, scratch: Path) -> Preview:
 
 def _allocation(request: Request, plan: "Plan", scratch: Path) -> tuple["Allocation", list[str]]:
     from shiftsweep.sweeps.launch.allocation import allocate
-    from shiftsweep.sweeps.launch.cluster import allocated_on_cluster
+    from shiftsweep.sweeps.launch.cluster import Nodes
 
     if request.address or ray_cluster.is_connected():
         with ray_cluster.connected(request.address, scratch):
-            return allocated_on_cluster(request, plan)
+            nodes = Nodes(request, plan)
+            return nodes.allocation, nodes.notices
     machine = ray_cluster.this_machine()
     is_queued = bool(plan.spec.resources.gpus and not machine.gpus and shutil.which("sbatch"))
     notice = "This machine has no GPU, so the batch queue must supply one. The forecast is for a CPU."

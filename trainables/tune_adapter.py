@@ -12,6 +12,7 @@ import ray.tune
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.cache import cache_folder
+from shiftsweep.infra.errors import Outage, first_line
 from shiftsweep.infra.files import replacing
 from shiftsweep.trainables.augmentation.stored import stored_augmented
 from shiftsweep.trainables.examples import with_training
@@ -20,6 +21,8 @@ from shiftsweep.trainables.libraries import import_libraries
 
 if TYPE_CHECKING:
     from shiftsweep.trainables.worker import Worker
+
+_NO_CUDA = "A trial ran on the CPU, as torch cannot use its node's GPU. Check the driver and torch's build."
 
 
 class TuneTrial(ray.tune.Trainable):
@@ -64,16 +67,17 @@ def _reports(config: dict[str, Any]) -> Iterator[Report]:
 
     gc.collect()  # frees the optimiser of a trial that was pruned
     torch.set_num_threads(config["threads"])
-    paths = [_unpacked(config["modules"])] if "modules" in config else config["module_paths"]
-    sys.path += [path for path in paths if path not in sys.path]
+    copies = [_unpacked(config["modules"])] if "modules" in config else []
+    sys.path += [path for path in (*config["module_paths"], *copies) if path not in sys.path]
     job, splits = ray.get([config["job"], config["splits"]])
     if job.settings.fast:
         keep_freed_memory()
     if config["is_augmented"]:
         splits = with_training(splits, stored_augmented(job.storage, job.number))
     node = {"node": ray.util.get_node_ip_address()} if "modules" in config else {}
+    notices = [_NO_CUDA] if ray.get_gpu_ids() and worker.device.type == "cpu" else []
     for report in run_trial(job, splits, worker):
-        yield replace(report, hardware={**report.hardware, **node})
+        yield replace(report, hardware={**report.hardware, **node}, notices=[*report.notices, *notices])
 
 
 @cache
@@ -82,7 +86,10 @@ def _unpacked(modules: Any) -> str:
     folder = (
         cache_folder() / "modules" / fingerprints.of_value({name: own.hex() for name, own in sources.items()})
     )
-    for name, source in sources.items():
-        with replacing(folder / name) as copy:
-            copy.write_bytes(source)
+    try:
+        for name, source in sources.items():
+            with replacing(folder / name) as copy:
+                copy.write_bytes(source)
+    except OSError as error:
+        raise Outage(f"A worker could not write your modules to its cache ({first_line(error)}).") from error
     return str(folder)

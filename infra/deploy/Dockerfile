@@ -20,4 +20,6 @@ RUN pip install --no-cache-dir --constraint requirements.txt --constraint requir
 
 USER 1000
 WORKDIR /home/sweep
+# Where GKE mounts the GPU's driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 ENV RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true HF_HUB_DISABLE_TELEMETRY=1

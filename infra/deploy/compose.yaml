@@ -70,7 +70,11 @@ services:
   bucket:
     image: chrislusf/seaweedfs
     restart: on-failure
-    entrypoint: [sh, -c, "echo 's3.bucket.create -name sweeps' | weed shell -master=store:9333"]
+    # The shell succeeds even where its commands fail, so the list decides.
+    entrypoint:
+      - sh
+      - -c
+      - sleep 3; printf 's3.bucket.create -name sweeps\ns3.bucket.list\n' | weed shell -master=store:9333 | grep 'sweeps.*size'
     depends_on: [store]
 
 volumes: {head: {}, mlflow: {}, postgres: {}, store: {}}

@@ -9,7 +9,7 @@ kind: RayJob
 metadata:
   name: sweep
 spec:
-  entrypoint: shiftsweep run /sweep/sweep.yaml --dir /home/sweep/runs/sweep --address auto
+  entrypoint: sh -c "cp /sweep/* ~ && exec shiftsweep run ~/sweep.yaml --address auto"
   backoffLimit: 5
   shutdownAfterJobFinishes: true
   rayClusterSpec:

@@ -25,7 +25,7 @@ node=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}")
 ray start --head --port="$port" --include-dashboard=false "${node[@]}"
 if ((SLURM_JOB_NUM_NODES > 1)); then
   others=$((SLURM_JOB_NUM_NODES - 1))
-  srun --nodes="$others" --ntasks="$others" --exclude="$head" \
+  srun --nodes="$others" --ntasks="$others" --cpus-per-task="$SLURM_CPUS_PER_TASK" --exclude="$head" \
     ray start --address="$head:$port" "${node[@]}" --block &
 fi
 

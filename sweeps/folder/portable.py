@@ -6,12 +6,13 @@ from pathlib import Path
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.cache import cache_folder
-from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import replacing
+from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.folder.manifest import NAME, Manifest, holds_sweep, read_manifest
 from shiftsweep.sweeps.folder.own_files import MODULES, model_copy
-from shiftsweep.sweeps.folder.places import RUN_IDS
+from shiftsweep.sweeps.folder.places import LOCK, RUN_IDS
 from shiftsweep.sweeps.folder.stored_rows import rows_file
 
 
@@ -47,18 +48,14 @@ def recover(storage: Storage, folder: Path, with_models: bool) -> bool:
 
 def stand_in_for(uri: str) -> Path:
     """A folder in the cache for the sweep at this place in a storage."""
-    try:
-        if not (storage := Storage(uri)).has(NAME):
-            raise InputError(
-                f"{uri} holds no sweep. Give its `storage` and its folder's name, as in s3://bucket/reviews."
-            )
-    except ValueError as error:
+    if not (storage := Storage(uri)).has(NAME):
         raise InputError(
-            f"{uri} is no storage ({first_line(error)}). Give a folder or an s3:// URI."
-        ) from None
+            f"{uri} holds no sweep. Give its `storage` and its folder's name, as in s3://bucket/reviews."
+        )
     with storage.fetched(NAME) as path:
         folder = cache_folder() / "sweeps" / fingerprints.of_value(read_manifest(path.parent, path).id)
-    recover(storage, folder, with_models=False)
+    if not is_held(folder / LOCK):  # or its driver has the newer files
+        recover(storage, folder, with_models=False)
     return folder.resolve()
 
 

@@ -1,7 +1,7 @@
 """One launch on a sweep's folder: its plan, ledger and Ray, and the trials of a search or a confirmation."""
 
-import math
 import shlex
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,8 +21,8 @@ from shiftsweep.sweeps.folder.own_files import own_files
 from shiftsweep.sweeps.folder.places import LOG, RUN_IDS, home_of, shared_lock, storage_at
 from shiftsweep.sweeps.folder.portable import copy_into, publish, recover
 from shiftsweep.sweeps.folder.recording import record_plan
-from shiftsweep.sweeps.launch.allocation import Allocation, allocate, parallel_on
-from shiftsweep.sweeps.launch.cluster import allocated_on_cluster
+from shiftsweep.sweeps.launch.allocation import Allocation, allocate
+from shiftsweep.sweeps.launch.cluster import Nodes
 from shiftsweep.sweeps.launch.planning import tokenised, untokenised_plan, versions_for
 from shiftsweep.sweeps.launch.progress import Progress
 from shiftsweep.sweeps.launch.projection import Projection
@@ -35,7 +35,6 @@ from shiftsweep.sweeps.search.records import TrialRecord
 from shiftsweep.trainables.libraries import import_libraries
 
 _MOST_REASONS = 5
-_SECONDS_BETWEEN_LOOKS = 2.0  # at a cluster's nodes
 
 
 class Driver:
@@ -59,7 +58,8 @@ class Driver:
             self._on_cluster = request.address is not None or ray_cluster.is_connected()
             if self._on_cluster:
                 self._connect()
-                self._allocation, remarks = allocated_on_cluster(request, plan)
+                self._nodes = Nodes(request, plan)
+                self._allocation, remarks = self._nodes.allocation, self._nodes.notices
             else:
                 self._allocation, remarks = allocate(request.document, plan, [ray_cluster.this_machine()]), []
             if not stored:  # so there will be trials, whose workers can start while the data is tokenised
@@ -145,21 +145,19 @@ class Driver:
             )
 
     def _take_over(self, stack: ExitStack) -> None:
-        """Of a portable sweep: its lock, and what other machines have done to it."""
-        request, spec = self.request, self.request.spec
-        is_stored = holds_sweep(request.folder)
-        home = (
-            read_manifest(request.folder).home
-            if is_stored
-            else home_of(spec.ledger, spec.storage, request.folder)
-        )
-        if not (home and spec.storage and spec.ledger and is_postgresql(spec.ledger)):
+        """A PostgreSQL ledger's lock, and what other machines have done to a portable sweep."""
+        request, ledger, written = self.request, self.request.spec.ledger, self.request.spec.storage
+        if not (ledger and is_postgresql(ledger)):
             return
-        self._shared_lock, storage = (
-            shared_lock(spec.ledger, spec.storage, home),
-            storage_at(spec.storage, request.base, home),
-        )
+        is_stored = holds_sweep(request.folder)
+        home = read_manifest(request.folder).home if is_stored else home_of(ledger, written, request.folder)
+        # Where only the folder has the sweep, the lock just shows that the server is there.
+        place = (written, home) if written and home else (socket.gethostname(), str(request.folder))
+        self._shared_lock = shared_lock(ledger, *place)
         stack.enter_context(self._shared_lock.held())
+        if not (written and home):
+            return
+        storage = storage_at(written, request.base, home)
         if recover(storage, request.folder, with_models=request.from_folder) and not is_stored:
             self.console.print(f"Carrying on the sweep that {without_passwords(storage.root)} holds.")
         if request.from_folder:
@@ -167,8 +165,8 @@ class Driver:
 
     def reach(self) -> None:
         """Raises `Unreachable` unless ledger and storage answer."""
-        if self.places.shared_lock:
-            self.places.shared_lock.is_held()
+        if self._shared_lock:
+            self._shared_lock.is_held()
         self.places.storage.has(NAME)
 
     def _start_workers(self, allocation: Allocation) -> None:
@@ -185,6 +183,8 @@ class Driver:
 
     def _record(self, stored: Manifest | None) -> None:
         request = self.request
+        if self._shared_lock:  # planning can take long
+            self._shared_lock.check()
         self.manifest, self.places, self.storage = record_plan(
             request.document, self.plan, request.file, request.folder, stored, self._versions
         )
@@ -202,17 +202,13 @@ class Driver:
         from shiftsweep.sweeps.launch.tuning import run_trials
 
         shipper = Shipper(self.plan, storage, self.request.module_roots, allocation.threads, self._on_cluster)
-        looked = -math.inf
 
         def on_tick() -> None:
-            nonlocal looked
             progress.tick(supervisor.running)
             if self._shared_lock:
                 self._shared_lock.check()
-            if self._on_cluster and time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:
-                looked, cluster = time.monotonic(), ray_cluster.joined_cluster()
-                supervisor.parallel = parallel_on(cluster, self.plan, allocation)
-                supervisor.lost_nodes = cluster.lost
+            for notice in self._nodes.follow(supervisor) if self._on_cluster else ():
+                self.console.print(f"Note: {notice}")
 
         self._importing()  # or Tune would start other workers beside them
         with self._interrupts.deferred():

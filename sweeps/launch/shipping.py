@@ -25,7 +25,7 @@ class Shipper:
         self._common: dict[str, Any] = {"threads": threads, "module_paths": list(map(str, roots))}
         if on_cluster:
             modules = {name: file.read_bytes() for name, file in own_modules(plan, roots).items()}
-            self._common |= {"module_paths": [], "modules": ray.put(modules)}
+            self._common |= {"modules": ray.put(modules)}
         self._staged = {name: self._stage(model) for name, model in plan.models.items() if on_cluster}
         self._tokens: dict[tuple[str, int], Any] = {}
 

@@ -13,11 +13,16 @@ from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.wording import size
 
-_MOST_BYTES = 500e6  # that Ray takes with a job
+_MOST_BYTES = 100e6  # that Ray's dashboard takes with a job
 
 
 def pack(request: Request, folder: Path) -> list[str]:
     """Fills it as a sweep's folder without trials, and returns notices."""
+    for key in URL_KEYS:
+        place = (getattr(request.spec, key) or "/").removeprefix("sqlite:///")
+        if not ("://" in place or place.startswith(("/", "~", "databricks"))):
+            problem = "is relative to a sweep file that the cluster does not have. Give its whole path there."
+            raise request.document.error((key,), problem)
     with quietly(Path(os.devnull)):
         plan = plan_for(request, None)
     manifest = described(plan, request.file, folder, None, {})

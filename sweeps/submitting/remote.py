@@ -26,6 +26,8 @@ def submit(file: Path, folder: str | None, overrides: Mapping[str, str], url: st
     from shiftsweep.sweeps.launch.request import from_file
     from shiftsweep.sweeps.submitting.packing import pack
 
+    if folder and "://" in folder:
+        raise InputError(f"--dir is {folder}, but must be a folder on the head. A URI goes in `storage`.")
     request = from_file(file, None, overrides, None)
     folder = folder or f"runs/{request.spec.name}"
     with jobs_at(url) as jobs:

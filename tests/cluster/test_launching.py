@@ -66,6 +66,7 @@ def test_trials_wait_in_sight_of_an_autoscaler_and_share_the_gpu_that_joins(lab,
         wait_until(lambda: "1.0/1.0 GPU" in head.run("ray", "status"), driver)
         results = lab.results(driver, says="No node can run a trial yet")
         assert (results["state"], lab.nodes_of(results)) == ("complete", {"10.77.0.13": 4})
+        assert any("torch cannot use its node's GPU" in notice for notice in results["notices"])
         preview = lab.results(lab.on_head("check", lab.project.file))
         assert preview["resources"] == {"cpus": 1, "gpus": 0.5, "parallel": 2}
         assert any("10.77.0.13 has transformers 5.99.0" in notice for notice in preview["notices"])

@@ -1,6 +1,7 @@
 import pytest
 
-from shiftsweep.infra.storage import Storage, Superseded
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.storage import Storage, Superseded, arrow_uri
 
 
 @pytest.fixture(params=["path", "uri"])
@@ -41,3 +42,21 @@ def test_an_earlier_launch_cannot_commit_even_what_it_has_begun(storage):
     with pytest.raises(Superseded):
         put(storage, "file", b"stale")
     assert storage.read("file") == b"new"
+
+
+@pytest.mark.parametrize(
+    ("written", "given"),
+    [
+        ("s3://bucket/my café?region=a", "s3://bucket/my%20caf%C3%A9?region=a"),
+        ("s3://bucket/caf%C3%A9", "s3://bucket/caf%C3%A9"),
+        ("s3://key@bucket/a", "s3://bucket/a"),
+        ("s3://key:secret@bucket/a", "s3://key:secret@bucket/a"),
+    ],
+)
+def test_a_uri_is_given_to_arrow_as_it_takes_them(written, given):
+    assert arrow_uri(written) == given
+
+
+def test_an_unknown_scheme_is_a_mistake_in_the_input():
+    with pytest.raises(InputError, match="s4://bucket is no storage"):
+        Storage("s4://bucket").has("file")
