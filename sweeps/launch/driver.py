@@ -1,7 +1,6 @@
 """One launch on a sweep's folder: its plan, ledger and Ray, and the trials of a search or a confirmation."""
 
 import shlex
-import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,25 +8,24 @@ from contextlib import ExitStack, contextmanager, suppress
 from rich.console import Console
 
 from shiftsweep.infra import ray_cluster
-from shiftsweep.infra.database import DatabaseLock, is_postgresql
 from shiftsweep.infra.errors import Outage, WorkFailed
 from shiftsweep.infra.interrupts import Interrupts
-from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.confirming.design import CONFIRM
 from shiftsweep.sweeps.folder.changes import changed_versions
 from shiftsweep.sweeps.folder.manifest import NAME, Manifest, holds_sweep, read_manifest
 from shiftsweep.sweeps.folder.own_files import own_files
-from shiftsweep.sweeps.folder.places import LOG, RUN_IDS, home_of, shared_lock, storage_at
-from shiftsweep.sweeps.folder.portable import copy_into, publish, recover
+from shiftsweep.sweeps.folder.places import LOG, RUN_IDS
+from shiftsweep.sweeps.folder.portable import copy_into, publish
 from shiftsweep.sweeps.folder.recording import record_plan
 from shiftsweep.sweeps.launch.allocation import Allocation, allocate
 from shiftsweep.sweeps.launch.cluster import Nodes
 from shiftsweep.sweeps.launch.planning import tokenised, untokenised_plan, versions_for
 from shiftsweep.sweeps.launch.progress import Progress
 from shiftsweep.sweeps.launch.projection import Projection
-from shiftsweep.sweeps.launch.request import Request, from_folder
+from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.launch.supervisor import Queue, Supervisor
+from shiftsweep.sweeps.launch.taking_over import taken_over
 from shiftsweep.sweeps.launch.time_limits import Clocks
 from shiftsweep.sweeps.launch.timing import time_spent
 from shiftsweep.sweeps.search.ledger import Ledger
@@ -44,12 +42,11 @@ class Driver:
         self.request, self.console, self._interrupts = request, console, interrupts
         self._began = began  # on the monotonic clock
         self._importing: Callable[[], object] = tuple  # waits until the workers have their libraries
-        self._shared_lock: DatabaseLock | None = None
 
     @contextmanager
     def started(self) -> Iterator[None]:
         with ExitStack() as stack:
-            self._take_over(stack)
+            self.request, self._shared_lock = stack.enter_context(taken_over(self.request, self.console))
             request = self.request
             stored = read_manifest(request.folder) if holds_sweep(request.folder) else None
             plan = untokenised_plan(request, stored)
@@ -143,25 +140,6 @@ class Driver:
             self.console.print(
                 f"Note: {self.request.file} has been edited, which counts only with `shiftsweep run`."
             )
-
-    def _take_over(self, stack: ExitStack) -> None:
-        """A PostgreSQL ledger's lock, and what other machines have done to a portable sweep."""
-        request, ledger, written = self.request, self.request.spec.ledger, self.request.spec.storage
-        if not (ledger and is_postgresql(ledger)):
-            return
-        is_stored = holds_sweep(request.folder)
-        home = read_manifest(request.folder).home if is_stored else home_of(ledger, written, request.folder)
-        # Where only the folder has the sweep, the lock just shows that the server is there.
-        place = (written, home) if written and home else (socket.gethostname(), str(request.folder))
-        self._shared_lock = shared_lock(ledger, *place)
-        stack.enter_context(self._shared_lock.held())
-        if not (written and home):
-            return
-        storage = storage_at(written, request.base, home)
-        if recover(storage, request.folder, with_models=request.from_folder) and not is_stored:
-            self.console.print(f"Carrying on the sweep that {without_passwords(storage.root)} holds.")
-        if request.from_folder:
-            self.request = from_folder(request.folder, request.trials, request.retry_failed, request.address)
 
     def reach(self) -> None:
         """Raises `Unreachable` unless ledger and storage answer."""
