@@ -1,4 +1,7 @@
-"""Whole sweeps on a CPU, process against process, beside both peers. Usage: speed.py [SWEEP_FILE...]"""
+"""Whole sweeps on a CPU, process against process, beside both peers. Usage: speed.py [SWEEP_FILE...]
+
+The language model's losses do not compare: for GPT-2, the Trainer divides by one more token a text.
+"""
 
 import json
 import os

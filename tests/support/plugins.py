@@ -53,7 +53,8 @@ class Held(Method):
 
 
 def _holds_in(phase):
-    return os.environ.get("HOLD_IN") == phase and Held.steps_in_this_worker == 7
+    # Two of them are the proof of packing. A checkpoint's thread may be a step behind.
+    return os.environ.get("HOLD_IN") == phase and Held.steps_in_this_worker >= 8
 
 
 def _hold():
