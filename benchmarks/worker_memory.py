@@ -25,3 +25,4 @@ with tempfile.TemporaryDirectory() as folder:
     )
     peaks = [trial["usage"]["peak_memory_gb"] for trial in json.loads(run.output)["trials"]]
     print(f"trial 5: {peaks[4]:.2f} GB; trial 50: {peaks[49]:.2f} GB; {peaks[49] / peaks[4]:.2f} times")
+    print("all trials:", *(f"{peak:.2f}" for peak in peaks))

@@ -26,6 +26,8 @@ def keep_freed_memory() -> None:
 
 
 def reset_peak(device: torch.device) -> None:
+    if libc := _glibc():
+        libc.malloc_trim(0)  # or a worker would stay as large as its largest trial so far
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
     with suppress(OSError):
