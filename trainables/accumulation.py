@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch.nn import functional
 
-from shiftsweep.trainables.running.runner import Tensors
+from shiftsweep.trainables.running.runner import Tensors, forked_random
 
 _CONSTANT = ("sizes", "labels")
 
@@ -21,12 +21,12 @@ def backward_in_parts(
 ) -> None:
     device = parts[0]["groups"].device
     # So that the second runs draw the same dropout.
-    with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with torch.no_grad(), forked_random(device):
         firsts = [{name: tensor.clone() for name, tensor in outputs_of(part).items()} for part in parts]
     for first in firsts:
         for name, tensor in first.items():
             tensor.requires_grad_(tensor.is_floating_point() and name not in _CONSTANT)
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with forked_random(device):
         loss_of(_joined(firsts)).backward()
     for part, first in zip(parts, firsts, strict=True):
         again = outputs_of(part)

@@ -7,6 +7,7 @@ sequence, N tokens, H hidden width.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,11 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def forked_random(device: torch.device) -> AbstractContextManager[None]:
+    """After the block, the host's and the device's random numbers are as they were before it."""
+    return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
 class Runner(ABC):
