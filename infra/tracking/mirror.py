@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 2.0
 _PAUSE_AFTER_ERROR_SECONDS = 10.0
 _STALLED_SECONDS = 60.0
+_GROWTH_TO_ANNOUNCE = 1.1
 
 
 class Mirror:
@@ -55,11 +56,12 @@ class Mirror:
 
     def _write_pending(self) -> None:
         with self._guard:
-            views = sorted(self._pending.values(), key=lambda view: view.parent is not None)
+            keys = sorted(self._pending, key=lambda key: self._pending[key].parent is not None)
         self.error = None
-        for view in views:
+        for key in keys:
+            view = self._pending[key]  # the latest, where the pass is long
             try:
-                self._write(view)
+                self._write(view, is_last=key == keys[-1])
             except Exception as error:
                 log.warning("MLflow did not take run %s", view.name, exc_info=True)
                 self.error = without_passwords(first_line(error))
@@ -68,10 +70,11 @@ class Mirror:
                 if not was_connected or not view.parent:
                     return
 
-    def _write(self, view: RunView) -> None:
+    def _write(self, view: RunView, is_last: bool) -> None:
         self._writer = self._writer or self._connect()
         self._writer.write(view)
-        if len(self._writer.run_ids) != self._announced:
+        # Announcing costs a pass over all runs.
+        if len(self._writer.run_ids) > self._announced * (1 if is_last else _GROWTH_TO_ANNOUNCE):
             self._on_new_runs(self._writer)
             self._announced = len(self._writer.run_ids)
         with self._guard:

@@ -23,7 +23,8 @@ Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 PARENT = "sweep"
 _SWEEP_TAG, KEY_TAG, _DIGEST_TAG = "shiftsweep.id", "shiftsweep.run", "shiftsweep.digest"
-_MOST_METRICS, _MOST_PARAMS, _LONGEST_NAME, _LONGEST_VALUE = 1000, 100, 250, 5000
+_MOST_IN_A_BATCH = {"metrics": 800, "params": 100, "tags": 100}
+_LONGEST_NAME, _LONGEST_VALUE = 250, 5000
 _MOST_COLUMNS = 16
 _OPENS_ON_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 
@@ -63,7 +64,8 @@ class RunWriter:
             found.experiment_id if found else self._client.create_experiment(experiment, artifact_root)
         )
         self.run_ids: dict[str, str] = {}
-        self._tags: dict[str, Mapping[str, str | None]] = {}
+        self._tags: dict[str, Mapping[str, str]] = {}
+        self._sent: dict[str, set[object]] = {}  # the points and parameters of the runs that go on
         for run in all_runs(self._client, [self.experiment_id], filter_for(sweep_id)):
             key = run.data.tags[KEY_TAG]
             self.run_ids[key], self._tags[key] = run.info.run_id, run.data.tags
@@ -85,24 +87,25 @@ class RunWriter:
                 self._client.set_experiment_tag(self.experiment_id, key, value)
 
     def write(self, view: RunView) -> None:
+        """The digest is written last, and so shows that all else is there."""
         digest = fingerprints.of_value(vars(view) | {"made": list(view.made)})
         if self._tags.get(view.key, {}).get(_DIGEST_TAG) == digest:
             return
-        run_id = self.run_ids.get(view.key) or self._create(view)
-        self._log(run_id, view)
+        is_new = view.key not in self.run_ids
+        run_id = self._create(view) if is_new else self.run_ids[view.key]
         for name, text in view.texts.items():
             self._client.log_text(run_id, text, name)
         for name, folder in view.folders.items():
             with self._storage.fetched(folder) as local:
                 if local.is_dir():
                     self._client.log_artifacts(run_id, str(local), name)
-        self._log_made(run_id, view.made)
-        if view.ended is None:
-            self._client.update_run(run_id, view.status)
-        else:
+        if view.made:
+            self._log_made(run_id, view.made)
+        if view.ended is not None:
             self._client.set_terminated(run_id, view.status, view.ended)
-        self._client.set_tag(run_id, _DIGEST_TAG, digest)
-        self._tags[view.key] = {**view.tags, _DIGEST_TAG: digest}
+        elif not is_new:
+            self._client.update_run(run_id, view.status)
+        self._log(run_id, view, digest)
 
     def _log_made(self, run_id: str, made: Mapping[str, Callable[[], bytes]]) -> None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -113,33 +116,44 @@ class RunWriter:
                     path.write_bytes(make())
                 except ShiftsweepError as error:  # a deleted file costs the run nothing else
                     log.warning("Could not make %s: %s", name, error)
-            if made:
-                self._client.log_artifacts(run_id, scratch)
+            self._client.log_artifacts(run_id, scratch)
 
     def _create(self, view: RunView) -> str:
         tags = {_SWEEP_TAG: self._sweep_id, KEY_TAG: view.key}
+        if view.parent:
+            tags["mlflow.parentRunId"] = self.run_ids[view.parent]
         run = self._client.create_run(self.experiment_id, view.started, tags, view.name)
         self.run_ids[view.key] = run.info.run_id
         return str(run.info.run_id)
 
-    def _log(self, run_id: str, view: RunView) -> None:
+    def _log(self, run_id: str, view: RunView, digest: str) -> None:
+        """Only what this writer has not yet sent, and in as few calls as MLflow allows."""
         from mlflow.entities import Metric, Param, RunTag
 
-        metrics = [Metric(accepted_name(name), *rest) for name, *rest in view.points]  # type: ignore[arg-type]
-        params = [Param(accepted_name(name), text[:_LONGEST_VALUE]) for name, text in view.params.items()]
-        tags = [
-            RunTag(accepted_name(name), text[:_LONGEST_VALUE]) for name, text in view.tags.items() if text
-        ]
-        if view.parent:
-            tags.append(RunTag("mlflow.parentRunId", self.run_ids[view.parent]))
-        for start in range(0, len(metrics), _MOST_METRICS):
-            self._client.log_batch(run_id, metrics=metrics[start : start + _MOST_METRICS])
-        for start in range(0, max(len(params), len(tags)), _MOST_PARAMS):
-            part = slice(start, start + _MOST_PARAMS)
-            self._client.log_batch(run_id, params=params[part], tags=tags[part])
-        for name, text in view.tags.items():
-            if not text and self._tags.get(view.key, {}).get(name):
-                self._client.delete_tag(run_id, name)
+        before, sent = self._tags.get(view.key, {}), self._sent.pop(view.key, set())
+        texts = {accepted_name(name): (text or "")[:_LONGEST_VALUE] for name, text in view.tags.items()}
+        texts[_DIGEST_TAG] = digest
+        for name in (name for name, text in texts.items() if not text and before.get(name)):
+            self._client.delete_tag(run_id, name)
+        news: dict[str, list[Any]] = {
+            "metrics": [
+                Metric(accepted_name(each[0]), *each[1:]) for each in view.points if each not in sent
+            ],
+            "params": [
+                Param(accepted_name(name), text[:_LONGEST_VALUE])
+                for name, text in view.params.items()
+                if name not in sent
+            ],
+            "tags": [RunTag(name, text) for name, text in texts.items() if text and before.get(name) != text],
+        }
+        for kind, most in _MOST_IN_A_BATCH.items():
+            while len(news[kind]) > most:
+                self._client.log_batch(run_id, **{kind: news[kind][:most]})
+                del news[kind][:most]
+        self._client.log_batch(run_id, **news)
+        self._tags[view.key] = texts
+        if view.ended is None:
+            self._sent[view.key] = {*view.points, *view.params}
 
 
 def all_runs(client: Any, experiment_ids: list[str], condition: str) -> Iterator["Run"]:

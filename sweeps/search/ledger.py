@@ -14,7 +14,7 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.search.journal import open_storage
+from shiftsweep.sweeps.search.journal import STARTED_BY, open_storage
 from shiftsweep.sweeps.search.records import Outcome, TrialRecord
 from shiftsweep.sweeps.search.space import Space
 from shiftsweep.trainables.job import Point
@@ -129,7 +129,7 @@ class Ledger:
         seen = {
             name: [*dict.fromkeys([*record.versions.get(name, []), new])] for name, new in versions.items()
         }
-        self.note(number, started=record.started, versions=seen, launch=self.launch)
+        self.note(number, started=record.started, versions=seen, **{STARTED_BY: self.launch})
 
     def note_history(self, number: int, history: Sequence[Point]) -> bool:
         """Store what is new in a trial's history; False if nothing is. A resumed trial repeats points."""
@@ -208,7 +208,7 @@ def _record(trial: FrozenTrial) -> TrialRecord:
         adapted_to=ending.get("adapted_to", []),
         objectives=ending.get("objectives", []),
         history=[attributes[key] for key in sorted(attributes) if key.startswith(_POINT)],
-        launch=attributes.get("launch"),
+        launch=attributes.get(STARTED_BY),
         started=attributes.get("started") or now(),
         ended=ending.get("ended"),
         reason=ending.get("reason") if outcome != "complete" else None,

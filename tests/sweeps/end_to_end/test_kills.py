@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.commands import as_json, mlflow_runs, shiftsweep, start, wait_until
 
+STEPS = 24  # of a trial
 GRID = {
     "method": "plugins:Held",
     "learning_rate": {"choice": [0.01, 0.003]},
@@ -55,6 +56,14 @@ def stop(driver, how, offspring):
     assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
 
 
+def steps_saved(folder, trials):
+    def newest(number):
+        files = folder.glob(f"trials/{number}/checkpoints/fit-*")
+        return max((int(file.stem.rpartition("-")[2]) for file in files), default=0)
+
+    return sum(STEPS if trial["state"] == "complete" else newest(trial["number"]) for trial in trials)
+
+
 def test_killed_nine_times_and_moved_a_grid_equals_an_undisturbed_one(project, tmp_path, offspring):
     project.write(
         GRID, search={"sampler": "grid"}, resources={"checkpoint_seconds": 0, "parallel": 2}, keep=2
@@ -68,6 +77,7 @@ def test_killed_nine_times_and_moved_a_grid_equals_an_undisturbed_one(project, t
         wait_until(lambda: has_come(driver), driver)  # noqa: B023
         stop(driver, how, offspring)
 
+    saved = [0]
     for phase in ("training", "checkpoint"):
         for how in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
             sign = tmp_path / f"{phase}-{how}"
@@ -81,7 +91,8 @@ def test_killed_nine_times_and_moved_a_grid_equals_an_undisturbed_one(project, t
             status = as_json("status", project.folder)
             assert status["state"] == "interrupted"
             assert {trial["state"] for trial in status["trials"]} <= {"waiting", "complete"}
-    assert "complete" in {trial["state"] for trial in status["trials"]}, "no launch built on the one before"
+            saved.append(steps_saved(project.folder, status["trials"]))
+            assert saved[-1] > saved[-2], "a launch did not build on the one before"
     assert {run.info.status for run in mlflow_runs(status)[2]} <= {"KILLED", "FINISHED"}
 
     undisturbed = as_json(
