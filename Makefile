@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 FOLDERS := sweeps trainables analysis infra
 
-.PHONY: setup demo test test-cluster bench bench-gpu lint format schema pins
+.PHONY: setup demo test test-kills test-cluster bench bench-gpu lint format schema pins
 
 setup: $(READY)
 
@@ -17,7 +17,10 @@ demo: $(READY)
 	$(BIN)/shiftsweep demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not kills"
+
+test-kills: $(READY)
+	$(BIN)/pytest tests/sweeps/end_to_end -m kills
 
 # As root, with PostgreSQL and SeaweedFS on the path. ONLY=short is the part that CI runs.
 test-cluster: $(READY) build/cluster

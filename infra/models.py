@@ -8,7 +8,9 @@ from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.files import user_path
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
-_MODEL_SUFFIXES = {".json", ".txt", ".model", ".jinja", *_WEIGHT_SUFFIXES}
+_MODEL_SUFFIXES = {".json", ".txt", ".model", ".jinja", ".py", *_WEIGHT_SUFFIXES}
+
+_trusted: dict[Path, bool] = {}
 
 
 @dataclass(frozen=True)
@@ -27,22 +29,38 @@ class ModelFiles:
         return max(sizes)
 
 
-def find_model(name: str, base: Path, revision: str | None = None) -> ModelFiles:
+def set_trust(folder: Path, is_trusted: bool) -> None:
+    """Whether this process may run the code in a model's folder."""
+    _trusted[folder.resolve()] = is_trusted
+
+
+def is_trusted(folder: Path) -> bool:
+    return _trusted.get(folder.resolve(), False)
+
+
+def advice_on(error: Exception, otherwise: str, key: str = "`trust_remote_code: true`") -> str:
+    """For a model that does not load."""
+    return f"If you trust its code, add {key}." if "trust_remote_code" in str(error) else otherwise
+
+
+def find_model(name: str, base: Path, revision: str | None = None, trusts_code: bool = False) -> ModelFiles:
     """The folder `name`, relative to `base`, or else the hub model, downloaded if need be."""
     folder = base / user_path(name.replace("\\", "/"))
     if (folder / "config.json").is_file():
+        set_trust(folder, trusts_code)
         return ModelFiles(folder.resolve(), None, fingerprints.of_files(_model_files(folder)))
     if folder.is_dir() or name.startswith((".", "/", "~")):
         raise InputError(
             f"{folder} holds no config.json. Give a folder written by save_pretrained, or a hub name."
         )
     try:
-        snapshot = _download(name, revision)
+        snapshot = _download_with_code(name, revision) if trusts_code else _download(name, revision)
     except (OSError, ValueError) as error:
         raise InputError(
             f"{name} is not a folder, and the hub did not supply it ({first_line(error)}). "
-            "Check the name and the connection; a private model needs HF_TOKEN."
+            + advice_on(error, "Check the name and the connection; a private model needs HF_TOKEN.")
         ) from error
+    set_trust(snapshot, trusts_code)
     return ModelFiles(snapshot, snapshot.name, snapshot.name[: fingerprints.LENGTH])
 
 
@@ -58,6 +76,20 @@ def _download(name: str, revision: str | None) -> Path:
     AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
     AutoModel.from_pretrained(name, revision=revision, trust_remote_code=False)
     return Path(str(cached_file(name, "config.json", revision=revision, local_files_only=True))).parent
+
+
+def _download_with_code(name: str, revision: str | None) -> Path:
+    """Not by loading it, as its code may have only the task's class."""
+    from huggingface_hub import snapshot_download
+
+    def fetch(suffixes: set[str]) -> Path:
+        patterns = [f"*{suffix}" for suffix in suffixes]
+        return Path(
+            snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*")
+        )
+
+    snapshot = fetch(_MODEL_SUFFIXES - {".bin"})
+    return snapshot if has_weights(snapshot) else fetch({".bin"})
 
 
 def _model_files(folder: Path) -> list[Path]:

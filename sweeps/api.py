@@ -120,22 +120,36 @@ def report(dir: AnyPath, *, out: AnyPath | None = None) -> dict[str, Any]:
     return report_of(folder_of(dir), _optional(out))
 
 
+def soup(dir: AnyPath) -> dict[str, Any]:
+    """Average the kept trials' weights as far as that helps. Returns what `soup --json` prints."""
+    from shiftsweep.sweeps.souping.command import soup_of
+
+    return soup_of(folder_of(dir))
+
+
 def export(
-    dir: AnyPath, out: AnyPath, *, trial: int | None = None, register: str | None = None
+    dir: AnyPath, out: AnyPath, *, trial: int | None = None, soup: bool = False, register: str | None = None
 ) -> dict[str, Any]:
     """Write a trial's model, by default the best one's. Returns what `export --json` prints."""
     from shiftsweep.sweeps.exporting.export import export_of
 
-    return export_of(folder_of(dir), user_path(out), trial, register)
+    return export_of(folder_of(dir), user_path(out), trial, register, soup)
 
 
 def predict(
-    model: AnyPath, file: AnyPath, out: AnyPath, *, overrides: Mapping[str, object] | None = None
+    model: AnyPath,
+    file: AnyPath,
+    out: AnyPath,
+    *,
+    overrides: Mapping[str, object] | None = None,
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Write an exported model's predictions for a file, which `overrides` give a domain's keys."""
     from shiftsweep.sweeps.exporting.predicting import predictions_of
 
-    return predictions_of(user_path(model), user_path(file), user_path(out), _as_yaml(overrides))
+    return predictions_of(
+        user_path(model), user_path(file), user_path(out), _as_yaml(overrides), trust_remote_code
+    )
 
 
 def calibration(

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.launch.allocation import Allocation
 from shiftsweep.sweeps.plan import Plan
-from shiftsweep.sweeps.search.distributions import Distribution
+from shiftsweep.sweeps.search.distributions import draw
 from shiftsweep.sweeps.search.space import Params
 from shiftsweep.trainables.job import Job
 from shiftsweep.trainables.loop import Loop
@@ -35,7 +34,7 @@ _PREDICTION_BYTES_PER_CELL = 10
 def forecast_seconds(plan: Plan, allocation: Allocation) -> float:
     """Without pruning, and with this machine's kind of device."""
     chance = random.Random(0)
-    points = [plan.space.sample(lambda _name, found: _draw(found, chance)) for _ in range(_POINTS)]
+    points = [plan.space.sample(lambda _name, found: draw(found, chance)) for _ in range(_POINTS)]
     seconds = []
     for model in {point["model"] for point in points}:
         # One length for all of a model's points, as each would have to be tokenised.
@@ -56,12 +55,6 @@ def forecast_bytes(plan: Plan, allocation: Allocation) -> int:
         2 * plan.trials * predicted * (len(plan.corpus.classes.names) + 1) * _PREDICTION_BYTES_PER_CELL
     )
     return weights * copies + predictions + sum(part.rows.nbytes for part in plan.corpus.parts)
-
-
-def _draw(distribution: Distribution, chance: random.Random) -> Any:
-    return (
-        chance.choice(distribution.values) if distribution.values else chance.uniform(*distribution.extremes)
-    )
 
 
 class _Meter:
@@ -112,8 +105,10 @@ class _Meter:
 
     def _padding(self, lengths: NDArray[np.int64], batch_size: int) -> float:
         """What a batch costs for each of its real tokens."""
+        if self._is_packed:
+            return 1.0
         batches = np.random.default_rng(0).choice(lengths, (200, min(batch_size, len(lengths))))
-        return 1.0 if self._is_packed else float(batches.max(axis=1).mean() / lengths.mean())
+        return float(batches.max(axis=1).mean() / lengths.mean())
 
     def _training_pace(self, loop: Loop, job: Job) -> float:
         if loop.steps > 1:

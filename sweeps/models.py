@@ -11,7 +11,7 @@ from shiftsweep.infra import fingerprints
 from shiftsweep.infra.cache import cache_folder
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.files import replacing
-from shiftsweep.infra.models import ModelFiles, find_model
+from shiftsweep.infra.models import ModelFiles, advice_on, find_model
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.trainables.tasks import language_model, pretrained
 from shiftsweep.trainables.tasks.base import Task
@@ -34,13 +34,14 @@ def pretrained_models(
     base: Path,
     revisions: Mapping[str, str | None],
     copies: Mapping[str, Path],
+    trusts_code: bool,
 ) -> dict[str, ModelFiles]:
     if any(map(Shape.named, names)) and not task.predicts_tokens:
         raise InputError(
             "only a language model starts from scratch. Set `task: language_model`, or name a model."
         )
     return {
-        name: find_model(str(copies.get(name, name)), base, revisions.get(name))
+        name: find_model(str(copies.get(name, name)), base, revisions.get(name), trusts_code)
         for name in names
         if not Shape.named(name)
     }
@@ -76,7 +77,8 @@ def _untrained(shape: Shape, training: Sequence[Part]) -> ModelFiles:
 
 def _longest_input(name: str, model: ModelFiles, task: type[Task]) -> int:
     try:
-        if (kind := pretrained.config_of(model.folder).model_type) not in task.model_types:
+        config = pretrained.config_of(model.folder)
+        if (kind := config.model_type) not in task.model_types and not getattr(config, "auto_map", None):
             raise InputError(
                 f"Transformers has no head for this task on a model of type {kind}. Name another."
             )
@@ -86,4 +88,5 @@ def _longest_input(name: str, model: ModelFiles, task: type[Task]) -> int:
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:  # Transformers and its tokenisers raise every kind
-        raise InputError(f"{name} does not load ({first_line(error)}). Check the model's files.") from error
+        advice = advice_on(error, "Check the model's files.")
+        raise InputError(f"{name} does not load ({first_line(error)}). {advice}") from error

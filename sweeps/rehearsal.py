@@ -23,8 +23,8 @@ _SOME_WIDTH, _SOME_STEPS = 8, 100
 def rehearse(document: Document, plan: Plan) -> list[str]:
     """Returns notices of test texts that a method sees without their labels."""
     fits: set[Fit] = set()
-    for method, block in plan.space.blocks.items():
-        for params in islice(_corners(plan.space, method, block), _MOST_COMBINATIONS):
+    for group, method, block in ((it, *own) for it in plan.space.plain for own in it.blocks.items()):
+        for params in islice(_corners(group, method, block), _MOST_COMBINATIONS):
             with document.blaming("params", block if block in plan.spec.params else "method"):
                 job = plan.job(0, params, Storage(""))
                 _set_up_method(job, plan.corpus.sizes("train"))

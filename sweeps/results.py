@@ -12,9 +12,10 @@ from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.folder.places import REPORT, Places
 from shiftsweep.sweeps.groups import weighted_groups
-from shiftsweep.sweeps.search.distributions import from_written
 from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.pace import has_stalled
 from shiftsweep.sweeps.search.records import TrialRecord, best_of, costs, ranked
+from shiftsweep.sweeps.search.space import stored_distribution
 from shiftsweep.trainables.job import trial_folder
 
 if TYPE_CHECKING:
@@ -89,25 +90,36 @@ def score_parts(metric_name: str) -> tuple[str, str, str] | None:
     return (split, domain, metric) if split in SCORED_SPLITS else None
 
 
-def sweep_state(ledger: Ledger, search: Mapping[str, Any], live: bool) -> State:
+def sweep_state(ledger: Ledger, sweep: Mapping[str, Any], live: bool) -> State:
     if live:
         return "running"
     outcomes = {record.outcome for record in ledger.records.values()}
-    if is_out_of_time(ledger, search):
+    if _is_out_of_time(ledger, sweep):
         return "complete" if "complete" in outcomes else "failed"
     if "failed" in outcomes and not outcomes & {None, "complete"}:
         return "failed"
-    return "interrupted" if _has_more(ledger, search) else "complete"
+    return "interrupted" if has_more(ledger, sweep) else "complete"
 
 
-def is_out_of_time(ledger: Ledger, search: Mapping[str, Any]) -> bool:
-    limit = search.get("time_limit")
-    return bool(limit and ledger.seconds >= limit and _has_more(ledger, search))
-
-
-def _has_more(ledger: Ledger, search: Mapping[str, Any]) -> bool:
+def has_more(ledger: Ledger, sweep: Mapping[str, Any]) -> bool:
     records = ledger.records.values()
-    return len(records) < search["trials"] or not all(record.outcome for record in records)
+    has_room = len(records) < sweep["search"]["trials"] and not _has_stalled(ledger, sweep)
+    return has_room or not all(record.outcome for record in records)
+
+
+def _is_out_of_time(ledger: Ledger, sweep: Mapping[str, Any]) -> bool:
+    limit = sweep["search"]["time_limit"]
+    return bool(limit and ledger.seconds >= limit and has_more(ledger, sweep))
+
+
+def _has_stalled(ledger: Ledger, sweep: Mapping[str, Any]) -> bool:
+    return has_stalled(ledger, sweep["search"], len(stored_distribution(sweep, "method").extremes))
+
+
+def _early_ending(ledger: Ledger, sweep: Mapping[str, Any]) -> list[str]:
+    if len(ledger.records) < sweep["search"]["trials"] and not has_more(ledger, sweep):
+        return ["The search has stopped improving. Raise `search.patience` and `run` it again to carry on."]
+    return [OUT_OF_TIME] * _is_out_of_time(ledger, sweep)
 
 
 def read_results(folder: Path) -> Results:
@@ -162,7 +174,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
     return Results(
         name=manifest.sweep["name"],
         folder=str(places.folder),
-        state=sweep_state(ledger, search, live),
+        state=sweep_state(ledger, manifest.sweep, live),
         best=best.number if best else None,
         objectives=search["objective"],
         directions=directions,
@@ -174,7 +186,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
                 [
                     *manifest.notices,
                     *trial_notices,
-                    *[OUT_OF_TIME] * is_out_of_time(ledger, search),
+                    *_early_ending(ledger, manifest.sweep),
                     *mixed_versions(records),
                     *_untried_methods(manifest, records),
                 ]
@@ -201,7 +213,7 @@ def mixed_versions(records: Sequence[TrialRecord]) -> list[str]:
 
 
 def _untried_methods(manifest: Manifest, records: Sequence[TrialRecord]) -> list[str]:
-    methods = from_written(manifest.sweep["params"]["method"]).extremes
+    methods = stored_distribution(manifest.sweep, "method").extremes
     untried = [
         method for method in methods if all(record.params.get("method") != method for record in records)
     ]

@@ -38,8 +38,14 @@ def fits_for(
     return [fit(sources, sources or list(corpus.sizes("validation")))]
 
 
-def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Corpus) -> list[str]:
-    """Refuse what any trial would trip over, and return the notices that every result carries."""
+def with_seeds(fits: Sequence[Fit], seeds: int) -> list[Fit]:
+    """The trial's own seed comes last, as its last fit gives the weights."""
+    repeats = (replace(fit, repeat=at) for at in range(1, seeds) for fit in fits if fit.scored_on)
+    return [*repeats, *fits]
+
+
+def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Corpus) -> None:
+    """Refuse what any trial of a space without groups would trip over."""
     with document.blaming("params", "sources"):
         source_lists = [sources_of(names, corpus) for names in space.candidates("sources")]
         if max(space.candidates("epochs")) > 0 and not all(source_lists):
@@ -50,7 +56,14 @@ def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Co
     with document.blaming("search", "select_on"):
         if select_on == "leave_one_out" and min(map(len, source_lists)) < 2:
             raise InputError("leave_one_out needs at least two sources. Add one, or use `sources`.")
-        chosen = _expanded(select_on, "validation", corpus) if isinstance(select_on, list) else []
+        if isinstance(select_on, list):
+            _expanded(select_on, "validation", corpus)
+
+
+def selection_notices(space: Space, select_on: SelectOn, corpus: Corpus) -> list[str]:
+    """Every result carries them."""
+    source_lists = [sources_of(names, corpus) for names in space.candidates("sources")]
+    chosen = _expanded(select_on, "validation", corpus) if isinstance(select_on, list) else []
     notices = []
     if targets := [name for name in chosen if any(name not in sources for sources in source_lists)]:
         notices.append(

@@ -1,12 +1,13 @@
 """What a trial is asked to do, and what it reports back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import quote
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.storage import Storage
+from shiftsweep.trainables.lora.settings import LoraSettings
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 # Where a trial reports its objective, in percent of its list of fits.
 RUNGS = (25, 50, 75)
 GROUPS = "groups/"
+USAGE_PARTS = ("setup", "training", "evaluation", "saving")  # of a trial's time
 
 _LONGEST_NAME = 200
 _TRAINED_PER_VALIDATED = 3  # examples, so that a curve adds a tenth to the training
@@ -29,6 +31,7 @@ class Fit:
     shares: tuple[float, ...] | None  # of the draws, by source; None draws each row once
     scored_on: tuple[str, ...]  # the domains whose validation splits give its part of the objective
     unlabelled: tuple[str, ...] = ()  # the domains whose unlabelled text its method sees
+    repeat: int = 0  # above 0, it has another seed than the trial's, and only adds to the objective
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,12 @@ class Job:
     storage: Storage
     may_be_pruned: bool = True
     checkpoint_seconds: float | None = None  # None spaces checkpoints by what they cost
+    lora: LoraSettings = LoraSettings(rank=0)
+    trusts_code: bool = False  # that comes with the model
+
+    def of_fit(self, fit: Fit) -> "Job":
+        seed = fingerprints.derived_seed(self.settings.seed, "repeat", fit.repeat)
+        return replace(self, settings=replace(self.settings, seed=seed)) if fit.repeat else self
 
     def rungs(self, trained: float, validated: int) -> Sequence[int]:
         """For a fit with so many examples. Without a pruner they only draw a curve, which must be cheap."""

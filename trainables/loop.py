@@ -1,7 +1,6 @@
 """The one training loop: a fit's model, method and optimiser, advanced a step at a time."""
 
 from collections import defaultdict
-from itertools import chain
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.batches import Batches
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.job import Fit, Job
+from shiftsweep.trainables.lora.adapters import changing, set_changing
 from shiftsweep.trainables.methods.base import Context
 from shiftsweep.trainables.methods.groups import TrainingData
 from shiftsweep.trainables.optimisation import learning_rate_at, load_slots, set_learning_rate
@@ -88,7 +88,7 @@ class Loop:
 
     def state(self) -> dict[str, torch.Tensor]:
         """A copy of all that decides the rest of the fit, with `step`, which gives rate and batches."""
-        state = {f"model/{name}": tensor for name, tensor in self._weights().items()}
+        state = {f"model/{name}": tensor for name, tensor in changing(self.model).items()}
         state |= {f"method/{name}": tensor for name, tensor in self.method.state_dict().items()}
         for which, optimizer in enumerate(self._update.optimizers):
             for index, slots in optimizer.state_dict()["state"].items():
@@ -99,9 +99,7 @@ class Loop:
         return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in state.items()}
 
     def restore(self, state: Tensors, step: int) -> None:
-        with torch.no_grad():
-            for name, tensor in self._weights().items():
-                tensor.copy_(state[f"model/{name}"])
+        set_changing(self.model, under("model/", state))
         self.method.load_state_dict(under("method/", state))
         for which, optimizer in enumerate(self._update.optimizers):
             slots: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
@@ -114,9 +112,3 @@ class Loop:
         if self.runner.device.type == "cuda" and "random/cuda" in state:
             torch.cuda.set_rng_state(state["random/cuda"].clone())
         self.step = step
-
-    def _weights(self) -> Tensors:
-        """The model's `state_dict`, with tied weights listed once."""
-        saved = self.model.state_dict()
-        named = chain(self.model.named_parameters(), self.model.named_buffers())
-        return {name: tensor for name, tensor in named if name in saved}

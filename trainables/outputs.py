@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from safetensors.torch import save_file
 from transformers import PreTrainedModel
 
 from shiftsweep.trainables.job import Job, predictions_file, trial_folder
+from shiftsweep.trainables.lora.adapters import changing
+from shiftsweep.trainables.lora.settings import ADAPTER
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
@@ -17,5 +20,9 @@ def write_predictions(job: Job, split: str, domain: str, predictions: pa.Table) 
 
 def write_model(job: Job, model: PreTrainedModel, original: Path) -> None:
     with job.storage.committing(trial_folder(job.number, "model")) as folder:
-        model.save_pretrained(folder)
+        if job.lora.rank:
+            model.config.save_pretrained(folder)
+            save_file({name: own.contiguous() for name, own in changing(model).items()}, folder / ADAPTER)
+        else:
+            model.save_pretrained(folder)
         load_tokenizer(original).save_pretrained(folder)

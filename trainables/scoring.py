@@ -1,8 +1,9 @@
 """Calibration beside a task's own scores: as the model is, and after temperature scaling."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import pyarrow as pa
 
@@ -10,8 +11,7 @@ from shiftsweep.analysis.calibration.forecasts import Outcomes
 from shiftsweep.analysis.calibration.measures import MEASURES, WHERE_UNDEFINED, measure
 from shiftsweep.analysis.calibration.temperature import Scaling, fit_scaling
 from shiftsweep.trainables.examples import Examples, Splits
-from shiftsweep.trainables.loop import Loop
-from shiftsweep.trainables.tasks.base import Evaluation
+from shiftsweep.trainables.tasks.base import Evaluation, Task
 
 _SCALED = ("ece", "overconfidence", "underconfidence", "brier", "log_loss")
 
@@ -24,15 +24,18 @@ def scored(evaluation: Evaluation) -> Evaluation:
     )
 
 
-def as_objective(metrics: Mapping[str, float], name: str) -> float:
-    return {**WHERE_UNDEFINED, **metrics}[name]
+def objective(by_domain: Sequence[Mapping[str, float]], metric: str, task: Task, is_worst: bool) -> float:
+    """The domains' mean, or the worst one's."""
+    values = [{**WHERE_UNDEFINED, **metrics}[metric] for metrics in by_domain]
+    worst = min if task.directions[metric] == "maximize" else max
+    return worst(values) if is_worst else fmean(values)
 
 
 def final_evaluations(
-    loop: Loop, splits: Splits, calibrated_on: Sequence[str]
+    evaluate: Callable[[str, str], Evaluation], splits: Splits, calibrated_on: Sequence[str]
 ) -> Iterator[tuple[str, str, Evaluation]]:
     """Of every split but `train`. The temperature is fitted on these domains' validation rows."""
-    validated = {domain: loop.evaluate("validation", domain) for domain in splits.get("validation", {})}
+    validated = {domain: evaluate("validation", domain) for domain in splits.get("validation", {})}
     fitted = {
         domain: (found.forecasts, splits["validation"][domain].row_keys())
         for domain, found in validated.items()
@@ -47,7 +50,7 @@ def final_evaluations(
         )
     for split in ("validation", "test", "unlabelled"):
         for domain, examples in splits.get(split, {}).items():
-            evaluation = scored(validated[domain] if split == "validation" else loop.evaluate(split, domain))
+            evaluation = scored(validated[domain] if split == "validation" else evaluate(split, domain))
             yield split, domain, _scaled(evaluation, scaling, examples) if scaling else evaluation
 
 

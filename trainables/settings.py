@@ -49,5 +49,5 @@ class TrainingSettings(Settings):
     fast: bool = setting(True, "Whether to use the fast paths: packed batches, CUDA graphs and a kept model.")
     seed: int = setting(0, "Seeds the new head, the order of the data, dropout and edits.", ge=0, lt=2**32)
     method: str = setting(
-        "erm", "`erm`, `adversarial`, `topic_cvar`, `group_dro`, or yours as `package.module:Class`."
+        "erm", "erm, adversarial, topic_cvar, group_dro, coral, irm, vrex, or yours as package.module:Class."
     )

@@ -6,12 +6,15 @@ from typing import Any
 from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerBase
 
 from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.models import is_trusted
 
 _COUNTING_FROM_PADDING = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer")
 
 
 def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
-    tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(
+        folder, trust_remote_code=is_trusted(folder)
+    )
     # Without tokeniser files, Transformers builds one that knows only its special tokens.
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError("it has no tokeniser files. Save the tokeniser into the same folder.")
@@ -21,7 +24,7 @@ def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
 
 
 def longest_input(folder: Path, tokenizer: PreTrainedTokenizerBase) -> int:
-    config = AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=is_trusted(folder)).get_text_config()
     positions = getattr(config, "max_position_embeddings", None)
     if positions and config.model_type in _COUNTING_FROM_PADDING:
         positions -= config.pad_token_id + 1

@@ -61,7 +61,9 @@ class _Trial:
         while True:
             self._fit = self._job.fits[self._at.fit]
             with self._usage.on("setup"):
-                self._loop = Loop(self._job, self._fit, self._splits, self._worker, self._at.parts)
+                self._loop = Loop(
+                    self._job.of_fit(self._fit), self._fit, self._splits, self._worker, self._at.parts
+                )
             self._validated: tuple[int, Scores] | None = None
             if tensors:
                 self._loop.restore(tensors, self._at.step)
@@ -143,7 +145,9 @@ class _Trial:
         scores: dict[str, dict[str, Mapping[str, float]]] = {}
         calibrated_on = loop.trained_on or self._fit.sources or self._fit.scored_on
         with self._usage.on("evaluation"):
-            for split, domain, evaluation in scoring.final_evaluations(loop, self._splits, calibrated_on):
+            for split, domain, evaluation in scoring.final_evaluations(
+                loop.evaluate, self._splits, calibrated_on
+            ):
                 scores.setdefault(split, {})[domain] = evaluation.metrics
                 notices += [f"{split}/{domain} {notice}" for notice in evaluation.notices]
                 with self._usage.on("saving"):
@@ -173,7 +177,8 @@ class _Trial:
                     for name in self._fit.scored_on
                 }
             self._require_finite(scores)
-            self._record(_flat("validation" if self._on_last_fit else "held_out", scores))
+            if not self._fit.repeat:
+                self._record(_flat("validation" if self._on_last_fit else "held_out", scores))
             self._validated = (self._loop.step, scores)
         return self._validated[1]
 
@@ -186,12 +191,8 @@ class _Trial:
         return [fmean(values) for values in zip(*self._at.fit_scores, *current, strict=True)]
 
     def _fit_score(self, scores: Scores) -> list[float]:
-        def over_domains(metric: str) -> float:
-            values = [scoring.as_objective(scores[domain], metric) for domain in self._fit.scored_on]
-            worst = min if self._job.task.directions[metric] == "maximize" else max
-            return worst(values) if self._job.worst_domain else fmean(values)
-
-        return [over_domains(metric) for metric in self._job.objectives]
+        job, own = self._job, [scores[domain] for domain in self._fit.scored_on]
+        return [scoring.objective(own, metric, job.task, job.worst_domain) for metric in job.objectives]
 
     def _named(self, objectives: Sequence[float]) -> dict[str, float]:
         named = {"objective": objectives[0]} if objectives else {}

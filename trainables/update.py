@@ -50,7 +50,7 @@ class Update:
 
     def _outputs(self, inputs: Tensors) -> Tensors:
         """All that the loss needs, with a row for each example."""
-        losses_B, labels, forward, outcomes, sizes_B = self._criterion(inputs)
+        losses_B, labels, forward, slopes, outcomes, sizes_B = self._criterion(inputs)
         unlabelled = self._unlabelled(inputs) or (forward.features_BH[:0], inputs["groups"][:0])
         outputs = {
             "losses": losses_B,
@@ -62,6 +62,7 @@ class Update:
             "unlabelled_groups": unlabelled[1],
             "examples": inputs["examples"],
             "sizes": torch.ones_like(losses_B) if sizes_B is None else sizes_B,
+            "slopes": slopes() if self.method.uses_slopes else losses_B.detach()[:0],
         }
         if self._settings.ece_penalty and outcomes:
             outputs["confidence"], outputs["correct"] = outcomes()

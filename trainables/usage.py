@@ -6,13 +6,14 @@ from contextlib import contextmanager
 
 import torch
 
+from shiftsweep.trainables.job import USAGE_PARTS
 from shiftsweep.trainables.running import memory
 
 
 class Usage:
     def __init__(self, device: torch.device) -> None:
         self._device, self.tokens = device, 0
-        self._seconds = dict.fromkeys(("setup", "training", "evaluation", "saving"), 0.0)
+        self._seconds = dict.fromkeys(USAGE_PARTS, 0.0)
         memory.reset_peak(device)
 
     @contextmanager

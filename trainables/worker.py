@@ -11,7 +11,9 @@ import torch
 from transformers import PreTrainedModel
 
 from shiftsweep.infra.errors import first_line
+from shiftsweep.infra.models import set_trust
 from shiftsweep.trainables.job import Job
+from shiftsweep.trainables.lora.adapters import add_adapters, changing, set_changing
 from shiftsweep.trainables.proofs import Proofs
 from shiftsweep.trainables.running import graphs
 from shiftsweep.trainables.running.architectures import architecture_of
@@ -47,7 +49,7 @@ class Worker:
 
     def model(self, job: Job) -> tuple[PreTrainedModel, Path]:
         """With the weights that the job starts from, and its folder."""
-        identity, seed = (job.model, job.task, job.settings.fast), job.settings.seed
+        identity, seed = (job.model, job.task, job.lora, job.settings.fast), job.settings.seed
         if self._kept and (self._kept.identity != identity or not job.settings.fast):
             self._kept.files.close()
             self._kept = None
@@ -56,8 +58,8 @@ class Worker:
             self._kept = _loaded(job, identity, self.device)
         else:
             if self._kept.seed != seed:
-                self._kept.seed, self._kept.start = seed, _fresh(job, self._kept.folder).state_dict()
-            self._kept.model.load_state_dict(self._kept.start)
+                self._kept.seed, self._kept.start = seed, _start_of(_fresh(job, self._kept.folder))
+            set_changing(self._kept.model, self._kept.start)
             self._kept.model.zero_grad()
         return self._kept.model, self._kept.folder
 
@@ -122,6 +124,7 @@ class Worker:
             job.model,
             type(job.task),
             job.method.name,
+            job.lora.rank > 0,
             job.settings.precision,
             job.settings.epochs > 0,
         )
@@ -136,14 +139,22 @@ def _eager(fault: str) -> str:
 
 def _fresh(job: Job, folder: Path) -> PreTrainedModel:
     torch.manual_seed(job.settings.seed)
-    return job.task.load_model(folder)
+    set_trust(folder, job.trusts_code)
+    model = job.task.load_model(folder)
+    if job.lora.rank:
+        add_adapters(model, job.lora)
+    return model
+
+
+def _start_of(model: PreTrainedModel) -> dict[str, torch.Tensor]:
+    return {name: tensor.detach().clone() for name, tensor in changing(model).items()}
 
 
 def _loaded(job: Job, identity: object, device: torch.device) -> _Kept:
     files = ExitStack()
     folder = files.enter_context(job.model.fetched())
     model, fast = _fresh(job, folder), job.settings.fast
-    start = {name: tensor.clone() for name, tensor in model.state_dict().items()} if fast else {}
+    start = _start_of(model) if fast else {}
     if fast and device.type == "cpu":
         quicken_dropout(model)
     return _Kept(identity, folder, model.to(device), job.settings.seed, start, files=files)

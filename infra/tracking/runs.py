@@ -135,7 +135,7 @@ class RunWriter:
         texts[_DIGEST_TAG] = digest
         for name in (name for name, text in texts.items() if not text and before.get(name)):
             self._client.delete_tag(run_id, name)
-        news: dict[str, list[Any]] = {
+        news: dict[str, Any] = {
             "metrics": [
                 Metric(accepted_name(each[0]), *each[1:]) for each in view.points if each not in sent
             ],

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from shiftsweep.infra.errors import listed
 from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.sweeps import api
 from shiftsweep.sweeps.cli import jobs
@@ -65,18 +66,27 @@ def report(
 
 
 @app.command()
+def soup(folder: Folder, as_json: Json = False) -> None:
+    """Average the weights of the kept trials, as far as that helps."""
+    show(api.soup(folder), _print_soup, as_json)
+
+
+@app.command()
 def export(
     folder: Folder,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder for the model.")],
     trial: Annotated[int | None, typer.Option(metavar="N", help="By default the best.")] = None,
+    is_soup: Annotated[bool, typer.Option("--soup", help="The model that `soup` has made.")] = False,
     register: Annotated[
         str | None, typer.Option(metavar="NAME", help="Also put it in MLflow's model registry.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a trial's model, with its tokeniser and a model card."""
-    found = api.export(folder, out, trial=trial, register=register)
-    lines = [f"The model of trial {found['trial']}."]
+    found = api.export(folder, out, trial=trial, soup=is_soup, register=register)
+    lines = [
+        f"The soup of trials {listed(found['soup'])}." if is_soup else f"The model of trial {found['trial']}."
+    ]
     if found["model_uri"]:
         lines.append(f"MLflow has it as {found['model_uri']}")
     show(found, lambda it: _print(lines, it, it["folder"]), as_json)
@@ -91,14 +101,27 @@ def predict(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A key of a domain, as in columns.text=body."),
     ] = None,
+    trusts_code: Annotated[
+        bool, typer.Option("--trust-remote-code", help="Run the model's own code.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Score a file with an exported model."""
-    found = api.predict(model, file, out, overrides=overrides_of(sets))
+    found = api.predict(model, file, out, overrides=overrides_of(sets), trust_remote_code=trusts_code)
     lines = [f"Rows scored: {found['rows']:,}"]
     if scores := ", ".join(f"{name} {value:.4f}" for name, value in found["metrics"].items()):
         lines.append(f"On the {found['labelled_rows']:,} with labels: {scores}")
     show(found, lambda it: _print(lines, it, it["file"]), as_json)
+
+
+def _print_soup(found: Mapping[str, Any]) -> None:
+    from shiftsweep.sweeps.souping.stored import soup_sentence, soup_table
+    from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
+
+    console = console_for(None)
+    console.print(soup_sentence(found), style="bold")
+    print_table(console, *soup_table(found))
+    print_notes(console, found["notices"], [found["weights"]])
 
 
 def _print(lines: list[str], found: Mapping[str, Any], written: str) -> None:

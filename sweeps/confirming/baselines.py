@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from shiftsweep.sweeps.confirming.design import Recipe, without_seed
+from shiftsweep.sweeps.defaults import default_rate
 from shiftsweep.sweeps.file.params import defaults_of
 from shiftsweep.sweeps.models import longest_inputs
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.records import TrialRecord
+from shiftsweep.sweeps.search.space import CHOICE
 from shiftsweep.sweeps.selection import possible_sources
+from shiftsweep.trainables.lora.settings import LoraSettings
 from shiftsweep.trainables.settings import TrainingSettings
-from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 _PLAIN = {"method": "erm", "augment.ratio": 0.0}
 
@@ -27,8 +29,11 @@ def plain_version(record: TrialRecord) -> Recipe:
 
 
 def default_recipe(plan: Plan) -> Recipe:
-    """What the sweep file fixes stays, and what it searches has its default; for `model`, the first."""
-    space = plan.space
+    """What the sweep file fixes stays, and what it searches has its default; for `model`, the first.
+
+    Of coupled settings, it takes the first group.
+    """
+    space = plan.space.plain[0]
     model = space.candidates("model")[0]
     defaults = defaults_of(TrainingSettings)
     (longest,) = longest_inputs({model: plan.models[model]}, type(plan.task)).values()
@@ -36,8 +41,9 @@ def default_recipe(plan: Plan) -> Recipe:
         "sources": [part.domain for part in possible_sources(space, plan.corpus)],
         "max_length": min(defaults["max_length"], longest),
     }
-    if shape := Shape.named(model):
-        defaults["learning_rate"] = shape.learning_rate
+    rank = space.candidates("lora.rank")[0] if space.dimensions["lora.rank"].is_fixed else 0
+    defaults |= {f"lora.{key}": value for key, value in defaults_of(LoraSettings).items()}
+    defaults |= {"lora.rank": rank, "learning_rate": default_rate(model, rank)}
     point = space.sample(lambda name, distribution: defaults.get(name, distribution.extremes[0]))
     params = {name: value for name, value in point.items() if _is_common(name)}
     if any(name.startswith("mixture.") for name in space.searched):
@@ -49,4 +55,4 @@ def default_recipe(plan: Plan) -> Recipe:
 
 def _is_common(name: str) -> bool:
     """Whether a setting belongs neither to a method nor to augmentation."""
-    return "." not in name or name.startswith("mixture.")
+    return name != CHOICE and ("." not in name or name.startswith(("mixture.", "lora.")))

@@ -11,6 +11,7 @@ from shiftsweep.sweeps.confirming.choices import MOST_FINALISTS, SEEDS, Choices
 from shiftsweep.sweeps.confirming.design import Confirmation, Design, Recipe, frozen, without_seed
 from shiftsweep.sweeps.confirming.judging import clusters_of
 from shiftsweep.sweeps.plan import Plan
+from shiftsweep.sweeps.results import has_more
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, ranked
 
@@ -39,7 +40,7 @@ def choose(choices: Choices, plan: Plan, search: Ledger) -> Confirmation:
         raise InputError(
             f"That makes {len(finalists)} finalists, over the limit of {MOST_FINALISTS}. Use --top."
         )
-    if len(search.records) < plan.trials or not all(record.outcome for record in search.records.values()):
+    if has_more(search, plan.written()):
         notices.append("The search was unfinished when the finalists were chosen.")
 
     used = {record.params["seed"] for record in records.values()}

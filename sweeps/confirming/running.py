@@ -1,5 +1,6 @@
 """A launch that confirms."""
 
+from dataclasses import replace
 from typing import Any
 
 from shiftsweep.infra.errors import listed
@@ -15,7 +16,10 @@ from shiftsweep.sweeps.wording import counted
 
 
 def confirm(driver: Driver, choices: Choices) -> dict[str, Any]:
-    search, plan = driver.ledger, driver.plan
+    search, spec = driver.ledger, driver.plan.spec
+    # A run is one of the confirmation's own seeds.
+    one_seed = spec.model_copy(update={"search": spec.search.model_copy(update={"seeds": 1})})
+    plan = driver.plan = replace(driver.plan, spec=one_seed)
     ledger = search.sibling(CONFIRM)
     confirmation = _asked_for(choices, driver, confirmations(ledger))
     design = confirmation.design

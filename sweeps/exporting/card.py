@@ -39,19 +39,20 @@ def model_card(
     header |= {"base_model": base} if revision else {}
     origin = f"{base} at {revision[:8]}" if revision else Path(base).name
     training = f"trained on {listed(described.trained_on)}" if described.trained_on else "evaluated as it is"
+    which = f"the mean of trials {listed(described.soup)}" if described.soup else f"trial {described.trial}"
     settings = [[name, value_text(value, exact=True)] for name, value in described.params.items()]
     remarks = [*_remarks(described, results), *notices, *run.notices]
     blocks = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),
         f"# {_as_text(described.sweep)}",
-        _as_text(f"{origin}, {training}. It is trial {described.trial} of a shiftsweep sweep."),
+        _as_text(f"{origin}, {training}. It is {which} of a shiftsweep sweep."),
         "## Results",
         _table(*score_table(run.metrics, run.trained_on, run.adapted_to, results.objectives)),
         "\n".join(f"- {_as_text(remark)}" for remark in remarks),
         "## Use",
         f"```python\n{_usage(described, folder)}```",
         "`model.config.shiftsweep` has the `temperature`, the `max_length` and the settings.",
-        "## Settings",
+        f"## Settings of trial {described.trial}",
         _table(["setting", "value"], settings),
     ]
     return "\n\n".join(blocks) + "\n"
@@ -65,7 +66,7 @@ def _remarks(described: Description, results: Results) -> list[str]:
     ]
     confirmation = results.confirmation or {}
     recipes = [*confirmation.get("finalists", [])[:1], confirmation.get("baseline")]
-    if any(recipe and recipe["trial"] == described.trial for recipe in recipes):
+    if not described.soup and any(recipe and recipe["trial"] == described.trial for recipe in recipes):
         remarks.append(
             f"On {counted(len(confirmation['seeds']), 'fresh seed')}: {answer_of(confirmation)[0]}"
         )
@@ -79,15 +80,16 @@ def _remarks(described: Description, results: Results) -> list[str]:
 
 
 def _usage(described: Description, folder: Path) -> str:
-    (architecture, *_) = json.loads((folder / "config.json").read_bytes())["architectures"]
+    config = json.loads((folder / "config.json").read_bytes())
+    architecture, trust = config["architectures"][0], ", trust_remote_code=True" * any(folder.glob("*.py"))
     kind = (
         "SequenceClassification" if "ForSequenceClassification" in architecture else _KINDS[described.task][1]
     )
     return (
         f"import torch\nfrom transformers import AutoModelFor{kind}, AutoTokenizer\n\n"
         'folder = "."\n'
-        "tokenizer = AutoTokenizer.from_pretrained(folder)\n"
-        f"model = AutoModelFor{kind}.from_pretrained(folder)\n\n\n"
+        f"tokenizer = AutoTokenizer.from_pretrained(folder{trust})\n"
+        f"model = AutoModelFor{kind}.from_pretrained(folder{trust})\n\n\n"
         "@torch.no_grad()\n"
         + files(__package__).joinpath("usage", f"{described.task}.txt").read_text("utf-8")
     )

@@ -26,7 +26,8 @@ class Description(BaseModel):
     precision: str  # in which the trial was scored
     trained_on: list[str]
     sweep: str
-    trial: int
+    trial: int  # of a soup, its first ingredient
+    soup: list[int] = []  # the trials whose mean it is
     params: dict[str, Any]
 
     def add_to(self, folder: Path) -> None:

@@ -6,8 +6,9 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.storage import Storage
@@ -21,12 +22,25 @@ from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.results import results_of, score_parts
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, ranked
+from shiftsweep.sweeps.souping.stored import SOUP, stored_soup
 from shiftsweep.trainables.job import trial_folder
+from shiftsweep.trainables.lora.settings import ADAPTER
 
 _REGISTERED_NAME = re.compile(r"\w[\w. -]{0,199}")
 
 
-def export_of(folder: Path, out: Path, number: int | None, register: str | None) -> dict[str, Any]:
+class _Source(NamedTuple):
+    trial: int
+    run: TrialRecord  # with the settings and scores of the weights
+    storage: Storage
+    model: str  # their folder in it
+    notices: list[str]
+    soup: list[int]
+
+
+def export_of(
+    folder: Path, out: Path, number: int | None, register: str | None, is_soup: bool
+) -> dict[str, Any]:
     manifest = read_manifest(folder)
     if register is not None and not _REGISTERED_NAME.fullmatch(register):
         raise InputError(f"--register is {register!r}. Use up to 200 letters, digits, spaces and . _ -")
@@ -35,17 +49,19 @@ def export_of(folder: Path, out: Path, number: int | None, register: str | None)
     places = Places.of(folder, manifest)
     ledger = Ledger.open(places.ledger, manifest.id, writing=False)
     results = results_of(manifest, places, ledger, live=False)
-    if (number := results.best if number is None else number) is None:
-        raise InputError(f"{folder} has no best trial. Wait for one to complete, or name one with --trial.")
-    run, storage = _with_weights(number, ledger, places.storage)
-    notices = []
-    if run is not ledger.records[number]:
-        notices.append(
-            f"Trial {number} has kept no weights, so these are its confirmation's on the first seed."
-        )
-    description, uri = _described(manifest, folder, number, run), None
-    with _appearing(out) as staged, storage.fetched(trial_folder(run.number, "model")) as model:
+    if is_soup and number is not None:
+        raise InputError("--trial and --soup each name a model. Use one.")
+    source = (
+        _soup(ledger, places)
+        if is_soup
+        else _trial(results.best if number is None else number, ledger, places)
+    )
+    number, run, notices = source.trial, source.run, source.notices
+    description, uri = _described(manifest, folder, source), None
+    with _appearing(out) as staged, source.storage.fetched(source.model) as model:
         shutil.copytree(model, staged, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        if (staged / ADAPTER).exists():
+            _merge_adapter(staged, run, manifest, places)
         description.add_to(staged)
         if description.task in ("classification", "multiple_choice"):  # the others read a long text in pieces
             amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
@@ -59,11 +75,44 @@ def export_of(folder: Path, out: Path, number: int | None, register: str | None)
     return {
         "folder": str(out.resolve()),
         "trial": number,
+        "soup": source.soup,
         "seed": run.params["seed"],
         "temperature": description.temperature,
         "model_uri": uri,
         "notices": notices,
     }
+
+
+def _trial(number: int | None, ledger: Ledger, places: Places) -> _Source:
+    if number is None:
+        raise InputError(
+            f"{places.folder} has no best trial. Wait for one to complete, or name one with --trial."
+        )
+    run, storage = _with_weights(number, ledger, places.storage)
+    notice = f"Trial {number} has kept no weights, so these are its confirmation's on the first seed."
+    notices = [notice] * (run is not ledger.records[number])
+    return _Source(number, run, storage, trial_folder(run.number, "model"), notices, [])
+
+
+def _soup(ledger: Ledger, places: Places) -> _Source:
+    if not (soup := stored_soup(places.storage)):
+        raise InputError(f"{places.folder} has no soup. `shiftsweep soup` makes one.")
+    records = [ledger.records[number] for number in soup["trials"]]
+    run = replace(
+        records[0],
+        history=[{**records[0].history[-1], "metrics": soup["metrics"]}],
+        adapted_to=list(dict.fromkeys(domain for record in records for domain in record.adapted_to)),
+        notices=list(dict.fromkeys(notice for record in records for notice in record.notices)),
+    )
+    return _Source(run.number, run, places.storage, f"{SOUP}/model", [], soup["trials"])
+
+
+def _merge_adapter(staged: Path, run: TrialRecord, manifest: Manifest, places: Places) -> None:
+    from shiftsweep.sweeps.folder.kept_models import KeptModels
+
+    with quietly(Path(os.devnull)):
+        KeptModels(manifest, places).load(run, staged).save_pretrained(staged)
+    (staged / ADAPTER).unlink()
 
 
 def _with_weights(number: int, ledger: Ledger, storage: Storage) -> tuple[TrialRecord, Storage]:
@@ -94,8 +143,8 @@ def _with_weights(number: int, ledger: Ledger, storage: Storage) -> tuple[TrialR
     )
 
 
-def _described(manifest: Manifest, folder: Path, number: int, run: TrialRecord) -> Description:
-    sweep = manifest.sweep
+def _described(manifest: Manifest, folder: Path, source: _Source) -> Description:
+    sweep, run = manifest.sweep, source.run
     temperatures = (v for name, v in run.metrics.items() if (score_parts(name) or [""])[-1] == "temperature")
     training = [
         part for part in manifest.data.parts if part.split == "train" and part.domain in run.trained_on
@@ -118,7 +167,8 @@ def _described(manifest: Manifest, folder: Path, number: int, run: TrialRecord) 
         precision=run.hardware["precision"],
         trained_on=list(run.trained_on),
         sweep=sweep["name"],
-        trial=number,
+        trial=source.trial,
+        soup=source.soup,
         # A model's folder is a path of this machine.
         params={name: value for name, value in run.params.items() if name != "model"},
     )

@@ -30,12 +30,14 @@ class Predicted(NamedTuple):
     notices: list[str]
 
 
-def predictions_of(model: Path, file: Path, out: Path, overrides: Mapping[str, str]) -> dict[str, Any]:
+def predictions_of(
+    model: Path, file: Path, out: Path, overrides: Mapping[str, str], trusts_code: bool
+) -> dict[str, Any]:
     require_known_format(out)
     if out.exists():
         raise InputError(f"{out} exists already. Name another file, or remove it.")
     with quietly(Path(os.devnull)):
-        found = predicted(Predictor(model), file, overrides)
+        found = predicted(Predictor(model, trusts_code), file, overrides)
     write_table(found.predictions, out)
     return {
         "file": str(out.resolve()),

@@ -34,7 +34,8 @@ class _Served:
     def __init__(self, folder: Path) -> None:
         from shiftsweep.sweeps.exporting.predictor import Predictor
 
-        self._predictor = Predictor(folder)
+        # Whoever loads a model through MLflow runs the code that it names.
+        self._predictor = Predictor(folder, trusts_code=True)
 
     def predict(self, model_input: "pd.DataFrame", params: Any = None) -> "pd.DataFrame":
         from shiftsweep.sweeps.exporting.predicting import predicted

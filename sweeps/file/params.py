@@ -10,12 +10,14 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from shiftsweep.infra.errors import listed, suggest
+from shiftsweep.sweeps.file.coupling import groups_of
 from shiftsweep.sweeps.file.document import Document, Keys
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.file.validation import broken_rule, shown, unknown_key
 from shiftsweep.sweeps.search.distributions import KINDS, Choice, Distribution, Range, is_distribution
-from shiftsweep.sweeps.search.space import Space
+from shiftsweep.sweeps.search.space import CHOICE, Space
 from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
+from shiftsweep.trainables.lora.settings import LORA, LoraSettings
 from shiftsweep.trainables.methods import METHODS, find_method
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
@@ -27,23 +29,60 @@ Check = Callable[[Any], Any]
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
+# The blocks that belong to no method, each with what stands for it where it is missing.
+COMMON_BLOCKS: dict[str, tuple[type[Settings], dict[str, int]]] = {
+    AUGMENT: (AugmentSettings, {"ratio": 0}),
+    LORA: (LoraSettings, {"rank": 0}),
+}
+_COUPLING = "Settings that go together are listed under `params.choice`."
+
+
 def read_space(document: Document, spec: Spec, base: Path) -> Space:
     """`base` is where a user's own method may lie."""
-    given = dict(spec.params)
-    dimensions = {"model": _distribution(document, ("model",), spec.model, _model_name)}
-    method = _distribution(document, ("params", "method"), given.pop("method", "erm"), _method_name)
-    classes = {name: _method(document, name, base) for name in method.extremes}
-    blocks = {found.name: given.pop(found.name, None) for found in classes.values()}
-    if len(blocks) < len(classes) or blocks.keys() & {"model", AUGMENT, *defaults_of(TrainingSettings)}:
+    groups = groups_of(document, spec)
+    methods = [_methods(*group, base) for group in groups]
+    classes = {name: found for _, own in methods for name, found in own.items()}
+    names = {found.name for found in classes.values()}
+    if len(names) < len(classes) or names & {"model", CHOICE, *COMMON_BLOCKS, *defaults_of(TrainingSettings)}:
         raise document.error(("params", "method"), "names a class whose `name` is taken. Give it another.")
-    if "method" not in spec.params and (stray := [key for key in given if key in METHODS]):
+    stray = [key for _, own in groups for key in own.params if key in METHODS and key not in names]
+    if stray and not any("method" in own.params for _, own in groups):
         raise document.error(
             ("params", stray[0]), f"is not used. Add `method: {stray[0]}`, or a choice with it."
         )
     # The block of a built-in method may stay in the file while another method is tried.
-    given = {key: value for key, value in given.items() if key not in METHODS}
+    return Space.of(
+        [_group(*group, *own, {*METHODS, *names}) for group, own in zip(groups, methods, strict=True)]
+    )
 
-    blocks[AUGMENT] = given.pop(AUGMENT, None) or {"ratio": 0}
+
+def checked_value(name: str, value: Any, space: Space) -> Any:
+    """As a point of the space would have it, or a ValueError with the rest of a sentence about it."""
+    block, dot, key = name.partition(".")
+    if name == "model":
+        return _model_name(value)
+    if not dot:
+        return _setting(TrainingSettings, name, value)
+    if block == "mixture":
+        return _share(value)
+    classes = {own: find_method(method).settings_class for method, own in space.blocks.items()}
+    return _setting(classes.get(block) or COMMON_BLOCKS[block][0], key, value)
+
+
+def _methods(document: Document, spec: Spec, base: Path) -> tuple[Distribution, dict[str, Any]]:
+    method = _distribution(document, ("params", "method"), spec.params.get("method", "erm"), _method_name)
+    return method, {name: _method(document, name, base) for name in method.extremes}
+
+
+def _group(
+    document: Document, spec: Spec, method: Distribution, classes: Mapping[str, Any], method_keys: set[str]
+) -> Space:
+    if spec.model is None:
+        raise document.error(("model",), "is missing. Add it; `shiftsweep init` writes an example.")
+    dimensions = {"model": _distribution(document, ("model",), spec.model, _model_name)}
+    blocks = {found.name: spec.params.get(found.name) for found in classes.values()}
+    blocks |= {key: spec.params.get(key) or absent for key, (_, absent) in COMMON_BLOCKS.items()}
+    given = {key: value for key, value in spec.params.items() if key not in {"method", *method_keys, *blocks}}
     mixture = given.get("mixture")
     by_domain = isinstance(mixture, dict) and bool(mixture) and not is_distribution(mixture)
     shares = given.pop("mixture") if by_domain else {}
@@ -56,8 +95,9 @@ def read_space(document: Document, spec: Spec, base: Path) -> Space:
     unused_when: dict[str, dict[str, Sequence[object]]] = {}
     block_of = {name: found.name for name, found in classes.items()}
     settings_classes = {found.name: found.settings_class for found in classes.values()}
-    for block, settings_class in {**settings_classes, AUGMENT: AugmentSettings}.items():
-        rivals = [name for name, own in block_of.items() if block not in (own, AUGMENT)]
+    settings_classes |= {key: settings_class for key, (settings_class, _) in COMMON_BLOCKS.items()}
+    for block, settings_class in settings_classes.items():
+        rivals = [name for name, own in block_of.items() if block not in (own, *COMMON_BLOCKS)]
         for key, found in _block(
             document, ("params", block), blocks[block] or {}, settings_class, []
         ).items():
@@ -82,9 +122,10 @@ def _block(
     if not isinstance(given, Mapping):
         raise document.error(keys, f"is {shown(given)}, but must be a block of keys.")
     defaults = defaults_of(settings_class)
-    for key in given:
+    for key, value in given.items():
         if key not in defaults:
-            raise document.error((*keys, key), unknown_key(key, [*defaults, *other_keys]))
+            hint = f" {_COUPLING}" * _lists_groups(value)
+            raise document.error((*keys, key), unknown_key(key, [*defaults, *other_keys]) + hint)
     return {
         key: _distribution(document, (*keys, key), value, partial(_setting, settings_class, key))
         for key, value in {**defaults, **given}.items()
@@ -102,7 +143,13 @@ def _distribution(document: Document, keys: Keys, written: Any, check: Check) ->
         ((kind, values),) = written.items()
         return _choice(values, check) if kind == "choice" else _range(kind, values, check)
     except ValueError as error:
-        raise document.error(keys, str(error)) from None
+        raise document.error(keys, str(error) + f" {_COUPLING}" * _lists_groups(written)) from None
+
+
+def _lists_groups(written: Any) -> bool:
+    listing = written.get(CHOICE) if isinstance(written, dict) else None
+    names = {"model", *defaults_of(TrainingSettings)}
+    return isinstance(listing, list) and any(isinstance(it, dict) and it.keys() & names for it in listing)
 
 
 def _plain_value(written: Any, check: Check) -> Any:

@@ -19,7 +19,7 @@ MOST_LEVELS = 30
 _USER_NAMED = {"domains", "label_map", "merge", "mixture", "groups", "focal_alpha"}
 # Under these, `007`, `1.10` and `true` are names and stay as written.
 _TEXTS = {"name", "model", "labels", "label_map", "merge", "columns", "domain_column", "sheet", "path"}
-_TEXTS |= {"dataset", "split", "config", "revision", "sources", "select_on", "groups"}
+_TEXTS |= {"dataset", "split", "config", "revision", "sources", "select_on", "groups", "warm_start"}
 # Under these, a value is one of our words.
 _WORDS = {"task", "optimizer", "schedule", "precision", "method", "mixture", "sampler", "pruner", "objective"}
 _WORDS |= {"loss", "kind", "topic_model", "baseline", "unit", "by"}
@@ -77,7 +77,11 @@ def _parts(dotted_key: str) -> list[str]:
 
 def _key(written: str, parent: Keys) -> str:
     is_users = bool(parent) and parent[-1] in _USER_NAMED and parent[:-1] != ("domains",)
-    return written if is_users else written.strip().lower().replace("-", "_")
+    if is_users:
+        return written
+    block, dot, key = written.strip().partition(".")
+    own = block.lower().replace("-", "_")
+    return own + dot + (key and _key(key, (own,)))
 
 
 class _Reader:
@@ -133,7 +137,8 @@ class _Reader:
 
     def _scalar(self, node: Node, keys: Keys) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
-        ours = {key for index, key in enumerate(keys) if keys[index - 1 : index] != ("domains",)}
+        path = [part for key in keys for part in (str(key).split(".", 1) if keys[0] != "domains" else [key])]
+        ours = {key for at, key in enumerate(path) if path[at - 1 : at] not in (["domains"], ["mixture"])}
         if kind == "null" and not ("labels" in ours and isinstance(keys[-1], int)):
             return None
         if ours & _TEXTS or keys[-2:-1] == ("header",):

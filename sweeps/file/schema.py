@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from shiftsweep.sweeps.file.params import adapter
+from shiftsweep.sweeps.file.params import COMMON_BLOCKS, adapter
 from shiftsweep.sweeps.file.spec import Spec
-from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
+from shiftsweep.sweeps.search.space import CHOICE
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
@@ -26,7 +26,12 @@ def sweep_schema() -> Schema:
     shares = {"type": "object", "additionalProperties": _searchable({"type": "number"})}
     settings["mixture"]["anyOf"].append(shares)
     blocks = {name: _block(_settings(method.settings_class)) for name, method in METHODS.items()}
-    blocks[AUGMENT] = _block(_settings(AugmentSettings))
+    blocks |= {key: _block(_settings(settings_class)) for key, (settings_class, _) in COMMON_BLOCKS.items()}
+    groups = {"type": "array", "minItems": 1, "items": {"type": "object"}}
+    blocks[CHOICE] = {
+        "description": "Groups of settings, which may have a `model`. A trial takes one.",
+        **groups,
+    }
     # A block that is not listed may belong to the user's own method.
     properties["params"] |= {"properties": settings | blocks, "additionalProperties": {"type": "object"}}
     # YAML reads the labels 0 and true as a number and a flag; they are taken as written.

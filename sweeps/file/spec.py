@@ -196,11 +196,15 @@ def _rule_or_domains(value: object) -> object:
     raise ValueError(f"is {value!r}, but must be a list of domains or one of {listed(SELECTION_RULES)}.")
 
 
+def _entries(value: object) -> object:
+    return [value] if isinstance(value, dict) else [] if value is None else value
+
+
 class SearchSpec(Block):
     sampler: Literal["tpe", "random", "grid", "gp"] = "tpe"
     """What proposes the settings of each trial."""
     trials: Count | None = None
-    """The total, over all launches. By default 20, a grid's size, or 1 if nothing is searched."""
+    """The total of all launches. By default 20 or a grid's size, and never more than there are points."""
     objective: Names = []
     """The validation metric to optimise, or a list of them. By default accuracy, or f1 for extractive_qa."""
     select_on: Annotated[
@@ -211,6 +215,14 @@ class SearchSpec(Block):
     """Stops poor trials early. By default asha; none for a grid, searched sources or several objectives."""
     seed: Whole = 0
     """Seeds the sampler."""
+    first: Annotated[list[dict[str, Any]], BeforeValidator(_entries)] = []
+    """Trials to run before the sampler's own. The settings that an entry leaves out are sampled."""
+    warm_start: Text | None = None
+    """The folder of an earlier sweep, whose best settings are tried first."""
+    patience: Count | None = None
+    """The search ends after this many trials in a row have not beaten the best."""
+    seeds: Annotated[Count, Field(le=100)] = 1
+    """A trial's objective is its mean over this many seeds."""
     time_limit: Seconds = None
     """How long trials may run over all launches, such as 8h. Those that are under way then stop."""
     trial_time_limit: Seconds = None
@@ -246,8 +258,10 @@ class Spec(Block):
     """Names the sweep's folder and its MLflow experiment; by default the file's name."""
     task: Literal["classification", "multiple_choice", "extractive_qa", "language_model"] = "classification"
     """What the model does."""
-    model: Any
+    model: Any = None
     """A hub name, a folder, the shape of a language model from scratch, or a `choice` of them."""
+    trust_remote_code: bool = False
+    """Whether to run the Python code that comes with a model."""
     labels: Annotated[list[Text], Field(min_length=2)] | None = None
     """The classes, in the order that 0, 1, ... mean; by default those of the training data."""
     domains: Annotated[dict[Text, DomainSpec], Field(min_length=1)]

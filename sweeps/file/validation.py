@@ -16,7 +16,7 @@ from shiftsweep.trainables.settings import TrainingSettings
 
 _HOMES: dict[str, Collection[str]] = {
     "at the top of the file": Spec.model_fields,
-    "under `params`": [field.name for field in fields(TrainingSettings)],
+    "under `params`": [*(field.name for field in fields(TrainingSettings)), "augment", "lora"],
     "under `search`": SearchSpec.model_fields,
     "under `resources`": Resources.model_fields,
     "under a domain": DomainSpec.model_fields,

@@ -11,12 +11,12 @@ from shiftsweep.sweeps.file.params import read_space
 from shiftsweep.sweeps.file.validation import shown, validated
 from shiftsweep.sweeps.folder.manifest import Manifest, stored_document
 from shiftsweep.sweeps.plan import Plan
-from shiftsweep.sweeps.search.space import Space
+from shiftsweep.sweeps.search.space import CHOICE, Space
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 _FIXED: tuple[Keys, ...] = (
     *((key,) for key in ("name", "task", "labels", "ledger", "storage")),
-    *(("search", key) for key in ("sampler", "objective", "select_on", "pruner", "seed")),
+    *(("search", key) for key in ("sampler", "objective", "select_on", "pruner", "seed", "seeds")),
 )
 
 Change = tuple[Keys, str]
@@ -29,7 +29,7 @@ def refuse_changes(document: Document, plan: Plan, base: Path, folder: Path, man
         *_changed_keys(manifest.sweep, plan.written()),
         *_changed_data(manifest, plan),
         *_changed_models(manifest, plan),
-        *_narrowed_space(old_space, plan.space),
+        *_narrowed_groups(old_space, plan.space),
     ]
     if changes:
         described = listed((f"{dotted(keys)} {what}" for keys, what in changes), most=5)
@@ -85,6 +85,13 @@ def _changed_models(manifest: Manifest, plan: Plan) -> Iterator[Change]:
                 else "has other files"
             )
             yield ("model",), f"{name} {why}"
+
+
+def _narrowed_groups(old: Space, new: Space) -> Iterator[Change]:
+    if len(new.groups) < len(old.groups) or (new.groups and not old.groups):
+        yield ("params", CHOICE), f"changed from {len(old.groups)} groups to {len(new.groups)}"
+    for before, after in zip(old.plain, new.plain, strict=False):
+        yield from _narrowed_space(before, after)
 
 
 def _narrowed_space(old: Space, new: Space) -> Iterator[Change]:

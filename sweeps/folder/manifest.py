@@ -46,6 +46,7 @@ class Manifest(BaseModel):
     home: str | None = None  # a portable sweep's folder in its storage; the others use their id
     sweep: dict[str, Any]  # the sweep file, with every default and no password
     searched: list[str]
+    warm_points: list[dict[str, Any]] = []  # kept, as the earlier sweep need not be
     models: dict[str, StoredModel]
     data: StoredCorpus
     notices: list[str]
@@ -68,21 +69,25 @@ def holds_sweep(folder: Path) -> bool:
     return (folder / NAME).is_file()
 
 
-def read_manifest(folder: Path, file: Path | None = None) -> Manifest:
-    if not (file or holds_sweep(folder)):
+def read_manifest(folder: Path) -> Manifest:
+    if not holds_sweep(folder):
         inside = sorted(
             path.parent for pattern in ("*", "runs/*") for path in folder.glob(f"{pattern}/{NAME}")
         )
         fix = f"Did you mean {inside[0]}?" if inside else "Name the folder that `shiftsweep run FILE` made."
         raise InputError(f"{folder} holds no sweep: it has no {NAME}. {fix}")
+    return parsed_manifest((folder / NAME).read_bytes(), str(folder))
+
+
+def parsed_manifest(text: bytes, place: str) -> Manifest:
     try:
-        content = json.loads((file or folder / NAME).read_bytes())
+        content = json.loads(text)
         if content["format"] > FORMAT:
             raise InputError(
-                f"{folder} has format {content['format']}, which needs a newer shiftsweep. Upgrade it."
+                f"{place} has format {content['format']}, which needs a newer shiftsweep. Upgrade it."
             )
         return Manifest.model_validate(content)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
-            f"{folder / NAME} is damaged ({first_line(error)}). Restore it from a copy."
+            f"{place}/{NAME} is damaged ({first_line(error)}). Restore it from a copy."
         ) from None

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from shiftsweep.infra.files import user_path
 from shiftsweep.infra.models import ModelFiles
+from shiftsweep.sweeps.folder.manifest import Manifest
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.plan import Plan
@@ -31,6 +33,16 @@ def own_modules(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
 
 def model_copy(fingerprint: str) -> str:
     return f"{MODELS}/{fingerprint}"
+
+
+def model_copies(folder: Path, manifest: Manifest, base: Path | None) -> dict[str, Path]:
+    """Those that the folder has of the local models that are not where `base` says."""
+    copies = {
+        name: folder / model_copy(model.fingerprint)
+        for name, model in manifest.models.items()
+        if not (model.revision or (base and (base / user_path(name)).is_dir()))
+    }
+    return {name: copy for name, copy in copies.items() if copy.is_dir()}
 
 
 def own_files(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:

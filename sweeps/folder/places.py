@@ -47,9 +47,7 @@ class Places:
         return cls(
             folder=folder,
             ledger=_anchored(ledger, base) if ledger else folder / "ledger.jsonl",
-            storage=storage_at(storage, base, manifest.home or manifest.id)
-            if storage
-            else Storage(str(folder)),
+            storage=storage_at(storage, base, manifest.home or manifest.id, folder),
             tracking_uri=_anchored(tracking, base) if tracking else embedded.uri,
             artifact_root=artifact_root,
             embedded=None if tracking else embedded,
@@ -90,7 +88,9 @@ def shared_lock(ledger: str, storage: str, home: str) -> DatabaseLock:
     return DatabaseLock(ledger, f"{without_passwords(storage).partition('?')[0].rstrip('/')}/{home}")
 
 
-def storage_at(written: str, base: Path, own: str) -> Storage:
+def storage_at(written: str | None, base: Path, own: str, folder: Path) -> Storage:
+    if not written:
+        return Storage(str(folder))
     # Sweeps may share a storage, so each has a folder of its own there.
     if "://" not in written:
         return Storage(str(base / user_path(written) / own))

@@ -10,7 +10,7 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import replacing
 from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.folder.manifest import NAME, Manifest, holds_sweep, read_manifest
+from shiftsweep.sweeps.folder.manifest import NAME, Manifest, holds_sweep, parsed_manifest, read_manifest
 from shiftsweep.sweeps.folder.own_files import MODULES, model_copy
 from shiftsweep.sweeps.folder.places import LOCK, RUN_IDS
 from shiftsweep.sweeps.folder.stored_rows import rows_file
@@ -24,15 +24,12 @@ def publish(folder: Path, manifest: Manifest, own: Mapping[str, Path], storage: 
             storage.put(name, file)
 
 
-def recover(storage: Storage, folder: Path, with_models: bool) -> bool:
-    """Bring the folder up to the storage's copy, since another machine may have launched it since.
+def published(storage: Storage) -> Manifest | None:
+    return parsed_manifest(storage.read(NAME), storage.root) if storage.has(NAME) else None
 
-    False if the storage has none.
-    """
-    if not storage.has(NAME):
-        return False
-    with storage.fetched(NAME) as path:
-        manifest = read_manifest(path.parent, path)
+
+def recover(manifest: Manifest, storage: Storage, folder: Path, with_models: bool) -> None:
+    """Bring the folder up to what is published, since another machine may have launched it since."""
     if holds_sweep(folder) and read_manifest(folder).id != manifest.id:
         raise InputError(f"{folder} and {storage.root} hold different sweeps. Name another --dir.")
     names = [rows_file(part.fingerprint) for part in manifest.data.parts]
@@ -43,19 +40,17 @@ def recover(storage: Storage, folder: Path, with_models: bool) -> bool:
         if _may_change(name) or not (folder / name).exists():
             with storage.fetched(name) as path:
                 copy_into(folder, {name: path})
-    return True
 
 
 def stand_in_for(uri: str) -> Path:
     """A folder in the cache for the sweep at this place in a storage."""
-    if not (storage := Storage(uri)).has(NAME):
+    if not (manifest := published(storage := Storage(uri))):
         raise InputError(
             f"{uri} holds no sweep. Give its `storage` and its folder's name, as in s3://bucket/reviews."
         )
-    with storage.fetched(NAME) as path:
-        folder = cache_folder() / "sweeps" / fingerprints.of_value(read_manifest(path.parent, path).id)
+    folder = cache_folder() / "sweeps" / fingerprints.of_value(manifest.id)
     if not is_held(folder / LOCK):  # or its driver has the newer files
-        recover(storage, folder, with_models=False)
+        recover(manifest, storage, folder, with_models=False)
     return folder.resolve()
 
 

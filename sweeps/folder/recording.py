@@ -49,6 +49,7 @@ def described(
         home=old.home if old else home_of(plan.spec.ledger, plan.spec.storage, folder),
         sweep=_without_passwords(plan.written()),
         searched=plan.space.searched,
+        warm_points=list(plan.warm_points),
         models={
             n: StoredModel(revision=m.revision, fingerprint=m.fingerprint) for n, m in plan.models.items()
         },

@@ -9,7 +9,6 @@ from dataclasses import replace
 from shiftsweep.infra.errors import InputError, Outage, listed
 from shiftsweep.infra.nodes import Found, look_at
 from shiftsweep.infra.ray_cluster import Cluster, joined_cluster
-from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.folder.places import storage_at
 from shiftsweep.sweeps.launch.allocation import allocate, parallel_on
 from shiftsweep.sweeps.launch.request import Request
@@ -24,9 +23,9 @@ class Nodes:
     """Ray must be connected. Each node is checked once: at the start, or when it joins."""
 
     def __init__(self, request: Request, plan: Plan) -> None:
-        cluster, written = joined_cluster(), request.spec.storage
+        cluster = joined_cluster()
         self._document, self._plan, self._looked = request.document, plan, -math.inf
-        self._storage = storage_at(written, request.base, "") if written else Storage(str(request.folder))
+        self._storage = storage_at(request.spec.storage, request.base, "", request.folder)
         self._seen: set[str] = set()
         self.allocation = allocate(request.document, plan, cluster.machines, cluster.may_grow)
         self.allocation = replace(self.allocation, parallel=parallel_on(cluster, plan, self.allocation))

@@ -6,19 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from shiftsweep import analysis, trainables
-from shiftsweep.infra.files import user_path
 from shiftsweep.infra.versions import current_versions
 from shiftsweep.sweeps.data.augmenting import try_out
+from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.folder.changes import refuse_changes
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.folder.own_files import model_copy
+from shiftsweep.sweeps.folder.own_files import model_copies
 from shiftsweep.sweeps.folder.snapshot import load_snapshot, originals_exist
 from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.plan import Plan, make_plan
 from shiftsweep.sweeps.rehearsal import rehearse
 from shiftsweep.sweeps.search.distributions import Choice
+from shiftsweep.sweeps.search.space import Space
 from shiftsweep.sweeps.selection import possible_sources
+from shiftsweep.sweeps.warm_start import earlier_ledger, warm_points
 from shiftsweep.trainables.methods import METHODS, find_method
 
 
@@ -31,18 +33,11 @@ def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
     if any(root != base and root.is_dir() for root in request.module_roots):
         sys.path += map(str, request.module_roots)
     packed = read_manifest(request.packed) if request.packed else None
-    copies, described = request.packed or request.folder, packed or stored
-    revisions = {name: m.revision for each in (packed, stored) if each for name, m in each.models.items()}
-    corpus, stand_ins = None, {}
-    if described and (packed or request.from_folder):
-        corpus = load_snapshot(copies, described) if packed or not originals_exist(spec, base) else None
-        stand_ins = {
-            name: copies / model_copy(model.fingerprint)
-            for name, model in described.models.items()
-            if not model.revision and (packed or not (base / user_path(name)).is_dir())
-        }
-    present = {name: folder for name, folder in stand_ins.items() if folder.is_dir()}
-    plan = make_plan(document, spec, base, revisions, corpus, present)
+    known = [each for each in (packed, stored) if each]
+    revisions = {name: model.revision for each in known for name, model in each.models.items()}
+    plan = make_plan(document, spec, base, revisions, *_stand_ins(request, packed, stored))
+    with document.blaming("search", "warm_start"):
+        plan = _warmed(plan, base, known)
     if stored:
         plan = _with_stored_defaults(plan, spec, stored)
         refuse_changes(document, plan, base, request.folder, stored)
@@ -53,13 +48,35 @@ def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
     return replace(plan, notices=[*plan.notices, *adaptations, *edits])
 
 
+def _stand_ins(
+    request: Request, packed: Manifest | None, stored: Manifest | None
+) -> tuple[Corpus | None, dict[str, Path]]:
+    """The copies of the rows and of local models that are used in place of the user's files."""
+    if packed and request.packed:
+        return load_snapshot(request.packed, packed), model_copies(request.packed, packed, None)
+    if not (stored and request.from_folder):
+        return None, {}
+    corpus = None if originals_exist(request.spec, request.base) else load_snapshot(request.folder, stored)
+    return corpus, model_copies(request.folder, stored, request.base)
+
+
+def _warmed(plan: Plan, base: Path, known: list[Manifest]) -> Plan:
+    if not (written := plan.spec.search.warm_start):
+        return plan
+    kept = (each.warm_points for each in known if each.sweep["search"]["warm_start"] == written)
+    points = next(kept, None) or warm_points(earlier_ledger(written, base), plan.space)
+    notice = f"The search starts from the best settings of {written}, none of whose scores count here."
+    return replace(plan, warm_points=points, notices=[*plan.notices, notice])
+
+
 def tokenised(plan: Plan) -> Plan:
     """So that what a model cannot take is found before any trial starts."""
-    max_length = max(plan.space.candidates("max_length"))
     notices = [
         f"{split}/{domain} {notice}"
-        for model in plan.models
-        for split, by_domain in plan.splits({"model": model, "max_length": max_length}).items()
+        for group in plan.space.plain
+        for model in group.candidates("model")
+        for longest in [{"model": model, "max_length": max(group.candidates("max_length"))}]
+        for split, by_domain in plan.splits(longest).items()
         for domain, examples in by_domain.items()
         for notice in examples.notices
     ]
@@ -68,14 +85,14 @@ def tokenised(plan: Plan) -> Plan:
 
 def _with_stored_defaults(plan: Plan, given: Spec, stored: Manifest) -> Plan:
     """A default that follows from other keys stays as it began, when those keys change as they may."""
-    search, dimensions = plan.spec.search, dict(plan.space.dimensions)
+    search, space = plan.spec.search, plan.space
     if given.search.pruner is None:
         search = search.model_copy(update={"pruner": stored.sweep["search"]["pruner"]})
-    sources = stored.sweep["params"]["sources"]
-    if "sources" not in given.params and sorted(sources) == sorted(plan.space.candidates("sources")[0]):
-        dimensions["sources"] = Choice([sources])
-    spec = plan.spec.model_copy(update={"search": search})
-    return replace(plan, spec=spec, space=replace(plan.space, dimensions=dimensions))
+    sources = stored.sweep["params"].get("sources", [])
+    if "sources" not in given.params and list(map(sorted, space.candidates("sources"))) == [sorted(sources)]:
+        in_order = {"sources": Choice([sources])}
+        space = Space.of([replace(it, dimensions={**it.dimensions, **in_order}) for it in space.plain])
+    return replace(plan, spec=plan.spec.model_copy(update={"search": search}), space=space)
 
 
 def versions_for(plan: Plan) -> dict[str, str]:

@@ -12,7 +12,7 @@ def search(driver: Driver) -> Results:
     plan = driver.plan
     ledger = driver.ledger = driver.ledger.adapted(plan.space, driver.request.retry_failed)
     ledger.begin_launch(driver.storage.token)
-    searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep)
+    searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points)
     progress = Progress(
         driver.console, ledger.records.values, plan.trials, plan.space.searched, plan.directions
     )

@@ -10,7 +10,7 @@ from shiftsweep.infra.database import DatabaseLock, is_postgresql
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.folder.manifest import holds_sweep, read_manifest
 from shiftsweep.sweeps.folder.places import home_of, shared_lock, storage_at
-from shiftsweep.sweeps.folder.portable import recover
+from shiftsweep.sweeps.folder.portable import published, recover
 from shiftsweep.sweeps.launch.request import Request, from_folder
 
 
@@ -27,9 +27,11 @@ def taken_over(request: Request, console: Console) -> Iterator[tuple[Request, Da
     place = (written, home) if written and home else (socket.gethostname(), str(folder))
     with (lock := shared_lock(ledger, *place)).held():
         if written and home:
-            storage = storage_at(written, request.base, home)
-            if recover(storage, folder, with_models=request.from_folder) and not is_stored:
-                console.print(f"Carrying on the sweep that {without_passwords(storage.root)} holds.")
+            storage = storage_at(written, request.base, home, folder)
+            if manifest := published(storage):
+                recover(manifest, storage, folder, with_models=request.from_folder)
+                if not is_stored:
+                    console.print(f"Carrying on the sweep that {without_passwords(storage.root)} holds.")
             if request.from_folder:
                 request = from_folder(folder, request.trials, request.retry_failed, request.address)
         yield request, lock

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping
 
 from shiftsweep.sweeps.search.records import TrialRecord
 from shiftsweep.sweeps.wording import duration
-
-_OF_TRIALS = ("setup", "training", "evaluation", "saving")
+from shiftsweep.trainables.job import USAGE_PARTS
 
 
 def time_spent(start: float, total: float, trials: Iterable[TrialRecord], parallel: int) -> dict[str, float]:
     """Seconds, which add up to `total`. A trial's count as their share of the places for trials."""
     usages = [record.usage for record in trials]
-    parts = {part: sum(own.get(f"{part}_seconds", 0) for own in usages) / parallel for part in _OF_TRIALS}
+    parts = {part: sum(own.get(f"{part}_seconds", 0) for own in usages) / parallel for part in USAGE_PARTS}
     return {"start": start, **parts, "waiting": max(total - start - sum(parts.values()), 0)}
 
 

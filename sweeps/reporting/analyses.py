@@ -1,4 +1,4 @@
-"""The report's sections on calibration, similarity and estimates."""
+"""The report's sections on the soup, calibration, similarity and estimates."""
 
 from shiftsweep.analysis.report.page import Chart, Rows, Section, Table
 from shiftsweep.analysis.similarity.measures import SET_LEVEL
@@ -8,11 +8,18 @@ from shiftsweep.sweeps import pictures
 from shiftsweep.sweeps.estimating.rows import ERROR_HEADINGS, error_rows, lead_of, leading_targets
 from shiftsweep.sweeps.folder.analyses import kept_analysis
 from shiftsweep.sweeps.reporting.sweep import Sweep, count_cell, score_cell
+from shiftsweep.sweeps.souping.stored import soup_sentence, soup_table, stored_soup
 from shiftsweep.sweeps.wording import figure, with_interval
 
 _MOST_DIAGRAMS = 6
 _MOST_EFFECTS = 3
 _CALIBRATION = ("ece", "scaled_ece", "temperature", "overconfidence", "underconfidence", "brier")
+
+
+def soup(sweep: Sweep) -> Section:
+    if not (found := stored_soup(sweep.places.storage)):
+        return Section("Soup")
+    return Section("Soup", [soup_sentence(found)], [Table(*soup_table(found))], items=found["notices"])
 
 
 def calibration(sweep: Sweep) -> Section:

@@ -12,8 +12,9 @@ from shiftsweep.analysis.report import charts
 from shiftsweep.analysis.report.page import Chart, Section
 from shiftsweep.sweeps.reporting.standings import trials_by_method
 from shiftsweep.sweeps.reporting.sweep import Sweep
-from shiftsweep.sweeps.search.distributions import Range, from_written
+from shiftsweep.sweeps.search.distributions import Range
 from shiftsweep.sweeps.search.records import TrialRecord
+from shiftsweep.sweeps.search.space import stored_distribution
 from shiftsweep.sweeps.wording import value_text
 
 Locate = Callable[[TrialRecord], tuple[float | None, float | None]]
@@ -120,15 +121,17 @@ def _importances(sweep: Sweep, completed: int) -> dict[str, float]:
     sign = -1 if sweep.higher_is_better else 1
     evaluator = PedAnovaImportanceEvaluator(target_quantile=min(0.4, max(0.1, 5 / completed)))
     with warnings.catch_warnings(action="ignore"):
-        return get_param_importances(
+        found = get_param_importances(
             sweep.ledger.study, evaluator=evaluator, target=lambda trial: sign * trial.values[0]
         )
+    return {
+        name: sum(value for key, value in found.items() if name in (key, key.rpartition("@")[0]))
+        for name in sweep.results.searched
+    }
 
 
 def _slice(sweep: Sweep, name: str) -> Chart:
-    block, dot, key = name.partition(".")
-    written: Any = sweep.manifest.sweep["model"] if name == "model" else sweep.manifest.sweep["params"][block]
-    distribution = from_written(written[key] if dot else written)
+    distribution = stored_distribution(sweep.manifest.sweep, name)
     choices = [] if isinstance(distribution, Range) else list(distribution.values)
 
     def locate(record: TrialRecord) -> tuple[float | None, float | None]:

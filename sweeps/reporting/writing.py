@@ -30,6 +30,7 @@ _SECTIONS = (
     standings.leaderboard,
     standings.domains,
     standings.methods,
+    analyses.soup,
     search_charts.budget,
     search_charts.settings,
     search_charts.learning_curves,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -95,3 +96,25 @@ def from_written(written: Any) -> Distribution:
         return Choice([written])
     ((kind, values),) = written.items()
     return Choice(values) if kind == "choice" else Range(kind, *values)
+
+
+def spanning(distributions: Sequence[Distribution]) -> Distribution:
+    """The narrowest one that covers them all, but for a null beside a range."""
+    values = [value for each in distributions for value in each.extremes]
+    if not (kinds := [each.kind for each in distributions if isinstance(each, Range)]):
+        return Choice([value for at, value in enumerate(values) if value not in values[:at]])
+    numbers = [value for value in values if isinstance(value, int | float)]
+    if "log_uniform" in kinds and min(numbers) > 0:
+        return Range("log_uniform", min(numbers), max(numbers))
+    is_whole = set(kinds) == {"int"} and all(number == int(number) for number in numbers)
+    return Range("int" if is_whole else "uniform", min(numbers), max(numbers))
+
+
+def holds(distribution: Distribution, value: object) -> bool:
+    return distribution.covers(Choice([value]))
+
+
+def draw(distribution: Distribution, chance: Random) -> Any:
+    """Evenly, and without Optuna's cost."""
+    values = distribution.values
+    return chance.choice(values) if values else chance.uniform(*distribution.extremes)

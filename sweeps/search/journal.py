@@ -17,6 +17,7 @@ _WITHIN_A_TRIAL = (
     JournalOperation.SET_TRIAL_PARAM,
     JournalOperation.SET_TRIAL_INTERMEDIATE_VALUE,
     JournalOperation.SET_TRIAL_USER_ATTR,
+    JournalOperation.SET_TRIAL_SYSTEM_ATTR,
 )
 STARTED_BY = "launch"  # the attribute that is written last before a trial runs
 

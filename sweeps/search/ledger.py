@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+from optuna.samplers import RandomSampler
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.sweeps.search.journal import STARTED_BY, open_storage
 from shiftsweep.sweeps.search.records import Outcome, TrialRecord
-from shiftsweep.sweeps.search.space import Space
+from shiftsweep.sweeps.search.space import Params, Space
 from shiftsweep.trainables.job import Point
 
 _STATES: dict[Outcome, TrialState] = {
@@ -35,7 +36,8 @@ def now() -> int:
 class Ledger:
     def __init__(self, storage: BaseStorage, study_name: str) -> None:
         self._storage = storage
-        self.study = optuna.load_study(study_name=study_name, storage=storage)
+        # Its sampler draws nothing, and Optuna's default would look at every trial whenever one is added.
+        self.study = optuna.load_study(study_name=study_name, storage=storage, sampler=RandomSampler())
         trials = self.study.get_trials(deepcopy=False)
         self._ids = {trial.number: trial._trial_id for trial in trials}
         self.records = {trial.number: _record(trial) for trial in trials}
@@ -119,6 +121,17 @@ class Ledger:
         """An unfinished trial, as Optuna's samplers and pruners take it."""
         return optuna.Trial(self.study, self._ids[number])
 
+    def frozen(self, number: int) -> FrozenTrial:
+        return self._storage.get_trial(self._ids[number])
+
+    def note_point(self, number: int, point: Params, space: Space) -> None:
+        """If a kill leaves Optuna's own form of it incomplete, `adapted` mends that."""
+        self._storage.set_trial_user_attr(self._ids[number], "params", point)
+        for name, (value, distribution) in space.for_optuna(point).items():
+            stored = distribution.to_internal_repr(value)
+            self._storage.set_trial_param(self._ids[number], name, stored, distribution)
+        self._refresh(number)
+
     def note(self, number: int, **attributes: object) -> None:
         for key, value in attributes.items():
             self._storage.set_trial_user_attr(self._ids[number], key, value)
@@ -153,7 +166,7 @@ class Ledger:
         self._refresh(number)
 
     def _refresh(self, number: int) -> None:
-        self.records[number] = _record(self._storage.get_trial(self._ids[number]))
+        self.records[number] = _record(self.frozen(number))
 
 
 def _create_generation(
@@ -180,16 +193,15 @@ def _generations(storage: BaseStorage, prefix: str) -> list[tuple[str, bool]]:
 
 
 def _copy(trial: FrozenTrial, space: Space, afresh: bool) -> FrozenTrial:
-    params = trial.user_attrs.get("params", {})
-    searched = {name: space.dimensions[name] for name in space.searched if name in params}
     attributes = trial.user_attrs
+    drawn = space.for_optuna(attributes["params"]) if "params" in attributes else {}
     if afresh:
         attributes = {key: attributes[key] for key in ("params", "started") if key in attributes}
     return create_trial(
         state=TrialState.RUNNING if afresh else trial.state,
         values=trial.values,
-        params={name: distribution.to_optuna(params[name]) for name, distribution in searched.items()},
-        distributions={name: distribution.for_optuna() for name, distribution in searched.items()},
+        params={name: value for name, (value, _) in drawn.items()},
+        distributions={name: distribution for name, (_, distribution) in drawn.items()},
         user_attrs=attributes,
         intermediate_values={} if afresh else trial.intermediate_values,
     )

@@ -26,18 +26,19 @@ def predictor_of_the_card(folder, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("task", "kind"),
+    ("task", "kind", "rank"),
     [
-        ("classification", "bert"),
-        ("classification", "gpt2"),
-        ("multiple_choice", "bert"),
-        ("extractive_qa", "roberta"),
-        ("language_model", None),
+        ("classification", "bert", 0),
+        ("classification", "gpt2", 2),
+        ("multiple_choice", "bert", 2),
+        ("extractive_qa", "roberta", 2),
+        ("language_model", "llama", 2),
+        ("language_model", None, 0),
     ],
 )
-def test_plain_transformers_and_predict_reproduce_the_trial(project, tiny, monkeypatch, task, kind):
+def test_plain_transformers_and_predict_reproduce_the_trial(project, tiny, monkeypatch, task, kind, rank):
     keys = project.keys_for(task) | ({"model": str(tiny(kind))} if kind else {})
-    results = sweeps.run(project.write(search=ONE, **keys))
+    results = sweeps.run(project.write({"lora": {"rank": rank}}, search=ONE, **keys))
     sweeps.export(project.folder, out := project.root / "my model")
     expected = pd.read_parquet(project.folder / "trials/0/predictions/test/hotels.parquet")
     file = project.root / keys["domains"]["hotels"]["test"]

@@ -30,7 +30,8 @@ TWO_METHODS = {
 class Sweep:
     """Every step opens the ledger anew, as if the driver had been killed."""
 
-    def __init__(self, journal, dimensions, **search):
+    def __init__(self, journal, dimensions, warm=(), **search):
+        self.warm = warm
         self.journal, self.dimensions, self.search = (
             journal,
             dimensions,
@@ -45,7 +46,7 @@ class Sweep:
         unused = {name: {"method": [m for m in methods if m != block]} for name, block in blocks.items()}
         space = Space(self.dimensions, {name: name for name in methods}, unused)
         self.ledger = Ledger.open(self.journal, "id", writing=True).adapted(space, retry_failed)
-        self.searcher = Searcher(self.ledger, space, SearchSpec(**self.search), keep=3)
+        self.searcher = Searcher(self.ledger, space, SearchSpec(**self.search), 3, self.warm)
 
     def run(self, count, interrupted=False):
         for _ in range(count):
@@ -93,10 +94,59 @@ def test_a_grid_runs_each_point_once_also_after_it_has_grown(tmp_path):
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
-def test_each_method_gets_a_trial_that_is_never_pruned(tmp_path, sampler):
-    sweep = Sweep(tmp_path / "a", TWO_METHODS, sampler=sampler, pruner="asha", trials=3)
-    assert [sweep.start_at(objective)[1] for objective in (0.9, 0.1, 0.2)] == [False, False, True]
-    assert {sweep.ledger.records[number].params["method"] for number in (0, 1)} == {"erm", "own"}
+def test_the_leader_of_each_method_is_never_pruned(tmp_path, sampler):
+    sweep = Sweep(tmp_path / "a", TWO_METHODS, sampler=sampler, pruner="asha", trials=8)
+    assert [sweep.start_at(objective)[1] for objective in (0.9, 0.1, 0.3, 0.2)] == [False, False, True, False]
+    assert [record.params["method"] for record in sweep.ledger.records.values()] == ["erm", "own"] * 2
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_no_point_is_run_twice_and_wishes_come_in_their_order(tmp_path, sampler, interrupted):
+    first = [{"method": "erm", "size": 2}, {"own.strength": None}, {"method": "erm", "size": 2}]
+    sweep = Sweep(tmp_path / "a", TWO_METHODS, [{"size": 3}], sampler=sampler, trials=9, first=first)
+    points = sweep.run(9, interrupted)
+    assert len({str(point) for point in points}) == 9
+    assert (points[0], points[1]["method"], points[2]["size"]) == (first[0], "own", 3)
+    assert not sweep.searcher.has_next
+
+
+def test_a_method_that_does_badly_still_gets_its_share(tmp_path):
+    sweep = Sweep(tmp_path / "a", PLAIN | {"method": Choice(["erm", "own", "third"])}, trials=24)
+    for _ in range(24):
+        number = sweep.searcher.next_trial()
+        sweep.ledger.finish(
+            number, "complete", [float(sweep.ledger.records[number].params["method"] == "own")]
+        )
+    methods = [record.params["method"] for record in sweep.ledger.records.values()]
+    assert methods[:12] == ["erm", "own", "third"] * 4
+    assert methods[12:].count("own") > 6
+
+
+def test_a_method_with_one_point_leaves_its_share_to_the_others(tmp_path):
+    dimensions = {"method": Choice(["erm", "own"]), "own.strength": Range("uniform", 0, 1)}
+    points = Sweep(tmp_path / "a", dimensions, trials=8).run(8)
+    assert [point["method"] for point in points] == ["erm"] + ["own"] * 7
+
+
+@pytest.mark.parametrize(
+    ("scores", "search"),
+    [
+        ([1, 0, 2, 2, 1], {}),
+        ([1, None, 0], {}),
+        ([None, None, None, 1, 1, 1], {}),
+        ([5, 1, 1, 1, 1], {"first": [{}] * 3}),
+    ],
+)
+def test_patience_counts_the_trials_since_the_last_gain(tmp_path, scores, search):
+    sweep = Sweep(tmp_path / "a", PLAIN, sampler="random", patience=2, **search)
+    for score in scores:
+        assert sweep.searcher.has_next
+        sweep.ledger.finish(
+            sweep.searcher.next_trial(), *(["failed"] if score is None else ["complete", [score]])
+        )
+        sweep.reopen()
+    assert not sweep.searcher.has_next
 
 
 def test_a_failed_trial_is_no_part_of_a_rung(tmp_path):

@@ -106,8 +106,8 @@ def test_a_project_moved_whole_resumes_under_other_code_with_a_warning(project, 
 
 
 def test_defaults_stay_when_the_keys_that_they_follow_from_change(project):
-    sweeps.run(project.write(search={"trials": 2}))
-    methods = {"method": {"choice": ["erm", "adversarial"]}}
+    sweeps.run(project.write(RATE, search={"trials": 2}))
+    methods = RATE | {"method": {"choice": ["erm", "adversarial"]}}
     results = sweeps.run(
         project.write(methods, search={"trials": 2}, domains=dict(reversed(DOMAINS.items())))
     )

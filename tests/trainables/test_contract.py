@@ -10,6 +10,7 @@ from tests.support.trials import Trial
 
 VARIANTS = {
     **{name: {"method": name} for name in METHODS},
+    "lora": {"lora": {"rank": 8, "dropout": 0.1}},
     "adversarial-wdgrl": {"method": "adversarial", "adversarial": {"loss": "wdgrl", "lambda": 0.1}},
     "adversarial-unlabelled": {
         "method": "adversarial",
@@ -24,8 +25,10 @@ def task(request):
 
 
 @pytest.fixture(params=VARIANTS)
-def make_trial(request, project, task):
+def make_trial(request, project, task, tiny):
     keys = project.keys_for(task)
+    if (request.param, task) == ("lora", "language_model"):
+        keys["model"] = str(tiny("gpt2"))
     return lambda params=None, **more: Trial(
         project, VARIANTS[request.param] | (params or {}), **keys, **more
     )

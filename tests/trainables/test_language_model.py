@@ -24,6 +24,10 @@ ARCHITECTURES = {
 }
 
 
+def token_loss(logits, targets):
+    return torch.nn.functional.cross_entropy(logits, targets, reduction="none")
+
+
 @pytest.fixture
 def keys(project):
     return project.keys_for("language_model")
@@ -49,7 +53,7 @@ def test_chunks_give_the_models_own_loss_and_gradients_and_keep_few_logits(kind,
 
     hidden = split.inputs_for(input_ids=ids[:, :-1]).flatten(0, 1)
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        loss = split.token_losses(hidden, ids[:, 1:].flatten(), 0).mean()
+        loss = split.per_token(token_loss, hidden, ids[:, 1:].flatten()).mean()
     torch.testing.assert_close(loss, expected)
     gradients = (torch.autograd.grad(each, list(model.parameters())) for each in (loss, expected))
     torch.testing.assert_close(*gradients)

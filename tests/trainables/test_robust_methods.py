@@ -60,7 +60,7 @@ def group_dro(sizes, **settings):
 
 def step_of(examples, losses, sizes=None):
     sizes = torch.tensor(sizes or [1.0] * len(losses))
-    return Step(0, torch.tensor(losses), *[None] * 6, torch.tensor(examples), sizes)
+    return Step(0, torch.tensor(losses), *[None] * 6, torch.tensor(examples), sizes, None)
 
 
 def cvar(**settings):

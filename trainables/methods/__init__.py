@@ -6,11 +6,16 @@ from importlib import import_module
 from shiftsweep.infra.errors import InputError, first_line, suggest
 from shiftsweep.trainables.methods.adversarial.method import Adversarial
 from shiftsweep.trainables.methods.base import Method
+from shiftsweep.trainables.methods.coral import Coral
 from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.methods.group_dro import GroupDro
+from shiftsweep.trainables.methods.irm import Irm
 from shiftsweep.trainables.methods.topic_cvar.method import TopicCvar
+from shiftsweep.trainables.methods.vrex import Vrex
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in (Erm, Adversarial, TopicCvar, GroupDro)}
+METHODS: dict[str, type[Method]] = {
+    method.name: method for method in (Erm, Adversarial, TopicCvar, GroupDro, Coral, Irm, Vrex)
+}
 
 
 def find_method(name: str) -> type[Method]:

@@ -66,6 +66,7 @@ class Step:
     unlabelled_groups_U: torch.Tensor
     examples_B: torch.Tensor  # each one's index in the `TrainingData`
     sizes_B: torch.Tensor  # the tokens that a language model predicts; 1 in the other tasks
+    slopes_B: torch.Tensor  # of `totals_B`, as the logits are scaled; empty unless the method `uses_slopes`
 
     @property
     def totals_B(self) -> torch.Tensor:
@@ -81,6 +82,7 @@ class Method(torch.nn.Module, ABC):
 
     name: ClassVar[str]  # the key of its block under `params`
     settings_class: ClassVar[type[Settings]] = Settings
+    uses_slopes: ClassVar[bool] = False
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__()

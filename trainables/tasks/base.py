@@ -32,6 +32,8 @@ class Losses(NamedTuple):
     losses_B: torch.Tensor
     labels_B: torch.Tensor
     forward: Forward
+    # The derivative of each example's total loss by a factor on its logits, at 1.
+    slopes: Callable[[], torch.Tensor]
     # The confidence of each example's top prediction, and whether that is right.
     outcomes: Callable[[], tuple[torch.Tensor, torch.Tensor]] | None = None
     sizes_B: torch.Tensor | None = None  # the tokens that a language model predicts

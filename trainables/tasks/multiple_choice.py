@@ -109,7 +109,11 @@ class MultipleChoice(Task):
             forward, labels_B = self.forward(runner, inputs), inputs["labels"]
             losses_B = pretrained.masked_loss(forward.logits, labels_B, settings.label_smoothing)
             return Losses(
-                losses_B, labels_B, forward, lambda: top_outcomes(forward.logits.softmax(-1), labels_B)
+                losses_B,
+                labels_B,
+                forward,
+                lambda: losses_B - pretrained.entropy(forward.logits),
+                lambda: top_outcomes(forward.logits.softmax(-1), labels_B),
             )
 
         return losses

@@ -7,12 +7,12 @@ import torch
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.models import has_weights
+from shiftsweep.infra.models import has_weights, is_trusted
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
 def config_of(folder: Path) -> PreTrainedConfig:
-    config: PreTrainedConfig = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    config: PreTrainedConfig = AutoConfig.from_pretrained(folder, trust_remote_code=is_trusted(folder))
     return config
 
 
@@ -32,7 +32,7 @@ def load(auto_class: Any, folder: Path, **options: Any) -> PreTrainedModel:
 
     Only the folder of a model from scratch has no weights.
     """
-    common = {"dtype": torch.float32, "trust_remote_code": False}
+    common = {"dtype": torch.float32, "trust_remote_code": is_trusted(folder)}
     model: PreTrainedModel = (
         auto_class.from_pretrained(folder, ignore_mismatched_sizes=True, **common, **options)
         if has_weights(folder)
@@ -51,3 +51,9 @@ def masked_loss(logits_BC: torch.Tensor, labels_B: torch.Tensor, smoothing: floa
     is_option_BC = ~logits_BC.isneginf()
     mean_log_p_B = log_p_BC.where(is_option_BC, 0).sum(dim=-1) / is_option_BC.sum(dim=-1)
     return -(1 - smoothing) * log_p_BC.gather(-1, labels_B[:, None])[:, 0] - smoothing * mean_log_p_B
+
+
+def entropy(logits: torch.Tensor) -> torch.Tensor:
+    """Along the last axis. As the logits are scaled, a cross-entropy's slope is itself minus this."""
+    log_p = logits.log_softmax(dim=-1)
+    return -(log_p.exp() * log_p.where(~logits.isneginf(), 0)).sum(dim=-1)

@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.commands import as_json, mlflow_runs, shiftsweep, start, wait_until
 
+pytestmark = pytest.mark.kills
+
 STEPS = 24  # of a trial
 GRID = {
     "method": "plugins:Held",

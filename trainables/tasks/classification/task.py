@@ -32,6 +32,7 @@ from shiftsweep.trainables.tasks.base import (
 )
 from shiftsweep.trainables.tasks.classification import head
 from shiftsweep.trainables.tasks.classification.classes import Classes, Grouping, coarser, grouped_by
+from shiftsweep.trainables.tasks.pretrained import entropy
 from shiftsweep.trainables.tokenizers import encode_texts
 
 if TYPE_CHECKING:  # training needs only torch and transformers
@@ -105,7 +106,11 @@ class Classification(Task):
                 p_BC = torch.zeros_like(log_p_BC).scatter_add(1, groupings_SC[groups_B], log_p_BC.exp())
                 return top_outcomes(p_BC, labels_B)
 
-            return Losses(losses_B, labels_B, forward, outcomes)
+            def slopes() -> torch.Tensor:
+                among_right_B = entropy(log_p_BC.masked_fill(wrong_BC, -torch.inf))
+                return losses_B - entropy(log_p_BC) + (1 - smoothing) * among_right_B
+
+            return Losses(losses_B, labels_B, forward, slopes, outcomes)
 
         return losses
 

@@ -126,7 +126,11 @@ class ExtractiveQa(Task):
                 confidence_B2, correct_B2 = top_outcomes(forward.logits.softmax(dim=1).mT, labels_B2)
                 return confidence_B2[:, 0] * confidence_B2[:, 1], correct_B2.all(dim=-1)
 
-            return Losses((next(ends) + next(ends)) / 2, labels_B2, forward, outcomes)
+            def slopes() -> torch.Tensor:
+                return losses_B - pretrained.entropy(forward.logits.mT).mean(dim=-1)
+
+            losses_B = (next(ends) + next(ends)) / 2
+            return Losses(losses_B, labels_B2, forward, slopes, outcomes)
 
         return losses
 

@@ -3,12 +3,11 @@
 Tensor names end in their shape: N tokens, H hidden width, V vocabulary.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
@@ -34,22 +33,26 @@ class Head:
             self._model(**inputs)
         return seen[0]
 
-    def token_losses(
-        self, hidden_NH: torch.Tensor, targets_N: torch.Tensor, smoothing: float
+    def per_token(
+        self,
+        measure: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
+        hidden_NH: torch.Tensor,
+        targets_N: torch.Tensor,
     ) -> torch.Tensor:
-        def losses(hidden_NH: torch.Tensor, targets_N: torch.Tensor) -> torch.Tensor:
-            logits_NV = self._logits(hidden_NH).float()
-            return functional.cross_entropy(logits_NV, targets_N, reduction="none", label_smoothing=smoothing)
+        """`measure` takes logits_NV and targets_N."""
+
+        def measured(hidden_NH: torch.Tensor, targets_N: torch.Tensor) -> torch.Tensor:
+            return measure(self._logits(hidden_NH).float(), targets_N)
 
         size = max(_LEAST_TOKENS, (_CHUNK_ON_GPU if hidden_NH.is_cuda else _CHUNK_ON_CPU) // self.vocabulary)
         chunks = list(zip(hidden_NH.split(size), targets_N.split(size), strict=True))
         # The backward pass works out the logits of all but the last chunks again.
         kept = max(1, _KEPT // (size * self.vocabulary))
         recomputed = [
-            checkpoint(losses, *chunk, use_reentrant=False, preserve_rng_state=False)
+            checkpoint(measured, *chunk, use_reentrant=False, preserve_rng_state=False)
             for chunk in chunks[:-kept]
         ]
-        return torch.cat([*recomputed, *(losses(*chunk) for chunk in chunks[-kept:])])
+        return torch.cat([*recomputed, *(measured(*chunk) for chunk in chunks[-kept:])])
 
     def _logits(self, hidden_NH: torch.Tensor) -> torch.Tensor:
         if self._is_last:

@@ -4,8 +4,9 @@ Names end in their shape: B or P pieces of text, N tokens, R rows, H hidden widt
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
+from torch.nn import functional
 from transformers import AutoModelForCausalLM, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto import modeling_auto
 
@@ -97,10 +99,15 @@ class LanguageModel(Task):
 
     def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
         def losses(inputs: Tensors) -> Losses:
-            totals_B, forward = _total_losses(runner, inputs, settings.label_smoothing)
+            forward, hidden_NH = _up_to_head(runner, inputs)
+            totals_B = _totals(runner, inputs, hidden_NH, _token_loss(settings.label_smoothing))
             sizes_B = inputs["sizes"].float()
+
+            def slopes() -> torch.Tensor:
+                return totals_B - _totals(runner, inputs, hidden_NH, lambda own, _: pretrained.entropy(own))
+
             # Their mean is then the mean over the batch's tokens.
-            return Losses(totals_B / sizes_B.mean(), forward.logits.long(), forward, sizes_B=sizes_B)
+            return Losses(totals_B / sizes_B.mean(), forward.logits.long(), forward, slopes, sizes_B=sizes_B)
 
         return losses
 
@@ -115,7 +122,8 @@ class LanguageModel(Task):
         totals_P = np.zeros(len(examples))
         for batch in batches_by_length(examples.lengths, batch_size):
             inputs = runner.tensors(self.arrays(runner, [examples[index] for index in batch]))
-            totals_P[batch] = _total_losses(runner, inputs, 0.0)[0].cpu().numpy()
+            hidden_NH = _up_to_head(runner, inputs)[1]
+            totals_P[batch] = _totals(runner, inputs, hidden_NH, _token_loss(0.0)).cpu().numpy()
         firsts_R = examples.first_of_each_row()
         nll_R, tokens_R = (np.add.reduceat(each_P, firsts_R) for each_P in (totals_P, examples.lengths - 1))
         columns = {"row_id": examples.row_ids[firsts_R], "nll": nll_R, "tokens": tokens_R}
@@ -148,8 +156,13 @@ def _up_to_head(runner: Runner, inputs: Tensors) -> tuple[Forward, torch.Tensor]
     return Forward(features_BH[:, :0], features_BH), hidden_NH
 
 
-def _total_losses(runner: Runner, inputs: Tensors, smoothing: float) -> tuple[torch.Tensor, Forward]:
-    forward, hidden_NH = _up_to_head(runner, inputs)
+def _token_loss(smoothing: float) -> Callable[..., torch.Tensor]:
+    return partial(functional.cross_entropy, reduction="none", label_smoothing=smoothing)
+
+
+def _totals(
+    runner: Runner, inputs: Tensors, hidden_NH: torch.Tensor, measure: Callable[..., torch.Tensor]
+) -> torch.Tensor:
     with runner.autocast():
-        losses_N = _head_of(runner.model).token_losses(hidden_NH, inputs["targets"], smoothing)
-    return _by_piece(losses_N, inputs), forward
+        values_N = _head_of(runner.model).per_token(measure, hidden_NH, inputs["targets"])
+    return _by_piece(values_N, inputs)

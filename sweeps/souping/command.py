@@ -1,0 +1,166 @@
+"""`soup`: choosing the ingredients, judging their means on validation data, and scoring the result."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import torch
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.lock import driver_lock
+from shiftsweep.infra.models import ModelFiles
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.data.tokenising import Encoder
+from shiftsweep.sweeps.folder.kept_models import KeptModels
+from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.folder.places import LOCK, LOG, Places
+from shiftsweep.sweeps.launch.quiet import quietly
+from shiftsweep.sweeps.results import score_parts
+from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.records import TrialRecord, ranked
+from shiftsweep.sweeps.selection import fits_for
+from shiftsweep.sweeps.souping.greedy import Weights, greedy_soup
+from shiftsweep.sweeps.souping.stored import RESULT, SOUP
+from shiftsweep.trainables import scoring
+from shiftsweep.trainables.job import file_stem, trial_folder
+from shiftsweep.trainables.running.padded import PaddedRunner
+from shiftsweep.trainables.running.runner import best_device, uses_bf16
+from shiftsweep.trainables.tasks.base import Evaluation
+from shiftsweep.trainables.tokenizers import load_tokenizer
+
+_CAUTION = (
+    "The soup was chosen on the validation data, so its scores there are partly luck. Its test scores are "
+    "one model's, and no verdict."
+)
+
+
+def soup_of(folder: Path) -> dict[str, Any]:
+    manifest = read_manifest(folder)
+    places = Places.of(folder, manifest)
+    with ExitStack() as stack:
+        # A running sweep would delete weights meanwhile.
+        stack.enter_context(driver_lock(folder / LOCK))
+        if places.shared_lock:
+            stack.enter_context(places.shared_lock.held())
+        stack.enter_context(quietly(folder / LOG))
+        records, notices = _candidates(Ledger.open(places.ledger, manifest.id, writing=False), places.storage)
+        kept = stack.enter_context(places.storage.fetched(trial_folder(records[0].number, "model")))
+        return _Soup(manifest, places, records, kept).make(notices)
+
+
+def _candidates(ledger: Ledger, storage: Storage) -> tuple[list[TrialRecord], list[str]]:
+    """The best kept trial that has others with its start, then those; and notices."""
+    stored = set(storage.names("trials"))
+    kept = [
+        record
+        for record in ranked(ledger.records.values(), ledger.directions)
+        if record.objectives and record.trained_on and str(record.number) in stored
+        if storage.has(trial_folder(record.number, "model/config.json"))
+    ]
+    by_start: dict[object, list[TrialRecord]] = {}
+    for record in kept:
+        start = record.params["model"], record.params["seed"], frozenset(record.trained_on)
+        by_start.setdefault(start, []).append(record)
+    if not (chosen := next((own for own in by_start.values() if len(own) > 1), None)):
+        found = f"only trials {listed(record.number for record in kept)} have" if kept else "no trial has"
+        raise InputError(
+            f"A soup needs two trained and validated trials with the same model, seed and sources, and "
+            f"{found} kept weights. Raise `keep`, and `run` more trials."
+        )
+    others = sorted({record.number for record in kept} - {record.number for record in chosen})
+    return chosen, [f"Left out for another model, seed or sources: trial {listed(others)}."] * bool(others)
+
+
+class _Soup:
+    """It runs with the settings of the first of its `records`, whose `model` folder is `kept`."""
+
+    def __init__(
+        self, manifest: Manifest, places: Places, records: Sequence[TrialRecord], kept: Path
+    ) -> None:
+        self._storage, self._records, self._kept = places.storage, records, kept
+        self._search, self._leader = manifest.sweep["search"], records[0]
+        self._models = models = KeptModels(manifest, places)
+        params, device = self._leader.params, best_device()
+        bf16 = self._leader.hardware["precision"] == "bf16" and uses_bf16("auto", device)
+        self._runner = PaddedRunner(models.load(self._leader, kept).eval().to(device), bf16)
+        files = ModelFiles(kept, None, manifest.models[params["model"]].fingerprint)
+        self._splits = Encoder(models.task, files, params["max_length"]).splits(models.corpus)
+        # The weights have seen every source, so none can be left out.
+        rule = "sources" if self._search["select_on"] == "leave_one_out" else self._search["select_on"]
+        self._judged_on = fits_for(params, rule, models.corpus)[-1].scored_on
+        self._metric = self._search["objective"][0]
+        self._sign = -1 if models.task.directions[self._metric] == "maximize" else 1
+
+    def make(self, notices: list[str]) -> dict[str, Any]:
+        weights, tried = greedy_soup(self._ingredients(), self._cost)
+        self._runner.model.load_state_dict(weights)
+        evaluations = list(scoring.final_evaluations(self._evaluate, self._splits, self._leader.trained_on))
+        metrics = {
+            f"{split}/{domain}/{name}": value
+            for split, domain, found in evaluations
+            for name, value in found.metrics.items()
+            if math.isfinite(value)
+        }
+        candidates = [
+            {
+                "trial": record.number,
+                "objective": self._sign * cost if math.isfinite(cost) else None,
+                "taken": is_taken,
+            }
+            for record, (cost, is_taken) in zip(self._records, tried, strict=True)
+        ]
+        taken = [each for each in candidates if each["taken"]]
+        result = {
+            "trials": [each["trial"] for each in taken],
+            "candidates": candidates,
+            "metric": self._metric,
+            "judged_on": list(self._judged_on),
+            "metrics": {"objective": taken[-1]["objective"], **metrics},
+            "leader_metrics": {
+                name: value for name, value in self._leader.metrics.items() if score_parts(name)
+            },
+            "notices": [*notices, _CAUTION],
+        }
+        self._store(result, evaluations)
+        parts = {"weights": "model", "predictions": "predictions"}
+        return result | {
+            key: without_passwords(self._storage.location(f"{SOUP}/{own}")) for key, own in parts.items()
+        }
+
+    def _ingredients(self) -> Iterator[Weights]:
+        yield {name: own.to("cpu", copy=True) for name, own in self._runner.model.state_dict().items()}
+        for record in self._records[1:]:
+            with self._storage.fetched(trial_folder(record.number, "model")) as kept:
+                yield self._models.load(record, kept).state_dict()
+
+    def _cost(self, weights: Weights) -> float:
+        self._runner.model.load_state_dict(weights)
+        scores = [scoring.scored(self._evaluate("validation", name)).metrics for name in self._judged_on]
+        is_worst = self._search["select_on"] == "worst_source"
+        return self._sign * scoring.objective(scores, self._metric, self._models.task, is_worst)
+
+    @torch.no_grad()
+    def _evaluate(self, split: str, domain: str) -> Evaluation:
+        leader, examples = self._leader, self._splits[split][domain]
+        return self._models.task.evaluate(
+            self._runner, examples, domain, leader.trained_on, 2 * leader.params["batch_size"]
+        )
+
+    def _store(self, result: dict[str, Any], evaluations: Sequence[tuple[str, str, Evaluation]]) -> None:
+        """The result goes last, and so shows that the rest is whole."""
+        storage = self._storage.claim()
+        for name in (RESULT, SOUP):
+            storage.remove(name)
+        with storage.committing(f"{SOUP}/model") as folder:
+            self._runner.model.save_pretrained(folder)
+            load_tokenizer(self._kept).save_pretrained(folder)
+        for split, domain, found in evaluations:
+            with storage.committing(f"{SOUP}/predictions/{split}/{file_stem(domain)}.parquet") as path:
+                pq.write_table(found.predictions, path)
+        with storage.committing(RESULT) as path:
+            path.write_text(json.dumps(result, indent=2))

@@ -1,0 +1,57 @@
+"""What the methods that penalise differences between the sources share.
+
+Names end in their shape: B examples, G sources.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch.nn import functional
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.trainables.methods.base import Context, Method, Step
+from shiftsweep.trainables.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class PenaltySettings(Settings):
+    strength: float = setting(1.0, "The weight of the penalty.", ge=0, alias="lambda")
+    delay: float = setting(0.0, "The share of the steps that are taken without the penalty.", ge=0, lt=1)
+
+
+class Penalised(Method):
+    """It minimises the mean loss plus lambda times a penalty."""
+
+    settings_class = PenaltySettings
+    settings: PenaltySettings
+    is_capturable = True
+
+    def __init__(self, settings: PenaltySettings, context: Context) -> None:
+        super().__init__(settings, context)
+        if sum(map(bool, context.source_shares)) < 2:
+            raise InputError(f"{self.name} needs two sources in each fit. Add one.")
+        self.steps_to_wait = torch.nn.Buffer(torch.tensor(round(settings.delay * context.steps)))
+        self.sum_and_count = torch.nn.Buffer(torch.zeros(2))
+
+    @abstractmethod
+    def penalty(self, step: Step, members_GB: torch.Tensor) -> torch.Tensor:
+        """`members_GB` is 1 where an example is from a source. A batch may lack some sources."""
+
+    def loss(self, step: Step) -> torch.Tensor:
+        penalty = self.penalty(step, functional.one_hot(step.groups_B, len(self.context.sources)).T.float())
+        strength = self.settings.strength * (self.steps_to_wait <= 0)
+        self.steps_to_wait.sub_(1)
+        self.sum_and_count[0] += penalty.detach()
+        self.sum_and_count[1] += 1
+        return step.losses_B.mean() + strength * penalty
+
+    def take_metrics(self) -> dict[str, float]:
+        total, count = self.sum_and_count.tolist()
+        self.sum_and_count.zero_()
+        return {"penalty": total / count}
+
+
+def mean_where(values_G: torch.Tensor, present_G: torch.Tensor) -> torch.Tensor:
+    """The mean along the first axis, over the sources that are present; 0 if none is."""
+    return torch.einsum("g,g...->...", present_G.float(), values_G) / present_G.sum().clamp(min=1)
