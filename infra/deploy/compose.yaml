@@ -61,14 +61,14 @@ services:
     volumes: ["postgres:/var/lib/postgresql/data"]
 
   store:
-    image: chrislusf/seaweedfs
+    image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
     command: server -dir=/data -ip=store -master.telemetry=false -s3
     environment: *store
     volumes: ["store:/data"]
 
   bucket:
-    image: chrislusf/seaweedfs
+    image: chrislusf/seaweedfs:4.18
     restart: on-failure
     # The shell succeeds even where its commands fail, so the list decides.
     entrypoint:

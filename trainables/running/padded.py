@@ -19,7 +19,7 @@ class PaddedRunner(Runner):
     def __init__(self, model: PreTrainedModel, bf16: bool) -> None:
         super().__init__(model, bf16)
         self._pad_id = model.config.get_text_config().pad_token_id
-        self._takes_choices = "ForMultipleChoice" in type(model).__name__
+        self._takes_choices = "ForMultipleChoice" in self._class_names
         # XLNet's pooling heads read the last position, whatever the mask says.
         self._pads_left = model.config.model_type == "xlnet" and not self._gives_spans
         # Only a decoder's last token has seen the whole text. Transformers calls its head `score`.

@@ -46,7 +46,8 @@ def forked_random(device: torch.device) -> AbstractContextManager[None]:
 class Runner(ABC):
     def __init__(self, model: PreTrainedModel, bf16: bool) -> None:
         self.model, self.device, self.bf16 = model, model.device, bf16
-        self._gives_spans = "ForQuestionAnswering" in type(model).__name__
+        self._class_names = f"{type(model).__name__} {model._auto_class}"  # the second for a model's own code
+        self._gives_spans = "ForQuestionAnswering" in self._class_names
 
     @abstractmethod
     def lay_out(self, batch: Sequence[Example]) -> Arrays: ...

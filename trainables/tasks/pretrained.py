@@ -17,7 +17,13 @@ def config_of(folder: Path) -> PreTrainedConfig:
 
 
 def has_head(folder: Path, suffix: str) -> bool:
-    return any(suffix in name for name in config_of(folder).architectures or [])
+    config = config_of(folder)
+    names = config.architectures or []
+    # A class of the model's own code may have any name.
+    autos = [
+        auto for auto, own in getattr(config, "auto_map", {}).items() if str(own).split(".")[-1] in names
+    ]
+    return any(suffix in name for name in (*names, *autos))
 
 
 def no_head(kind: str) -> InputError:
