@@ -1,7 +1,7 @@
 """A driver killed at seeded random moments, against an undisturbed one. Usage: kills.py [KILLS]
 
-Each launch is killed within a span that covers its start and a few trials. A sweep that ends is compared, and
-another begins.
+Half the launches are killed while they start, and half a random time after a trial's first checkpoint. A sweep
+that ends is compared, and another begins.
 """
 
 import json
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -39,8 +40,15 @@ def outcome(results):
     )
 
 
-def was_killed(command, seconds, orphans):
+def has_written(folder, since):
+    with suppress(FileNotFoundError):
+        return any(file.stat().st_mtime > since for file in folder.glob("trials/*/checkpoints/*"))
+
+
+def was_killed(command, seconds, is_under_way, orphans):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as driver:
+        while driver.poll() is None and not is_under_way():
+            time.sleep(0.1)
         with suppress(subprocess.TimeoutExpired):
             assert driver.wait(seconds) == 0
             return False
@@ -58,11 +66,18 @@ def main(kills=100):
     with tempfile.TemporaryDirectory() as scratch:
         text = Path(__file__).with_name("data").resolve() / "lm/yelp/train.txt"
         (file := Path(scratch, "sweep.yaml")).write_text(SWEEP % json.dumps(str(text)))
-        calm = measured(*shiftsweep("run", file, "--json"))
-        expected, began = outcome(json.loads(calm.output)), time.monotonic()
+        calm = json.loads(measured(*shiftsweep("run", file, "--json")).output)
+        expected, began = outcome(calm), time.monotonic()
+        starting, working = calm["time"]["start"], sum(calm["time"].values()) - calm["time"]["start"]
         for sweeps in count(1):
-            command = shiftsweep("run", file, "--dir", Path(scratch, str(sweeps)), "--json")
-            while left and was_killed(command, chance.uniform(0, 0.8 * calm.seconds), orphans):
+            folder = Path(scratch, str(sweeps))
+            command = shiftsweep("run", file, "--dir", folder, "--json")
+            while left:
+                span, is_under_way = chance.choice(
+                    [(starting, lambda: True), (working / 6, partial(has_written, folder, time.time()))]
+                )
+                if not was_killed(command, chance.uniform(0, span), is_under_way, orphans):
+                    break
                 left -= 1
             assert outcome(json.loads(measured(*command).output)) == expected
             print(

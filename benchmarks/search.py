@@ -106,10 +106,8 @@ def main(folder=None):
         print(f"{name}: {RANDOM_TRIALS} random trials reach {randoms[:, -1].mean():.4f}")
         for search, own in bests.items():
             low, high = np.percentile([share_needed(own[a], randoms[b]) for a, b in draws], [2.5, 97.5])
-            share = share_needed(own, randoms)
-            print(
-                f"  {search}: {share:.2f} ({low:.2f} to {high:.2f}) of that compute; with all, {own[:, -1].mean():.4f}"
-            )
+            share, end = share_needed(own, randoms), own[:, -1].mean()
+            print(f"  {search}: {share:.2f} ({low:.2f} to {high:.2f}) of that compute; {end:.4f} with all")
 
 
 if __name__ == "__main__":
