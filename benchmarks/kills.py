@@ -1,7 +1,7 @@
 """A driver killed at seeded random moments, against an undisturbed one. Usage: kills.py [KILLS]
 
-Half the launches are killed while they start, and half a random time after a trial's first checkpoint. A sweep
-that ends is compared, and another begins.
+Half the launches are killed while they start, and half a random time after their first checkpoint.
+A sweep that ends is compared, and another begins.
 """
 
 import json

@@ -38,9 +38,13 @@ def is_trusted(folder: Path) -> bool:
     return _trusted.get(folder.resolve(), False)
 
 
-def advice_on(error: Exception, otherwise: str, key: str = "`trust_remote_code: true`") -> str:
+def advice_on(error: Exception, otherwise: str) -> str:
     """For a model that does not load."""
-    return f"If you trust its code, add {key}." if "trust_remote_code" in str(error) else otherwise
+    return (
+        "If you trust its code, add `trust_remote_code: true`."
+        if "trust_remote_code" in str(error)
+        else otherwise
+    )
 
 
 def find_model(name: str, base: Path, revision: str | None = None, trusts_code: bool = False) -> ModelFiles:

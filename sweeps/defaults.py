@@ -49,6 +49,12 @@ def with_defaults(
     return replace(space, dimensions={**space.dimensions, **defaults})
 
 
+def rate_notices(spec: Spec, space: Space) -> list[str]:
+    ranks = space.candidates("lora.rank")
+    notice = "The default learning_rate suits full fine-tuning, and is too low for LoRA. Search it as well."
+    return [notice] * ("learning_rate" not in spec.params and min(ranks) == 0 < max(ranks))
+
+
 def settled_search(document: Document, search: SearchSpec, space: Space, metrics: list[str]) -> SearchSpec:
     search = search.model_copy(update={"objective": search.objective or metrics[:1]})
     for metric in search.objective:

@@ -12,7 +12,7 @@ from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.preparing import prepare_corpus
 from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.tokenising import Encoder
-from shiftsweep.sweeps.defaults import settled_search, settled_trials, with_defaults
+from shiftsweep.sweeps.defaults import rate_notices, settled_search, settled_trials, with_defaults
 from shiftsweep.sweeps.file.coupling import groups_of
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.first import read_first
@@ -148,6 +148,7 @@ def make_plan(
         groups.append(
             without_lone_mixtures(with_defaults(own_document, own_spec, group, corpus, limits), corpus)
         )
+        notices += rate_notices(own_spec, group)
         if groups[-1] in groups[:-1]:
             raise document.error(("params", CHOICE, len(groups) - 1), "has this group twice. Remove one.")
         check_fits(own_document, groups[-1], search.select_on, corpus)
@@ -166,7 +167,7 @@ def _checked_heads(
     notices = []
     for name, model in models.items():
         try:
-            remarks = task.check_head(model.folder, untrained=min(space.candidates("epochs")) == 0)
+            remarks = task.check_head(model.folder, untrained=_may_stay_untrained(space, name))
         except InputError as error:
             raise document.error(("model",), f"is {name}, but {error}") from None
         notices += [f"{name}: {remark}" for remark in remarks]
@@ -174,7 +175,13 @@ def _checked_heads(
 
 
 def _head_classes(space: Space, models: Mapping[str, ModelFiles]) -> list[str] | None:
-    own = head.own_classes(next(iter(models.values())).folder) if models else None
-    if own is None or min(space.candidates("epochs")) > 0:
+    name = next((name for name in models if _may_stay_untrained(space, name)), None)
+    if not (own := name and head.own_classes(models[name].folder)):
         return None
     return [str(index) for index in range(len(own))] if head.is_unnamed(own) else own
+
+
+def _may_stay_untrained(space: Space, model: str) -> bool:
+    return any(
+        model in group.candidates("model") and 0 in group.candidates("epochs") for group in space.plain
+    )

@@ -90,36 +90,37 @@ def score_parts(metric_name: str) -> tuple[str, str, str] | None:
     return (split, domain, metric) if split in SCORED_SPLITS else None
 
 
-def sweep_state(ledger: Ledger, sweep: Mapping[str, Any], live: bool) -> State:
+def sweep_state(ledger: Ledger, manifest: Manifest, live: bool) -> State:
     if live:
         return "running"
     outcomes = {record.outcome for record in ledger.records.values()}
-    if _is_out_of_time(ledger, sweep):
+    if _is_out_of_time(ledger, manifest):
         return "complete" if "complete" in outcomes else "failed"
     if "failed" in outcomes and not outcomes & {None, "complete"}:
         return "failed"
-    return "interrupted" if has_more(ledger, sweep) else "complete"
+    return "interrupted" if has_more(ledger, manifest) else "complete"
 
 
-def has_more(ledger: Ledger, sweep: Mapping[str, Any]) -> bool:
+def has_more(ledger: Ledger, manifest: Manifest) -> bool:
     records = ledger.records.values()
-    has_room = len(records) < sweep["search"]["trials"] and not _has_stalled(ledger, sweep)
+    has_room = len(records) < manifest.sweep["search"]["trials"] and not _has_stalled(ledger, manifest)
     return has_room or not all(record.outcome for record in records)
 
 
-def _is_out_of_time(ledger: Ledger, sweep: Mapping[str, Any]) -> bool:
-    limit = sweep["search"]["time_limit"]
-    return bool(limit and ledger.seconds >= limit and has_more(ledger, sweep))
+def _is_out_of_time(ledger: Ledger, manifest: Manifest) -> bool:
+    limit = manifest.sweep["search"]["time_limit"]
+    return bool(limit and ledger.seconds >= limit and has_more(ledger, manifest))
 
 
-def _has_stalled(ledger: Ledger, sweep: Mapping[str, Any]) -> bool:
-    return has_stalled(ledger, sweep["search"], len(stored_distribution(sweep, "method").extremes))
+def _has_stalled(ledger: Ledger, manifest: Manifest) -> bool:
+    methods = stored_distribution(manifest.sweep, "method").extremes
+    return has_stalled(ledger, manifest.sweep["search"], len(methods), len(manifest.warm_points))
 
 
-def _early_ending(ledger: Ledger, sweep: Mapping[str, Any]) -> list[str]:
-    if len(ledger.records) < sweep["search"]["trials"] and not has_more(ledger, sweep):
+def _early_ending(ledger: Ledger, manifest: Manifest) -> list[str]:
+    if len(ledger.records) < manifest.sweep["search"]["trials"] and not has_more(ledger, manifest):
         return ["The search has stopped improving. Raise `search.patience` and `run` it again to carry on."]
-    return [OUT_OF_TIME] * _is_out_of_time(ledger, sweep)
+    return [OUT_OF_TIME] * _is_out_of_time(ledger, manifest)
 
 
 def read_results(folder: Path) -> Results:
@@ -174,7 +175,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
     return Results(
         name=manifest.sweep["name"],
         folder=str(places.folder),
-        state=sweep_state(ledger, manifest.sweep, live),
+        state=sweep_state(ledger, manifest, live),
         best=best.number if best else None,
         objectives=search["objective"],
         directions=directions,
@@ -186,7 +187,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
                 [
                     *manifest.notices,
                     *trial_notices,
-                    *_early_ending(ledger, manifest.sweep),
+                    *_early_ending(ledger, manifest),
                     *mixed_versions(records),
                     *_untried_methods(manifest, records),
                 ]

@@ -9,7 +9,6 @@ from shiftsweep.sweeps.file.params import defaults_of
 from shiftsweep.sweeps.models import longest_inputs
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.search.records import TrialRecord
-from shiftsweep.sweeps.search.space import CHOICE
 from shiftsweep.sweeps.selection import possible_sources
 from shiftsweep.trainables.lora.settings import LoraSettings
 from shiftsweep.trainables.settings import TrainingSettings
@@ -55,4 +54,4 @@ def default_recipe(plan: Plan) -> Recipe:
 
 def _is_common(name: str) -> bool:
     """Whether a setting belongs neither to a method nor to augmentation."""
-    return name != CHOICE and ("." not in name or name.startswith(("mixture.", "lora.")))
+    return "." not in name or name.startswith(("mixture.", "lora."))

@@ -10,13 +10,14 @@ from shiftsweep.sweeps.confirming.baselines import default_recipe, is_plain, pla
 from shiftsweep.sweeps.confirming.choices import MOST_FINALISTS, SEEDS, Choices
 from shiftsweep.sweeps.confirming.design import Confirmation, Design, Recipe, frozen, without_seed
 from shiftsweep.sweeps.confirming.judging import clusters_of
+from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.results import has_more
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, ranked
 
 
-def choose(choices: Choices, plan: Plan, search: Ledger) -> Confirmation:
+def choose(choices: Choices, plan: Plan, search: Ledger, manifest: Manifest) -> Confirmation:
     notices: list[str] = []
     records = {number: record for number, record in search.records.items() if record.params}
     domains = _test_domains(plan, notices)
@@ -40,7 +41,7 @@ def choose(choices: Choices, plan: Plan, search: Ledger) -> Confirmation:
         raise InputError(
             f"That makes {len(finalists)} finalists, over the limit of {MOST_FINALISTS}. Use --top."
         )
-    if has_more(search, plan.written()):
+    if has_more(search, manifest):
         notices.append("The search was unfinished when the finalists were chosen.")
 
     used = {record.params["seed"] for record in records.values()}

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord
+from shiftsweep.sweeps.search.space import CHOICE
 
 CONFIRM = "confirm"  # names the study in the ledger, and its part of the storage
 
@@ -50,7 +51,8 @@ class Confirmation(BaseModel):
 
 
 def without_seed(params: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in params.items() if name != "seed"}
+    """Nor with the number of its group, which changes nothing of a run."""
+    return {name: value for name, value in params.items() if name not in ("seed", CHOICE)}
 
 
 def frozen(value: object) -> object:

@@ -68,4 +68,4 @@ def _asked_for(choices: Choices, driver: Driver, earlier: list[Confirmation]) ->
         latest = earlier[-1]
         if driver.request.retry_failed or not latest.result:
             return latest.model_copy(update={"result": None})
-    return choose(choices, driver.plan, driver.ledger)
+    return choose(choices, driver.plan, driver.ledger, driver.manifest)

@@ -81,7 +81,7 @@ def _remarks(described: Description, results: Results) -> list[str]:
 
 def _usage(described: Description, folder: Path) -> str:
     config = json.loads((folder / "config.json").read_bytes())
-    architecture, trust = config["architectures"][0], ", trust_remote_code=True" * any(folder.glob("*.py"))
+    architecture, trust = config["architectures"][0], ", trust_remote_code=True" * described.has_own_code
     kind = (
         "SequenceClassification" if "ForSequenceClassification" in architecture else _KINDS[described.task][1]
     )

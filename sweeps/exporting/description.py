@@ -20,6 +20,7 @@ class Description(BaseModel):
     labels: list[str]
     merges: dict[str, dict[str, list[str]]]  # of the sources
     temperature: float | None
+    has_own_code: bool = False  # which its sweep trusted, and without which it is another model
     may_abstain: bool  # whether a question can get no answer
     max_length: int
     batch_size: int

@@ -1,5 +1,6 @@
 """Writing a trial's model to a folder that Transformers loads."""
 
+import json
 import os
 import re
 import shutil
@@ -57,11 +58,12 @@ def export_of(
         else _trial(results.best if number is None else number, ledger, places)
     )
     number, run, notices = source.trial, source.run, source.notices
-    description, uri = _described(manifest, folder, source), None
+    uri = None
     with _appearing(out) as staged, source.storage.fetched(source.model) as model:
         shutil.copytree(model, staged, copy_function=shutil.copyfile, dirs_exist_ok=True)
         if (staged / ADAPTER).exists():
             _merge_adapter(staged, run, manifest, places)
+        description = _described(manifest, folder, source, staged)
         description.add_to(staged)
         if description.task in ("classification", "multiple_choice"):  # the others read a long text in pieces
             amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
@@ -143,7 +145,7 @@ def _with_weights(number: int, ledger: Ledger, storage: Storage) -> tuple[TrialR
     )
 
 
-def _described(manifest: Manifest, folder: Path, source: _Source) -> Description:
+def _described(manifest: Manifest, folder: Path, source: _Source, model: Path) -> Description:
     sweep, run = manifest.sweep, source.run
     temperatures = (v for name, v in run.metrics.items() if (score_parts(name) or [""])[-1] == "temperature")
     training = [
@@ -161,6 +163,8 @@ def _described(manifest: Manifest, folder: Path, source: _Source) -> Description
             d: merge for d, merge in manifest.data.merges.items() if d in run.trained_on or not run.trained_on
         },
         temperature=next(temperatures, None),
+        has_own_code=sweep["trust_remote_code"]
+        and any("auto_map" in json.loads(file.read_bytes()) for file in model.glob("*config.json")),
         may_abstain=any([] in column.to_pylist() for column in answers),
         max_length=run.params["max_length"],
         batch_size=run.params["batch_size"],

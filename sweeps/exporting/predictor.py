@@ -8,7 +8,7 @@ import pyarrow as pa
 import torch
 
 from shiftsweep.infra.errors import InputError, first_line
-from shiftsweep.infra.models import ModelFiles, advice_on, set_trust
+from shiftsweep.infra.models import ModelFiles, set_trust
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.tokenising import Encoder
@@ -26,12 +26,15 @@ class Predictor:
     def __init__(self, folder: Path, trusts_code: bool) -> None:
         self.description = described = description_of(folder)
         self._folder = folder
-        set_trust(folder, trusts_code)
+        if described.has_own_code and not trusts_code:
+            raise InputError(
+                f"{folder} comes with code of its own. If you trust that, add --trust-remote-code."
+            )
+        set_trust(folder, described.has_own_code)
         try:
             model = self._task({}).load_model(folder)
         except Exception as error:  # Transformers and safetensors raise every kind
-            advice = advice_on(error, "Export it again.", "--trust-remote-code")
-            raise InputError(f"{folder} does not load ({first_line(error)}). {advice}") from error
+            raise InputError(f"{folder} does not load ({first_line(error)}). Export it again.") from error
         device = best_device()
         bf16 = described.precision == "bf16" and uses_bf16("auto", device)
         self._runner = PaddedRunner(model.eval().to(device), bf16)

@@ -15,7 +15,7 @@ from shiftsweep.sweeps.search.space import CHOICE, Space
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 _FIXED: tuple[Keys, ...] = (
-    *((key,) for key in ("name", "task", "labels", "ledger", "storage")),
+    *((key,) for key in ("name", "task", "trust_remote_code", "labels", "ledger", "storage")),
     *(("search", key) for key in ("sampler", "objective", "select_on", "pruner", "seed", "seeds")),
 )
 

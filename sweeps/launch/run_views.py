@@ -96,7 +96,7 @@ class SearchViews(Views):
 
     def parent(self) -> RunView:
         manifest, records = self._manifest, list(self.ledger.records.values())
-        state = sweep_state(self.ledger, manifest.sweep, self.live)
+        state = sweep_state(self.ledger, manifest, self.live)
         best = best_of(records, self.ledger.directions)
         last_ended = max((record.ended for record in records if record.ended), default=manifest.created)
         return RunView(

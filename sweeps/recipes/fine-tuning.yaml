@@ -31,6 +31,7 @@ params:                                      # each is a value, or choice, unifo
   max_length: 128
   # sources: [films, food]                   # by default every domain with a train split
   # mixture: {films: {uniform: [0.1, 0.9]}}  # shares of the examples drawn
+  # lora: {rank: 8}                          # trains adapters, which need about ten times the rate
 
 search:
   sampler: tpe                               # tpe, random, grid or gp
@@ -38,6 +39,7 @@ search:
   objective: accuracy                        # accuracy, macro_f1, loss, or a list of them
   select_on: sources                         # sources, worst_source, leave_one_out or [domain, ...]
   pruner: asha                               # asha, median or none
+  # first: [{learning_rate: 5e-5}]           # trials to run before the sampler's own
 
 resources: {cpus: auto, gpus: auto, parallel: auto}   # for each trial; gpus may be a fraction
 keep: 3                                      # the best trials that keep their weights

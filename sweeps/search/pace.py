@@ -21,11 +21,11 @@ def method_share(trials: int, methods: int) -> int:
     return min(_LARGEST_SHARE, math.ceil(trials / (2 * methods))) if methods > 1 else 0
 
 
-def has_stalled(ledger: Ledger, search: Mapping[str, Any], methods: int) -> bool:
-    """Whether `patience` has run out. The listed trials and the methods' shares use none of it."""
+def has_stalled(ledger: Ledger, search: Mapping[str, Any], methods: int, warm_points: int) -> bool:
+    """Whether `patience` has run out. Only the trials that the sampler alone has chosen use it up."""
     if not search["patience"]:
         return False
-    start = max(len(search["first"]), methods * method_share(search["trials"], methods))
+    start = len(search["first"]) + warm_points + methods * method_share(search["trials"], methods)
     ended = sorted((it for it in ledger.records.values() if it.outcome), key=lambda it: (it.ended, it.number))
     idle = [record for record in _since_last_gain(ended, ledger.directions) if record.number >= start]
     return len(idle) >= int(search["patience"]) and any(it.outcome == "complete" for it in ended)

@@ -21,7 +21,7 @@ class Searcher:
         assert search.trials
         assert search.pruner
         self._ledger, self._space, self._search, self._total = ledger, space, search, search.trials
-        self._keep = keep
+        self._keep, self._warm = keep, warm
         self._unfinished = [number for number, record in ledger.records.items() if not record.outcome]
         self._proposer = Proposer(ledger, space, search, warm)
         ledger.study.pruner = make_pruner(search.pruner)
@@ -30,7 +30,7 @@ class Searcher:
     def has_next(self) -> bool:
         return bool(self._unfinished) or (
             len(self._ledger.records) < self._total
-            and not has_stalled(self._ledger, vars(self._search), len(self._space.blocks))
+            and not has_stalled(self._ledger, vars(self._search), len(self._space.blocks), len(self._warm))
         )
 
     def next_trial(self) -> int:

@@ -86,6 +86,7 @@ class _Soup:
         self._search, self._leader = manifest.sweep["search"], records[0]
         self._models = models = KeptModels(manifest, places)
         params, device = self._leader.params, best_device()
+        self._batch_size = 2 * params["batch_size"]
         bf16 = self._leader.hardware["precision"] == "bf16" and uses_bf16("auto", device)
         self._runner = PaddedRunner(models.load(self._leader, kept).eval().to(device), bf16)
         files = ModelFiles(kept, None, manifest.models[params["model"]].fingerprint)
@@ -146,10 +147,16 @@ class _Soup:
 
     @torch.no_grad()
     def _evaluate(self, split: str, domain: str) -> Evaluation:
-        leader, examples = self._leader, self._splits[split][domain]
-        return self._models.task.evaluate(
-            self._runner, examples, domain, leader.trained_on, 2 * leader.params["batch_size"]
-        )
+        examples, trained_on = self._splits[split][domain], self._leader.trained_on
+        while True:
+            try:
+                return self._models.task.evaluate(
+                    self._runner, examples, domain, trained_on, self._batch_size
+                )
+            except torch.OutOfMemoryError:  # its trials may have taken their batches in parts
+                if self._batch_size == 1:
+                    raise
+                self._batch_size //= 2
 
     def _store(self, result: dict[str, Any], evaluations: Sequence[tuple[str, str, Evaluation]]) -> None:
         """The result goes last, and so shows that the rest is whole."""

@@ -98,7 +98,7 @@ def test_with_several_seeds_the_objective_is_their_mean_and_the_weights_are_the_
     assert trial.metrics() == singles[-1] | {"objective": pytest.approx(mean)}
 
 
-def test_coupled_settings_stay_together_through_resume_report_and_confirmation(project, tiny):
+def test_coupled_settings_stay_together_through_resume_and_report(project, tiny):
     slow = {"model": "model", "learning_rate": {"log_uniform": [1e-4, 1e-3]}, "max_length": 16}
     fast = {"model": str(tiny("gpt2")), "learning_rate": {"uniform": [0.01, 0.02]}, "method": "vrex"}
     fast |= {"vrex.delay": {"choice": [0, 0.5]}, "mixture": {"films": 0.3}}
@@ -113,9 +113,14 @@ def test_coupled_settings_stay_together_through_resume_report_and_confirmation(p
     assert first.eval("model == 'model' and learning_rate <= 1e-3 and max_length == 16").all()
     assert first["vrex.lambda"].isna().all()
     assert second.eval("learning_rate >= 0.01 and max_length == 64 and `vrex.lambda` == 2").all()
-    assert sweeps.confirm(project.folder, by="choice", seeds=2)["state"] == "complete"
     with pytest.raises(InputError, match=r"params\.choice changed from 3 groups to 2"):
         sweeps.run(project.write(params | {"choice": wider[:2]}, **keys))
+
+
+def test_a_group_may_score_its_own_model_as_it_is_and_is_not_confirmed_against_itself(project, tiny):
+    groups = [{"epochs": 0.2}, {"model": str(tiny("bert", ["negative", "positive"])), "epochs": 0}]
+    assert len(sweeps.run(project.write({"choice": groups})).trials) == 2
+    assert [each["trial"] for each in sweeps.confirm(project.folder, top=2, seeds=2)["finalists"]] == [1]
 
 
 def test_a_grid_has_each_groups_own_points(project):

@@ -136,6 +136,7 @@ def test_a_method_with_one_point_leaves_its_share_to_the_others(tmp_path):
         ([1, None, 0], {}),
         ([None, None, None, 1, 1, 1], {}),
         ([5, 1, 1, 1, 1], {"first": [{}] * 3}),
+        ([5, 1, 1, 1, 1], {"warm": [{"rate": rate} for rate in (0.1, 0.2, 0.3)]}),
     ],
 )
 def test_patience_counts_the_trials_since_the_last_gain(tmp_path, scores, search):

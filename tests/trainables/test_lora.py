@@ -3,9 +3,14 @@
 import pytest
 import torch
 from safetensors.torch import load_file
+from transformers import T5Config, T5ForQuestionAnswering
 
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
+from shiftsweep.sweeps.launch.planning import plan_for
+from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.trainables.lora.adapters import add_adapters, changing
+from shiftsweep.trainables.lora.settings import LoraSettings
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.worker import Worker
 from tests.support.trials import Trial
@@ -47,7 +52,12 @@ def test_defaults_and_refusals(project):
     space = project.plan({"lora": {"alpha": {"choice": [8, 32]}, "rank": {"choice": [0, 4]}}}).space
     assert [point.get("lora.alpha") for point in space.grid()] == [None, 8, 32]
     project.file.write_text("model: model\ndomains: {a: {train: films/train.csv}}\nparams: {lora.rank: 4}")
-    assert sweeps.check(project.file).params["learning_rate"] == 5e-4
+    alone, beside_full = (
+        plan_for(from_file(project.file, None, {"params.lora.rank": rank}, None), None)
+        for rank in ("4", "{choice: [0, 4]}")
+    )
+    assert (alone.space.candidates("learning_rate"), alone.space.candidates("lora.rank")) == ([5e-4], [4])
+    assert any("too low for LoRA" in notice for notice in beside_full.notices)
     with pytest.raises(InputError, match=r"params\.lora would freeze the random weights"):
         project.plan({"lora": {"rank": 2}}, **project.keys_for("language_model"))
 
@@ -58,3 +68,14 @@ def test_an_export_needs_the_model_that_its_adapter_was_trained_on(project, with
     with pytest.raises(InputError, match="has other files than when its adapter was trained"):
         sweeps.export(project.folder, project.root / "export")
     assert not (project.root / "export").exists()
+
+
+def test_a_head_that_lies_beside_the_layers_is_trained_too():
+    model = T5ForQuestionAnswering(
+        T5Config(vocab_size=8, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    )
+    add_adapters(model, LoraSettings())
+    assert {name for name in changing(model) if "lora_" not in name} == {
+        "qa_outputs.weight",
+        "qa_outputs.bias",
+    }

@@ -15,9 +15,7 @@ def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[],
     """Only they and the task's head then train. Returns the function that merges them into the weights."""
     from peft import LoraConfig, LoraModel
 
-    # Many checkpoints have no pooler, which would then stay random.
-    pooler = getattr(model.base_model, "pooler", None) or torch.nn.Identity()
-    body = {*model.base_model.modules(), model.get_output_embeddings()} - {*pooler.modules(), None}
+    body = _body_of(model)
     frozen = {parameter for module in body for parameter in module.parameters(recurse=False)}
     head = [parameter for parameter in model.parameters() if parameter not in frozen]
     layers = {
@@ -36,6 +34,15 @@ def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[],
     for parameter in head:
         parameter.requires_grad_()
     return adapted.merge_and_unload
+
+
+def _body_of(model: PreTrainedModel) -> set[torch.nn.Module]:
+    """The modules that come pretrained."""
+    base = model.base_model
+    # Many checkpoints have no pooler, and T5 keeps a span head beside its layers.
+    new = [getattr(base, name, None) for name in ("pooler", "qa_outputs")]
+    body = {*base.modules(), model.get_output_embeddings()} - {None}
+    return body - {module for part in new if part for module in part.modules()}
 
 
 def changing(model: PreTrainedModel) -> Mapping[str, torch.Tensor]:
