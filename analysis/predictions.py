@@ -20,7 +20,7 @@ from shiftsweep.analysis.calibration.forecasts import (
 )
 from shiftsweep.infra.errors import InputError, first_line, listed, suggest
 from shiftsweep.infra.names import MISSING_LABELS, fold, tidy
-from shiftsweep.infra.tables import Table, read_table
+from shiftsweep.infra.tables import SKIPPED, Table, read_table
 from shiftsweep.infra.tables.writing import inert
 
 _PREFIX = "prob_"
@@ -53,9 +53,7 @@ def stored_table(path: Path) -> pa.Table:
 def read_predictions(path: Path) -> Predictions:
     table = read_table(path, USUAL_NAMES)
     classes, p_NC = class_probabilities(table)
-    notices = [f"Rows left out as empty, a title or a repeated header: {table.skipped:,}."] * bool(
-        table.skipped
-    )
+    notices = [f"Rows left out as {SKIPPED}: {table.skipped:,}."] * bool(table.skipped)
     if classes:
         forecasts, kept_N = _of_classes(table, classes, p_NC, notices)
     elif table.find("confidence") and table.find("correct"):

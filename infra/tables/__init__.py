@@ -3,6 +3,6 @@
 from shiftsweep.infra.tables.files import files_of, read_table
 from shiftsweep.infra.tables.hub import read_dataset
 from shiftsweep.infra.tables.layout import Layout
-from shiftsweep.infra.tables.table import Table
+from shiftsweep.infra.tables.table import SKIPPED, Table
 
-__all__ = ["Layout", "Table", "files_of", "read_dataset", "read_table"]
+__all__ = ["SKIPPED", "Layout", "Table", "files_of", "read_dataset", "read_table"]

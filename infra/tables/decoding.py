@@ -1,42 +1,52 @@
 """From a file, gzipped or not, to its text and lines."""
 
 import gzip
-import math
-import re
+import io
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.tables import limits
 
-_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+# With ASCII among them, charset-normalizer settles on tidy UTF-8 without weighing it against Windows-1252.
+_ENCODINGS = {"ascii": "UTF-8", "utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 # Nearly any bytes decode as Windows-1252. By charset-normalizer's measure, French full of accents stays
 # under this much mess, and Russian, Greek or Chinese taken for Windows-1252 goes over it.
 _MOST_MESS = 0.6
+_SAMPLED_BYTES = 8_000_000
 _GZIP_MARK = b"\x1f\x8b"
-# Not str.splitlines, which also breaks at U+0085 and U+2028, and those occur inside real texts.
-_LINE = re.compile(r"[^\r\n]++(?:\r\n?|\n)?|\r\n?|\n")
 
 
 @dataclass(frozen=True)
 class Document:
+    """Kept as bytes, since one emoji makes a string take four bytes for every character."""
+
     source: str
-    text: str
+    content: bytes = field(repr=False)
     encoding: str
 
-    def lines(self, start: int = 0) -> Iterator[str]:
-        """The lines from character `start` on, with their endings."""
-        return (match.group() for match in _LINE.finditer(self.text, start))
+    @property
+    def text(self) -> str:
+        return self.opened().read()
+
+    def opened(self) -> io.TextIOWrapper:
+        file = io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="")
+        if file.read(1) != "\ufeff":
+            file.seek(0)
+        return file
+
+    def lines(self) -> Iterator[str]:
+        """With their endings. Unlike `str.splitlines`, not broken at U+0085 or U+2028, which texts have."""
+        return iter(self.opened())
 
 
 def read_document(path: Path, encoding: str | None) -> Document:
     content = _content(path)
-    text, encoding = _decode_as(path, content, encoding) if encoding else _decode(path, content)
-    if text.count("\0", 0, 16) > 1:
-        raise _not_text(path, encoding)
-    return Document(str(path), text.removeprefix("\ufeff"), encoding)
+    document = Document(str(path), content, encoding or _encoding_of(path, content))
+    _check_text(document)
+    return document
 
 
 def _content(path: Path) -> bytes:
@@ -55,33 +65,44 @@ def _content(path: Path) -> bytes:
             ) from None
 
 
-def _decode(path: Path, content: bytes) -> tuple[str, str]:
+def _encoding_of(path: Path, content: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    order = list(_ENCODINGS)
-    matches = from_bytes(content, cp_isolation=order, threshold=math.inf, preemptive_behaviour=False)
-    # Not `best()`, which goes by tidiness and takes some valid UTF-8 tweets for Windows-1252.
-    match = min(matches, key=lambda match: order.index(match.encoding), default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_MESS):
-        raise _not_text(path, "UTF-8, UTF-16 or Windows-1252")
-    return str(match), _ENCODINGS[match.encoding]
+    # Cut where no character of any of the encodings is split.
+    cuts = (at for at in range(_SAMPLED_BYTES, len(content), 2) if content[at : at + 2].isascii())
+    sample = content[: next(cuts, None)]
+    match = from_bytes(
+        sample, cp_isolation=list(_ENCODINGS), threshold=_MOST_MESS, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise _not_text(str(path), "UTF-8, UTF-16 or Windows-1252")
+    return _ENCODINGS[match.encoding]
 
 
-def _decode_as(path: Path, content: bytes, encoding: str) -> tuple[str, str]:
+def _check_text(document: Document) -> None:
+    source, encoding = document.source, document.encoding
     try:
-        # Encoded again, which refuses the halves of characters that a codec such as utf-7 lets through.
-        return content.decode(encoding).encode().decode(), encoding
+        try:
+            file = document.opened()
+            while piece := file.read(2**20):
+                piece.encode()  # refuses the halves of characters that a codec such as utf-7 lets through
+        except UnicodeDecodeError:
+            document.content.decode(encoding)  # fails too, and counts from the start of the file
+            raise
     except UnicodeDecodeError as error:
-        before = content[: error.start].decode(encoding, errors="replace")
+        before = document.content[: error.start].decode(encoding, errors="replace")
         line = 1 + count_line_ends(before, 0, len(before))
         raise InputError(
-            f"{path}, line {line}: the bytes {error.object[error.start : error.end]!r} are not {encoding}. "
-            "Correct `encoding`, or remove it to have it detected."
+            f"{source}, line {line}: the bytes {error.object[error.start : error.end]!r} are not {encoding}. "
+            "Save the file as UTF-8, or set `encoding` to the one that it has."
         ) from None
     except (LookupError, ValueError):
         raise InputError(
-            f"{path}: {encoding!r} is not a text encoding. Set `encoding` to a name such as utf-8 or cp1251."
+            f"{source}: {encoding!r} is not a text encoding that fits it. Set `encoding` to a name such as "
+            "utf-8, cp1251 or utf-16-le."
         ) from None
+    if document.opened().read(16).count("\0") > 1:
+        raise _not_text(source, encoding)
 
 
 def count_line_ends(text: str, start: int, end: int) -> int:
@@ -89,8 +110,8 @@ def count_line_ends(text: str, start: int, end: int) -> int:
     return text.count("\n", start, end) + (returns and returns - text.count("\r\n", start, end))
 
 
-def _not_text(path: Path, encoding: str) -> InputError:
+def _not_text(source: str, encoding: str) -> InputError:
     return InputError(
-        f"{path} does not read as text in {encoding}. Save it as UTF-8, or set `encoding` to the one that "
+        f"{source} does not read as text in {encoding}. Save it as UTF-8, or set `encoding` to the one that "
         "it has, such as cp1252, cp1251, shift_jis or utf-16-le."
     )

@@ -68,7 +68,7 @@ def _read_file(path: Path, wanted: Collection[str], layout: Layout) -> Shard:
     document = read_document(path, layout.encoding)
     if suffix in _DELIMITED:
         return read_delimited(document, wanted, layout)
-    opens_as_json = "".join(document.text[:100].split()).startswith(('{"', '[{"'))
+    opens_as_json = "".join(document.opened().read(100).split()).startswith(('{"', '[{"'))
     if suffix in _JSON or (opens_as_json and layout.header is None):
         return read_json(document, wanted)
     return read_text(document, wanted, layout)

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.tables import limits
-from shiftsweep.infra.tables.header import Row, named_header, plain_header
+from shiftsweep.infra.tables.header import Row, is_total, named_header, plain_header
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.table import ArrowColumn, Shard, shown
 
@@ -83,7 +83,7 @@ def _collect(
     width = max(named, default=-1) + 1
     chunks: list[list[pa.Array]] = [[] for _ in named]
     numbers = array("q")
-    short = 0
+    short, last = 0, None
     while batch := list(islice(rows, _ROWS_AT_A_TIME)):
         kept = []
         for row in batch:
@@ -101,9 +101,13 @@ def _collect(
             short += is_short
             numbers.append(row.number)
             kept.append(cells)
+            last = row
         for own, at in zip(chunks, named, strict=True):
             own.append(pa.array([cells[at] for cells in kept], pa.large_string()))
-    columns = [ArrowColumn(pa.chunked_array(own, pa.large_string())) for own in chunks]
+    if last and len(header) > 1 and is_total(last):
+        how += f", totals on {grid.unit} {numbers.pop()} left out"
+        skipped += 1
+    columns = [ArrowColumn(pa.chunked_array(own, pa.large_string())[: len(numbers)]) for own in chunks]
     if short and grid.delimiter:
         how += f", {short:,} short {'row' if short == 1 else 'rows'} filled with empty cells"
     return Shard(grid.source, how, names, columns, grid.unit, numbers, skipped)

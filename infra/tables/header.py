@@ -1,4 +1,4 @@
-"""Finding the row that names the columns."""
+"""Finding the row that names the columns, and the row that sums them."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -8,6 +8,7 @@ from shiftsweep.infra.names import fold
 
 _NAME = re.compile(r"[^.!?]{1,60}|\S{1,60}\w")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub-?)?totals?( général)?|sum|summe|gesamt(ergebnis)?")
 _MOST_WORDS_IN_A_NAME = 4
 _MOST_TITLES = 10
 
@@ -49,12 +50,16 @@ def plain_header(rows: Sequence[Row]) -> int | None:
     """The position of a row that is plainly a header, although it names no wanted column."""
     filled = [at for at, row in enumerate(rows) if row.filled]
     first_wide = [at for at in filled if len(rows[at].filled) > 1][:1]
-    # A comma and a space under a single name are a sentence, not a header under a title.
-    under_titles = [at for at in first_wide if not any(cell[0] == " " for cell in rows[at].filled)]
-    for at in under_titles + filled[:1]:
+    for at in first_wide + filled[:1]:
         if _reads_as_names(rows[at]) and not _recurs(rows, at, range(len(rows[at].cells))):
             return at
     return None
+
+
+def is_total(row: Row) -> bool:
+    """Whether a table's last row is the word Total and numbers, as a spreadsheet adds it."""
+    first, *others = map(fold, row.filled)
+    return bool(_TOTAL.fullmatch(first.rstrip(": "))) and all(map(_NUMBER.fullmatch, others))
 
 
 def _are_titles(above: Sequence[Row], header: Row) -> bool:

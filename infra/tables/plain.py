@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Collection
-from dataclasses import replace
 from itertools import islice
 
 from shiftsweep.infra.errors import InputError
@@ -20,10 +19,16 @@ def read_text(document: Document, wanted: Collection[str], layout: Layout) -> Sh
         return read_delimited(document, wanted, layout)
     if len(names) == 1:
         return _lines(document, names[0])
-    head = list(islice((line for line in document.lines() if line.strip()), limits.HEADER_SEARCH_ROWS))
-    if head and all("\t" in line.strip() for line in head):
-        return _tabbed(document, head[0], wanted, layout)
-    return read_delimited(document, wanted, layout) if layout.header else _lines(document, "text")
+    head = list(islice(filter(str.strip, document.lines()), limits.HEADER_SEARCH_ROWS))
+    has_tabs = bool(head) and all("\t" in line.strip() for line in head)
+    if has_tabs and layout.header is None:
+        # Read whole, each text would end in its own label.
+        raise InputError(
+            f"{document.source}: every line has tabs, as in {shown(head[0].rstrip())}, but none names the "
+            "columns. Name them in order, as in `header: [text, label]`; or set `header: true` if that line "
+            "is the header, or `header: [text]` if each line is one text."
+        )
+    return read_delimited(document, wanted, layout) if layout.header or has_tabs else _lines(document, "text")
 
 
 def _has_header(document: Document, wanted: Collection[str]) -> bool:
@@ -36,20 +41,10 @@ def _has_header(document: Document, wanted: Collection[str]) -> bool:
             return True
         # Prose has commas too, and may well begin "Question, why ...".
         is_first = not any(row.filled for row in rows[: header.at])
-        if is_first and all(" " not in cell or fold(cell) in folded for cell in cells):
+        is_prose = f"{delimiter} " in next(islice(document.lines(), rows[header.at].number - 1, None))
+        if is_first and all(fold(cell) in folded or not (is_prose or " " in cell) for cell in cells):
             return True
     return False
-
-
-def _tabbed(document: Document, first: str, wanted: Collection[str], layout: Layout) -> Shard:
-    if layout.header is None:
-        # Read whole, each text would end in its own label.
-        raise InputError(
-            f"{document.source}: every line has tabs, as in {shown(first.rstrip())}, but none names the "
-            "columns. Name them in order, as in `header: [text, label]`; or set `header: true` if that line "
-            "is the header, or `header: [text]` if each line is one text."
-        )
-    return read_delimited(document, wanted, replace(layout, delimiter="\t"))
 
 
 def _lines(document: Document, name: str) -> Shard:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
+from shiftsweep.infra.tables import SKIPPED
 from shiftsweep.sweeps.data import audit, splitting
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
 from shiftsweep.sweeps.data.reader import NO_LABEL, Reader
@@ -81,7 +82,7 @@ def _rows_by_domain(
 ) -> Mapping[str, list[Row]]:
     domains = _domain_of_each_row(reading, spellings)
     by_domain = defaultdict(list)
-    left_out = Counter({"empty, a title or a repeated header": reading.table.skipped})
+    left_out = Counter({SKIPPED: reading.table.skipped})
     for index, row in reader.rows(reading, notices):
         if isinstance(row, str):
             left_out[row] += 1

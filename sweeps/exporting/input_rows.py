@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError, listed, suggest
+from shiftsweep.infra.tables import SKIPPED
 from shiftsweep.sweeps.data.preparing import refuse_unread_keys
 from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.reading import Reading, read_split
@@ -61,7 +62,7 @@ def _read(document: Document, spec: Spec) -> InputRows:
     found = list(reader.rows(reading, notices))
     rows = [(index, row) for index, row in found if not isinstance(row, str)]
     left_out = Counter(row for _, row in found if isinstance(row, str))
-    left_out["empty, a title or a repeated header"] = reading.table.skipped
+    left_out[SKIPPED] = reading.table.skipped
     counts = listed(f"{count:,} {why}" for why, count in left_out.items() if count)
     if not rows:
         raise InputError(f"every row of {reading.table.source} is left out: {counts}. Check `columns`.")
