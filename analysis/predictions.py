@@ -1,5 +1,6 @@
 """Reading a predictions file, whether a trial or any other model wrote it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -50,8 +51,20 @@ def stored_table(path: Path) -> pa.Table:
         raise InputError(f"{path} cannot be read ({first_line(error)}). Restore it from a copy.") from None
 
 
+def predictions_table(path: Path, wanted: Sequence[str] = USUAL_NAMES) -> Table:
+    try:
+        return read_table(path, wanted)
+    except InputError as error:
+        if not re.search("`(columns|delimiter|encoding|header|sheet)", str(error)):
+            raise
+        # The reader's advice is for a sweep file.
+        raise InputError(
+            f"{error} No such key can be set for predictions, so save them as one UTF-8 table with a header."
+        ) from None
+
+
 def read_predictions(path: Path) -> Predictions:
-    table = read_table(path, USUAL_NAMES)
+    table = predictions_table(path)
     classes, p_NC = class_probabilities(table)
     notices = [f"Rows left out as {SKIPPED}: {table.skipped:,}."] * bool(table.skipped)
     if classes:

@@ -1,4 +1,4 @@
-"""From a CSV file of reviews to tokens, as `run` does before its first trial, beside pandas and the tokeniser.
+"""From a CSV file of reviews to tokens, as before a first trial, beside pandas and the tokeniser.
 
 The arguments are the numbers of reviews. The peer runs at the first.
 """
@@ -64,15 +64,17 @@ def main(counts):
     for count in counts:
         with tempfile.TemporaryDirectory() as folder:
             reviews, sweep, cache = (Path(folder, name) for name in ("reviews.csv", "sweep.yaml", "cache"))
-            os.environ["SHIFTSWEEP_CACHE"] = str(cache)
+            os.environ.update(SHIFTSWEEP_CACHE=str(cache), TRANSFORMERS_VERBOSITY="error")
             write_reviews(reviews, count)
             print(f"{count:,} reviews, {reviews.stat().st_size / 1e6:.0f} MB", flush=True)
             stored = []
             for name, learning_rate in (("first sweep", 1e-4), ("second sweep", 3e-4)):
                 sweep.write_text(SWEEP.format(model=MODEL, learning_rate=learning_rate))
                 ours = reported(name, OURS, sweep)
-                stored.append({file: file.stat().st_mtime_ns for file in cache.rglob("*.safetensors")})
-            assert stored[0] and stored[0] == stored[1], "The second sweep tokenised again."
+                stored.append(
+                    {file: file.stat().st_mtime_ns for file in cache.glob("*/*") if file.suffix != ".lock"}
+                )
+            assert stored[0] == stored[1] != {}, "The second sweep did not start from the cache."
             if count == counts[0]:
                 assert reported("pandas and the tokeniser", PEER, reviews).output == ours.output
 

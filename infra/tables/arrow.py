@@ -19,10 +19,19 @@ def read_parquet(path: Path) -> Shard:
             limits.check_unpacked_size(str(path), sum(group.total_byte_size for group in groups))
             table = parquet.read()
         return arrow_shard(str(path), "Parquet", table, _class_names(table.schema.metadata or {}))
+    except MemoryError:  # Arrow's is an ArrowException too
+        raise
     except (pa.ArrowException, ValueError) as error:
         raise InputError(
             f"{path} is not a whole Parquet file ({first_line(error)}). Copy or save it again."
         ) from None
+
+
+def text_array(texts: list[str]) -> Any:
+    import pyarrow as pa
+
+    # Copied, since the array that is built has up to twice the room that it needs.
+    return pa.concat_arrays([pa.array(texts, pa.large_string())])
 
 
 def arrow_shard(source: str, how: str, table: Any, class_names: dict[str, list[str]]) -> Shard:

@@ -10,11 +10,9 @@ from pathlib import Path
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.tables import limits
 
-# With ASCII among them, charset-normalizer settles on tidy UTF-8 without weighing it against Windows-1252.
-_ENCODINGS = {"ascii": "UTF-8", "utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
-# Nearly any bytes decode as Windows-1252. By charset-normalizer's measure, French full of accents stays
-# under this much mess, and Russian, Greek or Chinese taken for Windows-1252 goes over it.
-_MOST_MESS = 0.6
+LEGACY_ENCODING = "Windows-1252"  # nearly any bytes decode as it, so it may stand for another code page
+
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": LEGACY_ENCODING}
 _SAMPLED_BYTES = 8_000_000
 _GZIP_MARK = b"\x1f\x8b"
 
@@ -71,8 +69,9 @@ def _encoding_of(path: Path, content: bytes) -> str:
     # Cut where no character of any of the encodings is split.
     cuts = (at for at in range(_SAMPLED_BYTES, len(content), 2) if content[at : at + 2].isascii())
     sample = content[: next(cuts, None)]
+    # With chunks of text to weigh for tidiness, it takes some valid UTF-8 for Windows-1252.
     match = from_bytes(
-        sample, cp_isolation=list(_ENCODINGS), threshold=_MOST_MESS, preemptive_behaviour=False
+        sample, cp_isolation=list(_ENCODINGS), steps=1, chunk_size=0, preemptive_behaviour=False
     ).best()
     if match is None:
         raise _not_text(str(path), "UTF-8, UTF-16 or Windows-1252")

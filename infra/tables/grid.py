@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.tables import limits
+from shiftsweep.infra.tables.arrow import text_array
 from shiftsweep.infra.tables.header import Row, is_total, named_header, plain_header
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.table import ArrowColumn, Shard, shown
@@ -103,7 +104,7 @@ def _collect(
             kept.append(cells)
             last = row
         for own, at in zip(chunks, named, strict=True):
-            own.append(pa.array([cells[at] for cells in kept], pa.large_string()))
+            own.append(text_array([cells[at] for cells in kept]))
     if last and len(header) > 1 and is_total(last):
         how += f", totals on {grid.unit} {numbers.pop()} left out"
         skipped += 1

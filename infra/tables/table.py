@@ -4,13 +4,14 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import limits
+from shiftsweep.infra.tables.decoding import LEGACY_ENCODING
 
 if TYPE_CHECKING:
     import numpy as np
@@ -86,6 +87,15 @@ class Table:
 
     def __len__(self) -> int:
         return self._starts[-1]
+
+    def encoding_notices(self) -> list[str]:
+        """For texts, in which a wrong code page would go unnoticed."""
+        sources = [shard.source for shard in self._shards if LEGACY_ENCODING in shard.how]
+        notice = (
+            f"{listed(sources, most=3)}: read as {LEGACY_ENCODING}, for not being UTF-8. If letters come out "
+            "wrong, set `encoding`, such as cp1250 or cp1251."
+        )
+        return [notice] * bool(sources)
 
     def find(self, name: str) -> str | None:
         """The column that `name` means, whatever its letter case, spacing or Unicode form."""
@@ -172,6 +182,13 @@ class Table:
                     "Save them from one data set, or make them separate domains."
                 )
         return first
+
+    def forget_cells(self) -> None:
+        """Free their memory, once a caller has its own copy. Names and places stay."""
+        import pyarrow as pa
+
+        self._shards = [replace(shard, columns=[]) for shard in self._shards]
+        pa.default_memory_pool().release_unused()
 
     def place(self, row: int) -> str:
         """Where a user finds this row, counted from 0, such as "reviews.csv, line 14"."""

@@ -43,7 +43,11 @@ class Picker:
     def require(self, role: str, *tiers: Sequence[str]) -> None:
         if not self.pick(role, *tiers):
             problem = f"no {role} column by a usual name; its columns are {listed(self.table.names)}"
-            raise self.error(role, problem)
+            if self.chosen or "header on" not in self.table.how:
+                raise self.error(role, problem)
+            raise InputError(
+                f"{self.error(role, problem)} If those are no names, set `header` or `delimiter`."
+            )
 
     def error(self, role: str, problem: str) -> InputError:
         otherwise = (

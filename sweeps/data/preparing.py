@@ -1,7 +1,9 @@
 """From the `domains` of a sweep file to its corpus. No row is left out without being counted."""
 
+import ctypes
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,9 @@ import pyarrow as pa
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import SKIPPED
+from shiftsweep.infra.tables.arrow import text_array
 from shiftsweep.sweeps.data import audit, splitting
+from shiftsweep.sweeps.data.caching import cached_corpus
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
 from shiftsweep.sweeps.data.reader import NO_LABEL, Reader
 from shiftsweep.sweeps.data.reading import Reading, read_split
@@ -20,6 +24,7 @@ from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
 MOST_DOMAINS_IN_A_COLUMN = 1000
+_ROWS_AT_A_TIME = 10_000
 
 
 def prepare_corpus(
@@ -27,6 +32,18 @@ def prepare_corpus(
 ) -> Corpus:
     """`head_classes` are the model's own, if it is evaluated as it is."""
     refuse_unread_keys(document, spec, reader)
+    corpus = cached_corpus(
+        spec, base, head_classes, lambda: _read(document, spec, base, reader, head_classes)
+    )
+    # glibc would keep the memory of the rows' strings, although the tokens cannot use it.
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+    return corpus
+
+
+def _read(
+    document: Document, spec: Spec, base: Path, reader: Reader, head_classes: list[str] | None
+) -> Corpus:
     readings = []
     for name, domain in spec.domains.items():
         for key in domain.splits():
@@ -42,6 +59,7 @@ def prepare_corpus(
             for name, rows in _rows_by_domain(reading, reader, notices, spellings=list(owners)).items():
                 _claim(owners, name, reading.domain)
                 found.append((reading, name, rows))
+        reading.table.forget_cells()
 
     parts: list[Part] = []
     validated = {name for reading, name, _ in found if reading.key == "validation"}
@@ -50,7 +68,10 @@ def prepare_corpus(
             parts += _parts(reading, name, rows, name not in validated, notices)
     merges = {name: classes.merges[owner] for name, owner in owners.items() if owner in classes.merges}
     classes = Classes(classes.names, merges)
-    return Corpus(parts, classes, [*notices, *audit.overlaps(parts), *audit.unused_classes(parts, classes)])
+    notices += [*audit.overlaps(parts), *audit.unused_classes(parts, classes)]
+    if not (spec.labels or head_classes):
+        notices += audit.lone_classes(parts)
+    return Corpus(parts, classes, notices)
 
 
 def refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:
@@ -96,6 +117,8 @@ def _rows_by_domain(
         raise InputError(f"every row of {reading.table.source} is left out: {counts}. {fix}.")
     if counts:
         notices.append(f"{reading.key}/{reading.domain}: rows left out: {counts}.")
+    if not reading.spec.encoding:
+        notices += (notice for notice in reading.table.encoding_notices() if notice not in notices)
     return by_domain
 
 
@@ -147,7 +170,10 @@ def _parts(
 def as_table(rows: Sequence[Row]) -> pa.Table:
     columns = {"row_id": pa.array([row.row_id for row in rows], pa.int64())}
     for index, name in enumerate(TEXT_COLUMNS[: len(rows[0].texts)]):
-        columns[name] = pa.array([row.texts[index] for row in rows], pa.large_string())
+        columns[name] = pa.chunked_array(
+            text_array([row.texts[index] for row in rows[at : at + _ROWS_AT_A_TIME]])
+            for at in range(0, len(rows), _ROWS_AT_A_TIME)
+        )
     if rows[0].label is not None:
         columns["label"] = pa.array([row.label for row in rows])
     for name in rows[0].cells or ():

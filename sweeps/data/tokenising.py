@@ -1,7 +1,7 @@
 """A corpus as one model's tokens. The cache spares every later sweep on the same texts the work."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -47,7 +47,7 @@ class Encoder:
         rows = pa.concat_tables([each.rows for each in parts])
         # Numbered by place at first, since a row may give several examples or none.
         numbered = rows.set_column(0, "row_id", pa.array(np.arange(len(rows))))
-        examples = self._examples(part, numbered, _joined(list(map(self._arrays, parts))))
+        examples = self._examples(part, numbered, _joined(map(self._arrays, parts)))
         size = len(part.rows)
         originals, count = np.searchsorted(examples.row_ids, [size, size + added_count(size, settings.ratio)])
         kept = examples.head(count)
@@ -66,10 +66,16 @@ class Encoder:
 
     def _encode(self, part: Part) -> Arrays:
         chunks = (part.rows.slice(at, _ROWS_AT_A_TIME) for at in range(0, len(part.rows), _ROWS_AT_A_TIME))
-        return _joined([self._task.encode(rows, self._tokenizer, self._max_length) for rows in chunks])
+        return _joined(self._task.encode(rows, self._tokenizer, self._max_length) for rows in chunks)
 
 
-def _joined(chunks: Sequence[Arrays]) -> Arrays:
-    if len(chunks) == 1:
-        return chunks[0]
-    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+def _joined(chunks: Iterable[Arrays]) -> Arrays:
+    """Grown in place, where `np.concatenate` would hold everything twice."""
+    buffers: dict[str, bytearray] = defaultdict(bytearray)
+    for chunk in chunks:
+        for name, array in chunk.items():
+            buffers[name] += array.tobytes()
+    return {
+        name: np.frombuffer(buffers[name], array.dtype).reshape(-1, *array.shape[1:])
+        for name, array in chunk.items()
+    }

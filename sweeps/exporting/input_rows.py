@@ -58,7 +58,7 @@ def _read(document: Document, spec: Spec) -> InputRows:
     refuse_unread_keys(document, spec, reader)
     reading = read_split(_DOMAIN, spec.domains[_DOMAIN], "unlabelled", Path(), reader)
     merge = reader.settle_classes(document, spec, [reading], None).merges.get(_DOMAIN, {})
-    notices: list[str] = []
+    notices = [] if reading.spec.encoding else reading.table.encoding_notices()
     found = list(reader.rows(reading, notices))
     rows = [(index, row) for index, row in found if not isinstance(row, str)]
     left_out = Counter(row for _, row in found if isinstance(row, str))

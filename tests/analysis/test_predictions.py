@@ -92,6 +92,7 @@ def test_rounding_is_tolerated_and_what_is_left_out_is_counted(tmp_path):
         (FRAME.drop(columns="label").to_csv(index=False), "no column `label`"),
         (FRAME.drop(columns="prob_bad").to_csv(), "only prob_good"),
         (FRAME.assign(label="").to_csv(), "no row has a value"),
+        ("0.25,0.75,good\n0.9,0.1,bad\n", "looks like data.*save them as one UTF-8 table with a header"),
         ("score,label\n0.5,1\n", "needs `label` and a `prob_<class>`"),
         ("confidence,correct\n75,1\n", "line 2: `confidence` is 75"),
     ],

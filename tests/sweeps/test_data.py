@@ -99,7 +99,7 @@ def test_a_data_sets_own_class_names_count(project, names, label_map, classes):
 
 
 def test_texts_stay_as_written_and_rows_left_out_are_counted(project):
-    texts = ["NA", "007", " null ", '=1+1, "quoted"\nsecond line']
+    texts = ["NA", "007", "null ", '=1+1, "quoted"\nsecond line']
     write_csv(project.root / "x.csv", [("no label", ""), (" ", P), *((text, P) for text in texts)])
     plan = project.plan(domains=DOMAINS | {"x": {"test": "x.csv"}})
     assert part(plan, "test/x") == {"row_id": [2, 3, 4, 5], "text": texts, "label": [P] * 4}

@@ -65,9 +65,11 @@ def infer_classes(
     _refuse_mixed_counting(columns)
     numbers = [key for key in found if _is_number(key)]
     if 0 < len(numbers) < len(found):
+        name = next(name for key, name in found.items() if not _is_number(key))
         raise InputError(
             f"the training data has both numbers and names as labels ({listed(found.values())}). "
-            "List the classes under `labels`, in the order of their numbers."
+            f"List the classes under `labels`, in the order of their numbers; or if {name!r} means no label, "
+            f"leave its rows out with `label_map: {{{name!r}: null}}`."
         )
     if len(found) < 2:
         raise InputError(

@@ -74,9 +74,10 @@ def test_untidy_utf8_is_not_taken_for_windows_1252(tmp_path: Path, text: str) ->
 def test_other_code_pages_need_encoding(tmp_path: Path) -> None:
     text = "Очень хороший фильм, всем советую"
     content = f"text;label\n{text};1\n".encode("cp1251")
-    with pytest.raises(InputError, match="`encoding`"):
-        read(tmp_path, content)
-    assert read(tmp_path, content, encoding="cp1251").cells("text") == [text]
+    (notice,) = read(tmp_path, content).encoding_notices()
+    assert "read as Windows-1252" in notice
+    table = read(tmp_path, content, encoding="cp1251")
+    assert (table.cells("text"), table.encoding_notices()) == ([text], [])
 
 
 def test_names_match_in_any_case_and_form(tmp_path: Path) -> None:

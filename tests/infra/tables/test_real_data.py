@@ -17,7 +17,9 @@ pytestmark = pytest.mark.skipif("SHIFTSWEEP_DATA" not in os.environ, reason="SHI
 def test_every_table_has_its_documented_rows() -> None:
     listing = (DATA / "SOURCES.md").read_text(encoding="utf-8")
     documented = dict(re.findall(r"^\| ((?:lm|mcq|nli|sentiment|vectors)/\S+) \| (\d+) \|", listing, re.M))
-    assert len(documented) > 50
+    # The others hold questions, which tests/sweeps/test_task_data.py counts.
+    present = {path.relative_to(DATA).as_posix() for path in DATA.glob("*/*/*") if path.parts[-3] != "qa"}
+    assert documented.keys() == present
     for name, rows in documented.items():
         layout = Layout(header=("text", "label")) if "uci_" in name else Layout()
         table = read_table(DATA / name, WANTED, layout)
