@@ -64,7 +64,7 @@ def main(counts):
     for count in counts:
         with tempfile.TemporaryDirectory() as folder:
             reviews, sweep, cache = (Path(folder, name) for name in ("reviews.csv", "sweep.yaml", "cache"))
-            os.environ.update(SHIFTSWEEP_CACHE=str(cache), TRANSFORMERS_VERBOSITY="error")
+            os.environ.update(SHIFTSWEEP_CACHE=str(cache), TRANSFORMERS_VERBOSITY="error", TQDM_DISABLE="1")
             write_reviews(reviews, count)
             print(f"{count:,} reviews, {reviews.stat().st_size / 1e6:.0f} MB", flush=True)
             stored = []

@@ -1,7 +1,7 @@
 """A corpus as one model's tokens. The cache spares every later sweep on the same texts the work."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +22,8 @@ from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
-_ROWS_AT_A_TIME = 5000  # a tokeniser's Python lists take many times the memory of the arrays
+_ROWS_AT_A_TIME = 1000  # a tokeniser's Python lists take many times the memory of the arrays
+_ROWS_IN_A_FILE = 50_000  # loading one takes twice its size
 
 
 class Encoder:
@@ -40,7 +41,7 @@ class Encoder:
         return dict(splits)
 
     def uncached(self, part: Part) -> Examples:
-        return self._examples(part, part.rows, self._encode(part))
+        return self._examples(part, part.rows, self._encode(part.rows))
 
     def augmented(self, part: Part, settings: AugmentSettings, seed: int) -> Examples:
         parts = [part, *rounds_of(part, self._task, settings, seed)]
@@ -54,7 +55,11 @@ class Encoder:
         return replace(kept, row_ids=rows["row_id"].to_numpy()[kept.row_ids], copies=int(count - originals))
 
     def _arrays(self, part: Part) -> Arrays:
-        return cached_arrays("tokens", [part.fingerprint, self._key], partial(self._encode, part))
+        key = [part.fingerprint, _ROWS_IN_A_FILE, self._key]
+        return _joined(
+            cached_arrays("tokens", [key, at], partial(self._encode, rows))
+            for at, rows in enumerate(_slices(part.rows, _ROWS_IN_A_FILE))
+        )
 
     def _examples(self, part: Part, rows: pa.Table, arrays: Arrays) -> Examples:
         try:
@@ -64,9 +69,13 @@ class Encoder:
         except InputError as error:
             raise InputError(f"{part.name}: {error}") from None
 
-    def _encode(self, part: Part) -> Arrays:
-        chunks = (part.rows.slice(at, _ROWS_AT_A_TIME) for at in range(0, len(part.rows), _ROWS_AT_A_TIME))
-        return _joined(self._task.encode(rows, self._tokenizer, self._max_length) for rows in chunks)
+    def _encode(self, rows: pa.Table) -> Arrays:
+        chunks = _slices(rows, _ROWS_AT_A_TIME)
+        return _joined(self._task.encode(chunk, self._tokenizer, self._max_length) for chunk in chunks)
+
+
+def _slices(rows: pa.Table, size: int) -> Iterator[pa.Table]:
+    return (rows.slice(at, size) for at in range(0, len(rows), size))
 
 
 def _joined(chunks: Iterable[Arrays]) -> Arrays:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftsweep.sweeps import InputError
-from shiftsweep.sweeps.data import splitting
+from shiftsweep.sweeps.data import splitting, tokenising
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.sweeps.selection import fits_for
 from tests.support.project import DOMAINS
@@ -193,6 +193,17 @@ def test_a_csv_file_named_as_a_data_set_keeps_its_cells(project):
     loose = {"dataset": "csv", "data_files": "~x.csv"}
     rows = part(project.plan(labels=None, domains={"x": {"train": loose, "validation": loose}}), "train/x")
     assert (rows["text"][:2], rows["label"][:2]) == (["007", "1e5"], ["None", "some"])
+
+
+def test_tokens_that_are_cached_in_pieces_are_those_of_the_whole(project, monkeypatch):
+    plan, point = project.plan(), {"model": "model", "max_length": 32}
+    whole = plan.splits(point)["train"]["films"]
+    monkeypatch.setattr(tokenising, "_ROWS_AT_A_TIME", 3)
+    monkeypatch.setattr(tokenising, "_ROWS_IN_A_FILE", 20)
+    made = plan.splits(point)["train"]["films"]
+    monkeypatch.delattr(type(plan.task), "encode")
+    for examples in (made, plan.splits(point)["train"]["films"]):
+        assert (list(examples.tokens), list(examples.ends)) == (list(whole.tokens), list(whole.ends))
 
 
 ROWS = st.lists(st.tuples(st.integers(0, 150), st.sampled_from("aab")), min_size=10, max_size=200).map(
