@@ -1,6 +1,5 @@
 """Reading a predictions file, whether a trial or any other model wrote it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -21,7 +20,7 @@ from shiftsweep.analysis.calibration.forecasts import (
 )
 from shiftsweep.infra.errors import InputError, first_line, listed, suggest
 from shiftsweep.infra.names import MISSING_LABELS, fold, tidy
-from shiftsweep.infra.tables import SKIPPED, Table, read_table
+from shiftsweep.infra.tables import SKIPPED, Table, advises_a_key, read_table
 from shiftsweep.infra.tables.writing import inert
 
 _PREFIX = "prob_"
@@ -55,7 +54,7 @@ def predictions_table(path: Path, wanted: Sequence[str] = USUAL_NAMES) -> Table:
     try:
         return read_table(path, wanted)
     except InputError as error:
-        if not re.search("`(columns|delimiter|encoding|header|sheet)", str(error)):
+        if not advises_a_key(error):
             raise
         # The reader's advice is for a sweep file.
         raise InputError(

@@ -28,6 +28,7 @@ def read_delimited(document: Document, wanted: Collection[str], layout: Layout) 
     # The commas of a single column are text.
     offered = possible if layout.delimiter else [each for each in possible if each in header_text] or ["\t"]
     delimiter, quoted = _dialect(document, first_line, offered)
+    quoted = quoted if layout.quotes is None else layout.quotes
     rows = _rows(
         document,
         islice(document.lines(), first_line - 1, None),
@@ -130,7 +131,7 @@ def _rows(
             "close its quote if one is open."
             if "field limit" in str(error)
             else "opens a quote that does not close at the end of a cell. Put the whole cell in double "
-            'quotes and double those inside it (""), or set `delimiter` if the file was misjudged.'
+            'quotes and double those inside it (""), or set `quotes: false` if they are text.'
         )
         raise InputError(f"{document.source}, line {number}: {shown(line)} {rule}") from None
 

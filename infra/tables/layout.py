@@ -1,6 +1,7 @@
 """What a user can say about a file that the file does not say itself."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, fields
 
 
 @dataclass(frozen=True)
@@ -15,3 +16,10 @@ class Layout:
     encoding: str | None = None
     header: bool | tuple[str, ...] | None = None
     sheet: str | None = None
+    quotes: bool | None = None  # whether they enclose cells
+
+
+def advises_a_key(message: object) -> bool:
+    """For the commands that have no sweep file to set one in."""
+    keys = ["columns", *(field.name for field in fields(Layout))]
+    return bool(re.search(f"`({'|'.join(keys)})", str(message)))

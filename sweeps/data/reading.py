@@ -46,7 +46,7 @@ def read_split(name: str, domain: DomainSpec, key: str, base: Path, reader: "Rea
     given = _given_columns(spec, labelled=key != "unlabelled")
     if path := spec.path or _loose_files(spec):
         header = tuple(spec.header) if isinstance(spec.header, list) else spec.header
-        layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet)
+        layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet, spec.quotes)
         wanted = [*given.values(), *filter(None, [domain.domain_column]), *reader.usual_names]
         table = read_table(local_path(path, base), wanted, layout)
     else:

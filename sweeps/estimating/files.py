@@ -11,10 +11,10 @@ from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.estimates.density_ratios import NO_RATIOS
 from shiftsweep.analysis.estimates.estimate import estimate
 from shiftsweep.analysis.estimates.sides import required_metric, side_of
-from shiftsweep.analysis.predictions import USUAL_NAMES
+from shiftsweep.analysis.predictions import USUAL_NAMES, predictions_table
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold, tidy
-from shiftsweep.infra.tables import Table, read_table
+from shiftsweep.infra.tables import SKIPPED, Table
 from shiftsweep.sweeps.estimating.request import Request, feature_weights
 from shiftsweep.sweeps.launch.quiet import quietly
 
@@ -24,7 +24,7 @@ _FEATURE = "feature_"
 
 def of_files(source_path: Path, target_path: Path, request: Request) -> dict[str, Any]:
     wanted = [*USUAL_NAMES, _TEXT, *request.columns]
-    tables = [read_table(path, wanted) for path in (source_path, target_path)]
+    tables = [predictions_table(path, wanted) for path in (source_path, target_path)]
     source, target = map(side_of, tables)
     required_metric(source, request.options.metric)
     if (
@@ -67,9 +67,7 @@ def of_files(source_path: Path, target_path: Path, request: Request) -> dict[str
         )
     found = estimate(source, target, slices, options, ratios, others={})
     found["warnings"] += [
-        f"{t.source}: rows left out as empty, a title or a repeated header: {t.skipped:,}."
-        for t in tables
-        if t.skipped
+        f"{t.source}: rows left out as {SKIPPED}: {t.skipped:,}." for t in tables if t.skipped
     ]
     lead = next(name for name, each in found["estimates"].items() if each["value"] is not None)
     return {"metric": options.metric, "lead": lead, **found}

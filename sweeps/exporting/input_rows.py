@@ -19,7 +19,7 @@ from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.file.validation import validated
 
 _DOMAIN = "file"
-_KEYS = ("columns", "label_map", "merge", "delimiter", "encoding", "header", "sheet")
+_KEYS = ("columns", "label_map", "merge", "delimiter", "encoding", "header", "quotes", "sheet")
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,8 @@ class Reading(Block):
     """A Python codec, such as cp1251."""
     header: Annotated[bool | list[str] | None, BeforeValidator(_is_header)] = None
     """The column names of a file without a header; or true or false, for whether it has one."""
+    quotes: bool | None = None
+    """Whether double quotes enclose cells, or are text."""
     sheet: Text | None = None
     """The sheet of an Excel file."""
 

@@ -12,6 +12,7 @@ from shiftsweep.analysis.embedding import Embedding, Vectors
 from shiftsweep.analysis.similarity.measures import LEAST_FOR_MAUVE, compare
 from shiftsweep.infra.errors import InputError, suggest
 from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.infra.tables import advises_a_key
 from shiftsweep.sweeps.data.preparing import as_table
 from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.reading import read_split
@@ -83,9 +84,15 @@ def _texts(
         message = re.sub(
             r"`columns: \{.*?\}`", "--column, or say with --task whose layout it has", str(error)
         )
-        raise InputError(re.sub(r"`columns[.\w]*`", "--column", message)) from None
+        raise InputError(_without_keys(re.sub(r"`columns[.\w]*`", "--column", message))) from None
     if not rows:
         raise InputError(f"{path} has no texts. Check --column.")
     if left_out := reading.table.skipped + max(len(reading.table) - len(rows), 0):
         warnings.append(f"{path}: rows left out for having no text: {left_out:,}.")
+    warnings += map(_without_keys, reading.table.encoding_notices())
     return sampled_texts(as_table(rows), count, seed)
+
+
+def _without_keys(message: str) -> str:
+    fix = " No such key can be set here, so save the file as one UTF-8 table with a header."
+    return message + fix * advises_a_key(message)

@@ -229,3 +229,10 @@ def test_unpacked_size_limit(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) ->
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 2**20)
     with pytest.raises(InputError, match="more than 1 MiB"):
         read(tmp_path, gzip.compress(b"a\n" * 2**20), "a.txt.gz")
+
+
+@pytest.mark.parametrize(("quotes", "text"), [(True, "so good"), (False, '"so good"')])
+@pytest.mark.parametrize("delimiter", ["\t", ","])
+def test_the_key_quotes_says_whether_they_are_text(tmp_path, delimiter, quotes, text):
+    (file := tmp_path / "a.csv").write_text(f'text{delimiter}label\n"so good"{delimiter}1\n')
+    assert read_table(file, ["text", "label"], Layout(quotes=quotes)).cells("text") == [text]
