@@ -22,7 +22,7 @@ from shiftsweep.trainables.job import RUNGS
 
 TABLE = Path(__file__).with_suffix(".csv")
 SETTINGS = ["learning_rate", "batch_size", "warmup", "schedule"]
-SEEDS, RANDOM_TRIALS, MOST_TRIALS = 40, 20, 40
+SEEDS, RANDOM_TRIALS, MOST_TRIALS = 100, 20, 40
 VALIDATION = 520 / 3 / 4800  # of a trial's training, as a forward pass is a third of a step
 SEARCHES = {
     "random": {"sampler": "random", "pruner": "none"},
@@ -77,7 +77,7 @@ class Replay:
 def best_by_compute(replay, other, keys, compute):
     """A row for each seed."""
     rows = []
-    for seed in range(SEEDS):
+    for seed in range(1000, 1000 + SEEDS):  # lower ones chose the defaults
         warm = ()
         if "warm_start" in keys:
             earlier, _ = other.run(SearchSpec(trials=RANDOM_TRIALS, pruner="asha", seed=SEEDS + seed))

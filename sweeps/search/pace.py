@@ -13,7 +13,7 @@ _LARGEST_SHARE = 10
 
 def random_trials(searched: int) -> int:
     """Optuna's ten would leave a small sweep no guided ones."""
-    return min(10, max(4, 2 * searched))
+    return min(10, max(4, searched))
 
 
 def method_share(trials: int, methods: int) -> int:
