@@ -13,7 +13,7 @@ params:
   batch_size: 48
   epochs: 2
   max_length: 128
-  learning_rate: {choice: [3e-4, 8e-4]}
+  learning_rate: {choice: [6e-4, 1.2e-3]}
   choice:
     - {method: erm, learning_rate: {choice: [2e-4, 3e-4, 4e-4, 6e-4, 8e-4, 1.2e-3]}}
     - {method: adversarial, adversarial.lambda: {choice: [0.01, 0.1, 1]}}

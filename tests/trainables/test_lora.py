@@ -3,7 +3,7 @@
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import T5Config, T5ForQuestionAnswering
+from transformers import AutoModelForQuestionAnswering, T5Config, T5Model
 
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
@@ -12,6 +12,7 @@ from shiftsweep.sweeps.launch.request import from_file
 from shiftsweep.trainables.lora.adapters import add_adapters, changing
 from shiftsweep.trainables.lora.settings import LoraSettings
 from shiftsweep.trainables.methods import METHODS
+from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.worker import Worker
 from tests.support.trials import Trial
 
@@ -22,11 +23,8 @@ def test_checkpoints_and_kept_weights_have_only_the_adapter_and_the_head(project
     adapter = load_file(trial.folder / "model/adapter.safetensors")
     checkpoint = load_file(max((trial.folder / "checkpoints").iterdir()))
     assert {f"model/{name}" for name in adapter} == {name for name in checkpoint if name.startswith("model/")}
-    assert {name.rpartition(".")[0] for name in adapter if "lora_" not in name} == {
-        "bert.pooler.dense",
-        "classifier",
-    }
-    assert sum(own.numel() for name, own in adapter.items() if "lora_" in name) == 2 * (4 * 32 + 2 * 48)
+    assert {name.rpartition(".")[0] for name in adapter if "lora_" not in name} == {"classifier"}
+    assert sum(own.numel() for name, own in adapter.items() if "lora_" in name) == 2 * (5 * 32 + 2 * 48)
     assert not (trial.folder / "model/model.safetensors").exists()
 
 
@@ -70,11 +68,10 @@ def test_an_export_needs_the_model_that_its_adapter_was_trained_on(project, with
     assert not (project.root / "export").exists()
 
 
-def test_a_head_that_lies_beside_the_layers_is_trained_too():
-    model = T5ForQuestionAnswering(
-        T5Config(vocab_size=8, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
-    )
-    add_adapters(model, LoraSettings())
+def test_a_head_that_lies_beside_the_layers_is_trained_too(tmp_path):
+    shape = {"vocab_size": 8, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    T5Model(T5Config(**shape)).save_pretrained(tmp_path)
+    add_adapters(model := pretrained.load(AutoModelForQuestionAnswering, tmp_path), LoraSettings())
     assert {name for name in changing(model) if "lora_" not in name} == {
         "qa_outputs.weight",
         "qa_outputs.bias",

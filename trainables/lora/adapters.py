@@ -12,16 +12,21 @@ from shiftsweep.trainables.lora.settings import LoraSettings
 
 
 def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[], object]:
-    """Only they and the task's head then train. Returns the function that merges them into the weights."""
+    """Only they, the head and weights that were not pretrained then train. Returns what merges them."""
     from peft import LoraConfig, LoraModel
 
-    body = _body_of(model)
+    drawn: Any = model.drawn_weights
+    output_layer = model.get_output_embeddings()
+    body = {*model.base_model.modules(), output_layer} - {None}
     frozen = {parameter for module in body for parameter in module.parameters(recurse=False)}
-    head = [parameter for parameter in model.parameters() if parameter not in frozen]
+    frozen -= {parameter for name, parameter in model.named_parameters() if name in drawn}
+    head = set(model.parameters()) - frozen
     layers = {
         name: module
         for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear | Conv1D) and module in body - {model.get_output_embeddings()}
+        if isinstance(module, torch.nn.Linear | Conv1D)
+        and module.weight in frozen
+        and module is not output_layer
     }
     options: dict[str, Any] = {
         "r": settings.rank,
@@ -34,15 +39,6 @@ def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[],
     for parameter in head:
         parameter.requires_grad_()
     return adapted.merge_and_unload
-
-
-def _body_of(model: PreTrainedModel) -> set[torch.nn.Module]:
-    """The modules that come pretrained."""
-    base = model.base_model
-    # Many checkpoints have no pooler, and T5 keeps a span head beside its layers.
-    new = [getattr(base, name, None) for name in ("pooler", "qa_outputs")]
-    body = {*base.modules(), model.get_output_embeddings()} - {None}
-    return body - {module for part in new if part for module in part.modules()}
 
 
 def changing(model: PreTrainedModel) -> Mapping[str, torch.Tensor]:

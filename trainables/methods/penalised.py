@@ -7,7 +7,6 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import torch
-from torch.nn import functional
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.methods.base import Context, Method, Step
@@ -16,7 +15,7 @@ from shiftsweep.trainables.settings import Settings, setting
 
 @dataclass(frozen=True)
 class PenaltySettings(Settings):
-    strength: float = setting(1.0, "The weight of the penalty.", ge=0, alias="lambda")
+    strength: float = setting(0.1, "The weight of the penalty.", ge=0, alias="lambda")
     delay: float = setting(0.0, "The share of the steps that are taken without the penalty.", ge=0, lt=1)
 
 
@@ -39,7 +38,8 @@ class Penalised(Method):
         """`members_GB` is 1 where an example is from a source. A batch may lack some sources."""
 
     def loss(self, step: Step) -> torch.Tensor:
-        penalty = self.penalty(step, functional.one_hot(step.groups_B, len(self.context.sources)).T.float())
+        sources_G = torch.arange(len(self.context.sources), device=step.groups_B.device)
+        penalty = self.penalty(step, (sources_G[:, None] == step.groups_B).float())
         strength = self.settings.strength * (self.steps_to_wait <= 0)
         self.steps_to_wait.sub_(1)
         self.sum_and_count[0] += penalty.detach()

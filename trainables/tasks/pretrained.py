@@ -36,14 +36,18 @@ def no_head(kind: str) -> InputError:
 def load(auto_class: Any, folder: Path, **options: Any) -> PreTrainedModel:
     """In float32. A head for another task, or of another size, gives way to a new one.
 
-    Only the folder of a model from scratch has no weights.
+    `drawn_weights` names those that the folder lacks. Only that of a model from scratch has none at all.
     """
     common = {"dtype": torch.float32, "trust_remote_code": is_trusted(folder)}
-    model: PreTrainedModel = (
-        auto_class.from_pretrained(folder, ignore_mismatched_sizes=True, **common, **options)
-        if has_weights(folder)
-        else auto_class.from_config(config_of(folder), **common)
-    )
+    model: PreTrainedModel
+    if has_weights(folder):
+        model, found = auto_class.from_pretrained(
+            folder, ignore_mismatched_sizes=True, output_loading_info=True, **common, **options
+        )
+        drawn = {*found["missing_keys"], *(name for name, *_ in found["mismatched_keys"])}
+        model.drawn_weights = drawn  # type: ignore[assignment]
+    else:
+        model = auto_class.from_config(config_of(folder), **common)
     text_config = model.config.get_text_config()
     text_config.use_cache = False
     if getattr(text_config, "pad_token_id", None) is None:
