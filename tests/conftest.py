@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 from tests.support import in_process, models
@@ -10,6 +11,8 @@ from tests.support.project import Project
 os.environ.update(NO_OUTSIDE_CALLS)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whatever modules are loaded, which depends on the order of the tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session", autouse=True)

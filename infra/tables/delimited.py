@@ -24,10 +24,9 @@ _MASKED = str.maketrans(dict.fromkeys("'~\\/@\0", "x"))
 def read_delimited(document: Document, wanted: Collection[str], layout: Layout) -> Shard:
     possible = [_given_delimiter(document, layout.delimiter)] if layout.delimiter else list(_DELIMITERS)
     heads = {each: head_rows(document, each) for each in possible}
-    titles, first_line, header_text = _table_start(document, heads, wanted, layout)
+    titles, first_line, offered = _table_start(heads, wanted, layout)
     # The commas of a single column are text.
-    offered = possible if layout.delimiter else [each for each in possible if each in header_text] or ["\t"]
-    delimiter, quoted = _dialect(document, first_line, offered)
+    delimiter, quoted = _dialect(document, first_line, offered) if offered else (possible[0], True)
     quoted = quoted if layout.quotes is None else layout.quotes
     rows = _rows(
         document,
@@ -37,6 +36,8 @@ def read_delimited(document: Document, wanted: Collection[str], layout: Layout) 
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         strict=True,
     )
+    if not quoted and layout.quotes is None:
+        rows = _unbroken(document, rows)
     how = _how(document, delimiter, quoted, any(len(row.cells) > 1 for row in heads[delimiter]))
     return shard_of(Grid(document.source, how, "line", rows, titles, delimiter), wanted, layout)
 
@@ -59,16 +60,26 @@ def named_headers(heads: dict[str, list[Row]], wanted: Collection[str]) -> dict[
 
 
 def _table_start(
-    document: Document, heads: dict[str, list[Row]], wanted: Collection[str], layout: Layout
-) -> tuple[int, int, str]:
-    """The number of rows above the table, its first line, and the text that has its first row."""
-    if layout.header is not None:
-        is_one_column = isinstance(layout.header, tuple) and len(layout.header) == 1
-        return 0, 1, "" if is_one_column else next(filter(str.strip, document.lines()), "")
-    for delimiter, header in named_headers(heads, wanted).items():
-        number, cells = heads[delimiter][header.at]
-        return header.at, number, delimiter.join(cells)
-    return 0, 1, document.opened().read(_HEAD_CHARACTERS)
+    heads: dict[str, list[Row]], wanted: Collection[str], layout: Layout
+) -> tuple[int, int, list[str]]:
+    """The number of rows above the table, its first line, and the delimiters that bring out its columns."""
+    if layout.header is None and (headers := named_headers(heads, wanted)):
+        delimiter, header = next(iter(headers.items()))
+        return (
+            header.at,
+            heads[delimiter][header.at].number,
+            list(headers) * header.strength.has_several_cells,
+        )
+    widths = {each: [len(row.cells) for row in rows if row.filled] or [1] for each, rows in heads.items()}
+    if layout.header is None:
+        return 0, 1, [each for each in heads if max(widths[each]) > 1]
+    named = len(layout.header) if isinstance(layout.header, tuple) else None
+    if named == 1:
+        return 0, 1, []
+    fitting = [each for each in heads if set(widths[each]) == {named}]
+    splitting = [each for each in heads if widths[each][0] > 1]
+    # A stray quote can hide the tabs of the first row.
+    return 0, 1, fitting or splitting or list(heads)[: bool(named)]
 
 
 def _given_delimiter(document: Document, given: str) -> str:
@@ -101,14 +112,14 @@ def _dialect(document: Document, first_line: int, offered: list[str]) -> tuple[s
 
 
 def _sample(lines: Iterable[str]) -> str:
-    """The first lines, and those from the first quote on, which may be far down."""
-    kept, size, has_quote = [], 0, False
+    """The first lines, and those from the first quote on, which may be far down. It ends outside quotes."""
+    kept, size, quotes = [], 0, 0
     for line in lines:
-        has_quote = has_quote or '"' in line
-        if has_quote or size < _SNIFFED_CHARACTERS:
+        quotes += line.count('"')
+        if quotes or size < _SNIFFED_CHARACTERS:
             kept.append(line)
             size += len(line)
-        if has_quote and size > 2 * _SNIFFED_CHARACTERS:
+        if quotes and size > (_HEAD_CHARACTERS if quotes % 2 else 2 * _SNIFFED_CHARACTERS):
             break
     return "".join(kept)[:_HEAD_CHARACTERS]
 
@@ -136,9 +147,21 @@ def _rows(
         raise InputError(f"{document.source}, line {number}: {shown(line)} {rule}") from None
 
 
+def _unbroken(document: Document, rows: Iterator[Row]) -> Iterator[Row]:
+    """Were the quotes wrongly taken for text, a cell of several lines would become short rows."""
+    width = 0
+    for row in rows:
+        if row.filled and len(row.cells) < (width := width or len(row.filled)):
+            raise InputError(
+                f"{document.source}, line {row.number}: {shown(row.cells)} has too few cells. Set "
+                "`quotes: true` if it is part of a quoted cell, or `quotes: false` if quotes are text."
+            )
+        yield row
+
+
 def _how(document: Document, delimiter: str, quoted: bool, has_several_columns: bool) -> str:
     if not has_several_columns:
-        return f"CSV, {document.encoding}, one column"
+        return f"CSV, {document.encoding}, one column" + ("" if quoted else ", quotes are text")
     if delimiter == "\t":
         return f"TSV, {document.encoding}" + ("" if quoted else ", quotes are text")
     return f"CSV, {document.encoding}, {_DELIMITERS.get(delimiter, f'delimiter {delimiter!r}')}"

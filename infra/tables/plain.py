@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import islice
 
 from shiftsweep.infra.errors import InputError
@@ -28,7 +29,9 @@ def read_text(document: Document, wanted: Collection[str], layout: Layout) -> Sh
             "columns. Name them in order, as in `header: [text, label]`; or set `header: true` if that line "
             "is the header, or `header: [text]` if each line is one text."
         )
-    return read_delimited(document, wanted, layout) if layout.header or has_tabs else _lines(document, "text")
+    if has_tabs:
+        return read_delimited(document, wanted, replace(layout, delimiter="\t"))
+    return read_delimited(document, wanted, layout) if layout.header else _lines(document, "text")
 
 
 def _has_header(document: Document, wanted: Collection[str]) -> bool:

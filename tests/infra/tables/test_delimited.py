@@ -166,8 +166,8 @@ def test_header_settles_a_text_file(tmp_path: Path, header: object, expected: di
 
 
 def test_delimiter_settles_a_file_that_two_would_split_evenly(tmp_path: Path) -> None:
-    content, names = "a, b, c\t1\nd, e, f\t0\n", ("text", "label")
-    with pytest.raises(InputError, match="set `delimiter`"):
+    content, names = "a, b\t1\nd, e\t0\n", ("text", "label")
+    with pytest.raises(InputError, match="Set `delimiter`"):
         read(tmp_path, content, header=names)
     assert read(tmp_path, content, header=names, delimiter="tab").cells("label") == ["1", "0"]
 
@@ -236,3 +236,38 @@ def test_unpacked_size_limit(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) ->
 def test_the_key_quotes_says_whether_they_are_text(tmp_path, delimiter, quotes, text):
     (file := tmp_path / "a.csv").write_text(f'text{delimiter}label\n"so good"{delimiter}1\n')
     assert read_table(file, ["text", "label"], Layout(quotes=quotes)).cells("text") == [text]
+
+
+LONG = '"' + "One line, and more.\n" * 70 + 'The ""end"""'
+NAMED = Layout(header=("text", "label"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "layout", "rows", "first"),
+    [
+        ("a.csv", 'text\n"Good, nice.\nAgain.\nThanks"\n', Layout(), 1, "Good, nice.\nAgain.\nThanks"),
+        ("a.tsv", "label\ttext\n" + f"1\t{LONG}\n" * 40, Layout(), 40, LONG[1:-1].replace('""', '"')),
+        ("a.csv", '"good\nfilm",1\nbad,0\n', NAMED, 2, "good\nfilm"),
+        ("a.tsv", '"Good, food.\nNice."\t1\nBad\t0\n', NAMED, 2, "Good, food.\nNice."),
+        ("a.txt", "Slow, cold.\t0\nFresh, good.\t1\n", NAMED, 2, "Slow, cold."),
+        (
+            "a.tsv",
+            "text\tlabel\tnotes (a, b, c)\ngut, ja, so\t1\t\nnein, nie, da\t0\t\n",
+            Layout(),
+            2,
+            "gut, ja, so",
+        ),
+    ],
+    ids=range(6),
+)
+def test_line_breaks_and_other_delimiters_in_texts_stay_in_them(tmp_path, name, content, layout, rows, first):
+    (tmp_path / name).write_text(content)
+    texts = read_table(tmp_path / name, ["text", "label"], layout).cells("text")
+    assert (len(texts), texts[0]) == (rows, first)
+
+
+def test_a_short_row_among_stray_quotes_needs_the_key(tmp_path):
+    content = 'text\tlabel\na 5" disk\t1\nso "good"\t1\nand\nthe "end" of it\t0\n'
+    with pytest.raises(InputError, match=r"line 4: .*Set `quotes: true`"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, quotes=False).cells("label") == ["1", "1", "", "0"]
