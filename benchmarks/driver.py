@@ -30,7 +30,7 @@ print(sum(spent.values()) - spent["start"])
 PEER = """
 import os, sys, time, ray
 from ray import tune
-os.environ.update(RAY_USAGE_STATS_ENABLED="0", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1")
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS=sys.argv[3])
 ray.init(include_dashboard=False)
 began = time.time()
 tune.Tuner(
@@ -41,10 +41,11 @@ tune.Tuner(
 ).fit()
 print(time.time() - began)
 """
+RUNS = {"ours": (OURS,), "bare Ray Tune": (PEER, 0), "Ray Tune that records nothing": (PEER, 1)}
 
 for place, count in enumerate(map(int, sys.argv[1:] or (1000, 10_000))):
-    for name, script in (("ours", OURS), ("bare Ray Tune", PEER))[: 1 if place else 2]:
+    for name, (script, *flags) in list(RUNS.items())[: 1 if place else None]:
         with tempfile.TemporaryDirectory() as scratch:
-            run = measured(sys.executable, "-c", script, count, Path(scratch, "sweep"))
+            run = measured(sys.executable, "-c", script, count, Path(scratch, "sweep"), *flags)
         each = 1000 * float(run.output.split()[-1]) / count
         print(f"{name}, {count:,} trials: {each:.0f} ms each; whole process {run}", flush=True)

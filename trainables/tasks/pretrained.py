@@ -1,7 +1,7 @@
 """What the tasks share in loading a Hugging Face model and scoring its outputs."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
@@ -39,20 +39,18 @@ def load(auto_class: Any, folder: Path, **options: Any) -> PreTrainedModel:
     `drawn_weights` names those that the folder lacks. Only that of a model from scratch has none at all.
     """
     common = {"dtype": torch.float32, "trust_remote_code": is_trusted(folder)}
-    model: PreTrainedModel
     if has_weights(folder):
         model, found = auto_class.from_pretrained(
             folder, ignore_mismatched_sizes=True, output_loading_info=True, **common, **options
         )
-        drawn = {*found["missing_keys"], *(name for name, *_ in found["mismatched_keys"])}
-        model.drawn_weights = drawn  # type: ignore[assignment]
+        model.drawn_weights = {*found["missing_keys"], *(name for name, *_ in found["mismatched_keys"])}
     else:
         model = auto_class.from_config(config_of(folder), **common)
     text_config = model.config.get_text_config()
     text_config.use_cache = False
     if getattr(text_config, "pad_token_id", None) is None:
         text_config.pad_token_id = load_tokenizer(folder).pad_token_id
-    return model
+    return cast(PreTrainedModel, model)
 
 
 def masked_loss(logits_BC: torch.Tensor, labels_B: torch.Tensor, smoothing: float) -> torch.Tensor:
