@@ -1,6 +1,10 @@
 """Trials that break under the real Ray fail alone."""
 
+import pytest
+
 from tests.support.commands import as_json, mlflow_runs, shiftsweep
+
+pytestmark = pytest.mark.kills
 
 
 def test_each_fault_ends_its_own_trial_and_can_be_retried(project):
