@@ -53,7 +53,9 @@ class Replay:
         dimensions = {name: Choice(table[name].unique().tolist()) for name in SETTINGS}
         dimensions["learning_rate"] = Range("log_uniform", rates[0] / 2**0.5, rates[-1] * 2**0.5)
         self.space = Space(
-            {"model": Choice(["it"]), "method": Choice(["erm"]), **dimensions}, {"erm": "erm"}, {}
+            {"model": Choice(["it"]), "method": Choice(["erm"]), "augment.ratio": Choice([0]), **dimensions},
+            {"erm": "erm"},
+            {},
         )
 
     def run(self, search, warm=()):

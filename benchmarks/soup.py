@@ -11,7 +11,7 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from shiftsweep import sweeps
-from shiftsweep.analysis.verdicts.family import compare
+from shiftsweep.analysis.verdicts.family import Contest, compare
 from shiftsweep.analysis.verdicts.resampling import Resamples
 
 FILE = Path(__file__).with_name("methods.yaml")
@@ -38,8 +38,8 @@ def main(folder):
         print(f"seed {seed}: {len(soup['trials'])} ingredients", flush=True)
         soups.append(scores(soup["predictions"]))
         baselines.append(scores(Path(folder, f"confirm/trials/{run}/predictions")))
-    pair = np.stack(soups, axis=1), np.stack(baselines, axis=1)
-    for found in compare([pair], [own.units for own in resamples.values()], higher_is_better=True):
+    contest = Contest(np.stack(soups, axis=1), np.stack(baselines, axis=1), range(len(resamples)))
+    for found in compare([contest], [own.units for own in resamples.values()], higher_is_better=True):
         scope = list(resamples)[found.scope] if isinstance(found.scope, int) else found.scope
         value, margin = 100 * found.difference.value, 100 * found.difference.margin()
         print(f"{scope}: {value:+.1f} ({value - margin:+.1f} to {value + margin:+.1f}), {found.verdict}")

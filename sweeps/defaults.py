@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
-from shiftsweep.infra.errors import suggest
+from shiftsweep.infra.errors import listed
+from shiftsweep.infra.models import ModelFiles
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.spec import SearchSpec, Spec
@@ -15,6 +17,7 @@ from shiftsweep.sweeps.wording import counted
 from shiftsweep.trainables.lora.settings import LORA_LEARNING_RATE
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
+from shiftsweep.trainables.tokenizers import load_tokenizer
 
 DEFAULT_TRIALS = 20
 MOST_GRID_POINTS = 100_000
@@ -46,28 +49,45 @@ def with_defaults(
             )
             raise document.error(("params", "learning_rate"), problem)
         defaults["learning_rate"] = Choice(list(rates))
+        if min(ranks) == 0 < max(ranks):
+            space = replace(space, lora_rate=LORA_LEARNING_RATE)
     return replace(space, dimensions={**space.dimensions, **defaults})
 
 
-def rate_notices(spec: Spec, space: Space) -> list[str]:
-    ranks = space.candidates("lora.rank")
-    notice = "The default learning_rate suits full fine-tuning, and is too low for LoRA. Search it as well."
-    return [notice] * ("learning_rate" not in spec.params and min(ranks) == 0 < max(ranks))
+def rate_notices(space: Space) -> list[str]:
+    if not space.lora_rate:
+        return []
+    (rate,) = space.candidates("learning_rate")
+    return [
+        f"The default learning_rate is {space.lora_rate:g} for trials with LoRA, and {rate:g} for the others."
+    ]
+
+
+def with_comparable_objective(search: SearchSpec, models: Mapping[str, ModelFiles]) -> SearchSpec:
+    """Rank language models by bits per byte if their tokenisers differ, as a token is then no common unit."""
+    if len(models) > 1:
+        first, *others = (load_tokenizer(model.folder).get_vocab() for model in models.values())
+        if any(vocabulary != first for vocabulary in others):
+            return search.model_copy(update={"objective": ["bits_per_byte"]})
+    return search
 
 
 def settled_search(document: Document, search: SearchSpec, space: Space, metrics: list[str]) -> SearchSpec:
     search = search.model_copy(update={"objective": search.objective or metrics[:1]})
     for metric in search.objective:
         if metric not in metrics:
-            hint = suggest(metric, metrics)
-            raise document.error(("search", "objective"), f"is {metric}, which is not a metric. {hint}")
+            problem = f"is {metric}, which is not a metric of this task. Use one of: {listed(metrics)}."
+            if near := get_close_matches(metric, metrics, n=1, cutoff=0.85):
+                problem += f" Did you mean {near[0]}?"
+            raise document.error(("search", "objective"), problem)
         if search.objective.count(metric) > 1:
             raise document.error(("search", "objective"), f"has {metric} twice. Remove one.")
     several = len(search.objective) > 1
     if several and search.pruner not in (None, "none"):
         problem = f"is {search.pruner}, but several objectives cannot be pruned. Remove it, or keep one."
         raise document.error(("search", "pruner"), problem)
-    unpruned = several or search.sampler == "grid" or "sources" in space.searched
+    # Pruning a recipe's unlucky seeds would flatter its mean.
+    unpruned = several or search.sampler == "grid" or "sources" in space.searched or space.repeats_recipes()
     pruner = search.pruner or ("none" if unpruned else "asha")
     return search.model_copy(update={"pruner": pruner})
 

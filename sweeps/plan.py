@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,13 @@ from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.preparing import prepare_corpus
 from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.tokenising import Encoder
-from shiftsweep.sweeps.defaults import rate_notices, settled_search, settled_trials, with_defaults
+from shiftsweep.sweeps.defaults import (
+    rate_notices,
+    settled_search,
+    settled_trials,
+    with_comparable_objective,
+    with_defaults,
+)
 from shiftsweep.sweeps.file.coupling import groups_of
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.first import read_first
@@ -22,6 +29,7 @@ from shiftsweep.sweeps.models import longest_inputs, pretrained_models, untraine
 from shiftsweep.sweeps.search.space import CHOICE, Params, Space, nested
 from shiftsweep.sweeps.selection import (
     check_fits,
+    common_validation,
     fits_for,
     possible_sources,
     selection_notices,
@@ -31,7 +39,7 @@ from shiftsweep.sweeps.selection import (
 )
 from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.examples import Examples, Splits
-from shiftsweep.trainables.job import Job
+from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.lora.settings import LORA, LoraSettings
 from shiftsweep.trainables.methods import find_method
 from shiftsweep.trainables.settings import TrainingSettings
@@ -85,6 +93,13 @@ class Plan:
     def _encoder(self, params: Mapping[str, Any]) -> Encoder:
         return Encoder(self.task, self.models[params["model"]], params["max_length"])
 
+    @cached_property
+    def common_validation(self) -> list[str]:
+        return common_validation(self.space, self.spec.search.select_on, self.corpus)
+
+    def fits(self, params: Mapping[str, Any], unlabelled: Sequence[str] = ()) -> list[Fit]:
+        return fits_for(params, self.spec.search.select_on, self.corpus, unlabelled, self.common_validation)
+
     def job(self, number: int, params: Mapping[str, Any], storage: Storage) -> Job:
         blocks = nested(params)
         model = self.models[blocks.pop("model")]
@@ -100,7 +115,7 @@ class Plan:
             settings=adapter(TrainingSettings).validate_python(blocks),
             method=method,
             method_settings=method_settings,
-            fits=with_seeds(fits_for(params, search.select_on, self.corpus, unlabelled), search.seeds),
+            fits=with_seeds(self.fits(params, unlabelled), search.seeds),
             domains=self.corpus.domains,
             objectives=search.objective,
             worst_domain=search.select_on == "worst_source",
@@ -138,17 +153,16 @@ def make_plan(
         models, limits = models | untrained, limits | longest_inputs(untrained, kind)
     task = reader.task(corpus)
     notices = [*corpus.notices, *_checked_heads(document, space, task, models)]
-    if task.predicts_tokens and len(names) > 1 and search.objective != ["bits_per_byte"]:
-        notices.append(
-            "Perplexity and loss compare only models with one tokeniser; bits_per_byte compares any."
-        )
-
+    if task.predicts_tokens:
+        asked_for, search = search.objective, with_comparable_objective(search, models)
+        if search.objective != asked_for:
+            notices.append("The models' tokenisers differ, so trials are ranked by bits_per_byte.")
     groups: list[Space] = []
     for (own_document, own_spec), group in zip(groups_of(document, spec), space.plain, strict=True):
         groups.append(
             without_lone_mixtures(with_defaults(own_document, own_spec, group, corpus, limits), corpus)
         )
-        notices += rate_notices(own_spec, group)
+        notices += rate_notices(groups[-1])
         if groups[-1] in groups[:-1]:
             raise document.error(("params", CHOICE, len(groups) - 1), "has this group twice. Remove one.")
         check_fits(own_document, groups[-1], search.select_on, corpus)

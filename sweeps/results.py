@@ -3,19 +3,28 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
-from shiftsweep.analysis.pareto import pareto_front
 from shiftsweep.infra.errors import WorkFailed, listed
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations
+from shiftsweep.sweeps.confirming.stored import current_result
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.folder.places import REPORT, Places
 from shiftsweep.sweeps.groups import weighted_groups
+from shiftsweep.sweeps.search.arms import arms_of
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.pace import has_stalled
-from shiftsweep.sweeps.search.records import TrialRecord, best_of, costs, ranked
+from shiftsweep.sweeps.search.records import (
+    TrialRecord,
+    best_of,
+    in_keeping_order,
+    pareto_trials,
+    ranked_recipes,
+)
 from shiftsweep.sweeps.search.space import stored_distribution
+from shiftsweep.sweeps.targets import target_domains
 from shiftsweep.trainables.job import trial_folder
 
 if TYPE_CHECKING:
@@ -38,6 +47,7 @@ class Results:
     select_on: str | Sequence[str]
     searched: Sequence[str]
     planned_trials: int
+    seeds: int  # of which each trial's objective is the mean
     notices: Sequence[str]
     tracking_uri: str
     experiment_id: str | None
@@ -113,8 +123,8 @@ def _is_out_of_time(ledger: Ledger, manifest: Manifest) -> bool:
 
 
 def _has_stalled(ledger: Ledger, manifest: Manifest) -> bool:
-    methods = stored_distribution(manifest.sweep, "method").extremes
-    return has_stalled(ledger, manifest.sweep["search"], len(methods), len(manifest.warm_points))
+    arms = arms_of(*(stored_distribution(manifest.sweep, name) for name in ("method", "augment.ratio")))
+    return has_stalled(ledger, manifest.sweep["search"], len(arms), len(manifest.warm_points))
 
 
 def _early_ending(ledger: Ledger, manifest: Manifest) -> list[str]:
@@ -137,19 +147,32 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
     is_confirming = live and confirming is not None and confirming.launch == ledger.launch
     live = live and not is_confirming
     live_launch = ledger.launch if live else None
-    unfinished = {"state": "running" if is_confirming else "interrupted"}
+    confirmation = current_result(ledger, confirming)
+    if not confirmation and confirmations(confirming):
+        confirmation = {"state": "running" if is_confirming else "interrupted"}
     records = list(ledger.records.values())
-    order = ranked(records, directions)
+    recipes = ranked_recipes(records, directions)
+    order = [record for trials in recipes for record in trials]
     best = best_of(records, directions)
-    front = {order[index].number for index in pareto_front([costs(record, directions) for record in order])}
+    front = pareto_trials(recipes, directions)
     ranks = {record.number: rank for rank, record in enumerate(order, start=1)}
+    replicates = {record.number: sorted(other.number for other in own) for own in recipes for record in own}
+    kept = {record.number for record in in_keeping_order(records, directions)[: manifest.sweep["keep"]]}
     experiment_id, run_ids = places.run_ids()
+    test_domains = [part.domain for part in manifest.data.parts if part.split == "test"]
+    sources = {domain for record in records for domain in record.trained_on}
 
-    def stored(record: TrialRecord, part: str, most_rank: int) -> str | None:
+    def stored(record: TrialRecord, part: str, is_expected: bool) -> str | None:
+        """A remote storage is not asked, so that reading the results stays quick."""
         location = places.storage.location(trial_folder(record.number, part))
-        is_kept = ranks.get(record.number, most_rank + 1) <= most_rank
-        is_there = is_kept and (not places.storage.is_local or Path(location).exists())
-        return without_passwords(location) if is_there else None
+        is_there = Path(location).exists() if places.storage.is_local else is_expected
+        return without_passwords(location) if record.outcome == "complete" and is_there else None
+
+    def on_targets(record: TrialRecord) -> dict[str, Any]:
+        targets = target_domains(test_domains, sources, record.trained_on) if record.number in ranks else []
+        scores = [record.metrics.get(f"test/{domain}/{search['objective'][0]}") for domain in targets]
+        finite = [score for score in scores if score is not None]
+        return {"targets": targets, "test": fmean(finite) if finite and finite == scores else None}
 
     trials = [
         {
@@ -160,8 +183,10 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
             "progress": record.progress,
             "reason": record.reason,
             "run_id": run_ids.get(str(record.number)),
-            "weights": stored(record, "model", manifest.sweep["keep"]),
-            "predictions": stored(record, "predictions", len(order)),
+            "weights": stored(record, "model", record.number in kept),
+            "predictions": stored(record, "predictions", is_expected=True),
+            "replicates": replicates.get(record.number, []),
+            **on_targets(record),
             "trained_on": list(record.trained_on),
             "adapted_to": list(record.adapted_to),
             "groups": weighted_groups(record),
@@ -181,6 +206,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
         directions=directions,
         select_on=search["select_on"],
         searched=manifest.searched,
+        seeds=search["seeds"],
         planned_trials=max(search["trials"], len(records)),
         notices=list(
             dict.fromkeys(
@@ -195,7 +221,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
         ),
         tracking_uri=without_passwords(places.tracking_uri),
         experiment_id=experiment_id,
-        confirmation=next((each.result or unfinished for each in confirmations(confirming)[-1:]), None),
+        confirmation=confirmation,
         report=str(report) if (report := places.folder / REPORT).exists() else None,
         time=ledger.time_spent,
         _trials=trials,

@@ -18,8 +18,13 @@ _ROUNDING = 0.02  # three shares of 0.33 are meant to add up
 
 
 def fits_for(
-    params: Mapping[str, Any], select_on: SelectOn, corpus: Corpus, unlabelled: Sequence[str] = ()
+    params: Mapping[str, Any],
+    select_on: SelectOn,
+    corpus: Corpus,
+    unlabelled: Sequence[str] = (),
+    common: Sequence[str] = (),
 ) -> list[Fit]:
+    """`common` are the domains that score every trial, where trials differ in their sources."""
     sources = sources_of(params["sources"], corpus)
     shares = _shares(nested(params).get("mixture"), sources, corpus)
 
@@ -29,13 +34,29 @@ def fits_for(
         seen = tuple(name for name in _expanded(unlabelled, "unlabelled", corpus) if name not in left_out)
         return Fit(tuple(trained), weights if any(weights) else None, tuple(scored), seen)
 
-    if select_on == "leave_one_out":
-        without_each = [fit([s for s in sources if s != left_out], [left_out]) for left_out in sources]
-        return [*without_each, fit(sources, [])]
     if isinstance(select_on, list):
         return [fit(sources, _expanded(select_on, "validation", corpus))]
+    scored = list(common) or _validated(sources, corpus)
+    if select_on == "leave_one_out":
+        without_each = [
+            fit([source for source in sources if source != left_out], [left_out])
+            for left_out in sources
+            if left_out in scored
+        ]
+        return [*without_each, fit(sources, [domain for domain in scored if domain not in sources])]
     # A model that is evaluated as it is may have no sources.
-    return [fit(sources, sources or list(corpus.sizes("validation")))]
+    return [fit(sources, scored or list(corpus.sizes("validation")))]
+
+
+def common_validation(space: Space, select_on: SelectOn, corpus: Corpus) -> list[str]:
+    """Return the domains that rank all trials if `sources` is searched, or else none.
+
+    Scored on its own sources, the trial with the easiest ones would win.
+    """
+    source_sets = {frozenset(sources_of(names, corpus)) for names in space.candidates("sources")}
+    if isinstance(select_on, list) or len(source_sets) < 2:
+        return []
+    return _validated([part.domain for part in possible_sources(space, corpus)], corpus)
 
 
 def with_seeds(fits: Sequence[Fit], seeds: int) -> list[Fit]:
@@ -56,6 +77,8 @@ def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Co
     with document.blaming("search", "select_on"):
         if select_on == "leave_one_out" and min(map(len, source_lists)) < 2:
             raise InputError("leave_one_out needs at least two sources. Add one, or use `sources`.")
+        if select_on == "leave_one_out" and not all(_validated(names, corpus) for names in source_lists):
+            raise InputError("leave_one_out needs a source with a validation split. Give one of them that.")
         if isinstance(select_on, list):
             _expanded(select_on, "validation", corpus)
 
@@ -69,8 +92,10 @@ def selection_notices(space: Space, select_on: SelectOn, corpus: Corpus) -> list
         notices.append(
             f"The target {listed(targets)} was used for selection, so it does not count as unseen."
         )
-    if len(source_lists) > 1 and not chosen:
-        notices.append("Each trial is validated on its own sources, so their objectives are not comparable.")
+    if common := common_validation(space, select_on, corpus):
+        notices.append(
+            f"Trials differ in their sources, so all are ranked on the validation data of {listed(common)}."
+        )
     if not corpus.sizes("validation"):
         notices.append("No domain has a validation split, so there is no objective to rank trials by.")
     return notices
@@ -91,6 +116,11 @@ def possible_sources(space: Space, corpus: Corpus) -> list[Part]:
 
 def sources_of(names: Sequence[str] | None, corpus: Corpus) -> list[str]:
     return list(corpus.sizes("train")) if names is None else _expanded(names, "train", corpus)
+
+
+def _validated(domains: Sequence[str], corpus: Corpus) -> list[str]:
+    with_validation = corpus.sizes("validation")
+    return [domain for domain in domains if domain in with_validation]
 
 
 def _expanded(names: Sequence[str], split: str, corpus: Corpus) -> list[str]:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from shiftsweep.infra.errors import listed
@@ -20,11 +22,68 @@ _SELECTED_ON = {
 }
 
 
-def in_order(results: Results) -> list[Trial]:
+@dataclass(frozen=True)
+class Entry:
+    """A row of the leaderboard: one trial, or the completed trials that differ only in their seed."""
+
+    trials: Sequence[Trial]  # the best first
+
+    @property
+    def first(self) -> Trial:
+        return self.trials[0]
+
+    @property
+    def numbers(self) -> str:
+        return listed(sorted(trial["number"] for trial in self.trials), most=5)
+
+    @property
+    def test(self) -> float | None:
+        return _mean([trial["test"] for trial in self.trials])
+
+    def metric(self, name: str) -> float | None:
+        return _mean([trial["metrics"].get(name) for trial in self.trials])
+
+    def setting(self, name: str) -> object:
+        if name == "seed" and len(self.trials) > 1:
+            return f"mean of {len(self.trials)}"
+        return self.first["params"].get(name, "")
+
+
+def entries_of(results: Results) -> list[Entry]:
+    """Return the leaderboard's rows, with the best first."""
+
     def place(trial: Trial) -> tuple[int, float, int]:
         return _STATE_ORDER.index(trial["state"]), trial["rank"] or -trial["progress"], trial["number"]
 
-    return sorted(results.to_dict()["trials"], key=place)
+    by_recipe: dict[int, list[Trial]] = {}
+    for trial in sorted(results.to_dict()["trials"], key=place):
+        by_recipe.setdefault(min(trial["replicates"], default=trial["number"]), []).append(trial)
+    return [Entry(trials) for trials in by_recipe.values()]
+
+
+def rivals_of(entries: Sequence[Entry]) -> list[Entry]:
+    """Return the entries among which the best was chosen."""
+    return [entry for entry in entries if entry.first["state"] in ("complete", "pruned")]
+
+
+def luck_text(results: Results, entries: Sequence[Entry]) -> str:
+    """Say of how many the best is the best, such as `the best of 6 single runs`."""
+    rivals = rivals_of(entries)
+    seeds = sorted({results.seeds * len(entry.trials) for entry in rivals})
+    if seeds == [1]:
+        return f"the best of {len(rivals)} single runs"
+    amount = seeds[0] if len(seeds) == 1 else f"{seeds[0]} to {seeds[-1]}"
+    return f"the best of {len(rivals)} recipes with {amount} seeds each"
+
+
+def meaning_of_test_score(results: Results, entries: Sequence[Entry]) -> str:
+    metric, completed = results.objectives[0], [entry.first for entry in entries if entry.first["targets"]]
+    if len({tuple(trial["targets"]) for trial in completed}) != 1:
+        return f"mean test {metric} of the domains that a trial was not trained on"
+    targets = completed[0]["targets"]
+    is_unseen = all(set(targets).isdisjoint(trial["trained_on"]) for trial in completed)
+    which = "which no trial was trained on" if is_unseen else "which trials were also trained on"
+    return f"{'mean ' if len(targets) > 1 else ''}test {metric} of {listed(targets, most=6)}, {which}"
 
 
 def tally(results: Results) -> str:
@@ -81,3 +140,8 @@ def score_table(
         for place in sorted(scores, key=lambda place: SCORED_SPLITS.index(place[0]))
     ]
     return ["split", "domain", "trained on", *shown], rows
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

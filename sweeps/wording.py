@@ -33,6 +33,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def joined(items: Sequence[str]) -> str:
+    """Return a list as a sentence has it, such as `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def capitalised(text: str) -> str:
     """Unlike `str.capitalize`, this leaves the rest alone."""
     return text[:1].upper() + text[1:]

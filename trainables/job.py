@@ -81,6 +81,14 @@ def group_metric(group: Group, what: str) -> str:
     return f"{GROUPS}{group['name']}/{what}"
 
 
+def named_objectives(metrics: Sequence[str], objectives: Sequence[float]) -> dict[str, float]:
+    """Return a trial's objectives under the names that its history has for them."""
+    named = {"objective": objectives[0]} if objectives else {}
+    if len(objectives) > 1:
+        named |= {f"objective/{metric}": value for metric, value in zip(metrics, objectives, strict=True)}
+    return named
+
+
 class Point(TypedDict):
     step: int
     progress: float

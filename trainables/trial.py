@@ -3,7 +3,7 @@
 import gc
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +12,7 @@ import torch
 from shiftsweep.trainables import outputs, scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
 from shiftsweep.trainables.examples import Splits
-from shiftsweep.trainables.job import GROUPS, Job, Report
+from shiftsweep.trainables.job import GROUPS, Job, Report, named_objectives
 from shiftsweep.trainables.loop import Diverged, Loop
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.usage import Usage
@@ -98,7 +98,7 @@ class _Trial:
                     self._record_training()
             if reached:
                 objectives = self._objectives(self._validate())
-                self._record(self._named(objectives))
+                self._record(named_objectives(self._job.objectives, objectives))
                 yield from (self.report(rung=rung, objectives=objectives) for rung in reached)
             elif time.monotonic() - self._reported > _REPORT_SECONDS:
                 yield self.report()
@@ -156,7 +156,7 @@ class _Trial:
         objectives = self._objectives(scores.get("validation", {}))
         with self._usage.on("saving"):
             outputs.write_model(self._job, loop.model, loop.model_folder)
-        metrics = self._named(objectives)
+        metrics = named_objectives(self._job.objectives, objectives)
         for split, by_domain in scores.items():
             metrics |= _flat(split, by_domain)
         self._record(metrics)
@@ -188,17 +188,14 @@ class _Trial:
 
     def _objectives(self, scores: Scores) -> list[float]:
         current = [self._fit_score(scores)] if self._fit.scored_on else []
-        return [fmean(values) for values in zip(*self._at.fit_scores, *current, strict=True)]
+        fit_scores = [*self._at.fit_scores, *current]
+        # Every domain counts alike, although one fit may be scored on more of them than another.
+        weights = [len(fit.scored_on) for fit in self._job.fits[: len(fit_scores)]]
+        return [fmean(values, weights) for values in zip(*fit_scores, strict=True)]
 
     def _fit_score(self, scores: Scores) -> list[float]:
         job, own = self._job, [scores[domain] for domain in self._fit.scored_on]
         return [scoring.objective(own, metric, job.task, job.worst_domain) for metric in job.objectives]
-
-    def _named(self, objectives: Sequence[float]) -> dict[str, float]:
-        named = {"objective": objectives[0]} if objectives else {}
-        if len(objectives) > 1:
-            named |= {f"objective/{m}": v for m, v in zip(self._job.objectives, objectives, strict=True)}
-        return named
 
     def _record(self, metrics: Mapping[str, float]) -> None:
         # JSON has no NaN. Only a test score can be one here, and test data never decides a trial's fate.

@@ -1,7 +1,8 @@
 """The report's charts. Each is one small panel, so that they wrap on a phone."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,6 +16,8 @@ Points = Sequence[tuple[float, float]]
 
 _LONGEST_TICK = 18
 _MOST_LEVEL_TICKS = 4
+_LEGEND_COLUMNS = 3
+_LEGEND_ROW = 0.18  # inches
 
 
 class Interval(NamedTuple):
@@ -33,7 +36,10 @@ def scatter(
     ticks: Sequence[str] = (),
     log: bool = False,
 ) -> Figure:
-    """`faint` are pruned trials. With `ticks`, x is a place among them."""
+    """`faint` are pruned trials. With `ticks`, x is a place among them.
+
+    A series gets its colour by its place, so an empty one keeps the others' colours the same in every chart.
+    """
     figure, axes = _panel(*labels)
     size = 5 if sum(map(len, series.values())) < 100 else 2.5
     _dots(axes, faint, "x", color=GREY, alpha=0.5, markersize=size, label="pruned")
@@ -55,6 +61,8 @@ def budget_curves(curves: Mapping[str, tuple[Sequence[float], Sequence[float]]],
     """Each curve has a mean and a standard deviation for one trial, two, and so on."""
     figure, axes = _panel("trials", label)
     for index, (name, (means, spreads)) in enumerate(curves.items()):
+        if not means:
+            continue
         budgets, colour = np.arange(1, len(means) + 1), _colour(index)
         axes.plot(budgets, means, "-" if len(means) > 1 else "o", color=colour, label=name)
         ends = np.subtract(means, spreads), np.add(means, spreads)
@@ -64,11 +72,18 @@ def budget_curves(curves: Mapping[str, tuple[Sequence[float], Sequence[float]]],
     return figure
 
 
-def learning_curves(leaders: Mapping[str, Points], others: Sequence[Points], label: str) -> Figure:
+def learning_curves(
+    leaders: Mapping[str, tuple[int, Points]], others: Sequence[Points], label: str
+) -> Figure:
+    """Each of up to three leaders has the index of its colour, and its points."""
     figure, axes = _panel("share of the trial's steps", label)
     axes.add_collection(LineCollection(list(map(np.array, others)), colors=GREY, alpha=0.3, linewidths=0.7))
-    for index, (name, points) in enumerate(leaders.items()):
-        _dots(axes, points, "o-" if len(points) < 10 else "-", color=_colour(index), markersize=3, label=name)
+    # A trial that was pruned at its first rung has one point, and so no line.
+    _dots(axes, [points[-1] for points in others], "o", color=GREY, alpha=0.5, markersize=3)
+    # The colours stand for methods, so trials differ by their dashes.
+    for (name, (colour, points)), line in zip(leaders.items(), ("-", "--", ":"), strict=False):
+        form = f"o{line}" if len(points) < 10 else line
+        _dots(axes, points, form, color=_colour(colour), markersize=3, label=name)
     axes.autoscale_view()
     _legend(axes)
     return figure
@@ -111,9 +126,19 @@ def _dots(axes: Axes, points: Points, form: str, **style: Any) -> None:
 
 
 def _legend(axes: Axes) -> None:
-    if len(named := [line for line in axes.lines if not str(line.get_label()).startswith("_child")]) > 1:
-        names = [_tick(str(line.get_label())) for line in named]
-        axes.legend(named, names, fontsize=8, framealpha=0.6, edgecolor="none", handletextpad=0.3)
+    """Put it above the panel, where it covers no point, and make the figure taller by as much."""
+    named = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
+    if len(named) < 2:
+        return
+    figure = cast(Figure, axes.figure)
+    height = figure.get_figheight()
+    taller = height + _LEGEND_ROW * math.ceil(len(named) / _LEGEND_COLUMNS)
+    box = axes.get_position()
+    figure.set_figheight(taller)
+    axes.set_position((box.x0, box.y0 * height / taller, box.width, box.height * height / taller))
+    names = [_tick(str(line.get_label())) for line in named]
+    style = {"fontsize": 8, "frameon": False, "handletextpad": 0.3, "columnspacing": 1, "borderaxespad": 0}
+    figure.legend(named, names, loc="upper center", ncols=_LEGEND_COLUMNS, **style)
 
 
 def _tick(name: str) -> str:

@@ -51,7 +51,10 @@ class Difference:
         return cls(float(observed_S.mean()), _of_seeds(observed_S), examples, disagreement)
 
     def margin(self, error_rate: float = 0.05) -> float:
-        variances, units = np.array([self.seeds, *self.examples]).T
+        # A few seeds can agree by chance, and then do not show the disagreement that `examples` leaves out.
+        hidden = max(self.disagreement - self.seeds.variance, 0.0)
+        unseen_by_seeds = Noise(hidden, min(noise.units for noise in self.examples))
+        variances, units = np.array([self.seeds, *self.examples, unseen_by_seeds]).T
         return math.sqrt(variances @ stdtrit(units - 1, error_rate / 2) ** 2)
 
     def p_value(self) -> float:
@@ -65,7 +68,8 @@ class Difference:
         return math.exp(brentq(lambda x: self.margin(math.exp(x)) - abs(self.value), math.log(least), 0))
 
     def with_twice_the_seeds(self) -> "Difference":
-        return replace(self, seeds=Noise(self.seeds.variance / 2, 2 * self.seeds.units))
+        seeds = Noise(self.seeds.variance / 2, 2 * self.seeds.units)
+        return replace(self, seeds=seeds, disagreement=self.disagreement / 2)
 
     def with_twice_the_examples(self) -> "Difference":
         variance, count = self.seeds
@@ -73,6 +77,7 @@ class Difference:
             self,
             seeds=Noise(variance - min(self.disagreement, variance) / 2, count),
             examples=[Noise(noise.variance / 2, 2 * noise.units) for noise in self.examples],
+            disagreement=self.disagreement / 2,
         )
 
 

@@ -1,11 +1,11 @@
-"""Finalists against a baseline on every test domain, with one error rate for all the comparisons.
+"""All the comparisons of a confirmation, with one error rate for them together.
 
 Names end in their shape: D domains, S seeds, R test sets (the real one, then its resamples).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,68 +13,144 @@ from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.verdicts.difference import Difference
 
 Verdict = Literal["better", "worse", "inconclusive"]
-
+Scope = Literal["mean", "worst"] | int  # or a domain's place
 ERROR_RATE = 0.05
 _SHARE_OF_PRIMARY = 0.8  # of the error rate
+
+
+class Contest(NamedTuple):
+    """The scores of a finalist and of its opponents, on the seeds that all of them completed."""
+
+    finalist_DSR: Floats
+    baseline_DSR: Floats
+    targets: Sequence[int]  # the places of the domains that the mean and the worst cover
+    # Only for a finalist that is not plain: its matched control, and the best plain trial.
+    control_DSR: Floats | None = None
+    plain_DSR: Floats | None = None
 
 
 @dataclass(frozen=True)
 class Comparison:
     finalist: int  # its place in the list
-    scope: Literal["mean", "worst"] | int  # or a domain's place
+    scope: Scope
+    against: Literal["baseline", "control", "plain"]  # the last two are a method's effect
     baseline_score: float
     difference: Difference
     p_value: float  # corrected
-    verdict: Verdict
+    verdict: Verdict = "inconclusive"
 
 
 def compare(
-    pairs: Sequence[tuple[Floats, Floats] | None], units_D: Sequence[int], higher_is_better: bool
+    contests: Sequence[Contest | None], units_D: Sequence[int], higher_is_better: bool
 ) -> list[Comparison]:
-    """Each pair has a finalist's scores_DSR and the baseline's; None stands for too few sound runs.
+    """Compare each finalist with its baseline, and test whether its method helped.
 
-    The first finalist's mean is the primary comparison. With one domain, the three scopes are one hypothesis.
+    None stands for a finalist with too few sound runs. The first finalist's mean is the primary comparison.
     """
-    scopes: list[Literal["mean", "worst"] | int] = ["mean", "worst", *range(len(units_D))]
-    distinct = len(scopes) if len(units_D) > 1 else 1
-    found = [_differences(*pair, units_D, higher_is_better) if pair else [] for pair in pairs]
-    p_values = [own[at][1].p_value() if own else 1.0 for own in found for at in range(distinct)]
-    corrected = holm(p_values, _weights(len(p_values)))
+    sign = 1 if higher_is_better else -1
+    chains: list[list[Comparison]] = []
+    for finalist, contest in enumerate(contests):
+        if contest is None:
+            chains.append([])
+            continue
+        mean, *others = _against_baseline(finalist, contest, units_D, higher_is_better)
+        effect = _method_effect(finalist, contest, units_D, sign)
+        if effect is None:
+            chains.append([mean])
+        elif np.array_equal(contest.plain_DSR, contest.baseline_DSR):  # type: ignore[arg-type]
+            # The method cannot be better unless the recipe is, so it waits for that and costs no error rate.
+            chains.append([mean, effect])
+        else:
+            chains += [[mean], [effect]]
+        chains += [[comparison] for comparison in others]
+
+    p_values = [[comparison.p_value for comparison in chain] for chain in chains]
     comparisons = []
-    for finalist, own in enumerate(found):
-        for at, (baseline_score, difference) in enumerate(own):
-            p_value = corrected[finalist * distinct + at % distinct]
-            sign: Verdict = "better" if (difference.value > 0) == higher_is_better else "worse"
-            verdict: Verdict = sign if p_value < ERROR_RATE else "inconclusive"
-            comparisons.append(Comparison(finalist, scopes[at], baseline_score, difference, p_value, verdict))
+    for chain, corrected in zip(chains, holm(p_values, _weights(len(chains))), strict=True):
+        for comparison, p_value in zip(chain, corrected, strict=True):
+            verdict: Verdict = "inconclusive"
+            if p_value < ERROR_RATE:
+                verdict = "better" if sign * comparison.difference.value > 0 else "worse"
+            comparisons.append(replace(comparison, p_value=p_value, verdict=verdict))
     return comparisons
 
 
-def holm(p_values: Sequence[float], weights: Sequence[float]) -> list[float]:
-    """Holm's step-down correction, in which each hypothesis gets its weight's share of the error rate."""
-    order = np.argsort(np.divide(p_values, weights), kind="stable")
-    remaining = np.cumsum(np.take(weights, order)[::-1])[::-1]
-    stepped = np.maximum.accumulate(np.divide(p_values, weights)[order] * remaining)
-    return [float(p_value) for p_value in np.minimum(stepped, 1)[np.argsort(order)]]
+def holm(chains: Sequence[Sequence[float]], weights: Sequence[float]) -> list[list[float]]:
+    """Correct p-values by Holm's step-down method, in which each chain gets its weight's share.
+
+    A chain's hypotheses are tested in order, and each inherits the share of the one before it. That is a
+    graphical procedure (Bretz et al. 2009), and with chains of one it is Holm's own.
+    """
+    corrected: list[list[float]] = [[] for _ in chains]
+    highest = 0.0
+    while open_chains := [at for at, chain in enumerate(chains) if len(corrected[at]) < len(chain)]:
+        scaled = {at: chains[at][len(corrected[at])] / weights[at] for at in open_chains}
+        first = min(open_chains, key=scaled.__getitem__)
+        highest = max(highest, scaled[first] * sum(weights[at] for at in open_chains))
+        corrected[first].append(min(highest, 1.0))
+    return corrected
 
 
 def _weights(count: int) -> list[float]:
     return [_SHARE_OF_PRIMARY, *((1 - _SHARE_OF_PRIMARY) / (count - 1) for _ in range(count - 1))]
 
 
-def _differences(
+def _against_baseline(
+    finalist: int, contest: Contest, units_D: Sequence[int], higher_is_better: bool
+) -> list[Comparison]:
+    """Compare on the targets' mean, on each run's worst target, and on each domain.
+
+    A lone target is its own mean and worst, so it is compared only once.
+    """
+    finalist_DSR, baseline_DSR, targets = contest.finalist_DSR, contest.baseline_DSR, list(contest.targets)
+    found: dict[Scope, tuple[float, Difference]] = {"mean": _on_mean(contest, baseline_DSR, units_D)}
+    if len(targets) > 1:
+        units = [units_D[at] for at in targets]
+        found["worst"] = _on_worst(finalist_DSR[targets], baseline_DSR[targets], units, higher_is_better)
+    for at, units_of_domain in enumerate(units_D):
+        if targets != [at]:
+            difference = Difference.of(finalist_DSR[at] - baseline_DSR[at], units_of_domain)
+            found[at] = float(baseline_DSR[at, :, 0].mean()), difference
+    return [
+        Comparison(finalist, scope, "baseline", score, difference, difference.p_value())
+        for scope, (score, difference) in found.items()
+    ]
+
+
+def _method_effect(finalist: int, contest: Contest, units_D: Sequence[int], sign: int) -> Comparison | None:
+    """A method is better if it beats both plain opponents, and worse if it loses to its matched control.
+
+    Losing to the best plain trial alone may be the fault of its hyperparameters.
+    """
+    if contest.control_DSR is None or contest.plain_DSR is None:
+        return None
+    control_score, over_control = _on_mean(contest, contest.control_DSR, units_D)
+    plain_score, over_plain = _on_mean(contest, contest.plain_DSR, units_D)
+    if sign * over_control.value < 0:
+        p_value = over_control.p_value()
+    elif sign * over_plain.value > 0:
+        p_value = max(over_control.p_value(), over_plain.p_value())
+    else:
+        p_value = 1.0
+    if sign * plain_score > sign * control_score:
+        return Comparison(finalist, "mean", "plain", plain_score, over_plain, p_value)
+    return Comparison(finalist, "mean", "control", control_score, over_control, p_value)
+
+
+def _on_mean(contest: Contest, opponent_DSR: Floats, units_D: Sequence[int]) -> tuple[float, Difference]:
+    """Return the opponent's mean score on the targets, and the finalist's difference from it."""
+    targets = list(contest.targets)
+    differences_DSR = contest.finalist_DSR - opponent_DSR
+    by_domain = [Difference.of(differences_DSR[at], units_D[at]) for at in targets]
+    difference = Difference.mean(by_domain, differences_DSR[targets, :, 0].mean(axis=0))
+    return float(opponent_DSR[targets, :, 0].mean()), difference
+
+
+def _on_worst(
     finalist_DSR: Floats, baseline_DSR: Floats, units_D: Sequence[int], higher_is_better: bool
-) -> list[tuple[float, Difference]]:
-    """With the baseline's score: for the mean, for each run's worst domain, then for each domain."""
-    differences_DSR = finalist_DSR - baseline_DSR
-    by_domain = list(map(Difference.of, differences_DSR, units_D))
-    mean = Difference.mean(by_domain, differences_DSR[..., 0].mean(axis=0))
-    finalist_SR, baseline_SR = (
-        (np.min if higher_is_better else np.max)(scores_DSR, axis=0)
-        for scores_DSR in (finalist_DSR, baseline_DSR)
-    )
+) -> tuple[float, Difference]:
+    worst = np.min if higher_is_better else np.max
+    finalist_SR, baseline_SR = worst(finalist_DSR, axis=0), worst(baseline_DSR, axis=0)
     is_worst_DS = (finalist_DSR[..., 0] == finalist_SR[:, 0]) | (baseline_DSR[..., 0] == baseline_SR[:, 0])
-    worst = Difference.of(finalist_SR - baseline_SR, int(np.compress(is_worst_DS.any(axis=1), units_D).min()))
-    baseline_D = baseline_DSR[..., 0].mean(axis=1)
-    scores = [baseline_D.mean(), baseline_SR[:, 0].mean(), *baseline_D]
-    return list(zip(map(float, scores), [mean, worst, *by_domain], strict=True))
+    units = int(np.compress(is_worst_DS.any(axis=1), units_D).min())
+    return float(baseline_SR[:, 0].mean()), Difference.of(finalist_SR - baseline_SR, units)

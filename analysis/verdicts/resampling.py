@@ -41,12 +41,14 @@ class Resamples:
     def scores(self, predictions: Path, metric: str) -> Floats:
         """The metric of a trial's predictions file, as the trial itself defines it."""
         table = stored_table(predictions)
-        if "nll" in table.column_names:
+        if "nll" in table.column_names and metric in ("perplexity", "bits_per_byte", "loss"):
             return self._of_language_model(table, metric)
         if metric in (*MEASURES, "loss"):
             return self._of_confidence(predictions, "log_loss" if metric == "loss" else metric)
         if metric in ("f1", "exact_match"):
             return 100 * self.means(table["f1" if metric == "f1" else "correct"].to_numpy())
+        if metric not in ("accuracy", "macro_f1"):
+            raise ValueError(f"The metric {metric} cannot be worked out from a predictions file.")
         both = [table[name].to_pylist() for name in ("prediction", "label")]
         predicted_N, labels_N = np.unique(both, return_inverse=True)[1]
         return (

@@ -30,7 +30,10 @@ def print_estimates(found: Found) -> None:
     else:
         _print_target(console, found, found, "On the target")
     console.print(
-        "The intervals cover the sampling of rows, but not an estimator's bias under the shift.", style="dim"
+        "effective rows: how many equally weighted source rows would be as precise as the weighted ones.\n"
+        "entropy: 1 of 6 holds the rows that the model is surest of, and 6 of 6 those it is least sure of.\n"
+        "The intervals cover the sampling of rows, but not an estimator's bias under the shift.",
+        style="dim",
     )
     print_notes(console, found["warnings"])
 

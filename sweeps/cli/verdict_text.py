@@ -3,12 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shiftsweep.sweeps.confirming.sentences import (
-    answer_of,
-    comparison_table,
-    differences_of,
-    legend_of,
-)
+from shiftsweep.sweeps.confirming.sentences import answer_of, differences_of
+from shiftsweep.sweeps.confirming.tables import verdict_tables
 from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
 
 
@@ -17,9 +13,10 @@ def print_verdict(result: Mapping[str, Any]) -> None:
     for line in differences_of(result):
         console.print(line)
     console.print()
-    print_table(console, *comparison_table(result))
-    console.print(legend_of(result), style="dim")
-    console.print()
+    for table in verdict_tables(result):
+        print_table(console, table.headings, table.rows)
+        console.print(table.legend, style="dim")
+        console.print()
     for index, sentence in enumerate(answer_of(result)):
-        console.print(sentence, style=None if index else "bold")
+        console.print(sentence, style="bold" if index <= len(result["method_effects"]) else None)
     print_notes(console, result["notices"], filter(None, [result["report"]]))

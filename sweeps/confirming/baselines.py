@@ -1,30 +1,21 @@
-"""The baselines that no trial of the search stands for."""
+"""The opponents that no trial of the search stands for."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from shiftsweep.sweeps.confirming.design import Recipe, without_seed
+from shiftsweep.sweeps.confirming.design import Recipe
 from shiftsweep.sweeps.defaults import default_rate
 from shiftsweep.sweeps.file.params import defaults_of
 from shiftsweep.sweeps.models import longest_inputs
 from shiftsweep.sweeps.plan import Plan
-from shiftsweep.sweeps.search.records import TrialRecord
+from shiftsweep.sweeps.search.arms import PLAIN_SETTINGS, shared_settings
+from shiftsweep.sweeps.search.space import without_seed
 from shiftsweep.sweeps.selection import possible_sources
 from shiftsweep.trainables.lora.settings import LoraSettings
 from shiftsweep.trainables.settings import TrainingSettings
 
-_PLAIN = {"method": "erm", "augment.ratio": 0.0}
 
-
-def is_plain(params: Mapping[str, Any]) -> bool:
-    return all(params[name] == value for name, value in _PLAIN.items())
-
-
-def plain_version(record: TrialRecord) -> Recipe:
-    params = {name: value for name, value in record.params.items() if _is_common(name)}
-    return Recipe(
-        trial=None, name=f"trial {record.number} trained plainly", params=without_seed(params | _PLAIN)
-    )
+def matched_control(finalist: Recipe) -> Recipe:
+    """Return the finalist's own model, sources, mixture and hyperparameters, trained plainly."""
+    params = shared_settings(finalist.params) | PLAIN_SETTINGS
+    return Recipe(trial=None, name=f"{finalist.name} trained plainly", params=params)
 
 
 def default_recipe(plan: Plan) -> Recipe:
@@ -44,14 +35,9 @@ def default_recipe(plan: Plan) -> Recipe:
     defaults |= {f"lora.{key}": value for key, value in defaults_of(LoraSettings).items()}
     defaults |= {"lora.rank": rank, "learning_rate": default_rate(model, rank)}
     point = space.sample(lambda name, distribution: defaults.get(name, distribution.extremes[0]))
-    params = {name: value for name, value in point.items() if _is_common(name)}
+    params = shared_settings(point)
     if any(name.startswith("mixture.") for name in space.searched):
         params = {name: v for name, v in params.items() if not name.startswith("mixture.")} | {
             "mixture": None
         }
-    return Recipe(trial=None, name="the default settings", params=without_seed(params | _PLAIN))
-
-
-def _is_common(name: str) -> bool:
-    """Whether a setting belongs neither to a method nor to augmentation."""
-    return "." not in name or name.startswith(("mixture.", "lora."))
+    return Recipe(trial=None, name="the default settings", params=without_seed(params | PLAIN_SETTINGS))

@@ -7,7 +7,7 @@ from shiftsweep.infra.errors import InputError
 
 SEEDS = 5
 MOST_FINALISTS = 20
-_MOST_SEEDS = 100
+MOST_SEEDS = 100
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class Choices:
     seeds: int | None = None
 
     def __post_init__(self) -> None:
-        if self.seeds is not None and not 2 <= self.seeds <= _MOST_SEEDS:
+        if self.seeds is not None and not 2 <= self.seeds <= MOST_SEEDS:
             raise InputError(
-                f"--seeds is {self.seeds}, but must be from 2 to {_MOST_SEEDS}: one seed hides its luck."
+                f"--seeds is {self.seeds}, but must be from 2 to {MOST_SEEDS}: one seed hides its luck."
             )
         if self.top is not None and not 1 <= self.top <= MOST_FINALISTS:
             raise InputError(f"--top is {self.top}, but must be from 1 to {MOST_FINALISTS}.")

@@ -1,20 +1,25 @@
-"""Choosing finalists, baseline and seeds. It goes by objectives and settings, and reads no test score."""
+"""Choosing finalists, their opponents and the seeds, by objectives and settings. No test score is read."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.fingerprints import derived_seed
-from shiftsweep.sweeps.confirming.baselines import default_recipe, is_plain, plain_version
+from shiftsweep.sweeps.confirming.baselines import default_recipe, matched_control
 from shiftsweep.sweeps.confirming.choices import MOST_FINALISTS, SEEDS, Choices
-from shiftsweep.sweeps.confirming.design import Confirmation, Design, Recipe, frozen, without_seed
+from shiftsweep.sweeps.confirming.design import Confirmation, Design, Matchup, Recipe
 from shiftsweep.sweeps.confirming.judging import clusters_of
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.results import has_more
-from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.arms import arm_of, is_plain
+from shiftsweep.sweeps.search.ledger import Ledger, now
 from shiftsweep.sweeps.search.records import TrialRecord, ranked
+from shiftsweep.sweeps.search.space import frozen
+from shiftsweep.sweeps.selection import sources_of
+from shiftsweep.sweeps.targets import target_domains
+from shiftsweep.trainables.tasks.classification.classes import coarser
 
 
 def choose(choices: Choices, plan: Plan, search: Ledger, manifest: Manifest) -> Confirmation:
@@ -28,19 +33,34 @@ def choose(choices: Choices, plan: Plan, search: Ledger, manifest: Manifest) -> 
             "No completed trial has a validation score to choose finalists by. "
             "Resume the sweep, or name them with --trial."
         )
-    if choices.against is None:
-        baseline = _baseline(plan, list(records.values()), order, (named or order)[0], notices)
+    against = None if choices.against is None else _named(records, choices.against, "--against")
+    pairing = _Pairing(plan, list(records.values()), order, domains, against)
+    if named:
+        matchups = [pairing.matchup(record) for record in named]
     else:
-        baseline = Recipe.of(_named(records, choices.against, "--against"))
-    if any(record.number == baseline.trial for record in named):
+        matchups = _best(choices, plan, order, pairing, notices)
+    for matchup in matchups:
+        if matchup.finalist.trial == matchup.baseline.trial:
+            raise InputError(
+                f"Trial {matchup.baseline.trial} is the best plain trial, and so the baseline. Use --against."
+            )
+        if matchup.plain and matchup.plain.trial is None:
+            notices.append(
+                f"No plain trial with the sources of {matchup.finalist.name} has completed, so it is "
+                "compared only with plain training at its own hyperparameters."
+            )
+    if len(matchups) > MOST_FINALISTS:
         raise InputError(
-            f"Trial {baseline.trial} is the best plain trial, and so the baseline. Use --against."
+            f"That makes {len(matchups)} finalists, over the limit of {MOST_FINALISTS}. Use --top."
         )
-    finalists = [Recipe.of(record) for record in named or _best(choices, plan, order, baseline, notices)]
-    if len(finalists) > MOST_FINALISTS:
-        raise InputError(
-            f"That makes {len(finalists)} finalists, over the limit of {MOST_FINALISTS}. Use --top."
-        )
+    if apart := pairing.scored_on_other_classes(matchups):
+        problem = f"On {listed(apart)}, `merge` has these recipes scored on different classes"
+        domains = [domain for domain in domains if domain not in apart]
+        for matchup in matchups:
+            matchup.targets = [domain for domain in matchup.targets if domain in domains]
+            if not matchup.targets:
+                raise InputError(f"{problem}. Name trials with the same sources, with --trial and --against.")
+        notices.append(f"{problem}, so that is left out.")
     if has_more(search, manifest):
         notices.append("The search was unfinished when the finalists were chosen.")
 
@@ -49,13 +69,64 @@ def choose(choices: Choices, plan: Plan, search: Ledger, manifest: Manifest) -> 
         seed for at in count() if (seed := derived_seed(plan.spec.search.seed, "confirm", at)) not in used
     )
     design = Design(
-        finalists=finalists,
-        baseline=baseline,
+        matchups=matchups,
         seeds=list(islice(fresh, choices.seeds or SEEDS)),
         metric=_metric(plan, notices),
         domains=domains,
     )
-    return Confirmation(design=design, notices=notices)
+    return Confirmation(design=design, notices=notices, chosen_at=now())
+
+
+class _Pairing:
+    """Finds a finalist's opponents. `order` has the completed trials, with the best first."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        records: Sequence[TrialRecord],
+        order: Sequence[TrialRecord],
+        domains: Sequence[str],
+        against: TrialRecord | None,
+    ) -> None:
+        self._plan, self._domains = plan, domains
+        self._plain_trials = [record for record in order if is_plain(record.params)]
+        self._all_sources = {domain for record in records for domain in self.sources(record.params)}
+        self._baseline = Recipe.of(against) if against else None
+        if not against and all(is_plain(record.params) for record in records):
+            self._baseline = default_recipe(plan)
+
+    def sources(self, params: Mapping[str, Any]) -> frozenset[str]:
+        return frozenset(sources_of(params["sources"], self._plan.corpus) if params["epochs"] else ())
+
+    def matchup(self, record: TrialRecord) -> Matchup:
+        finalist, sources = Recipe.of(record), self.sources(record.params)
+        control = plain = None
+        if is_plain(record.params):
+            baseline = self._baseline or self._best_plain(None) or default_recipe(self._plan)
+        else:
+            control = matched_control(finalist)
+            plain = self._best_plain(sources) or control
+            baseline = self._baseline or plain
+        sources |= self.sources(baseline.params)
+        targets = target_domains(self._domains, self._all_sources | sources, sources)
+        return Matchup(finalist=finalist, baseline=baseline, control=control, plain=plain, targets=targets)
+
+    def scored_on_other_classes(self, matchups: Sequence[Matchup]) -> list[str]:
+        """Return the test domains on which the recipes' scores would not compare."""
+        classes = self._plan.corpus.classes
+        source_sets = {self.sources(recipe.params) for matchup in matchups for recipe in matchup.recipes}
+        learnt = {classes.learnt_from(sorted(sources)) for sources in source_sets if sources}
+        return [
+            domain
+            for domain in self._domains
+            if len({coarser(grouping, classes.grouping(domain)) for grouping in learnt}) > 1
+        ]
+
+    def _best_plain(self, sources: frozenset[str] | None) -> Recipe | None:
+        for record in self._plain_trials:
+            if sources is None or self.sources(record.params) == sources:
+                return Recipe.of(record)
+        return None
 
 
 def _test_domains(plan: Plan, notices: list[str]) -> list[str]:
@@ -84,39 +155,39 @@ def _named(records: Mapping[int, TrialRecord], number: int, flag: str) -> TrialR
     return records[number]
 
 
-def _baseline(
-    plan: Plan,
-    records: Sequence[TrialRecord],
-    order: Sequence[TrialRecord],
-    leader: TrialRecord,
-    notices: list[str],
-) -> Recipe:
-    if all(is_plain(record.params) for record in records):
-        return default_recipe(plan)
-    if best := next((record for record in order if is_plain(record.params)), None):
-        return Recipe.of(best)
-    notices.append(
-        "No plain trial has completed, so the baseline is not tuned, which flatters the finalists."
-    )
-    return plain_version(leader)
-
-
 def _best(
-    choices: Choices, plan: Plan, order: Sequence[TrialRecord], baseline: Recipe, notices: list[str]
-) -> list[TrialRecord]:
-    by = choices.by or ("method" if "method" in plan.space.searched and not choices.top else None)
-    if by:
-        order = _first_of_each(order, _searched_key(by, plan))
-    recipes = _first_of_each(order, None)
-    others = [record for record in recipes if without_seed(record.params) != baseline.params]
-    if not others:
+    choices: Choices, plan: Plan, order: Sequence[TrialRecord], pairing: _Pairing, notices: list[str]
+) -> list[Matchup]:
+    """By default, the finalists are each method's best trial for each set of sources."""
+    with_method = [record for record in order if not is_plain(record.params)]
+    most = choices.top
+    if choices.by:
+        key = _searched_key(choices.by, plan)
+        candidates = _first_of_each(order, lambda record: frozen(record.params.get(key)))
+    elif with_method and not choices.top:
+        # Against a trial that the user has named, plain training is a method like the others.
+        rivals = with_method if choices.against is None else order
+        candidates = _first_of_each(
+            rivals, lambda record: (arm_of(record.params), pairing.sources(record.params))
+        )
+    else:
+        candidates, most = _first_of_each(order, lambda record: record.recipe), choices.top or 1
+
+    matchups: list[Matchup] = []
+    for record in candidates:
+        matchup = pairing.matchup(record)
+        if matchup.finalist.params != matchup.baseline.params:
+            matchups.append(matchup)
+        elif record is order[0] and matchup.baseline.trial != record.number:
+            notices.append(f"The search's best, trial {record.number}, has the baseline's settings.")
+        if len(matchups) == most:
+            break
+    if not matchups:
         raise InputError(
-            f"No completed trial differs from the baseline, {baseline.name}, in more than its seed. "
+            f"No completed trial differs from the baseline, {matchup.baseline.name}, in more than its seed. "
             "Search more settings, or name two trials with --trial and --against."
         )
-    if others[0] is not recipes[0]:
-        notices.append(f"The search's best, trial {recipes[0].number}, has the baseline's settings.")
-    return others[: choices.top or (None if by else 1)]
+    return matchups
 
 
 def _searched_key(written: str, plan: Plan) -> str:
@@ -131,9 +202,8 @@ def _searched_key(written: str, plan: Plan) -> str:
     return key
 
 
-def _first_of_each(records: Iterable[TrialRecord], key: str | None) -> list[TrialRecord]:
-    """For each value of a setting, or without a key for each recipe."""
-    firsts: dict[Any, TrialRecord] = {}
+def _first_of_each(records: Iterable[TrialRecord], key: Callable[[TrialRecord], object]) -> list[TrialRecord]:
+    firsts: dict[object, TrialRecord] = {}
     for record in records:
-        firsts.setdefault(frozen(record.params.get(key) if key else without_seed(record.params)), record)
+        firsts.setdefault(key(record), record)
     return list(firsts.values())

@@ -1,13 +1,14 @@
 """What a confirmation compares. It is stored before any of its runs starts, and its result after them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
+from shiftsweep.sweeps.confirming.migration import migrated
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord
-from shiftsweep.sweeps.search.space import CHOICE
+from shiftsweep.sweeps.search.space import frozen, without_seed
 
 CONFIRM = "confirm"  # names the study in the ledger, and its part of the storage
 
@@ -27,16 +28,30 @@ class Recipe(BaseModel):
         return {**self.params, "seed": seed}
 
 
-class Design(BaseModel):
-    finalists: list[Recipe]  # the first one's mean over the domains is the primary comparison
+class Matchup(BaseModel):
+    """A finalist and the recipes that it is compared with."""
+
+    finalist: Recipe
     baseline: Recipe
+    # For a finalist that is not plain: itself trained plainly, and the best plain trial with its sources.
+    control: Recipe | None = None
+    plain: Recipe | None = None
+    targets: list[str]  # the test domains that its mean covers
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [recipe for recipe in (self.finalist, self.baseline, self.plain, self.control) if recipe]
+
+
+class Design(BaseModel):
+    matchups: list[Matchup]  # the first one's mean is the primary comparison
     seeds: list[int]
     metric: str
     domains: list[str]
 
     @property
     def recipes(self) -> list[Recipe]:
-        return [*self.finalists, self.baseline]
+        return [recipe for matchup in self.matchups for recipe in matchup.recipes]
 
     def runs(self) -> list[dict[str, Any]]:
         """Their settings, seed by seed, and each once."""
@@ -47,19 +62,14 @@ class Design(BaseModel):
 class Confirmation(BaseModel):
     design: Design
     notices: list[str]
+    chosen_at: int | None = None  # milliseconds since 1970
     result: dict[str, Any] | None = None  # what `confirm --json` prints
+    is_migrated: bool = False  # from a design that had no matched controls
 
-
-def without_seed(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Nor with the number of its group, which changes nothing of a run."""
-    return {name: value for name, value in params.items() if name not in ("seed", CHOICE)}
-
-
-def frozen(value: object) -> object:
-    """A hashable form, in which 3 equals 3.0."""
-    if isinstance(value, Mapping):
-        return frozenset((key, frozen(inner)) for key, inner in value.items())
-    return tuple(map(frozen, value)) if isinstance(value, list) else value
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return migrated(stored)
 
 
 def runs_by_settings(ledger: Ledger) -> dict[object, TrialRecord]:
@@ -91,4 +101,7 @@ def first_runs(ledger: Ledger | None) -> dict[int, TrialRecord]:
 
 
 def recipe_names(designs: Sequence[Design]) -> dict[object, str]:
-    return {frozen(recipe.params): recipe.name for design in designs for recipe in design.recipes}
+    """A control that has the settings of a trial goes by the trial's name."""
+    recipes = [recipe for design in designs for recipe in design.recipes]
+    recipes.sort(key=lambda recipe: recipe.trial is not None)
+    return {frozen(recipe.params): recipe.name for recipe in recipes}

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from shiftsweep.sweeps.confirming.design import Design, confirmations, frozen, runs_by_settings
+from shiftsweep.sweeps.confirming.design import Design, confirmations, runs_by_settings
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord
+from shiftsweep.sweeps.search.space import frozen
 
 
 class Roster:
@@ -14,7 +15,13 @@ class Roster:
         runs = [(params, known.get(frozen(params))) for params in design.runs()]
         self._unfinished = [record.number for _, record in runs if record and not record.outcome]
         self._new = [params for params, record in runs if not record]
-        self._kept_seeds = {each.design.seeds[0] for each in confirmations(ledger) if keeps_weights}
+        designs = [confirmation.design for confirmation in confirmations(ledger) if keeps_weights]
+        self._kept = {
+            frozen(recipe.with_seed(each.seeds[0]))
+            for each in designs
+            for recipe in each.recipes
+            if recipe.trial is not None
+        }
         self.total = len(runs)
         self.numbers = {record.number for _, record in runs if record}
 
@@ -39,5 +46,5 @@ class Roster:
         return False
 
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
-        """Those of the first seed, so that `export` has a model of every recipe."""
-        return [record for record in completed if record.params["seed"] in self._kept_seeds]
+        """Those of the first seed, so that `export` has a model of every confirmed trial."""
+        return [record for record in completed if frozen(record.params) in self._kept]

@@ -6,17 +6,20 @@ from typing import Any
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.confirming.choices import Choices
 from shiftsweep.sweeps.confirming.choosing import choose
-from shiftsweep.sweeps.confirming.design import CONFIRM, Confirmation, confirmations, make_current
+from shiftsweep.sweeps.confirming.design import CONFIRM, Confirmation, Design, confirmations, make_current
 from shiftsweep.sweeps.confirming.judging import judge
 from shiftsweep.sweeps.confirming.roster import Roster
+from shiftsweep.sweeps.confirming.stored import current_result
 from shiftsweep.sweeps.launch.driver import Driver
 from shiftsweep.sweeps.launch.progress import Progress
+from shiftsweep.sweeps.rescoring import rescored
 from shiftsweep.sweeps.search.space import Space
 from shiftsweep.sweeps.wording import counted
 
 
 def confirm(driver: Driver, choices: Choices) -> dict[str, Any]:
-    search, spec = driver.ledger, driver.plan.spec
+    search = driver.ledger = rescored(driver.ledger, driver.plan, driver.storage)
+    spec = driver.plan.spec
     # A run is one of the confirmation's own seeds.
     one_seed = spec.model_copy(update={"search": spec.search.model_copy(update={"seeds": 1})})
     plan = driver.plan = replace(driver.plan, spec=one_seed)
@@ -26,8 +29,9 @@ def confirm(driver: Driver, choices: Choices) -> dict[str, Any]:
     ledger = (ledger or search.create_sibling(CONFIRM)).adapted(
         Space({}, {}, {}), driver.request.retry_failed
     )
-    make_current(ledger, confirmation)
     storage = driver.storage.within(CONFIRM)
+    ledger = rescored(ledger, plan, storage)
+    make_current(ledger, confirmation)
     for study in (ledger, search):
         study.begin_launch(storage.token)
 
@@ -39,11 +43,7 @@ def confirm(driver: Driver, choices: Choices) -> dict[str, Any]:
         list(dict.fromkeys([*plan.space.searched, "seed"])),
         directions=None,
     )
-    names = listed(recipe.name for recipe in design.finalists)
-    driver.console.print(
-        f"Confirming {names} against {design.baseline.name}, on {counted(len(design.seeds), 'fresh seed')}. "
-        f"The primary comparison is the mean test {design.metric} of {design.finalists[0].name}."
-    )
+    driver.console.print(_announcement(design))
     with driver.mirrored(ledger):
         supervisor = driver.work_through(ledger, storage, roster, progress)
         if roster.has_next:
@@ -59,7 +59,20 @@ def confirm(driver: Driver, choices: Choices) -> dict[str, Any]:
         raise driver.failure(
             "Fewer than two seeds completed for both a finalist and the baseline", ledger, "confirm"
         )
-    return {**result, "report": report}
+    return {**(current_result(search, ledger) or {}), "report": report}
+
+
+def _announcement(design: Design) -> str:
+    finalists = listed(matchup.finalist.name for matchup in design.matchups)
+    opponents = listed(dict.fromkeys(matchup.baseline.name for matchup in design.matchups))
+    if any(matchup.control for matchup in design.matchups):
+        opponents += " and a matched control for each method"
+    primary = design.matchups[0]
+    return (
+        f"Confirming {finalists} against {opponents}, on {counted(len(design.seeds), 'fresh seed')}. "
+        f"The primary comparison is the test {design.metric} of {primary.finalist.name} "
+        f"on {listed(primary.targets)}."
+    )
 
 
 def _asked_for(choices: Choices, driver: Driver, earlier: list[Confirmation]) -> Confirmation:
@@ -67,5 +80,12 @@ def _asked_for(choices: Choices, driver: Driver, earlier: list[Confirmation]) ->
     if earlier and choices == Choices():
         latest = earlier[-1]
         if driver.request.retry_failed or not latest.result:
-            return latest.model_copy(update={"result": None})
+            if not latest.is_migrated:
+                return latest.model_copy(update={"result": None})
+            # Its runs are reused, and its finalists get their matched controls.
+            matchups = latest.design.matchups
+            finalists = [each.finalist.trial for each in matchups if each.finalist.trial is not None]
+            choices = Choices(
+                trials=finalists, against=matchups[0].baseline.trial, seeds=len(latest.design.seeds)
+            )
     return choose(choices, driver.plan, driver.ledger, driver.manifest)

@@ -1,130 +1,161 @@
-"""A confirmation's result in words and rows, for the terminal, the report and the model card."""
+"""A confirmation's result in words, for the terminal, the report and the model card."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from shiftsweep.sweeps.confirming.design import frozen
-from shiftsweep.sweeps.wording import capitalised, counted, settings_line
+from shiftsweep.sweeps.points import amount, with_unit
+from shiftsweep.sweeps.search.space import frozen
+from shiftsweep.sweeps.wording import capitalised, counted, joined, settings_line
 
 Found = Mapping[str, Any]
-
-_POINTS = {"accuracy": 100, "macro_f1": 100, "f1": 1, "exact_match": 1}  # in a unit of the metric
-_NEEDS = {"seeds": "seeds", "test_data": "test data", None: ""}
+OPPONENTS = {"control": "plain training with the same hyperparameters", "plain": "the best plain trial"}
+_MOST_NAMED_DOMAINS = 3
 
 
 def answer_of(result: Found) -> list[str]:
-    """The primary comparison, what else was decided, and the search's luck."""
-    primary = next((each for each in result["comparisons"] if each["primary"]), None)
+    """Return the primary comparison, each method's effect, what else was decided, and the search's luck."""
+    first = result["finalists"][0]
+    primary = mean_comparison(result, first)
     if primary is None:
-        return [f"There is no verdict on {result['finalists'][0]['name']}: too few runs completed."]
-    others = [each for each in distinct(result) if not each["primary"]]
-    return [_verdict(result, primary), *_advice(result, primary), *_others(result, others), *_luck(result)]
+        return [f"There is no verdict on {first['name']}: too few runs completed."]
+    sentences = [recipe_sentence(result, first)]
+    sentences += [method_sentence(result, effect) for effect in result["method_effects"]]
+    return [*sentences, *_advice(result, primary), *_others(result), *_luck(result)]
 
 
-def comparison_table(result: Found) -> tuple[list[str], list[list[str]]]:
-    """Headings and rows. What matters most comes first, where a narrow screen shows it."""
-    metric, rows = result["metric"], []
-    for each in distinct(result):
-        finalist = {"finalist": f"trial {each['trial']}"} if len(result["finalists"]) > 1 else {}
-        rows.append(
-            {
-                **finalist,
-                "test domain": scope_of(result, each) + " (primary)" * each["primary"],
-                "verdict": each["verdict"],
-                "difference": _amount(each["difference"], metric, "+"),
-                "95% interval": " to ".join(_amount(each[end], metric, "+") for end in ("low", "high")),
-                "p": "<0.001" if each["p_value"] < 0.001 else f"{each['p_value']:.3f}",
-                "score": _amount(each["score"], metric),
-                "baseline": _amount(each["baseline_score"], metric),
-                "needs": _NEEDS[each["needs"]],
-            }
-        )
-    headings = [name for name in next(iter(rows), {}) if any(row[name] for row in rows)]
-    return headings, [[row[name] for name in headings] for row in rows]
+def verdicts_on(result: Found, finalist: Found) -> list[str]:
+    """Return both answers for one finalist. A recipe's lead is never quoted without its method's effect."""
+    effect = method_effect(result, finalist)
+    if not mean_comparison(result, finalist):
+        return [f"There is no verdict on {finalist['name']}: too few runs completed."]
+    return [recipe_sentence(result, finalist), *([method_sentence(result, effect)] if effect else [])]
 
 
-def differences_of(result: Found) -> list[str]:
-    """A line for each recipe, with the settings in which they differ."""
-    recipes = [*result["finalists"], result["baseline"]]
-    names = dict.fromkeys(name for recipe in recipes for name in recipe["params"])
-    differing = [
-        name for name in names if len({frozen(recipe["params"].get(name)) for recipe in recipes}) > 1
-    ]
-    return [
-        f"{'Baseline' if recipe is recipes[-1] else 'Finalist'}, {recipe['name']}: "
-        + (settings_line(recipe["params"], differing) or "no other settings")
-        for recipe in recipes
-    ]
+def finalist_of(result: Found, comparison: Found) -> Found:
+    finalist: Found = next(each for each in result["finalists"] if each["trial"] == comparison["trial"])
+    return finalist
 
 
-def legend_of(result: Found) -> str:
-    unit = ", in points" * (result["metric"] in _POINTS)
-    return (
-        f"Test {result['metric']}{unit}, as the mean of {counted(len(result['seeds']), 'fresh seed')}. "
-        "An interval covers the luck of seeds and of test examples. The verdict goes by p, which is also "
-        "corrected for the number of comparisons."
-    )
+def mean_comparison(result: Found, finalist: Found) -> Found | None:
+    comparisons = (each for each in result["comparisons"] if each["trial"] == finalist["trial"])
+    return next((each for each in comparisons if each["scope"] == "mean"), None)
 
 
-def points_in(metric: str) -> int:
-    return _POINTS.get(metric, 1)
+def method_effect(result: Found, finalist: Found) -> Found | None:
+    return next((each for each in result["method_effects"] if each["trial"] == finalist["trial"]), None)
 
 
 def distinct(result: Found) -> list[Found]:
-    """A lone domain is its own mean and worst."""
-    return [each for each in result["comparisons"] if each["scope"] == "mean" or len(result["domains"]) > 1]
+    """Return the comparisons without repeats: a lone target is its own mean and worst."""
+    comparisons = []
+    for comparison in result["comparisons"]:
+        targets = finalist_of(result, comparison)["targets"]
+        repeats_mean = len(targets) == 1 and comparison["domain"] in (None, targets[0])
+        if comparison["scope"] == "mean" or not repeats_mean:
+            comparisons.append(comparison)
+    return comparisons
 
 
 def scope_of(result: Found, comparison: Found) -> str:
-    if len(result["domains"]) == 1:
-        return str(result["domains"][0])
-    return str(comparison["domain"] or {"mean": "the mean", "worst": "the worst domain"}[comparison["scope"]])
-
-
-def _verdict(result: Found, primary: Found) -> str:
-    metric, domains, verdict = result["metric"], result["domains"], primary["verdict"]
-    finalist, baseline = result["finalists"][0]["name"], result["baseline"]["name"]
-    where = f"on {domains[0]}" if len(domains) == 1 else f"over {len(domains)} test domains"
-    ends = [primary["low"], primary["high"]]
-    if verdict == "inconclusive":
-        interval = " to ".join(_amount(end, metric, "+") for end in ends)
-        return (
-            f"Inconclusive: {finalist} differs from {baseline} by "
-            f"{_sized(primary['difference'], metric, '+')} ({interval}) {where}."
-        )
-    sign = 1 if primary["difference"] > 0 else -1
-    interval = " to ".join(_amount(end, metric) for end in sorted(sign * end for end in ends))
-    return (
-        f"{capitalised(finalist)} is {verdict} than {baseline}, by "
-        f"{_sized(abs(primary['difference']), metric)} ({interval}) {where}."
+    targets = finalist_of(result, comparison)["targets"]
+    if comparison["domain"] or len(targets) == 1:
+        return str(comparison["domain"] or targets[0])
+    return f"{comparison['scope']} of {len(targets)}" + (
+        " unseen" if comparison["trained_on"] is False else ""
     )
+
+
+def interval(found: Found, metric: str) -> str:
+    return f"{amount(found['low'], metric, '+')} to {amount(found['high'], metric, '+')}"
+
+
+def differences_of(result: Found) -> list[str]:
+    """Return a line for each recipe, with the settings in which they differ."""
+    roles: dict[object, tuple[str, Found]] = {}
+    for finalist in result["finalists"]:
+        roles[frozen(finalist["params"])] = "Finalist", finalist
+    for key, role in (
+        ("baseline", "Baseline"),
+        ("plain", "Best plain trial"),
+        ("control", "Matched control"),
+    ):
+        for recipe in filter(None, (finalist[key] for finalist in result["finalists"])):
+            roles.setdefault(frozen(recipe["params"]), (role, recipe))
+    settings = [recipe["params"] for _, recipe in roles.values()]
+    names = dict.fromkeys(name for params in settings for name in params)
+    differing = [name for name in names if len({frozen(params.get(name)) for params in settings}) > 1]
+    return [
+        f"{role}, {recipe['name']}: {settings_line(recipe['params'], differing) or 'no other settings'}"
+        for role, recipe in roles.values()
+    ]
+
+
+def recipe_sentence(result: Found, finalist: Found) -> str:
+    comparison, metric, targets = mean_comparison(result, finalist), result["metric"], finalist["targets"]
+    assert comparison
+    name, baseline = finalist["name"], finalist["baseline"]["name"]
+    where = f"on {joined(targets)}"
+    if len(targets) > _MOST_NAMED_DOMAINS:
+        where = f"over {len(targets)} {'unseen' if comparison['trained_on'] is False else 'test'} domains"
+    if comparison["verdict"] == "inconclusive":
+        difference = with_unit(comparison["difference"], metric, "+")
+        return (
+            f"Inconclusive: {name} differs from {baseline} by {difference} "
+            f"({interval(comparison, metric)}) {where}."
+        )
+    size = size_of(comparison, metric)
+    return f"{capitalised(name)} is {comparison['verdict']} than {baseline}, by {size} {where}."
+
+
+def method_sentence(result: Found, effect: Found) -> str:
+    method, metric = f"The method {effect['method']} (trial {effect['trial']})", result["metric"]
+    opponent = OPPONENTS[effect["against"]]
+    if effect["verdict"] == "better":
+        sentence = f"{method} helped: it beats {opponent} by {size_of(effect, metric)}"
+        finalist = finalist_of(result, effect)
+        if finalist["plain"]["params"] != finalist["control"]["params"]:
+            other = "plain" if effect["against"] == "control" else "control"
+            sentence += f", and {OPPONENTS[other]} by at least as much"
+        return f"{sentence}."
+    if effect["verdict"] == "worse":
+        return f"{method} did harm: it trails {opponent} by {size_of(effect, metric)}."
+    return (
+        f"{method} is not shown to help: it differs from {opponent} by "
+        f"{with_unit(effect['difference'], metric, '+')} ({interval(effect, metric)})."
+    )
+
+
+def size_of(found: Found, metric: str) -> str:
+    """Return a difference and its interval without their sign, for a sentence that gives the direction."""
+    sign = 1 if found["difference"] > 0 else -1
+    low, high = sorted([sign * found["low"], sign * found["high"]])
+    return f"{with_unit(abs(found['difference']), metric)} ({amount(low, metric)} to {amount(high, metric)})"
 
 
 def _advice(result: Found, primary: Found) -> list[str]:
     if not primary["needs"]:
         return []
-    margins = {**primary["margin_with_twice"], "now": primary["high"] - primary["difference"]}
-    now, seeds, data = (_amount(margins[key], result["metric"]) for key in ("now", "seeds", "test_data"))
+    now = max(primary["high"] - primary["difference"], primary["difference"] - primary["low"])
+    margins = (now, primary["margin_with_twice"]["seeds"], primary["margin_with_twice"]["test_data"])
+    now, seeds, data = (amount(margin, result["metric"]) for margin in margins)
     what = "More seeds" if primary["needs"] == "seeds" else "More test data"
     return [
-        f"{what} would help most: the margin of ±{now} would be about ±{seeds} with twice the seeds, and "
-        f"±{data} with twice the test data."
+        f"{what} would help most: the primary interval's margin of ±{now} would be about ±{seeds} with twice "
+        f"the seeds, and ±{data} with twice the test data."
     ]
 
 
-def _others(result: Found, others: list[Found]) -> list[str]:
-    decided = {
-        verdict: [f"trial {c['trial']} on {scope_of(result, c)}" for c in others if c["verdict"] == verdict]
-        for verdict in ("better", "worse")
-    }
-    if not any(decided.values()):
-        return ["Every other comparison is inconclusive."] * bool(others)
-    parts = [
-        f"{len(own)} {'is' if len(own) == 1 else 'are'} {verdict}" + f" ({', '.join(own)})" * (len(own) <= 2)
-        for verdict, own in decided.items()
-        if own
-    ]
-    return [f"Of {counted(len(others), 'other comparison')}, {' and '.join(parts)}."]
+def _others(result: Found) -> list[str]:
+    others = [comparison for comparison in distinct(result) if not comparison["primary"]]
+    parts = []
+    for verdict in ("better", "worse"):
+        decided = [f"trial {c['trial']} on {scope_of(result, c)}" for c in others if c["verdict"] == verdict]
+        if decided:
+            names = f" ({', '.join(decided)})" if len(decided) <= 2 else ""
+            parts.append(f"{len(decided)} {'is' if len(decided) == 1 else 'are'} {verdict}{names}")
+    if parts:
+        return [f"Of {counted(len(others), 'other comparison')}, {' and '.join(parts)}."]
+    return ["Every other comparison of recipes is inconclusive."] if others else []
 
 
 def _luck(result: Found) -> list[str]:
@@ -134,23 +165,12 @@ def _luck(result: Found) -> list[str]:
             continue
         metric = result["objective"]
         before, after, error = (
-            _amount(recipe[key], metric) for key in ("search_objective", "fresh_objective", "fresh_error")
+            amount(recipe[key], metric) for key in ("search_objective", "fresh_objective", "fresh_error")
         )
         was_lucky = recipe["luck"] * (1 if result["objective_direction"] == "maximize" else -1) > 0
-        luck = f"about {_amount(abs(recipe['luck']), metric)} was luck" if was_lucky else "it was not lucky"
+        luck = f"about {amount(abs(recipe['luck']), metric)} was luck" if was_lucky else "it was not lucky"
         sentences.append(
-            f"{capitalised(recipe['name'])} had an objective of {before} in the search and "
-            f"{after} ± {error} on fresh seeds, so {luck}."
+            f"{capitalised(recipe['name'])} had an objective of {before} in the search and {after} on fresh "
+            f"seeds (standard error {error}), so {luck}."
         )
     return sentences
-
-
-def _amount(value: float, metric: str, sign: str = "") -> str:
-    if metric not in _POINTS:
-        return f"{value:{sign}z.{2 if metric == 'perplexity' else 4}f}"
-    points = value * _POINTS[metric]
-    return f"{points:{sign}z.{2 if 0 < abs(points) < 0.1 else 1}f}"
-
-
-def _sized(value: float, metric: str, sign: str = "") -> str:
-    return f"{_amount(value, metric, sign)} {'points of' if metric in _POINTS else 'in'} {metric}"

@@ -182,7 +182,8 @@ def _agreements(sides: Sequence[tuple[Side, Side]]) -> tuple[list[Estimator], li
         cautions.append("The trials are too alike for agreement to give a number.")
     elif fit < _TRUSTED_LINE:
         cautions.append(
-            f"The trials' agreements are not on a line (R² {fit:.2f}), so do not trust that estimator."
+            f"The trials' agreements fit a line with an R² of {math.floor(1000 * fit) / 1000}, which is "
+            f"below {_TRUSTED_LINE}, so do not trust the estimator `agreement`."
         )
 
     def of(model: int, source_N: Floats, target_M: Floats) -> float:

@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.confirming.sentences import answer_of
+from shiftsweep.sweeps.confirming.sentences import verdicts_on
 from shiftsweep.sweeps.exporting.description import Description
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.results import Results
 from shiftsweep.sweeps.search.records import TrialRecord
-from shiftsweep.sweeps.standing import objective_meaning, score_table
+from shiftsweep.sweeps.standing import objective_meaning, score_table, tally
 from shiftsweep.sweeps.wording import counted, value_text
 
 # The task's name on the hub, and its class in Transformers.
@@ -39,9 +40,13 @@ def model_card(
     header |= {"base_model": base} if revision else {}
     origin = f"{base} at {revision[:8]}" if revision else Path(base).name
     training = f"trained on {listed(described.trained_on)}" if described.trained_on else "evaluated as it is"
-    which = f"the mean of trials {listed(described.soup)}" if described.soup else f"trial {described.trial}"
+    which = (
+        f"the mean of trials {listed(described.soup)}"
+        if len(described.soup) > 1
+        else f"trial {described.trial}"
+    )
     settings = [[name, value_text(value, exact=True)] for name, value in described.params.items()]
-    remarks = [*_remarks(described, results), *notices, *run.notices]
+    remarks = dict.fromkeys([*_remarks(described, results), *notices, *run.notices])
     blocks = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),
         f"# {_as_text(described.sweep)}",
@@ -59,17 +64,16 @@ def model_card(
 
 
 def _remarks(described: Description, results: Results) -> list[str]:
+    ranked = [trial for trial in results.to_dict()["trials"] if trial["state"] in ("complete", "pruned")]
     remarks = [
-        f"These are one run's scores, in {described.precision}. The sweep ranked its "
-        f"{counted(results.planned_trials, 'trial')} by the {objective_meaning(results)}, so a leader's "
+        f"These are one run's scores, in {described.precision}. The sweep ranked "
+        f"{counted(len(ranked), 'trial')} by the {objective_meaning(results)}, so a leader's "
         "validation scores are partly luck. Test scores decided nothing."
     ]
-    confirmation = results.confirmation or {}
-    recipes = [*confirmation.get("finalists", [])[:1], confirmation.get("baseline")]
-    if not described.soup and any(recipe and recipe["trial"] == described.trial for recipe in recipes):
-        remarks.append(
-            f"On {counted(len(confirmation['seeds']), 'fresh seed')}: {answer_of(confirmation)[0]}"
-        )
+    if results.state != "complete":
+        remarks.append(f"The sweep was unfinished when this was exported: {tally(results)}.")
+    if not described.soup:
+        remarks += _verdict(described.trial, results.confirmation or {})
     if described.labels:
         remarks.append(f"Its classes are {listed(described.labels, most=100)}.")
     for domain, merge in described.merges.items():
@@ -77,6 +81,19 @@ def _remarks(described: Description, results: Results) -> list[str]:
     if described.temperature:
         remarks.append(f"Its temperature, fitted on validation data, is {described.temperature:.3f}.")
     return remarks
+
+
+def _verdict(trial: int, result: Mapping[str, Any]) -> list[str]:
+    """Return what the latest confirmation says of this trial, with all its caveats."""
+    finalists = result.get("finalists", [])
+    involved = [
+        finalist for finalist in finalists if trial in (finalist["trial"], finalist["baseline"]["trial"])
+    ]
+    if not involved:
+        return []
+    prefix = f"{'Outdated, on' if result['outdated'] else 'On'} {counted(len(result['seeds']), 'fresh seed')}"
+    verdicts = [f"{prefix}: {' '.join(verdicts_on(result, finalist))}" for finalist in involved]
+    return [*verdicts, *result["notices"]]
 
 
 def _usage(described: Description, folder: Path) -> str:

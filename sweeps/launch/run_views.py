@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 
 from shiftsweep.infra.tracking.runs import PARENT, RunView, Status
-from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations, frozen, recipe_names, without_seed
+from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations, recipe_names
 from shiftsweep.sweeps.confirming.sentences import answer_of
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
@@ -18,6 +18,7 @@ from shiftsweep.sweeps.pictures import Drawings, augmentation_effects, effect_pi
 from shiftsweep.sweeps.results import sweep_state
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, best_of
+from shiftsweep.sweeps.search.space import frozen, without_seed
 from shiftsweep.sweeps.terminal import table_text
 from shiftsweep.sweeps.wording import settings_line, value_text
 from shiftsweep.trainables.job import trial_folder

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 from shiftsweep.sweeps.launch.driver import Driver
 from shiftsweep.sweeps.launch.progress import Progress
+from shiftsweep.sweeps.rescoring import rescored
 from shiftsweep.sweeps.results import OUT_OF_TIME, Results, SweepFailed, results_of
 from shiftsweep.sweeps.search.searcher import Searcher
 
 
 def search(driver: Driver) -> Results:
     plan = driver.plan
-    ledger = driver.ledger = driver.ledger.adapted(plan.space, driver.request.retry_failed)
+    ledger = driver.ledger.adapted(plan.space, driver.request.retry_failed)
+    ledger = driver.ledger = rescored(ledger, plan, driver.storage)
     ledger.begin_launch(driver.storage.token)
     searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points)
     progress = Progress(

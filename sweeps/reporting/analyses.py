@@ -1,6 +1,6 @@
 """The report's sections on the soup, calibration, similarity and estimates."""
 
-from shiftsweep.analysis.report.page import Chart, Rows, Section, Table
+from shiftsweep.analysis.report.page import Cell, Chart, Rows, Section, Table
 from shiftsweep.analysis.similarity.measures import SET_LEVEL
 from shiftsweep.analysis.similarity.pictures import transfer_maps
 from shiftsweep.infra.errors import InputError, listed
@@ -8,7 +8,7 @@ from shiftsweep.sweeps import pictures
 from shiftsweep.sweeps.estimating.rows import ERROR_HEADINGS, error_rows, lead_of, leading_targets
 from shiftsweep.sweeps.folder.analyses import kept_analysis
 from shiftsweep.sweeps.reporting.sweep import Sweep, count_cell, score_cell
-from shiftsweep.sweeps.souping.stored import soup_sentence, soup_table, stored_soup
+from shiftsweep.sweeps.souping.stored import outdated_notices, soup_sentence, soup_table, stored_soup
 from shiftsweep.sweeps.wording import figure, with_interval
 
 _MOST_DIAGRAMS = 6
@@ -19,7 +19,8 @@ _CALIBRATION = ("ece", "scaled_ece", "temperature", "overconfidence", "underconf
 def soup(sweep: Sweep) -> Section:
     if not (found := stored_soup(sweep.places.storage)):
         return Section("Soup")
-    return Section("Soup", [soup_sentence(found)], [Table(*soup_table(found))], items=found["notices"])
+    paragraphs = [*outdated_notices(found, sweep.results.best), soup_sentence(found)]
+    return Section("Soup", paragraphs, [Table(*soup_table(found))], items=found["notices"])
 
 
 def calibration(sweep: Sweep) -> Section:
@@ -32,7 +33,9 @@ def calibration(sweep: Sweep) -> Section:
     ]
     caption = (
         f"Of trial {best.number}. ECE is the mean gap between confidence and accuracy, and scaled_ece what a "
-        "temperature, fitted on the sources' validation data, leaves of it."
+        "temperature, fitted on the sources' validation data, leaves of it. Overconfidence is the mean "
+        "confidence of the wrong predictions, and underconfidence the mean doubt of the right ones. Brier is "
+        "the mean squared error of the probabilities. Lower is better for all but the temperature."
     )
     drawings = pictures.trial_pictures(best, sweep.places.storage)
     drawn, problems = [], []
@@ -92,11 +95,12 @@ def estimates(sweep: Sweep) -> Section:
         [
             count_cell(entry["trial"]),
             f"{entry['split']}/{entry['domain']}",
-            with_interval(entry["estimates"][lead_of(entry, found)]),
+            Cell(with_interval(leading), leading["value"]),
             lead_of(entry, found),
             score_cell(entry["truth"]),
         ]
         for entry in entries
+        for leading in [entry["estimates"][lead_of(entry, found)]]
     ]
     headings = ["trial", "on", f"{found['metric']} (95% interval)", "estimator", "with the hidden labels"]
     caption = "As “shiftsweep estimate” last found them. An interval leaves out the estimator's bias."
@@ -105,5 +109,13 @@ def estimates(sweep: Sweep) -> Section:
         tables.append(
             Table(ERROR_HEADINGS, error_rows(found), "Errors on the domains whose labels were hidden.")
         )
-    warnings = [f"{entry['domain']}: {warning}" for entry in entries for warning in entry["warnings"]]
-    return Section("Estimates", tables=tables, items=[*found["warnings"], *dict.fromkeys(warnings)])
+    warnings = [
+        f"{entry['split']}/{entry['domain']}: {warning}" for entry in entries for warning in entry["warnings"]
+    ]
+    outdated = []
+    if found["targets"][0]["trial"] != sweep.results.best and sweep.best:
+        outdated.append(
+            f"These estimates are outdated: trial {sweep.best.number} has since become the best. "
+            "Run “shiftsweep estimate” again."
+        )
+    return Section("Estimates", outdated, tables, items=[*found["warnings"], *dict.fromkeys(warnings)])

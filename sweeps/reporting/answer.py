@@ -1,112 +1,173 @@
-"""The top of the report: the answer in a few sentences, and the verdict behind it."""
+"""The top of the report: which recipe won, how it scores, whether its method helped, and what to do."""
 
 from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from shiftsweep.analysis.report import charts
-from shiftsweep.analysis.report.page import Cell, Chart, Section, Table
 from shiftsweep.sweeps.confirming import sentences
+from shiftsweep.sweeps.confirming.choices import MOST_SEEDS
+from shiftsweep.sweeps.confirming.sentences import Found
+from shiftsweep.sweeps.points import amount, as_score, with_unit
 from shiftsweep.sweeps.reporting.sweep import Sweep
-from shiftsweep.sweeps.search.records import TrialRecord
-from shiftsweep.sweeps.wording import capitalised, counted, score_text
+from shiftsweep.sweeps.search.arms import is_plain, method_name
+from shiftsweep.sweeps.standing import luck_text, rivals_of
+from shiftsweep.sweeps.wording import counted, joined, value_text
 
-_MOST_CHARTS = 6
-_MOST_INTERVALS = 22
+_MOST_DOMAINS = 6
+_MOST_SETTINGS = 4
+_MOST_METHODS = 3
 
 
 def answer(sweep: Sweep) -> tuple[list[str], str]:
-    """The sentences, and the primary verdict if there is one."""
-    results, best, verdict = sweep.results, sweep.best, _verdict_of(sweep)
-    said = sentences.answer_of(verdict) if verdict else []
+    """Return the sentences, and the verdict that colours them if there is one."""
+    results, verdict = sweep.results, sweep.verdict
+    said = []
     if results.state in ("running", "interrupted"):
         done = sum(bool(record.outcome) for record in sweep.trials)
         said.append(
             f"The sweep is {results.state}: {done} of {counted(results.planned_trials, 'trial')} have ended."
         )
-    if not best:
+    if verdict and verdict["comparisons"] and not verdict["outdated"]:
+        confirmed, tone = _after_confirmation(sweep, verdict)
+        return [*said, *confirmed], tone
+    if not sweep.best:
         why = "there is no validation data to rank them by" if sweep.completed else "none has completed"
         return [*said, f"No trial is best, as {why}."], ""
-    if verdict:
-        recipes = [*verdict["finalists"], verdict["baseline"]]
-        if all(recipe["trial"] != best.number for recipe in recipes):
-            said.append(f"The search's best, trial {best.number}, was not part of that comparison.")
-        return said, next((each["verdict"] for each in verdict["comparisons"] if each["primary"]), "")
-    return [*said, *_of_best(sweep, best), _without_verdict(sweep)], ""
+    return [*said, *_before_confirmation(sweep)], ""
 
 
-def verdict_section(sweep: Sweep) -> Section:
-    if not (result := _verdict_of(sweep)):
-        return Section("Verdict")
-    headings, texts = sentences.comparison_table(result)
-    rows = [
-        [
-            Cell(text, mark=text) if heading == "verdict" else text
-            for heading, text in zip(headings, row, strict=True)
+def _before_confirmation(sweep: Sweep) -> list[str]:
+    best = sweep.entries[0]
+    trial = best.first
+    scores = {domain: sweep.test_score(best, domain) for domain in trial["targets"]}
+    is_unseen = set(scores).isdisjoint(trial["trained_on"])
+    first = f"The search's best is {_recipe(sweep, trial['params'], trial['number'])}"
+    if known := {domain: score for domain, score in scores.items() if score is not None}:
+        first += f"; {_scores(known, sweep.metric, is_unseen, sweep.higher_is_better)}"
+
+    if len(rivals_of(sweep.entries)) < 2:
+        runs = sweep.results.seeds * len(best.trials)
+        return [
+            f"{first}.",
+            f"That is one recipe with {counted(runs, 'seed')}, and nothing to compare it with.",
         ]
-        for row in texts
-    ]
-    drawn = [_intervals(result, recipe) for recipe in result["finalists"][:_MOST_CHARTS]]
-    return Section(
-        "Verdict",
-        sentences.differences_of(result),
-        [Table(headings, rows, sentences.legend_of(result))] if rows else [],
-        [chart for chart in drawn if chart],
-        result["notices"],
-    )
+    second = f"It is {luck_text(sweep.results, sweep.entries)}, so its lead is partly luck"
+    if not all(is_plain(record.params) for record in sweep.trials):
+        second += ", and whether any method helped is not known yet"
 
-
-def _verdict_of(sweep: Sweep) -> Mapping[str, Any] | None:
     confirmation = sweep.results.confirmation
-    return confirmation if confirmation and "comparisons" in confirmation else None
+    third = "Next, run “shiftsweep confirm” for a verdict on fresh seeds."
+    if sweep.verdict and sweep.verdict["outdated"]:
+        third = "The verdict below is outdated, so run “shiftsweep confirm” again."
+    elif confirmation and confirmation["state"] == "running":
+        third = "There is no verdict yet, as the confirmation is running."
+    elif confirmation:
+        third = f"The confirmation is {confirmation['state']}, so run “shiftsweep confirm --retry-failed”."
+    elif not sweep.test_domains:
+        third = "For a verdict, give a domain a test split in a new sweep."
+    return [f"{first}.", f"{second}.", third]
 
 
-def _of_best(sweep: Sweep, best: TrialRecord) -> list[str]:
-    objective = f"a validation {sweep.metric} of {score_text(best.objectives[0])}" if best.objectives else ""
-    said = [f"Trial {best.number} is the best" + f", with {objective}" * bool(objective) + "."]
-    if settings := sweep.settings(best):
-        said.append(f"It has {settings}.")
-    domains = sweep.unseen_by(best) or sweep.test_domains
-    scores = {d: score for d in domains if (score := sweep.test_score(best, d)) is not None}
-    kind = "domains that it was not trained on" if sweep.unseen_by(best) else "test domains"
-    if len(scores) == 1:
-        ((domain, score),) = scores.items()
-        said.append(f"Its test {sweep.metric} on {domain} is {score_text(score)}.")
-    elif scores:
-        worst = (min if sweep.higher_is_better else max)(scores, key=scores.__getitem__)
-        said.append(
-            f"On the {len(scores)} {kind}, its mean {sweep.metric} is {score_text(fmean(scores.values()))}, "
-            f"and the worst is {worst} at {score_text(scores[worst])}."
-        )
-    return said
-
-
-def _without_verdict(sweep: Sweep) -> str:
-    if confirmation := sweep.results.confirmation:
-        return f"There is no verdict yet, as the confirmation is {confirmation['state']}."
-    if len(sweep.scored) < 2:
-        return "That is one run with one seed."
-    return (
-        f"There is no verdict yet: the best of {len(sweep.scored)} single runs is partly luck. "
-        "“shiftsweep confirm” tests it on fresh seeds."
-    )
-
-
-def _intervals(result: Mapping[str, Any], finalist: Mapping[str, Any]) -> Chart | None:
-    unit = sentences.points_in(result["metric"])
-    rows = [
-        charts.Interval(
-            sentences.scope_of(result, each),
-            unit * each["difference"],
-            unit * each["low"],
-            unit * each["high"],
-            each["verdict"],
-        )
-        for each in sentences.distinct(result)
-        if each["trial"] == finalist["trial"]
+def _after_confirmation(sweep: Sweep, result: Found) -> tuple[list[str], str]:
+    finalist, mean = _leading_finalist(result)
+    baseline = finalist["baseline"]
+    # A recipe that is not shown to be better gives way to the baseline, if that is a trial to export.
+    wins = mean["verdict"] == "better" or (mean["verdict"] == "inconclusive" and baseline["trial"] is None)
+    winner, side = (finalist, "score") if wins else (baseline, "baseline_score")
+    scores = {
+        comparison["domain"]: comparison[side]
+        for comparison in result["comparisons"]
+        if comparison["trial"] == finalist["trial"] and comparison["domain"] in finalist["targets"]
+    }
+    recipe = _recipe(sweep, winner["params"], winner["trial"])
+    if mean["verdict"] != "inconclusive":
+        first = f"The winner is {recipe}"
+    elif wins:
+        first = f"The search's best, though no proven winner, is {recipe}"
+    else:
+        first = f"No recipe is shown to beat {recipe}"
+    on_targets = _scores(scores, result["metric"], not mean["trained_on"], result["direction"] == "maximize")
+    first += f"; over {counted(mean['seeds'], 'fresh seed')}, {on_targets}."
+    return [first, _whether_it_helped(result, finalist, mean), _next_step(result, winner, mean)], mean[
+        "verdict"
     ]
-    caption = (
-        f"{finalist['name']} minus {result['baseline']['name']}, with 95% intervals. Grey is inconclusive."
+
+
+def _leading_finalist(result: Found) -> tuple[Found, Found]:
+    """Return a finalist with its mean comparison. Among equal verdicts the search's order decides."""
+
+    def standing(pair: tuple[Found, Found]) -> tuple[int, bool]:
+        effect = sentences.method_effect(result, pair[0])
+        has_helped = bool(effect and effect["verdict"] == "better")
+        return ("better", "inconclusive", "worse").index(pair[1]["verdict"]), not has_helped
+
+    means = [comparison for comparison in result["comparisons"] if comparison["scope"] == "mean"]
+    return min(((sentences.finalist_of(result, mean), mean) for mean in means), key=standing)
+
+
+def _whether_it_helped(result: Found, finalist: Found, mean: Found) -> str:
+    metric, effect = result["metric"], sentences.method_effect(result, finalist)
+    if not effect:
+        return sentences.recipe_sentence(result, finalist)
+    if effect["verdict"] == "better":
+        return sentences.method_sentence(result, effect)
+    if mean["verdict"] == "better":
+        return (
+            f"It beats {finalist['baseline']['name']} by {sentences.size_of(mean, metric)}, but the method "
+            f"is not shown to be the cause: it differs from {sentences.OPPONENTS[effect['against']]} by "
+            f"{amount(effect['difference'], metric, '+')} ({sentences.interval(effect, metric)})."
+        )
+    effects = result["method_effects"][:_MOST_METHODS]
+    figures = []
+    for each in effects:
+        difference = (with_unit if each is effects[0] else amount)(each["difference"], metric, "+")
+        ends = ("95% interval " if each is effects[0] else "") + sentences.interval(each, metric)
+        harm = ", which is worse" if each["verdict"] == "worse" else ""
+        figures.append(f"{difference} for {each['method']} ({ends}{harm})")
+    helped = any(each["verdict"] == "better" for each in result["method_effects"])
+    opening = "Against plain training" if helped else "No method is shown to help: against plain training"
+    return f"{opening}, the difference is {joined(figures)}."
+
+
+def _next_step(result: Found, winner: Found, mean: Found) -> str:
+    if winner["trial"] is None:
+        return "Next, search nearer to those settings, which no trial of this sweep has."
+    step = f"Next, write its model with “shiftsweep export DIR model --trial {winner['trial']}”"
+    if mean["needs"] == "seeds":
+        seeds = min(2 * len(result["seeds"]), MOST_SEEDS)
+        step += f", or narrow the interval with “shiftsweep confirm DIR --seeds {seeds}”"
+    elif mean["needs"]:
+        step += "; to find a smaller difference, you need more test data"
+    return f"{step}."
+
+
+def _recipe(sweep: Sweep, params: Mapping[str, Any], trial: int | None) -> str:
+    """Describe a recipe by its method and its searched settings."""
+    method = "plain training (erm)" if is_plain(params) else method_name(params)
+    if not params["epochs"]:
+        method = "the model as it is"
+    named_already = (
+        "method",
+        "augment.kind",
+        "seed",
+        "choice",
+        *(["augment.ratio"] if is_plain(params) else []),
     )
-    label = f"difference in {result['metric']}"
-    return Chart.of(charts.intervals(rows[:_MOST_INTERVALS], label), capitalised(caption)) if rows else None
+    names = [name for name in sweep.results.searched if name in params and name not in named_already]
+    settings = [f"{name} {value_text(params[name])}" for name in names[:_MOST_SETTINGS]]
+    if len(names) > _MOST_SETTINGS:
+        settings.append(counted(len(names) - _MOST_SETTINGS, "other setting"))
+    described = f"{method} with {joined(settings)}" if settings else method
+    return described if trial is None else f"trial {trial}, {described}"
+
+
+def _scores(scores: Mapping[str, float], metric: str, is_unseen: bool, higher_is_better: bool) -> str:
+    if len(scores) > _MOST_DOMAINS:
+        worst = (min if higher_is_better else max)(scores, key=scores.__getitem__)
+        mean = as_score(fmean(scores.values()), metric)
+        figures = f"{mean} on average, and {as_score(scores[worst], metric)} on the worst, {worst}"
+    else:
+        figures = joined([f"{as_score(score, metric)} on {domain}" for domain, score in scores.items()])
+    domains = "domain" if len(scores) == 1 else "domains"
+    where = f"the unseen {domains}" if is_unseen else f"the {domains} that it was trained on"
+    return f"its test {metric} on {where} is {figures}"

@@ -1,17 +1,20 @@
 """The report's charts of the search: budget, settings, learning curves and trade-offs."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from optuna import create_study, create_trial
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+from optuna.samplers import RandomSampler
 
 from shiftsweep.analysis.budget import expected_best
 from shiftsweep.analysis.report import charts
 from shiftsweep.analysis.report.page import Chart, Section
-from shiftsweep.sweeps.reporting.standings import trials_by_method
 from shiftsweep.sweeps.reporting.sweep import Sweep
+from shiftsweep.sweeps.search.arms import method_name
 from shiftsweep.sweeps.search.distributions import Range
 from shiftsweep.sweeps.search.records import TrialRecord
 from shiftsweep.sweeps.search.space import stored_distribution
@@ -19,7 +22,7 @@ from shiftsweep.sweeps.wording import value_text
 
 Locate = Callable[[TrialRecord], tuple[float | None, float | None]]
 
-_LEAST_FOR_IMPORTANCE = 8  # completed trials
+_LEAST_FOR_IMPORTANCE, _ENOUGH_FOR_IMPORTANCE = 5, 30  # trials
 _MOST_SLICES = 12
 _MOST_CURVES = 200
 _LEADERS = 3
@@ -29,12 +32,15 @@ _OUTLIER = 10  # times the best objective, where lower is better
 def budget(sweep: Sweep) -> Section:
     if len(sweep.scored) < 2:
         return Section("Budget")
-    curves = {
-        name: expected_best([record.metrics["objective"] for record in own], sweep.higher_is_better)
-        for name, own in trials_by_method(sweep.scored).items()
-    }
+    curves = {}
+    for name, records in _by_method(sweep, sweep.scored).items():
+        by_recipe = defaultdict(list)
+        for record in records:
+            by_recipe[record.recipe].append(record.metrics["objective"])
+        curves[name] = expected_best([fmean(seeds) for seeds in by_recipe.values()], sweep.higher_is_better)
     cautions = [
-        "The best objective to expect from fewer of these trials, drawn at random, ± one standard deviation."
+        "The best objective to expect from fewer of these recipes, drawn at random. The band is one standard "
+        "deviation to either side."
     ]
     if any(record.outcome == "pruned" for record in sweep.scored):
         cautions.append("A pruned trial counts with its last score.")
@@ -49,15 +55,17 @@ def settings(sweep: Sweep) -> Section:
     if len(sweep.scored) < 2 or not searched:
         return Section("Settings")
     drawn, remarks = [], []
-    completed = sum(bool(record.objectives) for record in sweep.completed)
-    if len(searched) > 1 and completed < _LEAST_FOR_IMPORTANCE:
-        remarks.append(
-            f"Importance needs {_LEAST_FOR_IMPORTANCE} completed trials, and the sweep has {completed}."
-        )
+    count = len(sweep.scored)
+    if len(searched) > 1 and count < _LEAST_FOR_IMPORTANCE:
+        remarks.append(f"Importance needs {_LEAST_FOR_IMPORTANCE} scored trials, and the sweep has {count}.")
     elif len(searched) > 1:
-        importances = _importances(sweep, completed)
+        importances = _importances(sweep)
         searched.sort(key=lambda name: -importances.get(name, 0))
-        caption = f"What matters for being among the best of {completed} trials (Optuna's PED-ANOVA)."
+        caption = f"What matters for being among the best of {count} trials (Optuna's PED-ANOVA)."
+        if count > len(sweep.completed):
+            caption += " A pruned trial ranks by how far it got, and then by its score there."
+        if count < _ENOUGH_FOR_IMPORTANCE:
+            caption += " With so few trials, this order is only a hint."
         figure = charts.bars(
             {name: importances.get(name, 0) for name in searched[:_MOST_SLICES]}, "importance"
         )
@@ -70,31 +78,37 @@ def learning_curves(sweep: Sweep) -> Section:
     order = [*sweep.completed, *(record for record in sweep.trials if record.outcome != "complete")]
     drawn = []
     for name, label in (("objective", f"validation {sweep.metric}"), ("train/loss", "training loss")):
-        curves = {f"trial {record.number}": _curve(record, name) for record in order[:_MOST_CURVES]}
+        curves = [(record, _curve(record, name)) for record in order[:_MOST_CURVES]]
         # One trial that explodes would flatten all the others.
-        ceiling = _OUTLIER * max((y for _, y in next(iter(curves.values()), ())), default=0)
+        ceiling = _OUTLIER * max((y for _, own in curves[:1] for _, y in own), default=0)
         lines = [
-            (key, own)
-            for key, own in curves.items()
+            (record, own)
+            for record, own in curves
             if own and (not ceiling or max(y for _, y in own) <= ceiling)
         ]
         if any(len(own) > 1 for _, own in lines):
-            figure = charts.learning_curves(
-                dict(lines[:_LEADERS]), [own for _, own in lines[_LEADERS:]], label
+            leaders = {
+                f"trial {record.number}": (sweep.methods.index(method_name(record.params)), own)
+                for record, own in lines[:_LEADERS]
+            }
+            figure = charts.learning_curves(leaders, [own for _, own in lines[_LEADERS:]], label)
+            caption = (
+                f"The {label} of {len(lines):,} of {len(order):,} trials. The best have their method's "
+                "colour, and a grey dot is where another ended."
             )
-            drawn.append(
-                Chart.of(
-                    figure, f"The {label} of {len(lines):,} of {len(order):,} trials, the best in colour."
-                )
-            )
+            drawn.append(Chart.of(figure, caption))
     return Section("Learning curves", charts=drawn)
 
 
 def trade_offs(sweep: Sweep) -> Section:
+    trials = {trial["number"]: trial for trial in sweep.results.to_dict()["trials"]}
+
     def source_and_target(record: TrialRecord) -> tuple[float | None, float | None]:
         own = [record.metrics.get(f"validation/{domain}/{sweep.metric}") for domain in record.trained_on]
         known = [score for score in own if score is not None]
-        return fmean(known) if known else None, sweep.mean_test_score(record, sweep.unseen_by(record))
+        trial = trials[record.number]
+        is_unseen = set(trial["targets"]).isdisjoint(record.trained_on)
+        return fmean(known) if known else None, trial["test"] if is_unseen else None
 
     drawn = []
     if len(_points(sweep.completed, source_and_target)) > 1:
@@ -103,10 +117,10 @@ def trade_offs(sweep: Sweep) -> Section:
             "Source against target. Where the points do not rise together, the sources are a poor guide."
         )
         drawn.append(
-            Chart.of(_scatter(sweep, trials_by_method(sweep.completed), source_and_target, labels), caption)
+            Chart.of(_scatter(sweep, _by_method(sweep, sweep.completed), source_and_target, labels), caption)
         )
     first, *others = sweep.results.objectives
-    front = {trial["number"] for trial in sweep.results.to_dict()["trials"] if trial["pareto"]}
+    front = {number for number, trial in trials.items() if trial["pareto"]}
     series = {
         "Pareto front": [record for record in sweep.completed if record.number in front],
         "beaten": [record for record in sweep.completed if record.number not in front],
@@ -117,13 +131,27 @@ def trade_offs(sweep: Sweep) -> Section:
     return Section("Trade-offs", charts=drawn)
 
 
-def _importances(sweep: Sweep, completed: int) -> dict[str, float]:
+def _by_method(sweep: Sweep, records: Sequence[TrialRecord]) -> dict[str, list[TrialRecord]]:
+    """Every method has an entry, in the order that gives it its colour."""
+    return {name: [each for each in records if method_name(each.params) == name] for name in sweep.methods}
+
+
+def _importances(sweep: Sweep) -> dict[str, float]:
+    """PED-ANOVA reads only the order of the trials, so their scores at different rungs need not compare."""
     sign = -1 if sweep.higher_is_better else 1
-    evaluator = PedAnovaImportanceEvaluator(target_quantile=min(0.4, max(0.1, 5 / completed)))
-    with warnings.catch_warnings(action="ignore"):
-        found = get_param_importances(
-            sweep.ledger.study, evaluator=evaluator, target=lambda trial: sign * trial.values[0]
+    standings = {
+        record.number: (-record.progress, sign * record.metrics["objective"]) for record in sweep.scored
+    }
+    places = {standing: place for place, standing in enumerate(sorted(set(standings.values())))}
+    study = create_study(direction="minimize", sampler=RandomSampler())
+    for number, standing in standings.items():
+        trial = sweep.ledger.frozen(number)
+        study.add_trial(
+            create_trial(params=trial.params, distributions=trial.distributions, value=places[standing])
         )
+    evaluator = PedAnovaImportanceEvaluator(target_quantile=min(0.4, max(0.1, 5 / len(standings))))
+    with warnings.catch_warnings(action="ignore"):
+        found = get_param_importances(study, evaluator=evaluator)
     return {
         name: sum(value for key, value in found.items() if name in (key, key.rpartition("@")[0]))
         for name in sweep.results.searched
@@ -135,14 +163,14 @@ def _slice(sweep: Sweep, name: str) -> Chart:
     choices = [] if isinstance(distribution, Range) else list(distribution.values)
 
     def locate(record: TrialRecord) -> tuple[float | None, float | None]:
-        if name not in record.params:
+        if name not in record.params or (choices and record.params[name] not in choices):
             return None, None
         value = record.params[name]
         return choices.index(value) if choices else value, record.metrics.get("objective")
 
     figure = _scatter(
         sweep,
-        {"complete": sweep.completed},
+        _by_method(sweep, sweep.completed),
         locate,
         (name, f"validation {sweep.metric}"),
         faint=_points([record for record in sweep.scored if record.outcome == "pruned"], locate),

@@ -1,7 +1,6 @@
 """The report's tables of trials: the leaderboard, domains, methods and failures."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 from shiftsweep.analysis.report.page import Cell, Rows, Section, Table
@@ -9,9 +8,16 @@ from shiftsweep.infra.errors import listed
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.groups import HEADINGS, group_rows, weighted_groups
 from shiftsweep.sweeps.reporting.sweep import Sweep, count_cell, score_cell
-from shiftsweep.sweeps.search.records import TrialRecord
-from shiftsweep.sweeps.standing import in_order, objective_meaning, objective_names, score_table, state_text
-from shiftsweep.sweeps.wording import value_text
+from shiftsweep.sweeps.search.arms import method_name
+from shiftsweep.sweeps.standing import (
+    Entry,
+    meaning_of_test_score,
+    objective_meaning,
+    objective_names,
+    score_table,
+    state_text,
+)
+from shiftsweep.sweeps.wording import settings_line, value_text
 
 _MOST_DOMAIN_COLUMNS = 12  # in the leaderboard
 _MOST_MATRIX_ROWS = 30
@@ -21,34 +27,28 @@ _LEAST_SPAN = 0.1  # of the shades, so that a tiny lead does not look large
 
 def leaderboard(sweep: Sweep) -> Section:
     results = sweep.results
-    trials = in_order(results)
     objectives = objective_names(results)
     domains = sweep.test_domains if 1 < len(sweep.test_domains) <= _MOST_DOMAIN_COLUMNS else []
+    sources = {domain for record in sweep.completed for domain in record.trained_on}
+    domains = sorted(domains, key=lambda domain: domain in sources)
     rows: Rows = [
         [
-            count_cell(trial["rank"]),
-            count_cell(trial["number"]),
-            state_text(trial, results),
-            *(score_cell(trial["metrics"].get(name)) for name in objectives),
-            score_cell(sweep.mean_test_score(record)),
-            *(_setting_cell(trial["params"].get(name, "")) for name in results.searched),
-            *(score_cell(sweep.test_score(record, domain)) for domain in domains),
+            count_cell(place if entry.first["rank"] else None),
+            _trial_cell(entry),
+            state_text(entry.first, results),
+            *(score_cell(entry.metric(name)) for name in objectives),
+            score_cell(entry.test),
+            *(score_cell(sweep.test_score(entry, domain)) for domain in domains),
+            *(_setting_cell(entry.setting(name)) for name in results.searched),
         ]
-        for trial in trials
-        for record in [sweep.ledger.records[trial["number"]]]
+        for place, entry in enumerate(sweep.entries, start=1)
     ]
-    headings = [
-        "rank",
-        "trial",
-        "state",
-        *objectives,
-        "mean test",
-        *results.searched,
-        *(f"test/{d}" for d in domains),
-    ]
+    by_domain = [f"test/{domain}" + (" (source)" if domain in sources else "") for domain in domains]
+    headings = ["rank", "trial", "state", *objectives, "test", *by_domain, *results.searched]
     caption = (
-        f"The objective is the {objective_meaning(results)}. Test scores decide nothing: choosing a "
-        "trial by them spoils them. A heading sorts its column."
+        f"The objective is the {objective_meaning(results)}. “test” is the "
+        f"{meaning_of_test_score(results, sweep.entries)}. Test scores decide nothing: choosing a trial by "
+        "them spoils them. A heading sorts its column."
     )
     return Section("Leaderboard", tables=[Table(headings, rows, caption, "leaderboard.csv")] if rows else [])
 
@@ -67,23 +67,31 @@ def domains(sweep: Sweep) -> Section:
 
 
 def methods(sweep: Sweep) -> Section:
-    by_method = trials_by_method(sweep.trials)
-    if len(by_method) < 2:
+    if len(sweep.methods) < 2:
         return Section("Methods")
-    bests = {name: own[0] for name, own in trials_by_method(sweep.completed).items()}
+    bests: dict[str, Entry] = {}
+    for entry in sweep.completed_entries:
+        bests.setdefault(method_name(entry.first["params"]), entry)
     rows = []
-    for name in dict.fromkeys([*bests, *by_method]):
-        own, best = by_method[name], bests.get(name)
-        row: list[str | Cell] = [
-            name,
-            count_cell(len(own)),
-            count_cell(sum(r.outcome == "complete" for r in own)),
-        ]
-        scores = (best.metrics.get("objective"), sweep.mean_test_score(best)) if best else (None, None)
-        settings = Cell(sweep.settings(best) if best else "", mark="long")
-        rows.append([*row, count_cell(best.number if best else None), *map(score_cell, scores), settings])
-    headings = ["method", "trials", "completed", "best trial", "objective", "mean test", "its settings"]
-    caption = "A method that got more trials had more chances to be tuned, and to be lucky."
+    for name in dict.fromkeys([*bests, *sweep.methods]):
+        trials = [record for record in sweep.trials if method_name(record.params) == name]
+        completed = [record for record in trials if record.outcome == "complete"]
+        row: list[str | Cell] = [name, count_cell(len(trials)), count_cell(len(completed)), "", "", "", ""]
+        if best := bests.get(name):
+            params = {key: best.setting(key) for key in best.first["params"]}
+            settings = Cell(settings_line(params, sweep.results.searched), mark="long")
+            row[3:] = [
+                _trial_cell(best),
+                score_cell(best.metric("objective")),
+                score_cell(best.test),
+                settings,
+            ]
+        rows.append(row)
+    headings = ["method", "trials", "completed", "best trial", "objective", "test", "its settings"]
+    caption = (
+        "erm is plain training, which minimises the mean loss. A lead here may come from hyperparameters or "
+        "from luck: only the verdict says whether a method helped."
+    )
     return Section("Methods", tables=[Table(headings, rows, caption)])
 
 
@@ -101,46 +109,39 @@ def failures(sweep: Sweep) -> Section:
     )
 
 
-def trials_by_method(records: Sequence[TrialRecord]) -> dict[str, list[TrialRecord]]:
-    """Augmentation counts as part of the method."""
-    grouped = defaultdict(list)
-    for record in records:
-        grouped[
-            " + ".join(filter(None, [record.params["method"], record.params.get("augment.kind")]))
-        ].append(record)
-    return dict(grouped)
-
-
 def _matrix(sweep: Sweep) -> Table:
     """The best trial of each choice of sources, or else the best few."""
-    by_sources: dict[tuple[str, ...], TrialRecord] = {}
-    for record in sweep.completed:
-        by_sources.setdefault(tuple(record.trained_on), record)
-    shown = (
-        list(by_sources.values())[:_MOST_MATRIX_ROWS]
-        if len(by_sources) > 1
-        else sweep.completed[:_TOP_TRIALS]
-    )
-    scores = [[sweep.test_score(record, domain) for domain in sweep.test_domains] for record in shown]
+    by_sources: dict[tuple[str, ...], Entry] = {}
+    for entry in sweep.completed_entries:
+        by_sources.setdefault(tuple(entry.first["trained_on"]), entry)
+    shown = sweep.completed_entries[:_TOP_TRIALS]
+    if len(by_sources) > 1:
+        shown = list(by_sources.values())[:_MOST_MATRIX_ROWS]
+    scores = [[sweep.test_score(entry, domain) for domain in sweep.test_domains] for entry in shown]
     known = [score for own in scores for score in own if score is not None] or [0.0]
     worst, best = sorted([min(known), max(known)], reverse=not sweep.higher_is_better)
     span = max(abs(best - worst), _LEAST_SPAN * abs(best))
 
-    def cell(record: TrialRecord, domain: str, score: float | None) -> Cell:
+    def cell(entry: Entry, domain: str, score: float | None) -> Cell:
         shade = 0.0 if score is None or not span else abs(score - worst) / span
-        return replace(score_cell(score), mark="marked" * (domain in record.trained_on), shade=shade)
+        mark = "marked" if domain in entry.first["trained_on"] else ""
+        return replace(score_cell(score), mark=mark, shade=shade)
 
     rows: Rows = [
         [
-            count_cell(record.number),
-            listed(record.trained_on, most=4) or "nothing",
-            *(cell(record, domain, score) for domain, score in zip(sweep.test_domains, own, strict=True)),
+            _trial_cell(entry),
+            listed(entry.first["trained_on"], most=4) or "nothing",
+            *(cell(entry, domain, score) for domain, score in zip(sweep.test_domains, own, strict=True)),
         ]
-        for record, own in zip(shown, scores, strict=True)
+        for entry, own in zip(shown, scores, strict=True)
     ]
     whose = "the best trial for each choice of sources" if len(by_sources) > 1 else "the best trials"
     caption = f"Test {sweep.metric} of {whose}. Darker is better, and a domain that was trained on is bold."
     return Table(["trial", "trained on", *sweep.test_domains], rows, caption, "domains.csv")
+
+
+def _trial_cell(entry: Entry) -> Cell:
+    return count_cell(entry.first["number"]) if len(entry.trials) == 1 else Cell(entry.numbers)
 
 
 def _setting_cell(value: object) -> Cell:

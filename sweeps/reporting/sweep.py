@@ -1,16 +1,18 @@
 """A sweep as the report's sections see it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
+from typing import Any
 
 from shiftsweep.analysis.report.page import Cell
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.results import Results
+from shiftsweep.sweeps.search.arms import PLAIN, method_name
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, ranked
+from shiftsweep.sweeps.standing import Entry, entries_of
 from shiftsweep.sweeps.wording import score_text, settings_line
 
 
@@ -35,9 +37,31 @@ class Sweep:
         """The completed and pruned trials that have an objective."""
         return [record for record in self.trials if record.outcome and "objective" in record.metrics]
 
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The leaderboard's rows."""
+        return entries_of(self.results)
+
+    @cached_property
+    def completed_entries(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.first["state"] == "complete"]
+
+    @cached_property
+    def methods(self) -> list[str]:
+        """In the one order that gives each its colour in every chart."""
+        return sorted(
+            {method_name(record.params) for record in self.trials}, key=lambda name: (name != PLAIN, name)
+        )
+
     @property
     def best(self) -> TrialRecord | None:
         return None if self.results.best is None else self.ledger.records[self.results.best]
+
+    @property
+    def verdict(self) -> Mapping[str, Any] | None:
+        """The result of the latest confirmation, if that has finished."""
+        confirmation = self.results.confirmation
+        return confirmation if confirmation and "comparisons" in confirmation else None
 
     @property
     def metric(self) -> str:
@@ -51,16 +75,8 @@ class Sweep:
     def test_domains(self) -> list[str]:
         return [part.domain for part in self.manifest.data.parts if part.split == "test"]
 
-    def test_score(self, record: TrialRecord, domain: str) -> float | None:
-        return record.metrics.get(f"test/{domain}/{self.metric}")
-
-    def mean_test_score(self, record: TrialRecord, domains: Sequence[str] | None = None) -> float | None:
-        scores = [self.test_score(record, d) for d in (self.test_domains if domains is None else domains)]
-        known = [score for score in scores if score is not None]
-        return fmean(known) if known else None
-
-    def unseen_by(self, record: TrialRecord) -> list[str]:
-        return [domain for domain in self.test_domains if domain not in record.trained_on]
+    def test_score(self, entry: Entry, domain: str) -> float | None:
+        return entry.metric(f"test/{domain}/{self.metric}")
 
     def settings(self, record: TrialRecord) -> str:
         return settings_line(record.params, self.results.searched)

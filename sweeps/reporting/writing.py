@@ -16,9 +16,10 @@ from shiftsweep.sweeps.folder.places import REPORT, Places
 from shiftsweep.sweeps.folder.tracked import tracked_sweep
 from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.reporting import analyses, search_charts, standings
-from shiftsweep.sweeps.reporting.answer import answer, verdict_section
+from shiftsweep.sweeps.reporting.answer import answer
 from shiftsweep.sweeps.reporting.reproducing import reproducing
 from shiftsweep.sweeps.reporting.sweep import Sweep
+from shiftsweep.sweeps.reporting.verdict import verdict_section
 from shiftsweep.sweeps.results import results_of
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.standing import tally

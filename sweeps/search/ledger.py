@@ -18,7 +18,7 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.sweeps.search.journal import STARTED_BY, open_storage
 from shiftsweep.sweeps.search.records import Outcome, TrialRecord
 from shiftsweep.sweeps.search.space import Params, Space
-from shiftsweep.trainables.job import Point
+from shiftsweep.trainables.job import Point, named_objectives
 
 _STATES: dict[Outcome, TrialState] = {
     "complete": TrialState.COMPLETE,
@@ -110,6 +110,33 @@ class Ledger:
             self._storage, self._prefix(), self.directions, copies, self.study.user_attrs
         )
         return Ledger(self._storage, name)
+
+    @property
+    def basis(self) -> Mapping[str, Any]:
+        """The domains and metrics on which the objectives rest, where those depend on the search space."""
+        return dict(self.study.user_attrs.get("basis", {}))
+
+    def with_objectives(
+        self,
+        objectives: Mapping[int, Sequence[float]],
+        metrics: Sequence[str],
+        directions: Sequence[str],
+        basis: Mapping[str, Any],
+    ) -> "Ledger":
+        """Return the next generation, in which these trials have other objectives and no rung is filled."""
+        copies = self.study.get_trials()
+        for trial in copies:
+            trial.intermediate_values = {}
+            if trial.state == TrialState.COMPLETE:
+                trial.values = objectives.get(trial.number) or [0.0] * len(directions)
+            if trial.number in objectives:
+                history = self.records[trial.number].history
+                point = {**history[-1], "metrics": named_objectives(metrics, trial.values), "time": now()}
+                trial.user_attrs |= {"objectives": list(trial.values), f"{_POINT}{len(history):05}": point}
+        attributes = self.study.user_attrs | {"basis": dict(basis)}
+        return Ledger(
+            self._storage, _create_generation(self._storage, self._prefix(), directions, copies, attributes)
+        )
 
     def add(self) -> int:
         trial = self.study.ask()

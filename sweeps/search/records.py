@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import Any, Literal, TypedDict
 
+from shiftsweep.analysis.pareto import pareto_front
+from shiftsweep.sweeps.search.space import frozen, without_seed
 from shiftsweep.trainables.job import Group
 
 Outcome = Literal["complete", "pruned", "failed"]
@@ -46,6 +49,11 @@ class TrialRecord:
             return {name: value for name, value in latest.items() if not name.startswith("objective")}
         return latest
 
+    @cached_property
+    def recipe(self) -> object:
+        """A key that is equal for trials that differ only in their seed."""
+        return frozen(without_seed(self.params))
+
     def state(self, live_launch: str | None) -> str:
         """`live_launch` is the launch that is under way, if one is."""
         return self.outcome or ("running" if live_launch and self.launch == live_launch else "waiting")
@@ -61,13 +69,47 @@ def costs(record: TrialRecord, directions: Sequence[str]) -> list[float]:
     return [-value if direction == "maximize" else value for value, direction in pairs]
 
 
+def ranked_recipes(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[list[TrialRecord]]:
+    """Group the completed trials that differ only in their seed, and rank the groups by their mean.
+
+    Ties go to the later objectives, then to the earlier trial. Within a group, the best trial comes first.
+    """
+    completed = [record for record in records if record.outcome == "complete"]
+    completed.sort(key=lambda record: (costs(record, directions), record.number))
+    by_recipe: dict[object, list[TrialRecord]] = {}
+    for record in completed:
+        by_recipe.setdefault(record.recipe, []).append(record)
+    return sorted(by_recipe.values(), key=lambda trials: (_mean_costs(trials, directions), trials[0].number))
+
+
 def ranked(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[TrialRecord]:
-    """The completed trials, best first. Ties go to the later objectives, then to the earlier trial."""
-    completed = (record for record in records if record.outcome == "complete")
-    return sorted(completed, key=lambda record: (costs(record, directions), record.number))
+    """Return the completed trials, with those of the best recipe first."""
+    return [record for trials in ranked_recipes(records, directions) for record in trials]
+
+
+def pareto_trials(recipes: Sequence[Sequence[TrialRecord]], directions: Sequence[str]) -> set[int]:
+    """Return the numbers of the trials whose recipe no other recipe beats on every objective."""
+    front = pareto_front([_mean_costs(trials, directions) for trials in recipes])
+    return {record.number for index in front for record in recipes[index]}
+
+
+def in_keeping_order(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[TrialRecord]:
+    """Order the completed trials by their claim to keep weights.
+
+    One trial of each recipe comes first, and among those the Pareto front. The other seeds follow.
+    """
+    recipes = ranked_recipes(records, directions)
+    front = pareto_trials(recipes, directions)
+    leaders = sorted((trials[0] for trials in recipes), key=lambda record: record.number not in front)
+    return leaders + [record for trials in recipes for record in trials[1:]]
 
 
 def best_of(records: Iterable[TrialRecord], directions: Sequence[str]) -> TrialRecord | None:
     """Without objectives, nothing tells two completed trials apart."""
     order = ranked(records, directions)
     return order[0] if order and (order[0].objectives or len(order) == 1) else None
+
+
+def _mean_costs(trials: Sequence[TrialRecord], directions: Sequence[str]) -> list[float]:
+    by_objective = zip(*(costs(record, directions) for record in trials), strict=True)
+    return [fmean(values) for values in by_objective]

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from shiftsweep.sweeps.file.spec import SearchSpec
+from shiftsweep.sweeps.search.arms import arm_of
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.pace import has_stalled
 from shiftsweep.sweeps.search.proposer import Proposer
 from shiftsweep.sweeps.search.pruners import make_pruner
-from shiftsweep.sweeps.search.records import TrialRecord, ranked
+from shiftsweep.sweeps.search.records import TrialRecord, in_keeping_order
 from shiftsweep.sweeps.search.space import Space
 from shiftsweep.sweeps.search.wishes import Wish
 
@@ -22,6 +23,7 @@ class Searcher:
         assert search.pruner
         self._ledger, self._space, self._search, self._total = ledger, space, search, search.trials
         self._keep, self._warm = keep, warm
+        self._repeats_recipes = space.repeats_recipes()
         self._unfinished = [number for number, record in ledger.records.items() if not record.outcome]
         self._proposer = Proposer(ledger, space, search, warm)
         ledger.study.pruner = make_pruner(search.pruner)
@@ -30,7 +32,7 @@ class Searcher:
     def has_next(self) -> bool:
         return bool(self._unfinished) or (
             len(self._ledger.records) < self._total
-            and not has_stalled(self._ledger, vars(self._search), len(self._space.blocks), len(self._warm))
+            and not has_stalled(self._ledger, vars(self._search), len(self._proposer.arms), len(self._warm))
         )
 
     def next_trial(self) -> int:
@@ -58,7 +60,28 @@ class Searcher:
         return False
 
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
-        return ranked(completed, self._ledger.directions)[: self._keep]
+        """Choose among the trials that still have their weights."""
+        if not self._repeats_recipes:
+            return in_keeping_order(completed, self._ledger.directions)[: self._keep]
+
+        numbers, recipes = {record.number for record in completed}, {record.recipe for record in completed}
+        with_all_seeds = [record for record in self._ledger.records.values() if record.recipe in recipes]
+        order = in_keeping_order(with_all_seeds, self._ledger.directions)
+        order = [record for record in order if record.number in numbers]
+        kept = order[: self._keep]
+        for record in order[self._keep :]:
+            # A recipe may still rise to the top, until all its seeds have run.
+            has_weights = any(other.recipe == record.recipe for other in kept)
+            if self._keep and not has_weights and self._awaits_seeds(record):
+                kept.append(record)
+        return kept
+
+    def _awaits_seeds(self, record: TrialRecord) -> bool:
+        records = self._ledger.records.values()
+        if not self.has_next and all(other.outcome for other in records):
+            return False
+        ended = [other for other in records if other.outcome and other.recipe == record.recipe]
+        return len(ended) < len(self._space.dimensions["seed"].values or ())
 
     def _leads_its_method(self, number: int, rung: int) -> bool:
         """A method that trails at the rungs still has its best trials run to their end."""
@@ -68,7 +91,7 @@ class Searcher:
             for trial in self._ledger.study.get_trials(deepcopy=False)
             if rung in trial.intermediate_values
             and records[trial.number].outcome != "failed"
-            and records[trial.number].params["method"] == records[number].params["method"]
+            and arm_of(records[trial.number].params) == arm_of(records[number].params)
         }
         own = scores.pop(number)
         return all(own > other for other in scores.values())

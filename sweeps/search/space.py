@@ -9,7 +9,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution
 
-from shiftsweep.sweeps.search.distributions import Choice, Distribution, from_written, spanning
+from shiftsweep.sweeps.search.distributions import Choice, Distribution, from_written, holds, spanning
 from shiftsweep.trainables.settings import UnusedWhen
 
 Params = dict[str, Any]
@@ -28,6 +28,8 @@ class Space:
     blocks: Mapping[str, str]  # for each value of `method`, the key of its block
     unused_when: UnusedWhen
     groups: Sequence["Space"] = ()
+    # The rate of the points with LoRA, if the file gives no rate and only some points have LoRA.
+    lora_rate: float | None = None
 
     @classmethod
     def of(cls, groups: Sequence["Space"]) -> "Space":
@@ -73,7 +75,7 @@ class Space:
                 point[name] = (
                     distribution.extremes[0] if distribution.is_fixed else choose(name, distribution)
                 )
-        return point
+        return self._with_lora_rate(point)
 
     def optuna_name(self, name: str, distribution: Distribution) -> str:
         """Optuna allows a name one distribution, so those that differ between groups each get their own."""
@@ -88,7 +90,7 @@ class Space:
         return {
             self.optuna_name(name, found): (found.to_optuna(point[name]), found.for_optuna())
             for name, found in dimensions.items()
-            if name in point and not found.is_fixed
+            if name in point and not found.is_fixed and holds(found, point[name])
         }
 
     def size(self) -> float:
@@ -97,13 +99,19 @@ class Space:
             return math.inf
         return sum(math.prod(map(len, axes.values())) for axes in self._subgrids())
 
+    def repeats_recipes(self) -> bool:
+        """Whether trials are to be expected that differ only in their seed."""
+        return "seed" in self.searched and math.isfinite(self.size())
+
     def grid(self) -> Iterator[Params]:
         for axes in self._subgrids():
-            yield from (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+            for values in product(*axes.values()):
+                point = dict(zip(axes, values, strict=True))
+                yield self.plain[point.get(CHOICE, 0)]._with_lora_rate(point)
 
     def written(self) -> dict[str, Any]:
         """As `params` of a sweep file, but with `model`."""
-        own = [{name: found.written() for name, found in group.dimensions.items()} for group in self.plain]
+        own = [group._written_settings() for group in self.plain]
         common = {
             name: value
             for name, value in own[0].items()
@@ -111,6 +119,17 @@ class Space:
         }
         rests = [{name: value for name, value in it.items() if name not in common} for it in own]
         return nested(common) | ({CHOICE: rests} if self.groups else {})
+
+    def _written_settings(self) -> dict[str, Any]:
+        settings = {name: distribution.written() for name, distribution in self.dimensions.items()}
+        if self.lora_rate:
+            del settings["learning_rate"]  # no one value says it
+        return settings
+
+    def _with_lora_rate(self, point: Params) -> Params:
+        if self.lora_rate and point["lora.rank"]:
+            return point | {"learning_rate": self.lora_rate}
+        return point
 
     def _subgrids(self) -> list[dict[str, Any]]:
         """The axes for each combination of the settings that decide which others are used."""
@@ -161,3 +180,15 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
         else:
             blocks[name] = value
     return blocks
+
+
+def without_seed(params: Mapping[str, Any]) -> Params:
+    """Return a point's recipe. The number of its group is left out too, as it changes nothing in a run."""
+    return {name: value for name, value in params.items() if name not in ("seed", CHOICE)}
+
+
+def frozen(value: object) -> object:
+    """Return a hashable form of a value, in which 3 equals 3.0."""
+    if isinstance(value, Mapping):
+        return frozenset((key, frozen(inner)) for key, inner in value.items())
+    return tuple(map(frozen, value)) if isinstance(value, list) else value

@@ -18,6 +18,13 @@ def stored_soup(storage: Storage) -> Any:
     return json.loads(storage.read(RESULT)) if storage.has(RESULT) else None
 
 
+def outdated_notices(soup: Mapping[str, Any], best: int | None) -> list[str]:
+    """Say so if the search has found another best trial since the soup was made."""
+    if best in (soup.get("best"), soup["trials"][0]):
+        return []
+    return [f"This soup is outdated: trial {best} has since become the best. Run `shiftsweep soup` again."]
+
+
 def soup_sentence(soup: Mapping[str, Any]) -> str:
     leader, *others = soup["trials"]
     if not others:

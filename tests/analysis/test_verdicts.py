@@ -3,15 +3,17 @@
 from itertools import combinations
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.verdicts import WORLDS, simulate
+from benchmarks.verdicts import WORLDS, simulate, simulate_method
 from shiftsweep.analysis.budget import expected_best
 from shiftsweep.analysis.verdicts.difference import Difference
-from shiftsweep.analysis.verdicts.family import compare, holm
+from shiftsweep.analysis.verdicts.family import Contest, compare, holm
 from shiftsweep.analysis.verdicts.resampling import Resamples
 
 
@@ -41,15 +43,75 @@ def test_questions_that_repeat_their_passage_add_no_certainty():
 
 def test_a_few_examples_that_all_agree_prove_nothing():
     scores = np.ones((1, 5, 11))
-    assert {each.verdict for each in compare([(scores, 0 * scores)], [4], True)} == {"inconclusive"}
-    assert {each.verdict for each in compare([(scores, 0 * scores)], [40], True)} == {"better"}
-    assert {each.verdict for each in compare([(scores, 0 * scores)], [40], False)} == {"worse"}
-    assert {each.p_value for each in compare([(scores, scores)], [40], True)} == {1}
+    assert {each.verdict for each in compare([Contest(scores, 0 * scores, [0])], [4], True)} == {
+        "inconclusive"
+    }
+    assert {each.verdict for each in compare([Contest(scores, 0 * scores, [0])], [40], True)} == {"better"}
+    assert {each.verdict for each in compare([Contest(scores, 0 * scores, [0])], [40], False)} == {"worse"}
+    assert {each.p_value for each in compare([Contest(scores, scores, [0])], [40], True)} == {1}
 
 
 def test_holm_by_hand():
-    assert holm([0.01, 0.04, 0.03], [1, 1, 1]) == pytest.approx([0.03, 0.06, 0.06])
-    assert holm([0.02, 0.001, 0.5], [0.8, 0.1, 0.1]) == pytest.approx([0.0225, 0.01, 0.5])
+    assert np.ravel(holm([[0.01], [0.04], [0.03]], [1, 1, 1])) == pytest.approx([0.03, 0.06, 0.06])
+    assert np.ravel(holm([[0.02], [0.001], [0.5]], [0.8, 0.1, 0.1])) == pytest.approx([0.0225, 0.01, 0.5])
+
+
+def test_a_chain_passes_its_share_on_and_its_second_never_precedes_its_first():
+    first, second = holm([[0.008, 0.016], [0.03]], [0.8, 0.2])
+    assert [*first, *second] == pytest.approx([0.01, 0.02, 0.03])
+    first, second = holm([[0.4, 0.0001], [0.002]], [0.8, 0.2])
+    assert [*first, *second] == pytest.approx([0.4, 0.4, 0.01])
+
+
+def test_seeds_that_agree_by_chance_leave_the_interval_over_examples():
+    gains = np.zeros((200, 2))
+    gains[:20, 0] = gains[15:35, 1] = -1
+    gains[40:45, 0] = gains[50:55, 1] = 1
+    found = Difference.of(Resamples(np.arange(200), 0).means(gains), units=200)
+    paired = stats.ttest_1samp(gains.mean(axis=1), 0).confidence_interval()
+    assert (found.value, found.seeds.variance) == pytest.approx((-0.075, 0))
+    assert found.margin() >= 0.95 * (paired.high - paired.low) / 2
+
+
+@given(st.integers(0, 1000), st.integers(2, 4))
+def test_no_interval_is_narrower_than_that_over_examples(seed, seeds):
+    gains = np.random.default_rng(seed).choice([-1, 0, 1], (60, seeds), p=[0.1, 0.8, 0.1])
+    differences = Resamples(np.arange(60), 0).means(gains)
+    over_examples = stats.t.ppf(0.975, 59) * differences[:, 1:].mean(axis=0).std()
+    assert Difference.of(differences, units=60).margin() >= over_examples
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5, 10])
+def test_a_method_that_does_nothing_is_seldom_credited_for_a_better_learning_rate(seeds):
+    recipe_wins, method_wins = simulate_method(WORLDS["small"], seeds, 0, runs=150)
+    assert recipe_wins > 0.3
+    assert method_wins <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("control", "plain", "verdict", "against"),
+    [
+        (0.6, 0.5, "better", "control"),
+        (0.5, 0.6, "better", "plain"),
+        (0.8, 0.5, "inconclusive", "control"),
+        (0.5, 0.9, "inconclusive", "plain"),
+        (0.8, 0.9, "inconclusive", "plain"),
+        (0.9, 0.5, "worse", "control"),
+    ],
+)
+def test_a_method_must_beat_both_plain_opponents_and_is_blamed_only_by_its_control(
+    control, plain, verdict, against
+):
+    ours, matched, best = (np.full((1, 5, 11), score) for score in (0.8, control, plain))
+    _, effect = compare([Contest(ours, best, [0], matched, best)], [100], higher_is_better=True)
+    assert (effect.verdict, effect.against) == (verdict, against)
+    assert effect.difference.value == pytest.approx(0.8 - max(control, plain))
+
+
+def test_an_unknown_metric_is_an_error(tmp_path):
+    pq.write_table(pa.table({"prediction": list("ab"), "label": list("aa")}), tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match="mcc"):
+        Resamples(np.arange(2), 0).scores(tmp_path / "a.parquet", "mcc")
 
 
 @given(st.integers(0, 1000), st.integers(1, 3), st.integers(2, 6))
@@ -58,7 +120,10 @@ def test_swapping_the_sides_mirrors_a_comparison_and_a_verdict_has_its_interval_
 ):
     chance = np.random.default_rng(seed)
     ours, theirs = chance.normal([[[[2.0]]], [[[0.0]]]], 0.5, (2, domains, seeds, 30))
-    forth, back = (compare([pair], [100] * domains, True) for pair in ((ours, theirs), (theirs, ours)))
+    forth, back = (
+        compare([Contest(*pair, range(domains))], [100] * domains, True)
+        for pair in ((ours, theirs), (theirs, ours))
+    )
     for one, other in zip(forth, back, strict=True):
         assert one.difference.value == pytest.approx(-other.difference.value)
         assert one.p_value == pytest.approx(other.p_value)

@@ -112,7 +112,9 @@ def test_a_verdict_a_soup_and_an_estimate_are_kept(root, expected):
     assert sweeps.export(folder, root / "soup", soup=True)["soup"] == expected["soup"]["trials"]
     assert_predicts_as(root / "soup", root, folder / "soup/predictions")
 
+    assert "it had no matched control" in sweeps.status(folder).confirmation["notices"][0]
     again = sweeps.confirm(folder, seeds=2)
+    assert (again["outdated"], len(again["method_effects"])) == (False, 1)
     assert again["seeds"] == verdict["seeds"]
     assert again["baseline"]["runs"] == verdict["baseline"]["runs"]
 

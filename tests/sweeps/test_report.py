@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from shiftsweep import sweeps
+from shiftsweep.analysis.report.page import Chart
 from shiftsweep.infra.tables.writing import inert
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.launch.supervisor import Supervisor
@@ -49,10 +50,22 @@ def test_it_opens_offline_sorts_and_shows_a_users_text_as_text(project):
         assert page.locator("script").count() == 1
 
         board = page.locator("#leaderboard")
-        by_rate = [str(number) for number in results.trials.learning_rate.sort_values().index]
-        for expected in (by_rate, by_rate[::-1]):
+        for is_descending in (False, True):
             board.get_by_role("button", name="learning_rate").click()
-            assert board.locator("td:nth-child(2)").all_inner_texts() == expected
+            numbers = list(map(int, board.locator("td:nth-child(2)").all_inner_texts()))
+            rates = list(results.trials.learning_rate[numbers])
+            assert rates == sorted(results.trials.learning_rate, reverse=is_descending)
+        headings = board.locator("th").all_inner_texts()
+        assert headings.index(f"test/{names[2]}") < headings.index("method")
+
+        verdict = page.locator("#verdict table").first
+        verdict.get_by_role("button", name="95% interval").click()
+        column = verdict.locator("th").all_inner_texts().index("95% interval") + 1
+        cells = verdict.locator(f"td:nth-child({column})")
+        assert cells.evaluate_all("cells => cells.every((cell) => 'value' in cell.dataset)")
+        lows = [float(text.split()[0]) for text in cells.all_inner_texts()]
+        assert lows == sorted(lows)
+
         with page.expect_download() as download:
             page.locator("#domains a[download]").click()
         headings = next(csv.reader(download.value.path().read_text("utf-8-sig").splitlines()))
@@ -60,6 +73,8 @@ def test_it_opens_offline_sorts_and_shows_a_users_text_as_text(project):
 
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        board.locator(".scrolling").evaluate("(table) => table.scrollTo(10000, 0)")
+        assert board.locator("td:nth-child(2)").first.bounding_box()["x"] > 0
         assert not events
 
 
@@ -82,6 +97,51 @@ def test_an_unfinished_sweep_has_a_report_with_its_failures(project, monkeypatch
         "No trial is best, as none has completed.",
     ]
     assert re.search(r"(?s)<h2>Failures.*Diverged", Path(found["report"]).read_text())
+
+
+def test_pruned_trials_count_in_the_charts_and_a_method_keeps_its_colour(project, monkeypatch):
+    def remember(figure, caption):
+        figures[caption] = figure
+        return chart_of(figure, caption)
+
+    figures, chart_of = {}, Chart.of
+    monkeypatch.setattr(Chart, "of", remember)
+    params = {
+        "learning_rate": {"log_uniform": [1e-5, 1e-1]},
+        "method": {"choice": ["vrex", "erm"]},
+        "epochs": 1,
+    }
+    results = sweeps.run(project.write(params, search={"trials": 9, "objective": "loss"}))
+    pruned = sum(results.trials.state == "pruned")
+    assert pruned >= 2
+
+    def figure_with(words):
+        (figure,) = (figure for caption, figure in figures.items() if words in caption)
+        return figure
+
+    assert figure_with("With so few trials")
+    curves = figure_with("The validation loss of 9 of 9 trials").axes[0]
+    dots, *leaders = curves.lines
+    assert {line.get_marker() for line in curves.lines} == {"o"}
+    assert len(dots.get_xdata()) + len(leaders) == 9
+    colours = set()
+    for words in ("best objective to expect", "against learning_rate", "Source against target"):
+        figure = figure_with(words)
+        lines = figure.axes[0].lines
+        colours |= {
+            (line.get_label(), line.get_color()) for line in lines if line.get_label() in ("erm", "vrex")
+        }
+        (legend,) = figure.legends
+        assert not legend.get_window_extent().overlaps(figure.axes[0].get_window_extent())
+    assert len(colours) == len(dict(colours)) == 2
+    assert "Overconfidence is the mean confidence of the wrong" in Path(results.report).read_text()
+
+    best = results.trials.loc[results.best]
+    first, second, third = sweeps.report(project.folder)["answer"]
+    assert first.startswith(f"The search's best is trial {results.best}, ")
+    assert first.endswith(f"its test loss on the unseen domain is {best['test/hotels/loss']:.4f} on hotels.")
+    assert "whether any method helped is not known yet" in second
+    assert "shiftsweep confirm" in third
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+A1", "@SUM(1)", "\t=1", " =1", "\r=1", "\uff1d1"])

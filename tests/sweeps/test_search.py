@@ -44,7 +44,9 @@ class Sweep:
         methods = self.dimensions["method"].values
         blocks = {name: name.partition(".")[0] for name in self.dimensions if "." in name}
         unused = {name: {"method": [m for m in methods if m != block]} for name, block in blocks.items()}
-        space = Space(self.dimensions, {name: name for name in methods}, unused)
+        dimensions = {"augment.ratio": Choice([0.0])} | self.dimensions
+        unused.pop("augment.ratio", None)
+        space = Space(dimensions, {name: name for name in methods}, unused)
         self.ledger = Ledger.open(self.journal, "id", writing=True).adapted(space, retry_failed)
         self.searcher = Searcher(self.ledger, space, SearchSpec(**self.search), 3, self.warm)
 
@@ -107,7 +109,8 @@ def test_no_point_is_run_twice_and_wishes_come_in_their_order(tmp_path, sampler,
     sweep = Sweep(tmp_path / "a", TWO_METHODS, [{"size": 3}], sampler=sampler, trials=9, first=first)
     points = sweep.run(9, interrupted)
     assert len({str(point) for point in points}) == 9
-    assert (points[0], points[1]["method"], points[2]["size"]) == (first[0], "own", 3)
+    assert points[0] == first[0] | {"augment.ratio": 0}
+    assert (points[1]["method"], points[2]["size"]) == ("own", 3)
     assert not sweep.searcher.has_next
 
 
@@ -120,7 +123,30 @@ def test_a_method_that_does_badly_still_gets_its_share(tmp_path):
         )
     methods = [record.params["method"] for record in sweep.ledger.records.values()]
     assert methods[:12] == ["erm", "own", "third"] * 4
-    assert methods[12:].count("own") > 6
+    assert methods.count("erm") >= methods.count("own") > methods.count("third")
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_methods_start_on_the_same_hyperparameters_and_none_gets_ahead_of_plain_training(
+    tmp_path, sampler, interrupted
+):
+    dimensions = TWO_METHODS | {"size": Range("int", 1, 50), "augment.ratio": Choice([0.0, 1.0])}
+    sweep = Sweep(tmp_path / "a", dimensions, sampler=sampler, trials=18)
+    arms = []
+    for _ in range(18):
+        number = sweep.searcher.next_trial()
+        params = sweep.ledger.records[number].params
+        arms.append(
+            "augmented" if params["method"] == "erm" and params["augment.ratio"] else params["method"]
+        )
+        assert arms.count("erm") >= max(arms.count("own"), arms.count("augmented"))
+        sweep.ledger.finish(number, "complete", [float(params["method"] == "own")])
+        if interrupted:
+            sweep.reopen()
+    sizes = [record.params["size"] for record in sweep.ledger.records.values()]
+    assert arms[:9] == ["erm", "augmented", "own"] * 3
+    assert sizes[0:9:3] == sizes[1:9:3] == sizes[2:9:3]
 
 
 def test_a_method_with_one_point_leaves_its_share_to_the_others(tmp_path):

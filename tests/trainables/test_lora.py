@@ -55,7 +55,7 @@ def test_defaults_and_refusals(project):
         for rank in ("4", "{choice: [0, 4]}")
     )
     assert (alone.space.candidates("learning_rate"), alone.space.candidates("lora.rank")) == ([5e-4], [4])
-    assert any("too low for LoRA" in notice for notice in beside_full.notices)
+    assert [point["learning_rate"] for point in beside_full.space.grid()] == [5e-5, 5e-4]
     with pytest.raises(InputError, match=r"params\.lora would freeze the random weights"):
         project.plan({"lora": {"rank": 2}}, **project.keys_for("language_model"))
 

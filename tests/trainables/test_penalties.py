@@ -1,7 +1,5 @@
 """CORAL, IRM and V-REx, against values worked out by hand and on a planted spurious word."""
 
-import random
-
 import pytest
 import torch
 
@@ -13,7 +11,7 @@ from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.methods.penalised import PenaltySettings
 from shiftsweep.trainables.worker import Worker
 from tests.support.project import DOMAINS
-from tests.support.reviews import CUES, write_csv
+from tests.support.shortcut import plant_shortcut
 from tests.support.trials import Trial
 
 PENALISED = ("coral", "irm", "vrex")
@@ -84,22 +82,8 @@ def test_a_slope_is_the_change_in_loss_as_the_logits_are_scaled(project, task):
     assert found["slopes"].tolist() == pytest.approx(expected.tolist(), rel=0.01, abs=0.02)
 
 
-def planted(domain, count, agreement):
-    """The cue is right for 80% of the rows, and the planted word for the share `agreement`."""
-    chance, rows = random.Random(f"{domain} {count}"), []
-    for at in range(count):
-        cue, word = ((at + (chance.random() > share)) % 2 for share in (0.8, agreement))
-        rows.append((f"{list(CUES.values())[cue][0]} hotels{word}", list(CUES)[at % 2]))
-    return rows
-
-
 def test_robust_methods_beat_erm_where_a_planted_word_is_reversed(project):
-    for domain, split, count, agreement in (
-        ("films", "train", 720, 0.98),
-        ("food", "train", 180, 0.5),
-        ("hotels", "test", 200, 0.05),
-    ):
-        write_csv(project.root / domain / f"{split}.csv", planted(domain, count, agreement))
+    plant_shortcut(project.root)
 
     def accuracy(method, **settings):
         params = {"method": method, method: settings, "batch_size": 100, "epochs": 8}

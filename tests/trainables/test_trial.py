@@ -132,7 +132,8 @@ def test_a_coarser_domain_is_scored_on_its_own_classes_and_says_so(project):
 
 
 def test_swapped_labels_are_pointed_out(project):
-    swapped = {"label_map": {"negative": "positive", "positive": "negative"}, "test": "films/train.csv"}
+    write_csv(project.root / "other.csv", reviews("films", 48, "other"))
+    swapped = {"label_map": {"negative": "positive", "positive": "negative"}, "test": "other.csv"}
     notices = Trial(project, {"epochs": 8}, domains=DOMAINS | {"hotels": swapped}).run().notices
     assert [notice.split()[0] for notice in notices if "scores far below chance" in notice] == ["test/hotels"]
 

@@ -1,0 +1,57 @@
+"""The report's section on the latest confirmation."""
+
+from shiftsweep.analysis.report import charts
+from shiftsweep.analysis.report.page import Cell, Chart, Section, Table
+from shiftsweep.sweeps.confirming import sentences
+from shiftsweep.sweeps.confirming.sentences import Found
+from shiftsweep.sweeps.confirming.tables import VerdictTable, verdict_tables
+from shiftsweep.sweeps.points import points_in
+from shiftsweep.sweeps.reporting.sweep import Sweep
+from shiftsweep.sweeps.wording import capitalised
+
+_MOST_CHARTS = 6
+_MOST_INTERVALS = 22
+_SORTED_BY = {"95% interval": "low", "p": "p_value"}  # the columns whose text is no number
+
+
+def verdict_section(sweep: Sweep) -> Section:
+    if not (result := sweep.verdict):
+        return Section("Verdict")
+    drawn = [_intervals(result, finalist) for finalist in result["finalists"][:_MOST_CHARTS]]
+    said = " ".join(sentences.answer_of(result))
+    return Section(
+        "Verdict",
+        [f"Outdated: {said}" if result["outdated"] else said],
+        [_table(table) for table in verdict_tables(result)],
+        [chart for chart in drawn if chart],
+        [*sentences.differences_of(result), *result["notices"]],
+    )
+
+
+def _table(table: VerdictTable) -> Table:
+    rows = []
+    for texts, comparison in zip(table.rows, table.sources, strict=True):
+        row = []
+        for heading, text in zip(table.headings, texts, strict=True):
+            value = comparison[_SORTED_BY[heading]] if heading in _SORTED_BY else None
+            row.append(Cell(text, value, mark=text if heading == "verdict" else ""))
+        rows.append(row)
+    return Table(table.headings, rows, table.legend)
+
+
+def _intervals(result: Found, finalist: Found) -> Chart | None:
+    unit, rows = points_in(result["metric"]), []
+    for comparison in sentences.distinct(result):
+        if comparison["trial"] == finalist["trial"]:
+            name = sentences.scope_of(result, comparison)
+            if comparison["trained_on"] and comparison["domain"]:
+                name += " (source)"
+            difference, low, high = (unit * comparison[key] for key in ("difference", "low", "high"))
+            rows.append(charts.Interval(name, difference, low, high, comparison["verdict"]))
+    if not rows:
+        return None
+    caption = (
+        f"{finalist['name']} minus {finalist['baseline']['name']}, with 95% intervals. Grey is inconclusive."
+    )
+    figure = charts.intervals(rows[:_MOST_INTERVALS], f"difference in {result['metric']}")
+    return Chart.of(figure, capitalised(caption))
