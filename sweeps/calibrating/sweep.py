@@ -83,7 +83,8 @@ def _cautions(manifest: Manifest, ledger: Ledger) -> list[str]:
         name for name in manifest.searched if name not in ("seed", "augment.kind", "augment.ratio")
     ]:
         cautions.append(
-            f"The trials also differ in {listed(others)}, so not all is the augmentation's effect."
+            f"The trials also differ in {listed(others)}, so not all is the augmentation's effect. "
+            "`shiftsweep confirm` measures that against a matched control."
         )
     if any(record.outcome == "pruned" for record in ledger.records.values()):
         cautions.append(

@@ -26,4 +26,4 @@ params:
   # seed: {choice: [0, 1, 2]}                # `correlate` takes the mean over seeds
 
 search: {sampler: grid}
-text_sample: 500                             # texts of each split that go to MLflow; 0 forbids that
+# text_sample: 500                           # sends this many texts of each split to a shared MLflow server
