@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from shiftsweep.analysis.calibration.forecasts import Outcomes
 from shiftsweep.analysis.calibration.measures import MEASURES, WHERE_UNDEFINED, measure
-from shiftsweep.analysis.calibration.temperature import Scaling, fit_scaling
+from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS, Scaling, fit_scaling
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.tasks.base import Evaluation, Task
 
@@ -42,11 +42,10 @@ def final_evaluations(
         if domain in calibrated_on and found.forecasts
     }
     scaling = fit_scaling(list(fitted.values()))
-    if scaling and scaling.is_at_limit:
-        notices = validated[next(iter(fitted))].notices
-        notices.append(
-            f"is among the rows that drive the temperature to its limit of {scaling.temperature:.2g}, as "
-            "when a model is never wrong or no better than chance. Trust no scaled figure."
+    if scaling and scaling.errors < LEAST_ERRORS:
+        validated[next(iter(fitted))].notices.append(
+            f"and any other source's validation split have under {LEAST_ERRORS} wrong predictions in all, "
+            "too few to fit a temperature, so it is 1."
         )
     for split in ("validation", "test", "unlabelled"):
         for domain, examples in splits.get(split, {}).items():

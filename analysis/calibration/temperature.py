@@ -12,7 +12,9 @@ from shiftsweep.analysis.calibration.forecasts import Floats, Forecasts
 
 Keys = NDArray[np.int64]  # one for each row; rows with the same text share theirs
 
-_LOWEST, _HIGHEST = 0.1, 10.0  # rows without an error would drive it to 0
+_LOWEST, _HIGHEST = 0.1, 10.0
+# Log loss on rows with hardly an error falls as the temperature does, whatever happens on other rows.
+LEAST_ERRORS = 10
 _FOLDS = 5
 
 
@@ -21,10 +23,7 @@ class Scaling:
     temperature: float  # fitted on all the rows
     fitted_keys: Keys  # sorted; a key's place decides its fold
     without_fold: Floats
-
-    @property
-    def is_at_limit(self) -> bool:
-        return not 1.01 * _LOWEST < self.temperature < _HIGHEST / 1.01
+    errors: int  # among the rows; with too few of them, the temperature is 1
 
     def temperatures(self, keys_N: Keys) -> Floats:
         """A row that was fitted on, in whichever split it turns up, gets that of the other folds."""
@@ -33,14 +32,21 @@ class Scaling:
 
 
 def fit_scaling(parts: Sequence[tuple[Forecasts, Keys]]) -> Scaling | None:
-    """The temperature with the least log loss over all the parts' rows, or None with under two texts."""
+    """Fit the temperature with the least log loss over all the parts' rows, or None with under two texts.
+
+    It is 1 where the rows have too few wrong predictions to fit it.
+    """
     keys_N = np.concatenate([keys for _, keys in parts]) if parts else np.empty(0, np.int64)
     fitted_keys, places_N = np.unique(keys_N, return_inverse=True)
     if (folds := min(_FOLDS, len(fitted_keys))) < 2:
         return None
 
+    is_wrong_N = np.concatenate([forecasts.outcomes().correct_N for forecasts, _ in parts]) < 1
+
     def best_without(fold: int | None) -> float:
         used_N = places_N % folds != fold
+        if is_wrong_N[used_N].sum() < LEAST_ERRORS:
+            return 1.0
 
         def loss(log_temperature: float) -> float:
             losses = [forecasts.outcomes(math.exp(log_temperature)).log_loss_N for forecasts, _ in parts]
@@ -49,4 +55,5 @@ def fit_scaling(parts: Sequence[tuple[Forecasts, Keys]]) -> Scaling | None:
         bounds = math.log(_LOWEST), math.log(_HIGHEST)
         return math.exp(minimize_scalar(loss, bounds=bounds, method="bounded").x)
 
-    return Scaling(best_without(None), fitted_keys, np.array([best_without(fold) for fold in range(folds)]))
+    without_fold = np.array([best_without(fold) for fold in range(folds)])
+    return Scaling(best_without(None), fitted_keys, without_fold, int(is_wrong_N.sum()))

@@ -153,7 +153,6 @@ def test_temperature_is_recovered_and_no_row_has_a_say_in_its_own():
     forecasts, keys = simulated(3000, sharpness=2.5), np.arange(3000) // 2
     scaling = fit_scaling([(forecasts, keys)])
     assert scaling.temperature == pytest.approx(2.5, rel=0.08)
-    assert not scaling.is_at_limit
     assert scaling.temperatures(np.array([-5, 9000])).tolist() == [scaling.temperature] * 2
 
     labels = forecasts.labels_N.copy()
@@ -165,7 +164,10 @@ def test_temperature_is_recovered_and_no_row_has_a_say_in_its_own():
 def test_a_temperature_needs_errors_and_two_texts():
     logits = simulated(50).log_p_NC
     flawless = ClassForecasts(logits, logits.argmax(axis=1))
-    assert fit_scaling([(flawless, np.arange(50))]).is_at_limit
+    scaling = fit_scaling([(flawless, np.arange(50))])
+    assert {scaling.temperature, *scaling.temperatures(np.arange(50))} == {1}
+    labels = np.concatenate([logits[:2].argmin(axis=1), logits[2:].argmax(axis=1)])
+    assert fit_scaling([(ClassForecasts(logits, labels), np.arange(50))]).temperature == 1
     assert fit_scaling([(flawless, np.zeros(50, int))]) is None
     assert fit_scaling([]) is None
 
