@@ -116,3 +116,16 @@ def test_wordnet_is_fetched_once_and_read_from_its_archive(bare_machine):
     assert "was fetched" in wordnet.provide_wordnet()[0]
     assert wordnet.provide_wordnet() == []
     assert wordnet.thesaurus.__wrapped__().predict("sofa") == ["couch", "lounge"]
+
+
+@pytest.mark.parametrize("kind", ["delete", "swap"])
+def test_the_augmenter_never_gets_more_than_a_stretch_of_a_long_text(kind, monkeypatch):
+    """Its time is quadratic in the words that it gets."""
+    edit, sizes = editor(kind), []
+    augment = edit._augmenter.augment
+    monkeypatch.setattr(
+        edit._augmenter, "augment", lambda text: sizes.append(text.count(" ")) or augment(text)
+    )
+    edited = edit(" ".join(f"w{number}" for number in range(5500)))
+    assert max(sizes) <= 1000
+    assert len(edited.split()) == (4950 if kind == "delete" else 5500)

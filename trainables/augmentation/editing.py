@@ -4,9 +4,11 @@ nlpaug rewrites the spacing and case of all that it is given, so it gets only th
 or the bare words that have synonyms. Its choices are then applied to the text as it was written.
 """
 
+import math
 import random
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from nlpaug.augmenter.word import RandomWordAug, SynonymAug
@@ -17,6 +19,7 @@ _WORD = re.compile(r"(?<!\S)([^\w\s]*\w\S*)")
 _PUNCTUATION = "\"'()[]{}.,;:!?*…«»“”\u2018\u2019"
 # nlpaug never picks punctuation. With this in front, it cannot undo the deletion of the second word.
 _GUARD = "."
+_WORDS_AT_A_TIME = 1000  # nlpaug takes time that is quadratic in the words that it is given
 
 
 class Editor:
@@ -33,7 +36,15 @@ class Editor:
     def __call__(self, text: str) -> str:
         pieces = _WORD.split(text)
         gaps, words = pieces[::2], pieces[1::2]
-        return _joined(self._edit(words, max(1, round(self._rate * len(words)))), gaps)
+        edited = []
+        stretches = max(1, math.ceil(len(words) / _WORDS_AT_A_TIME))
+        for start, end in pairwise(len(words) * at // stretches for at in range(stretches + 1)):
+            edits = round(self._rate * end) - round(self._rate * start)
+            if edits or not start:
+                edited += self._edit(words[start:end], max(1, edits))
+            else:
+                edited += words[start:end]
+        return _joined(edited, gaps)
 
     def _augmented(self, tokens: Sequence[object], edits: int) -> list[str]:
         self._augmenter.aug_min = self._augmenter.aug_max = edits
