@@ -13,7 +13,7 @@ from shiftsweep.infra import fingerprints
 from shiftsweep.infra.cache import cached_arrays
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.files import user_path
-from shiftsweep.infra.models import find_model
+from shiftsweep.infra.models import find_model, require_body_weights, require_embeddings
 from shiftsweep.infra.word_vectors import read_vectors
 
 Vectors = NDArray[np.float32]
@@ -23,7 +23,7 @@ _DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 _WORD = re.compile(r"\w+")
 _VECTOR_FILES = (".txt", ".vec", ".bin", ".gz", ".zip")
 _MOST_TOKENS, _BATCH = 256, 16
-_VERSION = 1  # of how a text becomes a vector, for the cache
+_VERSION = 2  # of how a text becomes a vector, for the cache
 
 
 class Embedding:
@@ -59,6 +59,7 @@ class Embedding:
         for batch in np.split(order, range(_BATCH, len(order), _BATCH)):
             options = {"padding": True, "truncation": True, "max_length": longest, "return_tensors": "pt"}
             inputs = tokenizer([texts[index] for index in batch], **options).to(model.device)
+            require_embeddings(int(inputs["input_ids"].max()), tokenizer, model.config)
             with torch.no_grad():
                 sums.append(
                     (model(**inputs)[0] * inputs["attention_mask"][..., None]).sum(dim=1).cpu().numpy()
@@ -72,14 +73,18 @@ class Embedding:
 
         assert self._model
         try:
-            model = AutoModel.from_pretrained(
-                self._model.folder, dtype=torch.float32, trust_remote_code=False
+            model, found = AutoModel.from_pretrained(
+                self._model.folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
             )
             tokenizer = AutoTokenizer.from_pretrained(self._model.folder, trust_remote_code=False)
         except Exception as error:  # Transformers raises every kind
             raise InputError(
                 f"--embedding {self.name} does not load ({first_line(error)}). Check its files."
             ) from error
+        try:
+            require_body_weights(model, found, unused=("decoder.",))
+        except InputError as error:
+            raise InputError(f"--embedding {self.name}: {error}") from None
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         model = model.get_encoder() if model.config.is_encoder_decoder else model
         return model.to("cuda" if torch.cuda.is_available() else "cpu").eval(), tokenizer

@@ -1,7 +1,9 @@
 """Finding a Hugging Face model's files, by hub name or folder."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError, first_line
@@ -70,6 +72,50 @@ def find_model(name: str, base: Path, revision: str | None = None, trusts_code: 
 
 def has_weights(folder: Path) -> bool:
     return any(file.suffix in _WEIGHT_SUFFIXES for file in folder.iterdir())
+
+
+def drawn_weights(loading_info: Mapping[str, Any]) -> set[str]:
+    """The weights that `from_pretrained` drew at random, as the folder lacks them or has another size."""
+    return {*loading_info["missing_keys"], *(name for name, *_ in loading_info["mismatched_keys"])}
+
+
+def require_body_weights(model: Any, loading_info: Mapping[str, Any], unused: tuple[str, ...] = ()) -> None:
+    """Raise an `InputError` if part of the pretrained network is random. A head or a pooler may be new."""
+    prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
+    heads = ("lm_head.", "qa_outputs.", "classifier.", "classification_head.", "score.", "pooler.", *unused)
+    missing = sorted(
+        name
+        for name in drawn_weights(loading_info)
+        if name.startswith(prefix) and not name.removeprefix(prefix).startswith(heads)
+    )
+    if not missing:
+        return
+    resized = {name: (found, wanted) for name, found, wanted in loading_info["mismatched_keys"]}
+    if missing[0] in resized:
+        found, wanted = map(list, resized[missing[0]])
+        raise InputError(
+            f"its weight {missing[0]} has the shape {found}, but its config.json implies {wanted}, so that "
+            "part would be random. Save the model again with save_pretrained."
+        )
+    others = sorted(loading_info["unexpected_keys"])
+    example = next((name for name in others if name.endswith(missing[0].removeprefix(prefix))), None)
+    instead = f" It has names such as {example or others[0]}." if others else ""
+    raise InputError(
+        f"{len(missing):,} of its weights are missing, such as {missing[0]}, so the network would be random."
+        f"{instead} Save it again with save_pretrained on the model itself, not on a wrapper such as "
+        "torch.compile's or DataParallel's."
+    )
+
+
+def require_embeddings(token_id: int, tokenizer: Any, config: Any) -> None:
+    """Raise an `InputError` if the model has no embedding for this token of its tokeniser."""
+    size = getattr(config.get_text_config(), "vocab_size", None)
+    if size and token_id >= size:
+        raise InputError(
+            f"the tokeniser gives {tokenizer.convert_ids_to_tokens(token_id)!r} the id {token_id:,}, but the "
+            f"model has only {size:,} embeddings. Call `model.resize_token_embeddings(len(tokenizer))`, and "
+            "save the model again."
+        )
 
 
 def _download(name: str, revision: str | None) -> Path:

@@ -33,12 +33,14 @@ class Examples:
     copies: int = 0  # how many at the end augmentation has added, each with the id of its row
 
     @staticmethod
-    def of(rows: pa.Table, arrays: Mapping[str, NDArray[Any]], targets: NDArray[Any]) -> Examples:
+    def of(
+        rows: pa.Table, arrays: Mapping[str, NDArray[Any]], targets: NDArray[Any], notices: Sequence[str] = ()
+    ) -> Examples:
         """One example for each row."""
         lengths = arrays["lengths"]
         row_ids = rows["row_id"].to_numpy()
         return Examples(
-            row_ids, targets, lengths, np.cumsum(lengths), arrays["tokens"], arrays.get("segments")
+            row_ids, targets, lengths, np.cumsum(lengths), arrays["tokens"], arrays.get("segments"), notices
         )
 
     def head(self, count: int) -> Examples:
@@ -119,6 +121,14 @@ def flattened(encoded: Mapping[str, Sequence[Sequence[int]]]) -> dict[str, NDArr
     if "token_type_ids" in encoded:
         arrays["segments"] = np.fromiter(chain.from_iterable(encoded["token_type_ids"]), np.int8)
     return arrays
+
+
+def cut_notices(is_cut: NDArray[np.bool_], noun: str, limit: str) -> list[str]:
+    """Return a notice of the share of rows that are longer than the model reads, if there are any."""
+    if not is_cut.any():
+        return []
+    share = f"{is_cut.mean():.0%}" if is_cut.mean() >= 0.01 else "under 1%"
+    return [f"has {is_cut.sum():,} of its {len(is_cut):,} {noun} ({share}) cut at {limit}."]
 
 
 def batches_by_length(lengths: NDArray[np.int64], batch_size: int) -> list[NDArray[np.int64]]:

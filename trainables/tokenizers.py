@@ -3,10 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerBase
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import is_trusted
+from shiftsweep.trainables.examples import flattened
 
 _COUNTING_FROM_PADDING = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer")
 
@@ -34,7 +37,14 @@ def longest_input(folder: Path, tokenizer: PreTrainedTokenizerBase) -> int:
 
 def encode_texts(
     tokenizer: PreTrainedTokenizerBase, texts: list[str], seconds: list[str] | None, *, max_length: int
-) -> Any:
+) -> dict[str, NDArray[Any]]:
+    """Return the token arrays of `Examples`, and as `is_cut` whether each text was truncated."""
     if seconds and tokenizer.num_special_tokens_to_add(pair=True) == 0:
         seconds = [f"\n{text}" for text in seconds]  # or a decoder would run the two texts together
-    return tokenizer(texts, seconds, truncation=True, max_length=max_length)
+    encoded = tokenizer(texts, seconds, truncation=True, max_length=max_length)
+    if tokenizer.is_fast:
+        is_cut = [bool(encoding.overflowing) for encoding in encoded.encodings]
+    else:
+        longer = tokenizer(texts, seconds, truncation=True, max_length=max_length + 1)
+        is_cut = [len(ids) > max_length for ids in longer["input_ids"]]
+    return flattened(encoded) | {"is_cut": np.array(is_cut)}

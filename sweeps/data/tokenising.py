@@ -12,7 +12,7 @@ from transformers import PreTrainedTokenizerBase
 from shiftsweep.infra.cache import Arrays, cached_arrays
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.fingerprints import of_code
-from shiftsweep.infra.models import ModelFiles
+from shiftsweep.infra.models import ModelFiles, require_embeddings
 from shiftsweep.infra.versions import current_versions
 from shiftsweep.sweeps.data.augmenting import added_count, rounds_of
 from shiftsweep.sweeps.data.corpus import Corpus, Part
@@ -20,6 +20,7 @@ from shiftsweep.trainables import tasks
 from shiftsweep.trainables.augmentation.settings import AugmentSettings
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.tasks.base import Task
+from shiftsweep.trainables.tasks.pretrained import config_of
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 _ROWS_AT_A_TIME = 1000  # a tokeniser's Python lists take many times the memory of the arrays
@@ -30,6 +31,7 @@ class Encoder:
     def __init__(self, task: Task, model: ModelFiles, max_length: int) -> None:
         self._task, self._max_length = task, max_length
         self._tokenizer: PreTrainedTokenizerBase = load_tokenizer(model.folder)
+        self._config = config_of(model.folder)
         versions = current_versions([])
         libraries = [versions[name] for name in ("shiftsweep", "transformers", "tokenizers")]
         self._key = [model.fingerprint, max_length, type(task).__name__, of_code(tasks), libraries]
@@ -65,6 +67,8 @@ class Encoder:
         try:
             if not arrays["lengths"].all():
                 raise InputError("a text gives this model no tokens at all. Remove its row.")
+            highest = max(int(arrays["tokens"].max()), self._tokenizer.pad_token_id or 0)
+            require_embeddings(highest, self._tokenizer, self._config)
             return self._task.examples(rows, arrays, part.split, part.domain)
         except InputError as error:
             raise InputError(f"{part.name}: {error}") from None

@@ -92,7 +92,7 @@ class Task(ABC):
 
     @abstractmethod
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
-        """Notices about the model's own head, or an `InputError` if it is needed and does not fit."""
+        """Notices about the model's own head, or an `InputError` if a weight that is needed is unfit."""
 
     def check_domains(self, sources: Sequence[str], domains: Sequence[str]) -> None:  # noqa: B027
         """Raise an `InputError` if a model trained on `sources` could not be scored on one of `domains`."""

@@ -23,7 +23,7 @@ from transformers.models.auto import modeling_auto
 
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.classification import scores
-from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
+from shiftsweep.trainables.examples import Example, Examples, batches_by_length, cut_notices
 from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
@@ -61,7 +61,7 @@ class MultipleChoice(Task):
             for row in rows.select(["text", "context", "choices"]).to_pylist()
             for choice in row["choices"]
         ]
-        return flattened(encode_texts(tokenizer, *map(list, zip(*pairs, strict=True)), max_length=max_length))
+        return encode_texts(tokenizer, *map(list, zip(*pairs, strict=True)), max_length=max_length)
 
     def examples(
         self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
@@ -73,20 +73,20 @@ class MultipleChoice(Task):
             rows["answer"].to_numpy() if "answer" in rows.column_names else np.full(len(rows), NO_LABEL)
         )
         targets = np.column_stack([answers_N, lengths_NC])
-        return Examples.of(rows, {**arrays, "lengths": lengths_NC.sum(axis=1)}, targets)
+        is_cut_N = np.logical_or.reduceat(arrays["is_cut"], np.cumsum(counts_N) - counts_N)
+        notices = cut_notices(is_cut_N, "questions", f"max_length {lengths_NC.max()}")
+        return Examples.of(rows, {**arrays, "lengths": lengths_NC.sum(axis=1)}, targets, notices)
 
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
         if untrained and not (pretrained.has_head(folder, "ForMultipleChoice") or _is_scorer(folder)):
             raise pretrained.no_head("multiple-choice")
+        auto_class, options = _model_class(folder)
+        pretrained.check_weights(auto_class, folder, untrained, **options)
         return []
 
     def load_model(self, folder: Path) -> PreTrainedModel:
-        has_own_class = (
-            pretrained.config_of(folder).model_type in modeling_auto.MODEL_FOR_MULTIPLE_CHOICE_MAPPING_NAMES
-        )
-        if has_own_class and not _is_scorer(folder):
-            return pretrained.load(AutoModelForMultipleChoice, folder)
-        return pretrained.load(AutoModelForSequenceClassification, folder, num_labels=1)
+        auto_class, options = _model_class(folder)
+        return pretrained.load(auto_class, folder, **options)
 
     def arrays(self, runner: Runner, batch: Sequence[Example]) -> Arrays:
         sequences = [_sequences(example) for example in batch]
@@ -143,6 +143,14 @@ class MultipleChoice(Task):
         }
         predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
         return Evaluation(metrics, predictions, [], ClassForecasts(log_p_NC, labels_N))
+
+
+def _model_class(folder: Path) -> tuple[Any, dict[str, int]]:
+    """The class that scores a choice, and the options to load it with."""
+    model_type = pretrained.config_of(folder).model_type
+    if model_type in modeling_auto.MODEL_FOR_MULTIPLE_CHOICE_MAPPING_NAMES and not _is_scorer(folder):
+        return AutoModelForMultipleChoice, {}
+    return AutoModelForSequenceClassification, {"num_labels": 1}
 
 
 def _is_scorer(folder: Path) -> bool:

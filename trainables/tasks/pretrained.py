@@ -6,8 +6,8 @@ from typing import Any, cast
 import torch
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
-from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.models import has_weights, is_trusted
+from shiftsweep.infra.errors import InputError, first_line, listed
+from shiftsweep.infra.models import drawn_weights, has_weights, is_trusted, require_body_weights
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
@@ -38,12 +38,13 @@ def load(auto_class: Any, folder: Path, **options: Any) -> PreTrainedModel:
 
     `drawn_weights` names those that the folder lacks. Only that of a model from scratch has none at all.
     """
-    common = {"dtype": torch.float32, "trust_remote_code": is_trusted(folder)}
+    common = {"dtype": options.pop("dtype", torch.float32), "trust_remote_code": is_trusted(folder)}
     if has_weights(folder):
         model, found = auto_class.from_pretrained(
             folder, ignore_mismatched_sizes=True, output_loading_info=True, **common, **options
         )
-        model.drawn_weights = {*found["missing_keys"], *(name for name, *_ in found["mismatched_keys"])}
+        require_body_weights(model, found)
+        model.drawn_weights = drawn_weights(found)
     else:
         model = auto_class.from_config(config_of(folder), **common)
     text_config = model.config.get_text_config()
@@ -51,6 +52,24 @@ def load(auto_class: Any, folder: Path, **options: Any) -> PreTrainedModel:
     if getattr(text_config, "pad_token_id", None) is None:
         text_config.pad_token_id = load_tokenizer(folder).pad_token_id
     return cast(PreTrainedModel, model)
+
+
+def check_weights(auto_class: Any, folder: Path, untrained: bool, **options: Any) -> None:
+    """Raise an `InputError` if the folder lacks weights that training would not replace."""
+    if not has_weights(folder):
+        return
+    try:
+        # In the weights' own type, they stay in their memory-mapped files.
+        model: Any = load(auto_class, folder, dtype="auto", **options)
+    except InputError:
+        raise
+    except Exception as error:  # Transformers and safetensors raise every kind
+        raise InputError(f"its weights do not load ({first_line(error)}). Copy or save it again.") from error
+    if untrained and model.drawn_weights:
+        raise InputError(
+            f"it lacks the weights {listed(sorted(model.drawn_weights), most=3)}, so `epochs: 0` would score "
+            "random ones. Train it, or save the fine-tuned model again with its head."
+        )
 
 
 def masked_loss(logits_BC: torch.Tensor, labels_B: torch.Tensor, smoothing: float) -> torch.Tensor:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.classification import far_below_chance, scores
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.trainables.examples import Examples, batches_by_length, flattened
+from shiftsweep.trainables.examples import Examples, batches_by_length, cut_notices
 from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks.base import (
@@ -32,7 +32,7 @@ from shiftsweep.trainables.tasks.base import (
 )
 from shiftsweep.trainables.tasks.classification import head
 from shiftsweep.trainables.tasks.classification.classes import Classes, Grouping, coarser, grouped_by
-from shiftsweep.trainables.tasks.pretrained import entropy
+from shiftsweep.trainables.tasks.pretrained import check_weights, entropy
 from shiftsweep.trainables.tokenizers import encode_texts
 
 if TYPE_CHECKING:  # training needs only torch and transformers
@@ -58,19 +58,22 @@ class Classification(Task):
         self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
     ) -> dict[str, NDArray[Any]]:
         seconds = rows["text_pair"].to_pylist() if "text_pair" in rows.column_names else None
-        return flattened(encode_texts(tokenizer, rows["text"].to_pylist(), seconds, max_length=max_length))
+        return encode_texts(tokenizer, rows["text"].to_pylist(), seconds, max_length=max_length)
 
     def examples(
         self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
     ) -> Examples:
+        notices = cut_notices(arrays["is_cut"], "texts", f"max_length {arrays['lengths'].max()}")
         if "label" not in rows.column_names:
-            return Examples.of(rows, arrays, np.full(len(rows), NO_LABEL))
+            return Examples.of(rows, arrays, np.full(len(rows), NO_LABEL), notices)
         labels = rows["label"].to_pylist()
         index_of = {label: self.classes.index(label, domain) for label in set(labels)}
-        return Examples.of(rows, arrays, np.array([index_of[label] for label in labels]))
+        return Examples.of(rows, arrays, np.array([index_of[label] for label in labels]), notices)
 
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
-        return head.head_notices(folder, self.classes, untrained)
+        notices = head.head_notices(folder, self.classes, untrained)
+        check_weights(AutoModelForSequenceClassification, folder, untrained)
+        return notices
 
     def check_domains(self, sources: Sequence[str], domains: Sequence[str]) -> None:
         learnt = self.classes.learnt_from(sources)
@@ -139,6 +142,11 @@ class Classification(Task):
         if far_below_chance(predicted_N, labels_N):
             notices.append(
                 "scores far below chance. Its labels may be swapped: check `labels` and `label_map`."
+            )
+        if len(set(predicted_N)) == 1 < len(set(labels_N)):
+            notices.append(
+                f"gets the prediction {names[predicted_N[0]]} for every row, so the model tells no classes "
+                "apart. If one class dominates, try `objective: macro_f1` or `balance: true`."
             )
         predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
         return Evaluation(

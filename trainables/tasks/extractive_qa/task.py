@@ -17,7 +17,7 @@ from shiftsweep.analysis.answers import match_and_f1
 from shiftsweep.analysis.calibration.forecasts import AnswerForecasts
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError
-from shiftsweep.trainables.examples import Examples, batches_by_length
+from shiftsweep.trainables.examples import Examples, batches_by_length, cut_notices
 from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
@@ -75,7 +75,6 @@ class ExtractiveQa(Task):
         kept_W = targets_W2[:, 0] != NOT_FOUND if split == "train" else np.ones(len(lengths), bool)
         if not kept_W.any():
             raise InputError("no answer is found in its passage. Check `columns`.")
-        cut = int(arrays["is_cut"].sum())
         return Windows(
             row_ids=rows["row_id"].to_numpy()[question_of][kept_W],
             targets=targets_W2[kept_W],
@@ -83,7 +82,7 @@ class ExtractiveQa(Task):
             ends=ends[kept_W],
             tokens=arrays["tokens"],
             segments=arrays.get("segments"),
-            notices=[f"has {cut:,} very long questions, which are cut short."] if cut else [],
+            notices=cut_notices(arrays["is_cut"], "questions", "the most tokens that a question may have"),
             # Training needs no text, and it is the bulk of what is shipped.
             questions=rows.schema.empty_table() if split == "train" else rows,
             question_of=question_of[kept_W],
@@ -109,6 +108,7 @@ class ExtractiveQa(Task):
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
         if untrained and not pretrained.has_head(folder, "ForQuestionAnswering"):
             raise pretrained.no_head("question-answering")
+        pretrained.check_weights(AutoModelForQuestionAnswering, folder, untrained, num_labels=2)
         return []
 
     def load_model(self, folder: Path) -> PreTrainedModel:
@@ -180,6 +180,8 @@ class ExtractiveQa(Task):
         notices = []
         if [] in answers and not may_abstain:
             notices.append("has unanswerable questions, but no source has any, so the model always answers.")
+        if any(answers) and not any(columns["prediction"]):
+            notices.append("gets no answer to any question. Its sources may have too many unanswerable ones.")
         return Evaluation(metrics, table, notices, AnswerForecasts.of(columns["candidates"], matches))
 
 

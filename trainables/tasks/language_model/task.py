@@ -75,6 +75,7 @@ class LanguageModel(Task):
         has_head = any(pretrained.has_head(folder, kind) for kind in ("LMHead", "CausalLM", "Generation"))
         if untrained and not (has_weights(folder) and (has_head or config.tie_word_embeddings)):
             raise pretrained.no_head("language-model")
+        pretrained.check_weights(AutoModelForCausalLM, folder, untrained)
         return []
 
     def load_model(self, folder: Path) -> PreTrainedModel:
