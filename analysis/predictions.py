@@ -52,7 +52,7 @@ def stored_table(path: Path) -> pa.Table:
 
 def predictions_table(path: Path, wanted: Sequence[str] = USUAL_NAMES) -> Table:
     try:
-        return read_table(path, wanted)
+        return _with_predictions(read_table(path, wanted))
     except InputError as error:
         if not advises_a_key(error):
             raise
@@ -62,10 +62,26 @@ def predictions_table(path: Path, wanted: Sequence[str] = USUAL_NAMES) -> Table:
         ) from None
 
 
+def _with_predictions(table: Table) -> Table:
+    """`predict` writes a row without text too, with every cell of its prediction empty."""
+    probabilities = [name for name in table.names if fold(name).startswith(_PREFIX)]
+    if not (probabilities and table.find("row_id") and table.find("prediction")):
+        return table
+    written, places_N = table.distinct("prediction")
+    if written[0] or len(written) == 1:
+        return table
+    is_empty_N = places_N == 0
+    for name in probabilities:
+        is_empty_N &= np.isnan(table.numbers(name))
+    return table.where(~is_empty_N)
+
+
 def read_predictions(path: Path) -> Predictions:
     table = predictions_table(path)
     classes, p_NC = class_probabilities(table)
-    notices = [f"Rows left out as {SKIPPED}: {table.skipped:,}."] * bool(table.skipped)
+    notices = list(table.notices)
+    if table.skipped:
+        notices.append(f"Rows left out as {SKIPPED}: {table.skipped:,}.")
     if classes:
         forecasts, kept_N = _of_classes(table, classes, p_NC, notices)
     elif table.find("confidence") and table.find("correct"):

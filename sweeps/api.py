@@ -143,12 +143,16 @@ def predict(
     *,
     overrides: Mapping[str, object] | None = None,
     trust_remote_code: bool = False,
+    calibrated: bool = False,
 ) -> dict[str, Any]:
-    """Write an exported model's predictions for a file, which `overrides` give a domain's keys."""
+    """Write an exported model's predictions for a file, which `overrides` give a domain's keys.
+
+    With `calibrated`, the logits are divided by the model's temperature.
+    """
     from shiftsweep.sweeps.exporting.predicting import predictions_of
 
     return predictions_of(
-        user_path(model), user_path(file), user_path(out), _as_yaml(overrides), trust_remote_code
+        user_path(model), user_path(file), user_path(out), _as_yaml(overrides), trust_remote_code, calibrated
     )
 
 
@@ -194,7 +198,8 @@ def correlate(
     """What `correlate --json` prints. With `tracking`, a sweep may be given by its name."""
     from shiftsweep.sweeps.transfer.correlate import correlations_of
 
-    return correlations_of(list(map(user_path, sweeps)), tracking, _text(embedding), metric, _optional(plot))
+    folders = [folder_of(sweep) if "://" in str(sweep) else user_path(sweep) for sweep in sweeps]
+    return correlations_of(folders, tracking, _text(embedding), metric, _optional(plot))
 
 
 def estimate(

@@ -145,7 +145,9 @@ def make_plan(
     with document.blaming("model"):
         models = pretrained_models(names, kind, base, revisions, model_copies, spec.trust_remote_code)
         limits = longest_inputs(models, kind)
-    corpus = corpus or prepare_corpus(document, spec, base, reader, _head_classes(space, models))
+    corpus = corpus or prepare_corpus(
+        document, spec, base, reader, _head_classes(space, models), space.candidates("sources")
+    )
     with document.blaming("params", "sources"):
         training = possible_sources(space, corpus)
     with document.blaming("model"):

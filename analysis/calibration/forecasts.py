@@ -65,6 +65,11 @@ def logarithm(p_NC: Floats) -> Floats:
         return np.log(p_NC)
 
 
+def scaled(p_NC: Floats, temperature: float) -> Floats:
+    """The probabilities after their logits are divided by the temperature."""
+    return _softmax(logarithm(p_NC), temperature)
+
+
 def _softmax(log_p_NC: Floats, temperature: float | Floats) -> Floats:
     p_NC: Floats = log_p_NC - log_p_NC.max(axis=1, keepdims=True)
     p_NC /= np.reshape(temperature, (-1, 1))

@@ -1,5 +1,6 @@
 """From a file, gzipped or not, to its text and lines."""
 
+import codecs
 import gzip
 import io
 import zlib
@@ -10,10 +11,13 @@ from pathlib import Path
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.tables import limits
 
-LEGACY_ENCODING = "Windows-1252"  # nearly any bytes decode as it, so it may stand for another code page
-
-_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": LEGACY_ENCODING}
-_SAMPLED_BYTES = 8_000_000
+# What editors and spreadsheets save. The DOS, Mac and ISO code pages would add near ties.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (874, 932, 949, 950, *range(1250, 1259))),
+    "gb18030",
+)
+_PIECE_BYTES = 2**20  # a whole file as one string can take four times its size
 _GZIP_MARK = b"\x1f\x8b"
 
 
@@ -42,7 +46,7 @@ class Document:
 
 def read_document(path: Path, encoding: str | None) -> Document:
     content = _content(path)
-    document = Document(str(path), content, encoding or _encoding_of(path, content))
+    document = Document(str(path), content, encoding or _encoding_of(content))
     _check_text(document)
     return document
 
@@ -63,54 +67,36 @@ def _content(path: Path) -> bytes:
             ) from None
 
 
-def _encoding_of(path: Path, content: bytes) -> str:
-    from charset_normalizer import from_bytes
+def _encoding_of(content: bytes) -> str:
+    import chardet
 
-    # Cut where no character of any of the encodings is split.
-    cuts = (at for at in range(_SAMPLED_BYTES, len(content), 2) if content[at : at + 2].isascii())
-    sample = content[: next(cuts, None)]
-    # With chunks of text to weigh for tidiness, it takes some valid UTF-8 for Windows-1252.
-    match = from_bytes(
-        sample, cp_isolation=list(_ENCODINGS), steps=1, chunk_size=0, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise _not_text(str(path), "UTF-8, UTF-16 or Windows-1252")
-    return _ENCODINGS[match.encoding]
+    name = chardet.detect(content, max_bytes=max(len(content), 1), include_encodings=_ENCODINGS)["encoding"]
+    return "UTF-8" if name in (None, "ascii", "utf-8", "UTF-8-SIG") else str(name)
 
 
 def _check_text(document: Document) -> None:
-    source, encoding = document.source, document.encoding
+    """Decode the whole file once, strictly, so that no later reader meets a bad byte."""
+    source, content, encoding = document.source, document.content, document.encoding
     try:
-        try:
-            file = document.opened()
-            while piece := file.read(2**20):
-                piece.encode()  # refuses the halves of characters that a codec such as utf-7 lets through
-        except UnicodeDecodeError:
-            document.content.decode(encoding)  # fails too, and counts from the start of the file
-            raise
+        decoder = codecs.getincrementaldecoder(encoding)()
+        for end in range(_PIECE_BYTES, len(content) + _PIECE_BYTES, _PIECE_BYTES):
+            # Encoding it again refuses the halves of characters that a codec such as utf-7 lets through.
+            str.encode(decoder.decode(content[end - _PIECE_BYTES : end], final=end >= len(content)))
     except UnicodeDecodeError as error:
-        before = document.content[: error.start].decode(encoding, errors="replace")
+        start = min(end, len(content)) - len(error.object) + error.start
+        before = content[:start].decode(encoding, errors="replace")
         line = 1 + count_line_ends(before, 0, len(before))
         raise InputError(
             f"{source}, line {line}: the bytes {error.object[error.start : error.end]!r} are not {encoding}. "
             "Save the file as UTF-8, or set `encoding` to the one that it has."
         ) from None
-    except (LookupError, ValueError):
+    except (LookupError, TypeError, ValueError):
         raise InputError(
             f"{source}: {encoding!r} is not a text encoding that fits it. Set `encoding` to a name such as "
             "utf-8, cp1251 or utf-16-le."
         ) from None
-    if document.opened().read(16).count("\0") > 1:
-        raise _not_text(source, encoding)
 
 
 def count_line_ends(text: str, start: int, end: int) -> int:
     returns = text.count("\r", start, end)
     return text.count("\n", start, end) + (returns and returns - text.count("\r\n", start, end))
-
-
-def _not_text(source: str, encoding: str) -> InputError:
-    return InputError(
-        f"{source} does not read as text in {encoding}. Save it as UTF-8, or set `encoding` to the one that "
-        "it has, such as cp1252, cp1251, shift_jis or utf-16-le."
-    )

@@ -7,33 +7,22 @@ from pathlib import Path
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.tables.arrow import read_parquet
-from shiftsweep.infra.tables.decoding import read_document
+from shiftsweep.infra.tables.decoding import Document, read_document
 from shiftsweep.infra.tables.delimited import read_delimited
-from shiftsweep.infra.tables.hub import is_saved_dataset
+from shiftsweep.infra.tables.folders import DELIMITED, JSON, PARQUET, WORKBOOK, listing_of, suffix_of
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.plain import read_text
 from shiftsweep.infra.tables.records import read_json
 from shiftsweep.infra.tables.table import Shard, Table
 from shiftsweep.infra.tables.workbook import read_workbook
 
-_DELIMITED = (".csv", ".tsv", ".tab", ".psv")
-_JSON = (".jsonl", ".json", ".ndjson")
-_PARQUET = (".parquet", ".pq")
-_WORKBOOK = (".xlsx", ".xlsm")
-_DATA = (*_DELIMITED, *_JSON, *_PARQUET, *_WORKBOOK, ".txt")
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".tar", ".bz2", ".xz", ".zst", ".pkl", ".arrow")
-# Hidden files, Spark's _SUCCESS, Excel's lock files, and the notes that come with a download.
-_NOT_DATA = (".", "_", "~$", "readme.", "license.", "licence.", "dataset_info.", "dataset_infos.")
+_UNLABELLED_FOLDERS = ("unsup", "unlabelled", "unlabeled")
 
 
 def files_of(path: Path) -> list[Path]:
     """A file, the data files of a folder, or a glob's matches, sorted."""
-    try:
-        if path.is_dir():
-            return _in_folder(path)
-        return [path] if path.exists() else _matches(path)
-    except OSError as error:
-        raise _unreadable(path, error) from None
+    return _listed(path)[0]
 
 
 def read_table(path: Path, wanted: Collection[str], layout: Layout = Layout()) -> Table:  # noqa: B008
@@ -42,54 +31,66 @@ def read_table(path: Path, wanted: Collection[str], layout: Layout = Layout()) -
     `wanted` holds every column name that the caller could use, and serves to find the header under
     title rows. Choosing among the columns, and reporting missing ones, is left to the caller.
     """
-    files = files_of(path)
+    files, unread = _listed(path)
+    has_class_folders = path.is_dir() and files[0].parent != path
+    read = _read_labelled_text if has_class_folders else _read_file
     shards = []
     for file in files:
         try:
-            shards.append(_read_file(file, wanted, layout))
+            shards.append(read(file, wanted, layout))
         except OSError as error:
             raise _unreadable(file, error) from None
         except MemoryError:
             raise InputError(f"{file} does not fit in the memory that is free. Use a part of it.") from None
-    return Table(str(path), shards)
+    notices = []
+    if unread:
+        names = listed((entry.relative_to(path) for entry in unread), most=3)
+        notices.append(f"{path}: files or folders not read: {len(unread):,} ({names}).")
+    return Table(str(path), shards, notices)
+
+
+def _listed(path: Path) -> tuple[list[Path], list[Path]]:
+    """The files to read, and whatever else their folder holds."""
+    try:
+        if path.is_dir():
+            return listing_of(path)
+        return [path] if path.exists() else _matches(path), []
+    except OSError as error:
+        raise _unreadable(path, error) from None
 
 
 def _read_file(path: Path, wanted: Collection[str], layout: Layout) -> Shard:
-    suffix = _suffix(path)
+    suffix = suffix_of(path)
     if suffix in _UNREAD:
         raise InputError(
             f"{path}: {suffix} files are not read. Unpack it, or save it as CSV, JSON Lines, Parquet or "
             ".xlsx. A folder written by `save_to_disk` goes under `dataset`."
         )
-    if suffix in _PARQUET:
+    if suffix in PARQUET:
         return read_parquet(path)
-    if suffix in _WORKBOOK:
+    if suffix in WORKBOOK:
         return read_workbook(path, wanted, layout)
     document = read_document(path, layout.encoding)
-    if suffix in _DELIMITED:
+    if suffix in DELIMITED:
         return read_delimited(document, wanted, layout)
-    opens_as_json = "".join(document.opened().read(100).split()).startswith(('{"', '[{"'))
-    if suffix in _JSON or (opens_as_json and layout.header is None):
-        return read_json(document, wanted)
+    if suffix in JSON or (_opens_as_json(document) and layout.header is None):
+        return read_json(document, wanted, layout)
     return read_text(document, wanted, layout)
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def _read_labelled_text(path: Path, wanted: Collection[str], layout: Layout) -> Shard:
+    """A file that is one text, in a folder that is named after its class."""
+    document = read_document(path, layout.encoding)
+    if _opens_as_json(document):  # RACE sorts its .txt files into folders too
+        return read_json(document, wanted, layout)
+    label = "" if path.parent.name.lower() in _UNLABELLED_FOLDERS else path.parent.name
+    how = f"a folder for each class, {document.encoding}, one text a file"
+    columns = [[document.text.rstrip("\r\n")], [label], [f"{path.parent.name}/{path.name}"]]
+    return Shard(document.source, how, ["text", "label", "file"], columns, "line", [1])
 
 
-def _in_folder(folder: Path) -> list[Path]:
-    if is_saved_dataset(folder):
-        raise InputError(f"{folder} was written by `save_to_disk`. Name it as `{{dataset: {folder}}}`.")
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.lower().startswith(_NOT_DATA))
-    files = [entry for entry in entries if _suffix(entry) in _DATA and not entry.is_dir()]
-    if not files:
-        raise InputError(
-            f"{folder} has no data files ({listed(_DATA)}); it holds "
-            f"{listed((entry.name for entry in entries), most=5) or 'nothing'}. "
-            f"Name a file, or a pattern such as {folder / '**' / '*.csv'}."
-        )
-    return files
+def _opens_as_json(document: Document) -> bool:
+    return "".join(document.opened().read(100).split()).startswith(('{"', '[{"'))
 
 
 def _matches(pattern: Path) -> list[Path]:

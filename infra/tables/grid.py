@@ -4,8 +4,10 @@ from array import array
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.names import WHOLE_NUMBER, fold, tidy
 from shiftsweep.infra.tables import limits
 from shiftsweep.infra.tables.arrow import text_array
 from shiftsweep.infra.tables.header import Row, is_total, named_header, plain_header
@@ -37,9 +39,10 @@ def shard_of(grid: Grid, wanted: Collection[str], layout: Layout) -> Shard:
     if layout.header is None or layout.header is True:
         at = 0 if layout.header else _find_header(grid, head, wanted)
         how = f"{grid.how}, header on {grid.unit} {head[at].number}"
-        return _collect(grid, how, head[at].cells, chain(head[at + 1 :], grid.rows), skipped + at, True)
+        rows = chain(head[at + 1 :], grid.rows)
+        return _collect(grid, how, head[at].cells, rows, skipped + at, wanted, layout)
     names = _given_names(grid, head, layout.header or ())
-    return _collect(grid, f"{grid.how}, no header", names, chain(head, grid.rows), skipped, False)
+    return _collect(grid, f"{grid.how}, no header", names, chain(head, grid.rows), skipped, wanted, layout)
 
 
 def _find_header(grid: Grid, head: Sequence[Row], wanted: Collection[str]) -> int:
@@ -74,10 +77,17 @@ def _given_names(grid: Grid, head: Sequence[Row], names: Sequence[str]) -> list[
 
 
 def _collect(
-    grid: Grid, how: str, header: list[str], rows: Iterator[Row], skipped: int, header_may_recur: bool
+    grid: Grid,
+    how: str,
+    header: list[str],
+    rows: Iterator[Row],
+    skipped: int,
+    wanted: Collection[str],
+    layout: Layout,
 ) -> Shard:
     import pyarrow as pa
 
+    header_may_recur = layout.header is None or layout.header is True
     # Unnamed columns are pandas' index and the margins of a spreadsheet.
     named = [at for at, name in enumerate(header) if name.strip()]
     names = [header[at].strip() for at in named]
@@ -95,8 +105,10 @@ def _collect(
                 cells = cells + [""] * (width - len(cells))
             # Joining files with `cat` leaves their headers, and their byte-order marks, in the middle.
             if not named or cells[named[0]].lstrip("\ufeff").strip() in ("", names[0]):
-                tidy = [cells[at].lstrip("\ufeff").strip() for at in named]
-                if not any(tidy) or (header_may_recur and tidy == names):
+                bare = [cells[at].lstrip("\ufeff").strip() for at in named]
+                # A blank line has no cells, whereas `""` is how a missing text is written in one column.
+                is_missing_text = layout.keeps_empty_records and len(header) == len(row.cells) == 1
+                if not (any(bare) or is_missing_text) or (header_may_recur and bare == names):
                     skipped += 1
                     continue
             short += is_short
@@ -105,13 +117,25 @@ def _collect(
             last = row
         for own, at in zip(chunks, named, strict=True):
             own.append(text_array([cells[at] for cells in kept]))
-    if last and len(header) > 1 and is_total(last):
+    arrays = [pa.chunked_array(own, pa.large_string()) for own in chunks]
+    if last and len(header) > 1 and is_total(last) and not _ends_in_a_label(names, arrays, wanted):
         how += f", totals on {grid.unit} {numbers.pop()} left out"
         skipped += 1
-    columns = [ArrowColumn(pa.chunked_array(own, pa.large_string())[: len(numbers)]) for own in chunks]
+    columns = [ArrowColumn(cells[: len(numbers)]) for cells in arrays]
     if short and grid.delimiter:
         how += f", {short:,} short {'row' if short == 1 else 'rows'} filled with empty cells"
     return Shard(grid.source, how, names, columns, grid.unit, numbers, skipped)
+
+
+def _ends_in_a_label(names: Sequence[str], columns: Sequence[Any], wanted: Collection[str]) -> bool:
+    """Whether the last row has a whole number that other rows have too, in a column that is in use."""
+    folded = set(map(fold, wanted))
+    for name, cells in zip(names, columns, strict=True):
+        last = tidy(cells[-1].as_py())
+        is_candidate = fold(name) in folded and WHOLE_NUMBER.fullmatch(last)
+        if is_candidate and last in map(tidy, cells[:-1].unique().to_pylist()):
+            return True
+    return False
 
 
 def _too_many_cells(grid: Grid, row: Row, names: Sequence[str]) -> InputError:

@@ -17,6 +17,7 @@ class Layout:
     header: bool | tuple[str, ...] | None = None
     sheet: str | None = None
     quotes: bool | None = None  # whether they enclose cells
+    keeps_empty_records: bool = False  # whether `{}` and `""` are rows; `predict` sets this, and no user does
 
 
 def advises_a_key(message: object) -> bool:

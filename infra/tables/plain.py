@@ -1,5 +1,6 @@
 """Plain text, one text a line, and the tables that are saved under the same .txt."""
 
+import re
 from array import array
 from collections.abc import Collection
 from dataclasses import replace
@@ -13,8 +14,14 @@ from shiftsweep.infra.tables.delimited import head_rows, named_headers, read_del
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.table import Shard, shown
 
+_FASTTEXT_PREFIX = "__label__"
+_FASTTEXT_LABELS = re.compile(rf"(?:\s*{_FASTTEXT_PREFIX}\S+)*\s*")
+
 
 def read_text(document: Document, wanted: Collection[str], layout: Layout) -> Shard:
+    first = next(filter(str.strip, document.lines()), "")
+    if first.lstrip().startswith(_FASTTEXT_PREFIX) and layout.header is None and not layout.delimiter:
+        return _fasttext(document)
     names = layout.header if isinstance(layout.header, tuple) else ()
     if layout.delimiter or (layout.header is None and _has_header(document, wanted)):
         return read_delimited(document, wanted, layout)
@@ -60,3 +67,16 @@ def _lines(document: Document, name: str) -> Shard:
             skipped += 1
     how = f"plain text, {document.encoding}, one text a line"
     return Shard(document.source, how, [name.strip()], [texts], "line", numbers, skipped)
+
+
+def _fasttext(document: Document) -> Shard:
+    """Each line starts with its labels, which become a list."""
+    shard = _lines(document, "text")
+    texts, labels = [], []
+    for line in map(str, shard.columns[0]):
+        start = _FASTTEXT_LABELS.match(line)
+        assert start
+        labels.append([label.removeprefix(_FASTTEXT_PREFIX) for label in start[0].split()])
+        texts.append(line[start.end() :])
+    how = f"fastText, {document.encoding}"
+    return replace(shard, how=how, names=["text", "label"], columns=[texts, labels])

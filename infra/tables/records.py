@@ -14,8 +14,10 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import limits
 from shiftsweep.infra.tables.decoding import Document, count_line_ends
+from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.table import Shard, shown
 
+_RACE_LISTS = ("questions", "options", "answers")
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
@@ -30,14 +32,14 @@ class _Field:
         return (record.get(self.key) for record in self.records)
 
 
-def read_json(document: Document, wanted: Collection[str]) -> Shard:
+def read_json(document: Document, wanted: Collection[str], layout: Layout) -> Shard:
     """Goes by content, since JSON Lines is often saved as .json, and an array as .jsonl."""
     rest = _values(document)
     values = list(islice(rest, 2))
     if len(values) == 1 and (records := _records_in(document, values[0][1], wanted)) is not None:
-        return _shard(document, "JSON", "record", enumerate(records, start=1), 0)
+        return _shard(document, "JSON", "record", enumerate(records, start=1), 0, layout)
     empty_lines = sum(line.isspace() for line in document.lines())
-    return _shard(document, "JSON Lines", "line", chain(values, rest), empty_lines)
+    return _shard(document, "JSON Lines", "line", chain(values, rest), empty_lines, layout)
 
 
 def _values(document: Document) -> Iterator[tuple[int, Any]]:
@@ -103,6 +105,8 @@ def _records_in(document: Document, value: Any, wanted: Collection[str]) -> list
         names = list(map(str, value["columns"]))
         _check_lengths(document, [names, *value["data"]], "rows")
         return [dict(zip(names, row, strict=True)) for row in value["data"]]
+    if "article" in value and all(isinstance(value.get(key), list) for key in _RACE_LISTS):
+        return _race_questions(document, value)
     if folded.isdisjoint(map(fold, value)):
         if tables := [key for key, inner in value.items() if _is_list_of(inner, dict)]:
             return _wrapped(document, value, tables)
@@ -110,6 +114,17 @@ def _records_in(document: Document, value: Any, wanted: Collection[str]) -> list
         if _is_list_of(rows, dict) and not folded.isdisjoint(map(fold, rows[0])):
             return rows
     return _transposed(document, value)
+
+
+def _race_questions(document: Document, article: dict[str, Any]) -> list[Any]:
+    """RACE has a file for each article, with its questions as parallel lists."""
+    lists = [article[key] for key in _RACE_LISTS]
+    _check_lengths(document, lists, "lists of questions, options and answers")
+    shared = {key: value for key, value in article.items() if key not in _RACE_LISTS}
+    return [
+        {**shared, "question": question, "options": options, "answer": answer}
+        for question, options, answer in zip(*lists, strict=True)
+    ]
 
 
 def _wrapped(document: Document, wrapper: dict[str, Any], tables: list[str]) -> list[Any]:
@@ -146,7 +161,12 @@ def _check_lengths(document: Document, lists: list[list[Any]], noun: str) -> Non
 
 
 def _shard(
-    document: Document, form: str, unit: str, numbered: Iterable[tuple[int, Any]], skipped: int
+    document: Document,
+    form: str,
+    unit: str,
+    numbered: Iterable[tuple[int, Any]],
+    skipped: int,
+    layout: Layout,
 ) -> Shard:
     records, numbers = [], array("q")
     for number, value in numbered:
@@ -156,10 +176,10 @@ def _shard(
                 f"{document.source}, {unit} {number}: {shown(value)} is not a record. "
                 'Write each row as an object, such as {"text": "Fine.", "label": 1}.'
             )
-        if not record:
+        if not (record or layout.keeps_empty_records):
             skipped += 1
             continue
-        records.append(record)
+        records.append(record or {})
         numbers.append(number)
     keys = dict.fromkeys(key for record in records for key in record)
     names, columns = [key.strip() for key in keys], [_Field(records, key) for key in keys]

@@ -5,13 +5,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import limits
-from shiftsweep.infra.tables.decoding import LEGACY_ENCODING
+from shiftsweep.infra.tables.paths import paths_in, value_at
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 SKIPPED = "empty, a title, a total or a repeated header"  # what `Table.skipped` counts
 
+_ROWS_AT_A_TIME = 10_000
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 
@@ -36,7 +37,8 @@ class ArrowColumn:
         if pa.types.is_float32(array.type):
             # By way of text, so that 0.1 does not widen to 0.10000000149011612.
             array = array.cast(pa.string()).cast(pa.float64())
-        yield from array.to_pylist()
+        for start in range(0, len(array), _ROWS_AT_A_TIME):
+            yield from array[start : start + _ROWS_AT_A_TIME].to_pylist()
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class Shard:
 class Table:
     """The rows of one or more shards, in order."""
 
-    def __init__(self, source: str, shards: Sequence[Shard]) -> None:
-        self.source = source
+    def __init__(self, source: str, shards: Sequence[Shard], notices: Sequence[str] = ()) -> None:
+        self.source, self.notices = source, list(notices)
         self.skipped = sum(shard.skipped for shard in shards)
         self._shards = [shard for shard in shards if shard.numbers]
         if not self._shards:
@@ -88,25 +90,63 @@ class Table:
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def encoding_notices(self) -> list[str]:
-        """For texts, in which a wrong code page would go unnoticed."""
-        sources = [shard.source for shard in self._shards if LEGACY_ENCODING in shard.how]
-        notice = (
-            f"{listed(sources, most=3)}: read as {LEGACY_ENCODING}, for not being UTF-8. If letters come out "
-            "wrong, set `encoding`, such as cp1250 or cp1251."
-        )
-        return [notice] * bool(sources)
-
     def find(self, name: str) -> str | None:
         """The column that `name` means, whatever its letter case, spacing or Unicode form."""
         for shard in self._shards:
             if fold(name) in map(fold, shard.names):
                 return shard.names[shard.position(name)]
+        if "." in name and any(value is not None for value in self._at_path(name) or ()):
+            return name
         return None
 
     def values(self, column: str) -> list[object]:
-        """A column as its format holds it, lists and objects included."""
+        """A column as its format holds it, lists and objects included. `data.text` looks inside `data`."""
+        if (inner := self._at_path(column)) is not None:
+            return inner
         return [value for shard in self._shards for value in shard.columns[shard.position(column)]]
+
+    def _at_path(self, path: str) -> list[object] | None:
+        """None if `path` is a column's own name, or does not start with one."""
+        outer, *keys = path.split(".")
+        names = set(map(fold, self.names))
+        if not keys or fold(path) in names or fold(outer) not in names:
+            return None
+        return [value_at(value, keys) for value in self.values(outer)]
+
+    def paths(self) -> list[str]:
+        """The names of the columns, with dotted paths in place of those whose first row has objects."""
+        shard = self._shards[0]
+        firsts = {name: next(iter(cells)) for name, cells in zip(shard.names, shard.columns, strict=True)}
+        return [path for name in self.names for path in paths_in(name, firsts.get(name))]
+
+    def columns(self) -> dict[str, Any]:
+        """Every column with its types, as an Arrow array or a list. It is None where a shard lacks it."""
+        by_shard = [_by_distinct_name(shard) for shard in self._shards]
+        columns: dict[str, Any] = {}
+        for name in dict.fromkeys(name for own in by_shard for name in own):
+            pieces: list[Any] = [
+                own.get(name, [None] * len(shard.numbers))
+                for own, shard in zip(by_shard, self._shards, strict=True)
+            ]
+            is_arrow = len(pieces) == 1 and isinstance(pieces[0], ArrowColumn)
+            columns[name] = pieces[0].array if is_arrow else [value for piece in pieces for value in piece]
+        return columns
+
+    def where(self, is_kept: "NDArray[np.bool_]") -> "Table":
+        """The table without the other rows, which count as skipped."""
+        shards = []
+        for shard, start in zip(self._shards, self._starts, strict=False):
+            own = is_kept[start : start + len(shard.numbers)]
+            columns = [
+                ArrowColumn(cells.array.filter(own))
+                if isinstance(cells, ArrowColumn)
+                else list(compress(cells, own))
+                for cells in shard.columns
+            ]
+            shards.append(replace(shard, columns=columns, numbers=list(compress(shard.numbers, own))))
+        table = Table(self.source, shards, self.notices)
+        table.skipped = self.skipped + len(self) - len(table)
+        return table
 
     def cells(self, column: str) -> list[str]:
         """A column as text, exactly as written. A missing value is the empty string."""
@@ -115,9 +155,11 @@ class Table:
             try:
                 cells.append(checked_text(value))
             except ValueError as error:
+                fix = "Correct the cell, or choose another column with `columns`."
+                if (inner := paths_in(column, value)) != [column]:
+                    fix = f"Name a part of it with `columns`: {listed(inner)}."
                 raise InputError(
-                    f"{self.place(row)}: column {column!r} holds {shown(value)}, {error}. "
-                    "Correct the cell, or choose another column with `columns`."
+                    f"{self.place(row)}: column {column!r} holds {shown(value)}, {error}. {fix}"
                 ) from None
         return cells
 
@@ -171,6 +213,8 @@ class Table:
 
     def class_names(self, column: str) -> list[str] | None:
         """The names that a `datasets` ClassLabel column's indices stand for."""
+        if not any(shard.class_names for shard in self._shards) or fold(column) not in map(fold, self.names):
+            return None
         first, *others = (
             shard.class_names.get(shard.names[shard.position(column)]) for shard in self._shards
         )
@@ -234,3 +278,12 @@ def _all_names(shards: Sequence[Shard]) -> list[str]:
         known = set(map(fold, names))
         names += [name for name in shard.names if fold(name) not in known]
     return names
+
+
+def _by_distinct_name(shard: Shard) -> dict[str, Iterable[object]]:
+    columns: dict[str, Iterable[object]] = {}
+    for name, cells in zip(shard.names, shard.columns, strict=True):
+        while name in columns:
+            name += "_"
+        columns[name] = cells
+    return columns

@@ -3,17 +3,24 @@
 import csv
 import io
 import json
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.files import user_output
+from shiftsweep.infra.tables.table import ArrowColumn
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+Columns = Mapping[str, Any]  # each an Arrow array, or a list of values of any types
+
+_ROWS_AT_A_TIME = 10_000
 _SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@－＝＋＠]")  # noqa: RUF001
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -38,26 +45,58 @@ def require_known_format(path: Path) -> None:
         )
 
 
-def write_table(table: "pa.Table", path: Path) -> None:
+def write_table(columns: Columns, path: Path) -> None:
+    """Write the format that the path ends in. JSON Lines keeps every value's type."""
     import pyarrow.parquet as pq
 
     suffix = path.suffix.lower()
     with user_output(path) as scratch:
         if suffix == ".parquet":
-            pq.write_table(table, scratch)
+            pq.write_table(arrow_table(columns), scratch)
             return
-        with scratch.open("w", encoding="utf-8", newline="") as file:
+        # Half of a character, which JSON can spell, is written back as JSON spells it.
+        with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             delimiter = "\t" if suffix == ".tsv" else ","
             if suffix != ".jsonl":
-                file.write(delimited([table.column_names], delimiter))
-            for rows in (batch.to_pylist() for batch in table.to_batches(10_000)):
+                file.write(delimited([list(columns)], delimiter))
+            values = (cells if isinstance(cells, list) else ArrowColumn(cells) for cells in columns.values())
+            rows = zip(*values, strict=True)
+            while batch := list(islice(rows, _ROWS_AT_A_TIME)):
                 if suffix == ".jsonl":
-                    file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+                    file.writelines(_json(dict(zip(columns, row, strict=True))) + "\n" for row in batch)
                 else:
-                    file.write(delimited((list(row.values()) for row in rows), delimiter))
+                    file.write(delimited(batch, delimiter))
+
+
+def arrow_table(columns: Columns) -> "pa.Table":
+    import pyarrow as pa
+
+    return pa.table(
+        {name: _array(cells) if isinstance(cells, list) else cells for name, cells in columns.items()}
+    )
+
+
+def _array(values: list[object]) -> "pa.Array":
+    """A Parquet column has one type, so values of several types become JSON texts."""
+    import pyarrow as pa
+
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        array = pa.array(values, from_pandas=True)
+        is_mixed = len({isinstance(value, bool) for value in values if value is not None}) > 1
+        if not is_mixed and "struct<>" not in str(array.type):  # which Parquet cannot hold
+            return array
+    return pa.array([None if value is None else json.dumps(value, default=str) for value in values])
+
+
+def _json(value: object) -> str:
+    if isinstance(value, dict):  # JSON has no NaN
+        value = {
+            key: None if isinstance(cell, float) and math.isnan(cell) else cell for key, cell in value.items()
+        }
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _cell(value: object) -> object:
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
+        return _json(value)
     return inert(value) if isinstance(value, str) else value

@@ -84,9 +84,10 @@ def export(
 ) -> None:
     """Write a trial's model, with its tokeniser and a model card."""
     found = api.export(folder, out, trial=trial, soup=is_soup, register=register)
-    lines = [
-        f"The soup of trials {listed(found['soup'])}." if is_soup else f"The model of trial {found['trial']}."
-    ]
+    lines = [f"The model of trial {found['trial']}."]
+    if is_soup:
+        noun = "trial" if len(found["soup"]) == 1 else "trials"
+        lines = [f"The soup of {noun} {listed(found['soup'])}."]
     if found["model_uri"]:
         lines.append(f"MLflow has it as {found['model_uri']}")
     show(found, lambda it: _print(lines, it, it["folder"]), as_json)
@@ -104,11 +105,16 @@ def predict(
     trusts_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Run the model's own code.")
     ] = False,
+    calibrated: Annotated[
+        bool, typer.Option("--calibrated", help="Divide the logits by the model's temperature.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Score a file with an exported model."""
-    found = api.predict(model, file, out, overrides=overrides_of(sets), trust_remote_code=trusts_code)
-    lines = [f"Rows scored: {found['rows']:,}"]
+    found = api.predict(
+        model, file, out, overrides=overrides_of(sets), trust_remote_code=trusts_code, calibrated=calibrated
+    )
+    lines = [f"Rows written: {found['rows']:,}"]
     if scores := ", ".join(f"{name} {value:.4f}" for name, value in found["metrics"].items()):
         lines.append(f"On the {found['labelled_rows']:,} with labels: {scores}")
     show(found, lambda it: _print(lines, it, it["file"]), as_json)

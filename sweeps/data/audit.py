@@ -1,20 +1,14 @@
 """What is suspect in a corpus, although it can be run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
-
-def overlaps(parts: Sequence[Part]) -> Iterator[str]:
-    def of(split: str) -> list[Part]:
-        return [part for part in parts if part.split == split]
-
-    yield from shared_texts(of("train"), of("validation") + of("test"), "which flatters its scores")
-    yield from shared_texts(of("validation"), of("test"), "which helps to choose the best trial")
+_DOMINANT_SHARE = 0.8
 
 
 def shared_texts(seen: Sequence[Part], scored: Sequence[Part], consequence: str) -> Iterator[str]:
@@ -47,8 +41,15 @@ def unused_classes(parts: Sequence[Part], classes: Classes) -> Iterator[str]:
         yield f"No training row has the class {listed(unused)}. Check `labels` and `label_map`."
 
 
-def lone_classes(parts: Sequence[Part]) -> Iterator[str]:
-    """Where the classes come from the data, a mistyped label becomes one."""
-    counts = sum((Counter(part.class_counts()) for part in parts if part.split == "train"), Counter[str]())
-    if lone := [repr(name) for name, count in counts.items() if count == 1]:
-        yield f"Only one training row has the class {listed(lone, most=5)}. If by a slip, use `label_map`."
+def dominant_class(parts: Sequence[Part], sources: Collection[str]) -> Iterator[str]:
+    counts: Counter[str] = Counter()
+    for part in parts:
+        if part.split == "train" and part.domain in sources:
+            counts.update(part.class_counts())
+    for name, count in counts.most_common(1):
+        if (share := count / counts.total()) >= _DOMINANT_SHARE:
+            yield (
+                f"{share:.0%} of the training rows are {name}, so a model that always says so has a high "
+                "accuracy. `objective: macro_f1` under `search` does not reward it, and `balance: true` on a "
+                "train split evens out the classes."
+            )

@@ -1,17 +1,23 @@
 """Finding a table's columns: by the name that `columns` gives, or else by a usual one."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.tables import Table
+from shiftsweep.infra.tables.table import shown
 
 USUAL_TEXTS = ("text", "sentence", "review", "review_text", "content", "comment", "tweet", "body", "document")
+LABEL_STUDIO_TEXTS = tuple(f"data.{name}" for name in USUAL_TEXTS)
+
+_OR_UNLABELLED = ", or list a file without labels under `unlabelled`"
+_LABEL_AT_THE_END = re.compile(r"([@;|,#~^:])\s*-?\w+$")
 
 
 def named_column(table: Table, name: str, key: str) -> str:
     if (found := table.find(name)) is None:
         raise InputError(
-            f"{table.source} has no column {name!r}, which `{key}` names. {suggest(name, table.names)}"
+            f"{table.source} has no column {name!r}, which `{key}` names. {suggest(name, table.paths())}"
         )
     return found
 
@@ -41,18 +47,33 @@ class Picker:
         return role in self.chosen
 
     def require(self, role: str, *tiers: Sequence[str]) -> None:
-        if not self.pick(role, *tiers):
-            problem = f"no {role} column by a usual name; its columns are {listed(self.table.names)}"
-            if self.chosen or "header on" not in self.table.how:
-                raise self.error(role, problem)
-            raise InputError(
-                f"{self.error(role, problem)} If those are no names, set `header` or `delimiter`."
-            )
+        if self.pick(role, *tiers):
+            return
+        if "one text a line" in self.table.how and len(self.table.names) == 1 and role != "text":
+            raise InputError(_lines_have_no(role, self.table))
+        error = self.error(
+            role, f"no {role} column by a usual name; its columns are {listed(self.table.paths())}"
+        )
+        if "header on" in self.table.how and (not self.chosen or len(self.table.names) == 1):
+            raise InputError(f"{error} If those are no names, set `header` or `delimiter`.")
+        raise error
 
     def error(self, role: str, problem: str) -> InputError:
-        otherwise = (
-            ", or list a file without labels under `unlabelled`" if role in ("label", "answers") else ""
-        )
+        otherwise = _OR_UNLABELLED if role in ("label", "answers") else ""
         return InputError(
             f"{self.table.source} has {problem}. Name it with `columns: {{{role}: ...}}`{otherwise}."
         )
+
+
+def _lines_have_no(role: str, table: Table) -> str:
+    """A plain text file has no other column to name, so `columns` cannot help."""
+    first = str(table.values(table.names[0])[0])
+    problem = f"{table.source} is read as one text a line, such as {shown(first)}, so it has no {role}."
+    if role != "label":
+        return f"{problem} Save it as a table with a header, or as JSON Lines."
+    ending = _LABEL_AT_THE_END.search(first[-200:].rstrip())
+    return (
+        f'{problem} If each line ends in its label, set `delimiter: "{ending[1] if ending else ","}"` and '
+        "`header: [text, label]`. If each class has a folder of files, name the folder that holds those"
+        f"{_OR_UNLABELLED}."
+    )

@@ -1,8 +1,8 @@
 """A sweep's rows, ready to tokenise."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pyarrow as pa
@@ -40,10 +40,14 @@ class Part:
         return dict(sorted(Counter(labels).items()))
 
     def identities(self) -> Iterator[str]:
-        names = [name for name in (*TEXT_COLUMNS, "context", "choices") if name in self.rows.column_names]
+        names = [
+            name
+            for name in (*TEXT_COLUMNS, "question", "context", "choices")
+            if name in self.rows.column_names
+        ]
         for batch in self.rows.select(names).to_batches(_ROWS_AT_A_TIME):
             for cells in batch.to_pylist():
-                yield identity((cells[name] for name in TEXT_COLUMNS if name in cells), cells)
+                yield identity((cells[name] for name in (*TEXT_COLUMNS, "question") if name in cells), cells)
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Corpus:
     parts: Sequence[Part]
     classes: Classes
     notices: Sequence[str]
+    digests: Mapping[str, str] = field(default_factory=dict)  # of what each split was read from
 
     @property
     def domains(self) -> tuple[str, ...]:

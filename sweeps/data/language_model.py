@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shiftsweep.sweeps.data.columns import USUAL_TEXTS, Picker
+from shiftsweep.sweeps.data.columns import LABEL_STUDIO_TEXTS, USUAL_TEXTS, Picker
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.reader import NO_TEXT, Found, Reader
 from shiftsweep.sweeps.data.reading import Reading
@@ -17,7 +17,7 @@ class TextReader(Reader):
     unread_keys = ("labels", "label_map", "merge", "balance")
 
     def choose_columns(self, picker: Picker, labelled: bool) -> None:
-        picker.require("text", USUAL_TEXTS)
+        picker.require("text", USUAL_TEXTS, LABEL_STUDIO_TEXTS)
 
     def rows(self, reading: Reading, notices: list[str]) -> Iterator[Found]:
         for index, text in enumerate(reading.cells("text")):

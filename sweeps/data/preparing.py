@@ -2,20 +2,23 @@
 
 import ctypes
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.infra.names import fold
+from shiftsweep.infra.names import domains_named, fold
 from shiftsweep.infra.tables import SKIPPED
 from shiftsweep.infra.tables.arrow import text_array
-from shiftsweep.sweeps.data import audit, splitting
+from shiftsweep.sweeps.data import audit
 from shiftsweep.sweeps.data.caching import cached_corpus
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
+from shiftsweep.sweeps.data.digests import input_digests
+from shiftsweep.sweeps.data.dividing import Portion, divide
 from shiftsweep.sweeps.data.reader import NO_LABEL, Reader
 from shiftsweep.sweeps.data.reading import Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
@@ -28,21 +31,39 @@ _ROWS_AT_A_TIME = 10_000
 
 
 def prepare_corpus(
-    document: Document, spec: Spec, base: Path, reader: Reader, head_classes: list[str] | None
+    document: Document,
+    spec: Spec,
+    base: Path,
+    reader: Reader,
+    head_classes: list[str] | None,
+    sources: Sequence[Sequence[str] | None] = (None,),
 ) -> Corpus:
-    """`head_classes` are the model's own, if it is evaluated as it is."""
+    """Read, split and audit the sweep's data.
+
+    `head_classes` are the model's own, if it is evaluated as it is. `sources` has every value that the
+    setting of that name can take, where None stands for all domains.
+    """
     refuse_unread_keys(document, spec, reader)
+    digests = input_digests(spec, base)
     corpus = cached_corpus(
-        spec, base, head_classes, lambda: _read(document, spec, base, reader, head_classes)
+        spec,
+        base,
+        [digests, head_classes, sources],
+        lambda: _read(document, spec, base, reader, head_classes, sources),
     )
     # glibc would keep the memory of the rows' strings, although the tokens cannot use it.
     with suppress(OSError, AttributeError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)
-    return corpus
+    return replace(corpus, digests=digests)
 
 
 def _read(
-    document: Document, spec: Spec, base: Path, reader: Reader, head_classes: list[str] | None
+    document: Document,
+    spec: Spec,
+    base: Path,
+    reader: Reader,
+    head_classes: list[str] | None,
+    sources: Sequence[Sequence[str] | None],
 ) -> Corpus:
     readings = []
     for name, domain in spec.domains.items():
@@ -53,25 +74,30 @@ def _read(
 
     notices: list[str] = []
     owners: dict[str, str] = {}
-    found: list[tuple[Reading, str, list[Row]]] = []
+    portions = []
     for reading in readings:
+        split = "train" if reading.key == "data" else reading.key
         with document.blaming("domains", reading.domain, reading.key):
-            for name, rows in _rows_by_domain(reading, reader, notices, spellings=list(owners)).items():
+            for name, rows in rows_by_domain(reading, reader, notices, spellings=list(owners)).items():
                 _claim(owners, name, reading.domain)
-                found.append((reading, name, rows))
+                portions.append(Portion(reading, name, split, rows, usable=len(rows)))
         reading.table.forget_cells()
 
-    parts: list[Part] = []
-    validated = {name for reading, name, _ in found if reading.key == "validation"}
-    for reading, name, rows in found:
-        with document.blaming("domains", reading.domain, reading.key):
-            parts += _parts(reading, name, rows, name not in validated, notices)
+    trained = _possible_sources(sources, [portion.domain for portion in portions if portion.split == "train"])
+    parts = [_part(portion) for portion in divide(document, portions, trained, notices)]
     merges = {name: classes.merges[owner] for name, owner in owners.items() if owner in classes.merges}
     classes = Classes(classes.names, merges)
-    notices += [*audit.overlaps(parts), *audit.unused_classes(parts, classes)]
-    if not (spec.labels or head_classes):
-        notices += audit.lone_classes(parts)
+    notices += [*audit.unused_classes(parts, classes), *audit.dominant_class(parts, trained)]
     return Corpus(parts, classes, notices)
+
+
+def _possible_sources(choices: Sequence[Sequence[str] | None], trainable: Sequence[str]) -> set[str]:
+    sources: set[str] = set()
+    for names in choices:
+        for name in trainable if names is None else names:
+            with suppress(InputError):  # the plan reports it, with its place in the sweep file
+                sources.update(domains_named(name, trainable))
+    return sources
 
 
 def refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:
@@ -98,7 +124,7 @@ def _claim(owners: dict[str, str], name: str, owner: str) -> None:
     owners[name] = owner
 
 
-def _rows_by_domain(
+def rows_by_domain(
     reading: Reading, reader: Reader, notices: list[str], spellings: Sequence[str]
 ) -> Mapping[str, list[Row]]:
     domains = _domain_of_each_row(reading, spellings)
@@ -117,8 +143,7 @@ def _rows_by_domain(
         raise InputError(f"every row of {reading.table.source} is left out: {counts}. {fix}.")
     if counts:
         notices.append(f"{reading.key}/{reading.domain}: rows left out: {counts}.")
-    if not reading.spec.encoding:
-        notices += (notice for notice in reading.table.encoding_notices() if notice not in notices)
+    notices += (notice for notice in reading.table.notices if notice not in notices)
     return by_domain
 
 
@@ -139,32 +164,12 @@ def _domain_of_each_row(reading: Reading, spellings: Sequence[str]) -> list[str]
     return [names[cell] for cell in cells]
 
 
-def _parts(
-    reading: Reading, domain: str, rows: list[Row], holds_out: bool, notices: list[str]
-) -> Iterator[Part]:
-    spec = reading.spec
-    if reading.key == "data":
-        splits = splitting.split_three_ways(rows, spec.seed)
-    elif reading.key == "train" and holds_out:
-        splits = splitting.hold_out(rows, spec.seed)
-    else:
-        splits = {reading.key: rows}
-    if not all(splits.values()):
-        problem = f"{domain} has too few different texts to split into {listed(splits)}"
-        if domain == reading.domain:
-            raise InputError(f"{problem}. Add rows, or give each split its own file.")
-        notices.append(f"{problem}; rows left out: {len(rows):,}.")
-        return
-    columns = listed(f"{role} from {name!r}" for role, name in reading.columns.items())
-    for split, members in splits.items():
-        kept = splitting.down_sample(members, spec.limit, spec.balance, spec.seed)
-        share = f"{len(kept):,} of {len(rows):,} usable rows"
-        yield Part(
-            split,
-            domain,
-            as_table(kept),
-            f"{share} of {reading.table.source} ({reading.table.how}); {columns}",
-        )
+def _part(portion: Portion) -> Part:
+    table = portion.reading.table
+    columns = listed(f"{role} from {name!r}" for role, name in portion.reading.columns.items())
+    share = f"{len(portion.rows):,} of {portion.usable:,} usable rows"
+    origin = f"{share} of {table.source} ({table.how}); {columns}"
+    return Part(portion.split, portion.domain, as_table(portion.rows), origin)
 
 
 def as_table(rows: Sequence[Row]) -> pa.Table:

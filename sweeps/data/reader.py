@@ -14,6 +14,7 @@ from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
 NO_TEXT, NO_LABEL = "without text", "without a label"
+REJECTED = "rejected or ignored by their annotator"
 
 # The row of the table that it is from, and a row or else why it is left out.
 Found = tuple[int, Row | str]

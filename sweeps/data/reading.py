@@ -1,13 +1,20 @@
 """One split of the sweep file, read as it is written."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.files import user_path
+from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import Layout, Table, read_dataset, read_table
+from shiftsweep.infra.tables.paths import paths_in
+from shiftsweep.infra.tables.table import checked_text, shown
 from shiftsweep.sweeps.data.columns import Picker, named_column
+from shiftsweep.sweeps.data.nested import unpacked
 from shiftsweep.sweeps.file.spec import DomainSpec, SplitSpec
 
 if TYPE_CHECKING:
@@ -31,22 +38,64 @@ class Reading:
     def cells(self, role: str) -> list[str]:
         return self.table.cells(self.columns[role])
 
+    def labels(self) -> list[str]:
+        """Each row's label as written, or the empty string if it has none or its annotator rejected it."""
+        labels = []
+        for row, value in enumerate(self.table.values(self.columns["label"])):
+            try:
+                labels.append("" if row in self.rejected else _one_label(value))
+            except ValueError as error:
+                column = self.columns["label"]
+                fix = "Keep one label in each row, or choose another column with `columns`."
+                if (inner := paths_in(column, value)) != [column]:
+                    fix = f"Name a part of it with `columns`: {listed(inner)}."
+                raise InputError(
+                    f"{self.table.place(row)}: column {column!r} holds {shown(value)}, {error}. {fix}"
+                ) from None
+        return labels
+
+    @cached_property
+    def rejected(self) -> frozenset[int]:
+        """The rows whose label was not accepted, in a file with the column `answer` that Prodigy writes."""
+        has_labels = self.columns.keys() & {"label", "answers"}
+        column = self.table.find("answer") if has_labels else None
+        if not column or column in self.columns.values():
+            return frozenset()
+        decisions = [fold(str(value or "")) for value in self.table.values(column)]
+        if not set(decisions) <= {"accept", "reject", "ignore", ""}:
+            return frozenset()
+        return frozenset(row for row, decision in enumerate(decisions) if decision in ("reject", "ignore"))
+
     def records(self) -> Iterator[dict[str, Any]]:
         """Each row's values by their roles, lists and objects included."""
         columns = map(self.table.values, self.columns.values())
         return (dict(zip(self.columns, values, strict=True)) for values in zip(*columns, strict=True))
 
 
+def _one_label(value: object) -> str:
+    """Annotation tools write a list of labels, which has one for each annotator who agrees."""
+    with suppress(ValueError):
+        value = unpacked(value)
+    if not isinstance(value, list):
+        return checked_text(value)
+    labels = set(map(checked_text, value))
+    if len(labels) > 1:
+        raise ValueError("but a row can have only one label")
+    return labels.pop() if labels else ""
+
+
 def local_path(written: str, base: Path) -> Path:
     return base / user_path(written.replace("\\", "/"))
 
 
-def read_split(name: str, domain: DomainSpec, key: str, base: Path, reader: "Reader") -> Reading:
+def read_split(
+    name: str, domain: DomainSpec, key: str, base: Path, reader: "Reader", keeps_empty_records: bool = False
+) -> Reading:
     spec = domain.splits()[key]
     given = _given_columns(spec, labelled=key != "unlabelled")
     if path := spec.path or _loose_files(spec):
         header = tuple(spec.header) if isinstance(spec.header, list) else spec.header
-        layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet, spec.quotes)
+        layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet, spec.quotes, keeps_empty_records)
         wanted = [*given.values(), *filter(None, [domain.domain_column]), *reader.usual_names]
         table = read_table(local_path(path, base), wanted, layout)
     else:

@@ -4,13 +4,10 @@ A row's fate follows from the seed and its text, so the order of a file does not
 """
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
-
-_HELD_OUT_SHARE = 0.1
-_MOST_HELD_OUT = 2000
 
 
 class Row(NamedTuple):
@@ -20,14 +17,32 @@ class Row(NamedTuple):
     cells: Mapping[str, object] | None = None  # any other columns
 
 
-def hold_out(rows: Sequence[Row], seed: int) -> dict[str, list[Row]]:
-    size = min(_HELD_OUT_SHARE * len(rows), _MOST_HELD_OUT)
-    return _split(rows, seed, {"validation": size})
+def take_out(
+    domains: Mapping[str, Sequence[Row]], sizes: Mapping[str, float], seed: int
+) -> dict[str, tuple[list[Row], list[Row]]]:
+    """Split each domain into the rows that stay, and about `sizes[domain]` rows that are taken out.
 
-
-def split_three_ways(rows: Sequence[Row], seed: int) -> dict[str, list[Row]]:
-    size = _HELD_OUT_SHARE * len(rows)
-    return _split(rows, seed, {"validation": size, "test": size})
+    What rounding leaves over is carried to the next domain, class by class, so the rows taken from many
+    small domains have the classes' overall proportions. Equal texts stay together, and one text always stays.
+    """
+    # However small the domains are, one row is taken if any can be.
+    scale = max(1, 1 / (sum(sizes.values()) or 1))
+    owed: dict[str, float] = defaultdict(float)
+    splits = {}
+    for name in sorted(domains):
+        rows, taken = domains[name], []
+        by_class = _groups_by_class(rows, f"split {seed}")
+        for label, groups in by_class.items():
+            owed[label] += scale * sizes[name] * sum(map(len, groups)) / len(rows)
+        groups_left = sum(map(len, by_class.values()))
+        while sum(owed.values()) >= 0.5 and groups_left > 1:
+            label = max((label for label in by_class if by_class[label]), key=owed.__getitem__)
+            group = by_class[label].popleft()
+            taken += group
+            owed[label] -= len(group)
+            groups_left -= 1
+        splits[name] = [row for groups in by_class.values() for group in groups for row in group], taken
+    return splits
 
 
 def down_sample(rows: Sequence[Row], limit: int | None, balance: bool, seed: int) -> list[Row]:
@@ -43,31 +58,36 @@ def down_sample(rows: Sequence[Row], limit: int | None, balance: bool, seed: int
     return sorted(rows)
 
 
-def _split(rows: Sequence[Row], seed: int, sizes: dict[str, float]) -> dict[str, list[Row]]:
-    """The named splits at their sizes, and the rest as `train`, which is empty if there are too few."""
-    groups = iter(_shuffled_groups(rows, f"split {seed}"))
-    held: dict[str, list[Row]] = {name: [] for name in sizes}
-    for name, size in sizes.items():
-        while len(held[name]) < max(1, round(size)) and (group := next(groups, None)):
-            held[name] += group
-    return {"train": list(chain(*groups)), **held}
+def _groups_by_class(rows: Sequence[Row], salt: str) -> dict[str, deque[list[Row]]]:
+    """Rows with the same text, together, in a random order within each class."""
+    by_class = _digests_by_class(by_digest := _by_digest(rows, salt))
+    return {label: deque(by_digest[digest] for digest in by_class[label]) for label in sorted(by_class)}
 
 
 def _shuffled_groups(rows: Sequence[Row], salt: str) -> list[list[Row]]:
     """Rows with the same text, together. Every stretch from the start has the classes in proportion."""
-    by_digest = defaultdict(list)
-    for row in rows:
-        content = f"{salt}\0{identity(row.texts, row.cells or {})}"
-        by_digest[hashlib.blake2b(content.encode(), digest_size=16).digest()].append(row)
-    by_class = defaultdict(list)
-    for digest in sorted(by_digest):
-        by_class[min(row.label or "" for row in by_digest[digest])].append(digest)
+    by_class = _digests_by_class(by_digest := _by_digest(rows, salt))
     spread = sorted(
         ((rank + 0.5) / len(digests), digest)
         for digests in by_class.values()
         for rank, digest in enumerate(digests)
     )
     return [by_digest[digest] for _, digest in spread]
+
+
+def _by_digest(rows: Sequence[Row], salt: str) -> dict[bytes, list[Row]]:
+    by_digest = defaultdict(list)
+    for row in rows:
+        content = f"{salt}\0{identity(row.texts, row.cells or {})}"
+        by_digest[hashlib.blake2b(content.encode(), digest_size=16).digest()].append(row)
+    return by_digest
+
+
+def _digests_by_class(by_digest: Mapping[bytes, Sequence[Row]]) -> dict[str, list[bytes]]:
+    by_class = defaultdict(list)
+    for digest in sorted(by_digest):
+        by_class[min(row.label or "" for row in by_digest[digest])].append(digest)
+    return by_class
 
 
 def identity(texts: Iterable[str], cells: Mapping[str, Any]) -> str:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.tables import SKIPPED
 from shiftsweep.sweeps.data.preparing import refuse_unread_keys
+from shiftsweep.sweeps.data.reader import REJECTED
 from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.reading import Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
@@ -24,10 +25,14 @@ _KEYS = ("columns", "label_map", "merge", "delimiter", "encoding", "header", "qu
 
 @dataclass(frozen=True)
 class InputRows:
-    rows: list[tuple[int, Row]]  # all, without their labels, each with its place in the table
+    """A row's id is its position in `places`. In SQuAD's and MRQA's files, a row is a question."""
+
+    places: list[int]  # of every row in the table, usable or not
+    rows: list[Row]  # those that the model can read, without their labels
     labelled: list[Row]
     merge: dict[str, list[str]]
-    other_columns: dict[str, list[str]]
+    columns: dict[str, Any]  # the file's own, with a value for each of `places`
+    label_column: str | None
     notices: list[str]
 
 
@@ -56,47 +61,62 @@ def _as_a_sweep(description: Description, file: Path, overrides: Mapping[str, st
 def _read(document: Document, spec: Spec) -> InputRows:
     reader = READERS[spec.task]()
     refuse_unread_keys(document, spec, reader)
-    reading = read_split(_DOMAIN, spec.domains[_DOMAIN], "unlabelled", Path(), reader)
+    reading = read_split(
+        _DOMAIN, spec.domains[_DOMAIN], "unlabelled", Path(), reader, keeps_empty_records=True
+    )
     merge = reader.settle_classes(document, spec, [reading], None).merges.get(_DOMAIN, {})
-    notices = [] if reading.spec.encoding else reading.table.encoding_notices()
+    notices = list(reading.table.notices)
     found = list(reader.rows(reading, notices))
-    rows = [(index, row) for index, row in found if not isinstance(row, str)]
-    left_out = Counter(row for _, row in found if isinstance(row, str))
-    left_out[SKIPPED] = reading.table.skipped
-    counts = listed(f"{count:,} {why}" for why, count in left_out.items() if count)
-    if not rows:
-        raise InputError(f"every row of {reading.table.source} is left out: {counts}. Check `columns`.")
-    notices += [f"Rows left out: {counts}."] * bool(counts)
-    used, labelled = _labelled(document, spec, notices)
-    others = _plain_columns(reading, {*reading.columns.values(), *used})
-    return InputRows(rows, labelled, {name: list(own) for name, own in merge.items()}, others, notices)
+    if unusable := Counter(row for _, row in found if isinstance(row, str)):
+        counts = listed(f"{count:,} {why}" for why, count in unusable.items())
+        notices.append(f"Rows that get no prediction: {counts}.")
+    if reading.table.skipped:
+        notices.append(f"Lines left out as {SKIPPED}: {reading.table.skipped:,}.")
+    places = [index for index, _ in found]
+    label_column, labelled = _labelled(document, spec, notices)
+    return InputRows(
+        places,
+        [row for _, row in found if not isinstance(row, str)],
+        labelled,
+        {name: list(own) for name, own in merge.items()},
+        _own_columns(reading, places),
+        label_column,
+        list(dict.fromkeys(notices)),
+    )
 
 
-def _labelled(document: Document, spec: Spec, notices: list[str]) -> tuple[list[str], list[Row]]:
-    """The columns used, and the rows that have a label. The predictions need none, so a fault is a notice."""
+def _labelled(document: Document, spec: Spec, notices: list[str]) -> tuple[str | None, list[Row]]:
+    """The label's column, and the rows that have one. The predictions need none, so a fault is a notice."""
     reader, domain = READERS[spec.task](), spec.domains[_DOMAIN]
     try:
-        reading = read_split(_DOMAIN, domain, "test", Path(), reader)
+        reading = read_split(_DOMAIN, domain, "test", Path(), reader, keeps_empty_records=True)
     except InputError as error:
         if domain.columns.label or domain.columns.answers:
             raise
-        notices += [f"No labels were read: {_reworded(error)}"] * ("by a usual name" not in str(error))
-        return [], []
+        if not any(absence in str(error) for absence in ("by a usual name", "one text a line")):
+            notices.append(f"No labels were read: {_reworded(error)}")
+        return None, []
     try:
         reader.settle_classes(document, spec, [reading], None)
-        rows = [row for _, row in reader.rows(reading, notices) if not isinstance(row, str)]
+        rows = [row for _, row in reader.rows(reading, []) if not isinstance(row, str)]
     except InputError as error:
         notices.append(f"No labels were read: {_reworded(error)}")
-        return [], []
-    return list(reading.columns.values()), rows
+        return None, []
+    if reading.rejected:
+        notices.append(f"Rows whose labels are not scored: {len(reading.rejected):,} {REJECTED}.")
+    return reading.columns.get("label"), rows
 
 
-def _plain_columns(reading: Reading, used: set[str]) -> dict[str, list[str]]:
-    columns = {}
-    for name in (name for name in reading.table.names if name and name not in used):
-        with suppress(InputError):  # lists and objects
-            columns[name] = reading.table.cells(name)
-    return columns
+def _own_columns(reading: Reading, places: list[int]) -> dict[str, Any]:
+    columns = reading.table.columns()
+    for role in ("paragraphs", "qas"):  # which hold the other rows' questions too
+        columns.pop(reading.columns.get(role, ""), None)
+    if places == list(range(len(reading.table))):
+        return columns
+    return {
+        name: [cells[place] for place in places] if isinstance(cells, list) else cells.take(places)
+        for name, cells in columns.items()
+    }
 
 
 def _reworded(error: InputError) -> str:
@@ -107,4 +127,4 @@ def _reworded(error: InputError) -> str:
         .replace(", or list a file without labels under `unlabelled`", "")
     )
     is_advice = any(f"`{key}" in message for key in _KEYS)
-    return message + " Give such a key with --set, as in --set columns.text=body." * is_advice
+    return f"{message} Give such a key with --set, as in --set columns.text=body." if is_advice else message

@@ -1,4 +1,4 @@
-"""A file's rows through an exported model. Labels are optional, and no row with text is left out."""
+"""A file's rows through an exported model. Labels are optional, and each row in gives one row out."""
 
 import math
 import os
@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shiftsweep.analysis.predictions import USUAL_NAMES
-from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables.writing import require_known_format, write_table
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.sweeps.data.preparing import as_table
 from shiftsweep.sweeps.data.texts import texts_of
-from shiftsweep.sweeps.exporting.input_rows import read_input
+from shiftsweep.sweeps.exporting.input_rows import InputRows, read_input
 from shiftsweep.sweeps.exporting.predictor import Predictor
 from shiftsweep.sweeps.launch.quiet import quietly
 
@@ -24,24 +25,31 @@ _RESERVED = (*USUAL_NAMES, "temperature", "passage")
 
 
 class Predicted(NamedTuple):
-    predictions: pa.Table
-    metrics: dict[str, float]
+    columns: dict[str, Any]  # each an Arrow array or a list
+    places: list[int]  # for each row, the row of the file that it is from
+    scored_rows: int
     labelled_rows: int
+    metrics: dict[str, float]
     notices: list[str]
 
 
 def predictions_of(
-    model: Path, file: Path, out: Path, overrides: Mapping[str, str], trusts_code: bool
+    model: Path, file: Path, out: Path, overrides: Mapping[str, str], trusts_code: bool, calibrated: bool
 ) -> dict[str, Any]:
     require_known_format(out)
     if out.exists():
         raise InputError(f"{out} exists already. Name another file, or remove it.")
     with quietly(Path(os.devnull)):
-        found = predicted(Predictor(model, trusts_code), file, overrides)
-    write_table(found.predictions, out)
+        found = predicted(Predictor(model, trusts_code, calibrated), file, overrides)
+    if not found.scored_rows:
+        raise InputError(
+            f"{file} has no row that the model can read. {' '.join(found.notices)} Name the right column "
+            "with --set, as in --set columns.text=body."
+        )
+    write_table(found.columns, out)
     return {
         "file": str(out.resolve()),
-        "rows": len(found.predictions),
+        "rows": len(found.places),
         "labelled_rows": found.labelled_rows,
         "metrics": {name: value for name, value in found.metrics.items() if math.isfinite(value)},
         "notices": found.notices,
@@ -51,19 +59,60 @@ def predictions_of(
 def predicted(predictor: Predictor, file: Path, overrides: Mapping[str, str]) -> Predicted:
     found = read_input(predictor.description, file, overrides)
     known = {row.row_id for row in found.labelled}
-    rows = {"test": found.labelled, "unlabelled": [row for _, row in found.rows if row.row_id not in known]}
+    rows = {"test": found.labelled, "unlabelled": [row for row in found.rows if row.row_id not in known]}
     evaluations = [
         predictor.evaluate(Part(split, file.name, as_table(own), ""), found.merge)
         for split, own in rows.items()
         if own
     ]
-    table = pa.concat_tables(
-        [each.predictions for each in evaluations], promote_options="permissive"
-    ).sort_by("row_id")
-    table = table.append_column("text", pa.array(texts_of(as_table([row for _, row in found.rows]))))
-    taken = {*map(fold, table.column_names), *_RESERVED}
-    for name, cells in found.other_columns.items():
-        if fold(name) not in taken and not fold(name).startswith("prob_"):
-            table = table.append_column(name, pa.array([cells[index] for index, _ in found.rows]))
     notices = [*found.notices, *(f"{file.name} {notice}" for each in evaluations for notice in each.notices)]
-    return Predicted(table, evaluations[0].metrics, len(known), notices)
+    if evaluations:
+        table = pa.concat_tables([each.predictions for each in evaluations], promote_options="permissive")
+        table = table.sort_by("row_id").append_column("text", pa.array(_texts(found)))
+    else:
+        table = predictor.no_predictions()
+    # A row that was not scored has no place in the table, and so gets nulls.
+    row_ids = pa.array(range(len(found.places)), pa.int64())
+    table = table.take(pc.index_in(row_ids, table["row_id"])).set_column(0, "row_id", row_ids)
+    columns = _with_own_columns(dict(zip(table.column_names, table.columns, strict=True)), found, notices)
+    metrics = evaluations[0].metrics if evaluations else {}
+    return Predicted(columns, found.places, len(found.rows), len(known), metrics, notices)
+
+
+def _texts(found: InputRows) -> list[str]:
+    """A lone text stays whole. The parts of a pair or a question are joined, for `estimate` to slice by."""
+    if len(found.rows[0].texts) == 1 and not found.rows[0].cells:
+        return [row.texts[0] for row in found.rows]
+    return texts_of(as_table(found.rows))
+
+
+def _with_own_columns(predictions: dict[str, Any], found: InputRows, notices: list[str]) -> dict[str, Any]:
+    """Add the file's columns. One whose name is taken is renamed, unless the two hold the same values."""
+    columns, renamed = dict(predictions), []
+    taken, scored = set(map(fold, predictions)), [row.row_id for row in found.rows]
+    for name, cells in found.columns.items():
+        is_reserved = (fold(name) in _RESERVED and name != found.label_column) or fold(name).startswith(
+            "prob_"
+        )
+        is_clash = fold(name) in taken or is_reserved
+        if is_clash and not (name in predictions and _agree(cells, predictions[name], scored)):
+            new_name = f"input_{name}"
+            while fold(new_name) in map(fold, (*found.columns, *columns)):
+                new_name = f"input_{new_name}"
+            renamed.append(f"{name} is now {new_name}")
+            name = new_name
+        columns[name] = cells
+    if renamed:
+        notices.append(f"Columns of the file whose names mean something in predictions: {listed(renamed)}.")
+    return columns
+
+
+def _agree(own: Any, predicted: Any, scored: list[int]) -> bool:
+    """Whether a column of the file has the same values and types as ours, in every row that was scored."""
+    values = own if isinstance(own, list) else own.to_pylist()
+    others = predicted.to_pylist()
+    for row in scored:
+        is_missing = others[row] is None and values[row] == ""
+        if not (is_missing or (type(values[row]) is type(others[row]) and values[row] == others[row])):
+            return False
+    return True

@@ -38,11 +38,24 @@ class _Served:
         self._predictor = Predictor(folder, trusts_code=True)
 
     def predict(self, model_input: "pd.DataFrame", params: Any = None) -> "pd.DataFrame":
+        """Return a row for each row of the frame, under its index. One without text has no prediction."""
+        import pyarrow as pa
+
+        from shiftsweep.infra.tables.writing import arrow_table, write_table
         from shiftsweep.sweeps.exporting.predicting import predicted
 
+        if not len(model_input):
+            predictions: pd.DataFrame = self._predictor.no_predictions().to_pandas()
+            return predictions
+        columns = {}
+        for name, cells in model_input.items():
+            columns[str(name)] = cells.tolist() if cells.dtype == object else pa.array(cells)
         with tempfile.TemporaryDirectory() as scratch:
-            model_input.to_parquet(file := Path(scratch, "input.parquet"), index=False)
-            return predicted(self._predictor, file, {}).predictions.to_pandas()  # type: ignore[no-any-return]
+            write_table(columns, file := Path(scratch, "input.parquet"))
+            found = predicted(self._predictor, file, {})
+        predictions = arrow_table(found.columns).to_pandas()
+        predictions.index = model_input.index[found.places]
+        return predictions
 
 
 def _load_pyfunc(data_path: str) -> _Served:

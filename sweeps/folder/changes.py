@@ -1,6 +1,6 @@
 """What may differ when a sweep is resumed: anything that leaves its finished trials comparable."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,20 @@ _FIXED: tuple[Keys, ...] = (
 Change = tuple[Keys, str]
 
 
-def refuse_changes(document: Document, plan: Plan, base: Path, folder: Path, manifest: Manifest) -> None:
+def refuse_changes(
+    document: Document,
+    plan: Plan,
+    base: Path,
+    folder: Path,
+    manifest: Manifest,
+    edited: Sequence[tuple[str, str]],
+) -> None:
+    """`edited` has the domain and key of each split whose file or keys are not what they were."""
     stored = stored_document(folder, manifest)
     old_space = read_space(stored, validated(stored), base)
     changes = [
         *_changed_keys(manifest.sweep, plan.written()),
-        *_changed_data(manifest, plan),
+        *_causes(list(_changed_data(manifest, plan)), edited),
         *_changed_models(manifest, plan),
         *_narrowed_groups(old_space, plan.space),
     ]
@@ -53,9 +61,16 @@ def changed_versions(manifest: Manifest, versions: Mapping[str, str]) -> list[st
 
 def _changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
     for keys in _FIXED:
+        if keys == ("search", "objective") and _is_now_per_byte(_at(old, keys), _at(new, keys)):
+            continue
         before, after = (without_passwords(shown(_at(values, keys), most=None)) for values in (old, new))
         if before != after:
             yield keys, f"changed from {before} to {after}"
+
+
+def _is_now_per_byte(old: Sequence[str], new: Sequence[str]) -> bool:
+    """Scores per token give way to bits per byte once tokenisers differ, and the trials are ranked anew."""
+    return list(new) == ["bits_per_byte"] and set(old) <= {"perplexity", "loss", "bits_per_byte"}
 
 
 def _at(values: Any, keys: Keys) -> Any:
@@ -74,6 +89,19 @@ def _changed_data(manifest: Manifest, plan: Plan) -> Iterator[Change]:
     for domain in {**manifest.data.merges, **plan.corpus.classes.merges}:
         if manifest.data.merges.get(domain) != plan.corpus.classes.merges.get(domain):
             yield ("domains", domain, "merge"), "changed"
+
+
+def _causes(changes: Sequence[Change], edited: Sequence[tuple[str, str]]) -> Sequence[Change]:
+    """One edited file can change other splits, which leave out its texts. Only its own are named."""
+
+    def is_edited(keys: Keys) -> bool:
+        _, domain, split = map(str, keys)
+        return any(
+            (domain == name or domain.startswith(f"{name}.")) and (key in (split, "data") or split == "merge")
+            for name, key in edited
+        )
+
+    return [change for change in changes if is_edited(change[0])] or changes
 
 
 def _changed_models(manifest: Manifest, plan: Plan) -> Iterator[Change]:

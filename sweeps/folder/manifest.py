@@ -35,6 +35,7 @@ class StoredCorpus(BaseModel):
     parts: list[StoredPart]
     merges: dict[str, dict[str, list[str]]]
     notices: list[str]
+    digests: dict[str, str] = {}  # of each split's files, and the keys by which they are read
 
 
 class Manifest(BaseModel):

@@ -8,7 +8,7 @@ from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.reading import local_path
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.sweeps.folder.manifest import Manifest, StoredCorpus, StoredPart
-from shiftsweep.sweeps.folder.stored_rows import store_rows, stored_rows
+from shiftsweep.sweeps.folder.stored_rows import rows_file, store_rows, stored_rows
 from shiftsweep.trainables.tasks.classification.classes import Classes
 
 
@@ -22,7 +22,12 @@ def save_snapshot(folder: Path, corpus: Corpus) -> StoredCorpus:
         for p in corpus.parts
     ]
     return StoredCorpus.model_validate(
-        {"parts": parts, "merges": corpus.classes.merges, "notices": corpus.notices}
+        {
+            "parts": parts,
+            "merges": corpus.classes.merges,
+            "notices": corpus.notices,
+            "digests": corpus.digests,
+        }
     )
 
 
@@ -31,7 +36,12 @@ def load_snapshot(folder: Path, manifest: Manifest) -> Corpus:
         Part(part.split, part.domain, stored_rows(folder, part.fingerprint), part.origin)
         for part in manifest.data.parts
     ]
-    return Corpus(parts, Classes(manifest.sweep["labels"] or [], manifest.data.merges), manifest.data.notices)
+    classes = Classes(manifest.sweep["labels"] or [], manifest.data.merges)
+    return Corpus(parts, classes, manifest.data.notices, manifest.data.digests)
+
+
+def has_snapshot(folder: Path, manifest: Manifest) -> bool:
+    return all((folder / rows_file(part.fingerprint)).is_file() for part in manifest.data.parts)
 
 
 def originals_exist(spec: Spec, base: Path) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from shiftsweep import analysis, trainables
@@ -10,10 +11,12 @@ from shiftsweep.infra.versions import current_versions
 from shiftsweep.sweeps.data.augmenting import try_out
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.file.spec import Spec
+from shiftsweep.sweeps.file.validation import validated
 from shiftsweep.sweeps.folder.changes import refuse_changes
-from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest, stored_document
 from shiftsweep.sweeps.folder.own_files import model_copies
-from shiftsweep.sweeps.folder.snapshot import load_snapshot, originals_exist
+from shiftsweep.sweeps.folder.same_data import changed_inputs
+from shiftsweep.sweeps.folder.snapshot import has_snapshot, load_snapshot, originals_exist
 from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.plan import Plan, make_plan
 from shiftsweep.sweeps.rehearsal import rehearse
@@ -35,12 +38,13 @@ def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
     packed = read_manifest(request.packed) if request.packed else None
     known = [each for each in (packed, stored) if each]
     revisions = {name: model.revision for each in known for name, model in each.models.items()}
-    plan = make_plan(document, spec, base, revisions, *_stand_ins(request, packed, stored))
+    corpus, edited = _stored_corpus(request, packed, stored)
+    plan = make_plan(document, spec, base, revisions, corpus, _model_copies(request, packed, stored))
     with document.blaming("search", "warm_start"):
         plan = _warmed(plan, base, known)
     if stored:
         plan = _with_stored_defaults(plan, spec, stored)
-        refuse_changes(document, plan, base, request.folder, stored)
+        refuse_changes(document, plan, base, request.folder, stored, edited)
     adaptations = rehearse(document, plan)
     kinds = plan.space.candidates("augment.kind") if plan.space.is_used("augment.kind") else []
     with document.blaming("params", "augment"):
@@ -48,16 +52,30 @@ def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
     return replace(plan, notices=[*plan.notices, *adaptations, *edits])
 
 
-def _stand_ins(
+def _stored_corpus(
     request: Request, packed: Manifest | None, stored: Manifest | None
-) -> tuple[Corpus | None, dict[str, Path]]:
-    """The copies of the rows and of local models that are used in place of the user's files."""
+) -> tuple[Corpus | None, list[tuple[str, str]]]:
+    """Return the folder's rows if they stand in for the user's files, or else the splits that were edited."""
     if packed and request.packed:
-        return load_snapshot(request.packed, packed), model_copies(request.packed, packed, None)
-    if not (stored and request.from_folder):
-        return None, {}
-    corpus = None if originals_exist(request.spec, request.base) else load_snapshot(request.folder, stored)
-    return corpus, model_copies(request.folder, stored, request.base)
+        return load_snapshot(request.packed, packed), []
+    if not stored:
+        return None, []
+    if request.from_folder and not originals_exist(request.spec, request.base):
+        return load_snapshot(request.folder, stored), []
+    if not has_snapshot(request.folder, stored):
+        return None, []
+    corpus, before = load_snapshot(request.folder, stored), validated(stored_document(request.folder, stored))
+    edited = changed_inputs(request.document, request.spec, request.base, before, corpus)
+    return None if edited else corpus, edited
+
+
+def _model_copies(request: Request, packed: Manifest | None, stored: Manifest | None) -> dict[str, Path]:
+    """The copies of local models that are used in place of the user's folders."""
+    if packed and request.packed:
+        return model_copies(request.packed, packed, None)
+    if stored and request.from_folder:
+        return model_copies(request.folder, stored, request.base)
+    return {}
 
 
 def _warmed(plan: Plan, base: Path, known: list[Manifest]) -> Plan:
@@ -71,15 +89,13 @@ def _warmed(plan: Plan, base: Path, known: list[Manifest]) -> Plan:
 
 def tokenised(plan: Plan) -> Plan:
     """So that what a model cannot take is found before any trial starts."""
-    notices = [
-        f"{split}/{domain} {notice}"
-        for group in plan.space.plain
-        for model in group.candidates("model")
-        for longest in [{"model": model, "max_length": max(group.candidates("max_length"))}]
-        for split, by_domain in plan.splits(longest).items()
-        for domain, examples in by_domain.items()
-        for notice in examples.notices
-    ]
+    notices: list[str] = []
+    for group in plan.space.plain:
+        for model, max_length in product(group.candidates("model"), group.candidates("max_length")):
+            prefix = f"{model}: " if len(plan.models) > 1 else ""
+            for split, by_domain in plan.splits({"model": model, "max_length": max_length}).items():
+                for domain, examples in by_domain.items():
+                    notices += (f"{prefix}{split}/{domain} {notice}" for notice in examples.notices)
     return replace(plan, notices=[*plan.notices, *dict.fromkeys(notices)])
 
 

@@ -89,7 +89,7 @@ def _texts(
         raise InputError(f"{path} has no texts. Check --column.")
     if left_out := reading.table.skipped + max(len(reading.table) - len(rows), 0):
         warnings.append(f"{path}: rows left out for having no text: {left_out:,}.")
-    warnings += map(_without_keys, reading.table.encoding_notices())
+    warnings += reading.table.notices
     return sampled_texts(as_table(rows), count, seed)
 
 

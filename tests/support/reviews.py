@@ -42,10 +42,17 @@ def choice_questions(domain, count, seed):
 
 
 def chants(domain, count, seed):
-    """For language_model: a domain's words always come in the same order."""
+    """For language_model: a domain's words always come in the same order.
+
+    There are few such texts, so the seeds "validation" and "test" each have some to themselves.
+    """
     chance = random.Random(f"{domain} {seed}")
-    starts = (chance.randrange(8) for _ in range(count))
-    return [{"text": " ".join(TOPICS[domain][start : start + chance.randint(4, 7)])} for start in starts]
+    owners = {(1, 6): "validation", (2, 8): "validation", (4, 8): "validation", (5, 11): "validation"}
+    owners |= {(0, 5): "test", (2, 6): "test", (3, 10): "test", (6, 11): "test"}
+    own = seed if seed in owners.values() else None
+    spans = [(start, min(start + length, 12)) for start in range(8) for length in range(4, 8)]
+    spans = [span for span in spans if owners.get(span) == own]
+    return [{"text": " ".join(TOPICS[domain][start:end])} for start, end in chance.choices(spans, k=count)]
 
 
 def write_jsonl(path, records):

@@ -119,14 +119,14 @@ def test_every_task_logs_the_measures_that_its_predictions_give(project, task):
 
 def test_the_temperature_comes_from_source_validation_rows_and_never_scores_them(project):
     mislabel(project, "films/validation.csv", "food/validation.csv", "hotels/test.csv")
-    domains = DOMAINS | {"films": DOMAINS["films"] | {"test": "films/validation.csv"}}
+    domains = DOMAINS | {"films": DOMAINS["films"] | {"unlabelled": "films/validation.csv"}}
     trial = Trial(project, {"sources": ["films"], "epochs": 8}, domains=domains)
     metrics = trial.metrics()
     temperature = metrics["test/hotels/temperature"]
     assert temperature > 1.3
     assert metrics["test/hotels/scaled_log_loss"] < metrics["test/hotels/log_loss"]
     assert set(trial.predictions("validation/food").temperature) == {temperature}
-    for split in ("validation", "test"):
+    for split in ("validation", "unlabelled"):
         assert len(own := set(trial.predictions(f"{split}/films").temperature)) == 5
         assert temperature not in own
 

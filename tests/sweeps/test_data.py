@@ -84,7 +84,8 @@ def test_classes_come_from_the_training_data_or_the_head(project, tiny):
     ("names", "label_map", "classes"),
     [
         ([P, N], {}, [P, N]),
-        (["bad", "good"], {}, [N, P]),
+        (["bad", "good"], {"bad": N, "good": P}, [N, P]),
+        (["0", "1"], {}, [N, P]),
         (["1", "2"], {0: N, 1: P}, [N, P]),
         (["1", "2"], {1: N, 2: P}, [N, P]),
     ],
@@ -120,14 +121,6 @@ def test_columns_that_are_not_plain_are_asked_for(project, header, message):
         project.plan(domains=DOMAINS | {"x": {"test": "x.csv"}})
 
 
-def test_texts_in_both_training_and_evaluation_are_pointed_out(project):
-    write_csv(project.root / "hotels/test.csv", [(reviews("food", 1, "train")[0][0].upper(), N), ("new", P)])
-    assert (
-        "test/hotels: 1 of its 2 texts are also in train/food, which flatters its scores."
-        in project.plan().notices
-    )
-
-
 def test_one_file_becomes_domains_and_splits(project):
     rows = [(*row, name) for name, count in (("films", 100), ("food", 50)) for row in reviews(name, count, 0)]
     write_csv(
@@ -137,11 +130,11 @@ def test_one_file_becomes_domains_and_splits(project):
     )
     domains = {"shop": {"data": "shop.csv", "domain_column": "kind"}}
     plan = project.plan({"sources": ["shop"], "mixture": {"shop.food": 0.5}}, domains=domains)
-    assert plan.corpus.sizes("train") == {"shop.films": 81, "shop.food": 40}
+    assert plan.corpus.sizes("train") == {"shop.films": 81, "shop.food": 40, "shop.toys": 1}
     assert plan.corpus.sizes("validation") == plan.corpus.sizes("test") == {"shop.films": 10, "shop.food": 5}
-    assert any("shop.toys has too few" in notice for notice in plan.notices)
     (fit,) = fits_for(next(plan.space.grid()), "sources", plan.corpus)
-    assert (fit.sources, fit.shares) == (("shop.films", "shop.food"), (0.5, 0.5))
+    assert fit.sources == ("shop.films", "shop.food", "shop.toys")
+    assert fit.shares == pytest.approx((0.5 * 81 / 82, 0.5, 0.5 / 82))
 
 
 def test_unnamed_domains_split_the_rest_of_a_mixture_by_size(project):
@@ -157,19 +150,14 @@ def test_a_target_used_for_selection_is_named(project):
     assert any("The target food was used for selection" in notice for notice in plan.notices)
 
 
-def test_test_texts_that_help_to_choose_the_winner_are_pointed_out(project):
-    (notice,) = project.plan(domains=DOMAINS | {"hotels": {"test": "food/validation.csv"}}).notices
-    assert notice.endswith("20 texts are also in validation/food, which helps to choose the best trial.")
-
-
 def test_a_domain_that_the_validation_file_lacks_has_rows_held_out(project):
     for split, names in (("train", ["films", "food"]), ("validation", ["films"])):
-        rows = [(*row, name) for name in names for row in reviews(name, 30, split)]
+        rows = [(*row, name) for name in names for row in reviews(name, 200, split)]
         write_csv(project.root / f"{split}.csv", rows, ("text", "label", "kind"))
     plan = project.plan(
         domains={"x": {"train": "train.csv", "validation": "validation.csv", "domain_column": "kind"}}
     )
-    assert plan.corpus.sizes("validation") == {"x.films": 30, "x.food": 3}
+    assert plan.corpus.sizes("validation") == {"x.films": 200, "x.food": 50}
 
 
 def test_files_that_count_from_0_and_from_1_are_not_mixed(project):
@@ -191,7 +179,9 @@ def test_merges_that_leave_nothing_to_score_are_refused(project):
 def test_a_csv_file_named_as_a_data_set_keeps_its_cells(project):
     write_csv(project.root / "~x.csv", [("007", "None"), ("1e5", "some")] * 2)
     loose = {"dataset": "csv", "data_files": "~x.csv"}
-    rows = part(project.plan(labels=None, domains={"x": {"train": loose, "validation": loose}}), "train/x")
+    rows = part(
+        project.plan(labels=[N, P, "None", "some"], domains=DOMAINS | {"x": {"test": loose}}), "test/x"
+    )
     assert (rows["text"][:2], rows["label"][:2]) == (["007", "1e5"], ["None", "some"])
 
 
@@ -213,12 +203,12 @@ ROWS = st.lists(st.tuples(st.integers(0, 150), st.sampled_from("aab")), min_size
 
 @given(ROWS, st.integers(0, 9))
 def test_splits_share_no_text_lose_no_row_and_ignore_the_order(rows, seed):
-    splits = splitting.split_three_ways(rows, seed)
-    texts = [{row.texts for row in split} for split in splits.values()]
-    assert sum(map(len, texts)) == len(set().union(*texts))
-    assert sorted(row for split in splits.values() for row in split) == rows
-    shuffled = splitting.split_three_ways(random.Random(0).sample(rows, len(rows)), seed)
-    assert list(map(sorted, shuffled.values())) == list(map(sorted, splits.values()))
+    sizes = {"x": len(rows) / 10}
+    kept, taken = splitting.take_out({"x": rows}, sizes, seed)["x"]
+    assert {row.texts for row in kept}.isdisjoint(row.texts for row in taken)
+    assert sorted(kept + taken) == rows
+    shuffled = splitting.take_out({"x": random.Random(0).sample(rows, len(rows))}, sizes, seed)["x"]
+    assert sorted(shuffled[1]) == sorted(taken)
 
 
 @given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 100), st.booleans())

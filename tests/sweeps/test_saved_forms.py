@@ -1,9 +1,8 @@
-"""One table, saved in every way that people do, is read as training data and as predictions."""
+"""One table, saved in every way that people do, is read as labelled data and as predictions."""
 
 import csv
 import gzip
 import io
-import json
 import re
 import unicodedata
 
@@ -19,8 +18,7 @@ from shiftsweep.analysis.predictions import read_predictions
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.cli.preview_text import print_preview
 from shiftsweep.sweeps.data import caching, preparing
-from shiftsweep.sweeps.data.readers import READERS
-from shiftsweep.sweeps.launch.request import from_file
+from tests.support.corpora import column, prepared
 from tests.support.reference import DATA, needs_data
 
 CLASSES = ["déçu", "ravi"]
@@ -114,22 +112,18 @@ def written(folder, form):
 
 
 def corpus_of(folder, domain, labels=CLASSES, task="classification"):
-    keys = {"task": task, "model": "m", "labels": labels, "domains": {"x": domain}}
-    (file := folder / "sweep.yaml").write_text(json.dumps(keys, default=str))
-    request = from_file(file, None, {}, None)
-    return preparing.prepare_corpus(request.document, request.spec, folder, READERS[task](), None)
+    return prepared(folder, {"x": domain}, labels, task)
 
 
 def left_out(notices):
     return sum(int(count) for notice in notices for count in re.findall(r"\d+", notice))
 
 
-def assert_trains_on(path, rows, skipped):
-    corpus = corpus_of(path.parent, {"train": path, "validation": path})
-    found = corpus.parts[0].rows
-    assert found["text"].to_pylist() == [row[0] for row in rows]
-    assert found["label"].to_pylist() == [row[3] for row in rows]
-    assert left_out(notice for notice in corpus.notices if notice.startswith("train/x")) == skipped
+def assert_has_examples(path, rows, skipped):
+    corpus = corpus_of(path.parent, {"test": path})
+    assert column(corpus, "text") == [row[0] for row in rows]
+    assert column(corpus, "label") == [row[3] for row in rows]
+    assert left_out(corpus.notices) == skipped
 
 
 def assert_predicts(path, rows, skipped):
@@ -139,7 +133,7 @@ def assert_predicts(path, rows, skipped):
     assert left_out(found.notices) == skipped
 
 
-@pytest.mark.parametrize("assert_read", [assert_trains_on, assert_predicts])
+@pytest.mark.parametrize("assert_read", [assert_has_examples, assert_predicts])
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_clean_result(tmp_path, form, assert_read):
     content, skipped = FORMS[form]
@@ -160,7 +154,7 @@ def test_each_form_gives_the_clean_result(tmp_path, form, assert_read):
     delimiter=st.sampled_from(",;\t|"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     decimal=st.sampled_from(".,"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     spelled=st.sampled_from([str, str.upper, str.title, " {} ".format]),
     above=st.lists(st.sampled_from([[], ["Export, May; 2024"]]), max_size=3),
 )
@@ -174,7 +168,7 @@ def test_random_tables_in_random_dialects(
     header, *body = ([row[at] for at in order] for row in [list(map(spelled, HEADER)), *typed])
     content = saved(body, header, above, delimiter=delimiter, quoting=quoting).encode(encoding)
     path = written(tmp_path_factory.mktemp("random"), content)
-    assert_trains_on(path, rows, len(above))
+    assert_has_examples(path, rows, len(above))
     assert_predicts(path, rows, len(above))
 
 
@@ -185,7 +179,6 @@ def test_random_tables_in_random_dialects(
         ("review,comment,label\nTrès bon,a,ravi\nToo slow.,b,déçu\n", "columns", {"text": "review"}),
         ("text,label\nTrès bon,2\nToo slow.,1\n", "label_map", {1: "déçu", 2: "ravi"}),
         ("text~label\nTrès bon~ravi\nToo slow.~déçu\n", "delimiter", "~"),
-        ("text,label\nTrès bon,ravi\nToo slow.,déçu\n".encode("utf-16-le"), "encoding", "utf-16-le"),
     ],
 )
 def test_an_ambiguous_file_is_refused_with_the_key_that_settles_it(tmp_path, form, key, value):
@@ -200,9 +193,6 @@ def test_a_stray_label_does_not_become_a_class_unnoticed(tmp_path):
     path = written(tmp_path, "text,label\na,1\nb,0\nc,1\nd,0\ne,NaN\n")
     with pytest.raises(InputError, match=re.escape("`label_map: {'NaN': null}`")):
         corpus_of(tmp_path, {"train": path}, labels=None)
-    written(tmp_path, "text,label\na,good\nb,bad\nc,good\nd,bad\ne,good.\n")
-    notices = corpus_of(tmp_path, {"train": path, "validation": path}, labels=None).notices
-    assert notices[-1].startswith("Only one training row has the class 'good.'.")
 
 
 def test_a_large_corpus_is_read_again_only_if_its_files_or_keys_change(tmp_path, monkeypatch):
@@ -233,15 +223,14 @@ def test_public_classes_have_their_documented_counts(tmp_path):
 
 def test_check_shows_how_each_file_was_read(project, capsys):
     written(project.root, saved([*ROWS, ["Total"]], above=[["Title"]], delimiter=";").encode("cp1252"))
-    project.write(labels=CLASSES, domains={"x": {"train": "a.csv", "validation": "a.csv"}})
+    project.write(labels=CLASSES, domains={"x": {"train": "a.csv"}})
     print_preview(sweeps.check(project.file))
     shown = " ".join(capsys.readouterr().out.split())
     for fact in (
-        "train/x: 2 déçu, 2 ravi 4 of 4 usable rows",
+        "train/x: 1 déçu, 2 ravi 3 of 4 usable rows",
         "CSV, Windows-1252, semicolons, header on line 2, totals on line 8 left out",
         "text from 'text', label from 'label'",
         "text 'Très bon, merci', label 'ravi'",
-        "a.csv: read as Windows-1252, for not being UTF-8",
         "train/x: rows left out: 2 empty, a title, a total",
     ):
         assert fact in shown

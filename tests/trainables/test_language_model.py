@@ -105,7 +105,7 @@ def test_the_tokeniser_is_made_again_alike_and_from_the_sources_alone(project, k
     first = model({"sources": ["films"]})
     shutil.rmtree(tmp_path / "cache")
     write_jsonl(project.root / "food/train.jsonl", chants("hotels", 48, 0))
-    write_jsonl(project.root / "films/validation.jsonl", chants("hotels", 48, 0))
+    write_jsonl(project.root / "films/validation.jsonl", chants("hotels", 48, "validation"))
     assert model({"sources": ["films"]}) == first
     assert model().fingerprint != first.fingerprint
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from shiftsweep.infra.errors import suggest
 from shiftsweep.infra.names import tidy
 from shiftsweep.sweeps.data.classification.labels import LabelColumn, infer_classes
+from shiftsweep.sweeps.data.classification.strays import refuse_strays
 from shiftsweep.sweeps.file.document import Document
 from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.trainables.tasks.classification.classes import Classes
@@ -25,6 +26,7 @@ def settle_classes(
             )
         with document.blaming("labels"):
             names = infer_classes(training, merges)
+            refuse_strays(training)
     by_key: dict[str, str] = {}
     for name in names:
         if tidy(name) in by_key or not tidy(name):

@@ -1,5 +1,6 @@
 """Which class each label of a file means: by `label_map`, else by name, else by position in `labels`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from shiftsweep.infra.errors import InputError, listed, suggest
@@ -9,6 +10,7 @@ from shiftsweep.trainables.tasks.classification.classes import Classes
 
 MOST_INFERRED_CLASSES = 1000
 
+_MOST_MARKED_SHARE = 0.05  # SNLI and MNLI mark about 2% of their rows as having no label
 _FLAGS = {"false": "0", "true": "1"}
 
 
@@ -17,10 +19,10 @@ class LabelColumn:
 
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
-        self.cells = reading.cells("label")
+        self.cells = reading.labels()
         self.class_names = reading.table.class_names(reading.columns["label"]) or []
         self._map = {tidy(label): target for label, target in reading.spec.label_map.items()}
-        distinct = dict.fromkeys(self.cells)
+        self.counts = distinct = Counter(self.cells)
         self.mapped = {cell: self._map[key] for cell in distinct if (key := self._map_key(cell)) is not None}
         self.unmapped = [cell for cell in distinct if cell not in self.mapped]
 
@@ -62,6 +64,7 @@ def infer_classes(
                 f"{column.reading.columns['label']!r}. Name the right one with `columns`, or list `labels`."
             )
         _refuse_signs(column, {tidy(cell) for cell in column.unmapped}, ["negative", "positive"])
+        _refuse_common_markers(column, {tidy(cell) for cell in column.unmapped}, [])
     _refuse_mixed_counting(columns)
     numbers = [key for key in found if _is_number(key)]
     if 0 < len(numbers) < len(found):
@@ -72,17 +75,21 @@ def infer_classes(
             f"leave its rows out with `label_map: {{{name!r}: null}}`."
         )
     if len(found) < 2:
-        raise InputError(
-            f"the training data has {f'only the class {listed(found.values())}' if found else 'no labels'}. "
-            "Check the label column, or list the classes under `labels`."
-        )
+        fix = "Check the label column, or list the classes under `labels`."
+        if any(column.reading.rejected for column in columns):
+            fix = (
+                "To learn the annotator's decisions, set `columns: {label: answer}` and "
+                "`label_map: {ignore: null}`."
+            )
+        problem = f"only the class {listed(found.values())}" if found else "no labels"
+        raise InputError(f"the training data has {problem}. {fix}")
     if found.keys() == _FLAGS.keys():
         return list(_FLAGS.values())
     return [found[key] for key in (sorted(found, key=int) if numbers else sorted(found))]
 
 
-def resolve(column: LabelColumn, classes: Classes, ordered: bool) -> tuple[dict[str, str | None], list[str]]:
-    """For each label as written its class, or None for no label; and notices.
+def resolve(column: LabelColumn, classes: Classes, ordered: bool) -> dict[str, str | None]:
+    """For each label as written its class, or None for no label.
 
     `ordered` says whether the classes have an order that the user or the model gave them.
     """
@@ -105,18 +112,20 @@ def resolve(column: LabelColumn, classes: Classes, ordered: bool) -> tuple[dict[
     if "-1" in rest.values():
         _refuse_signs(column, set(keys.values()), classes.names)
     _refuse_signed_thirds(column, set(rest.values()), classes.names)
+    _refuse_common_markers(column, set(rest.values()), classes.names)
     meanings |= {cell: None for cell, key in rest.items() if key in MISSING_LABELS}
     positions = {cell: key for cell, key in rest.items() if key not in MISSING_LABELS}
     if not positions:
-        return meanings, []
+        return meanings
 
     by_position = _Positions(column, classes, positions)
     by_position.refuse_unknown(as_named, by_name)
+    by_position.refuse_other_names(list(dict.fromkeys(by_name.values())))
+    by_position.refuse_contradicting_map(by_name)
     by_position.refuse_ambiguous(ordered, any(_is_number(key) for key in keys.values() if key in by_name))
     for cell, key in positions.items():
         meanings[cell] = by_name[tidy(classes.names[int(key)])]
-    notice = f"calls its classes {listed(column.class_names)}, which are taken to be {listed(classes.names)}."
-    return meanings, [f"{column.reading.table.source} {notice}"] if column.class_names else []
+    return meanings
 
 
 class _Positions:
@@ -133,6 +142,40 @@ class _Positions:
                 hint = suggest(key, by_name.values())
                 raise self._column.error(cell, f"{own}is no class. {hint} Or use `label_map` or `merge`.")
 
+    def refuse_other_names(self, classes: Sequence[str]) -> None:
+        """A data set that names its classes may list them in another order than `labels` does."""
+        own = self._column.class_names
+        if all(tidy(name) in (str(at), f"label_{at}") for at, name in enumerate(own)):
+            return
+        guesses = [[name for name in classes if tidy(name).startswith(tidy(short))] for short in own]
+        if all(len(guess) == 1 for guess in guesses):
+            fix = f"as in `{_label_map(own, [guess[0] for guess in guesses])}`"
+        else:
+            fix = f"with one of those for each CLASS in `{_label_map(own, ['CLASS'] * len(own))}`"
+        raise InputError(
+            f"{self._column.reading.table.source} calls its classes {listed(own)}, but the sweep's are "
+            f"{listed(classes)}. Say what they mean, {fix}."
+        )
+
+    def refuse_contradicting_map(self, by_name: Mapping[str, str]) -> None:
+        """Once `label_map` shows that the numbers are not positions, no other number is taken for one."""
+        at_position = {str(at): by_name[tidy(name)] for at, name in enumerate(self._classes.names)}
+        has_gaps = len(self._numbers) < len(at_position)
+        for label, target in self._column.reading.spec.label_map.items():
+            number = _key(label, by_name)
+            if not _is_number(number):
+                continue
+            if target is not None:
+                contradicts = at_position.get(number) != by_name.get(tidy(target))
+            else:
+                contradicts = has_gaps and int(number) >= len(at_position)
+            if contradicts:
+                raise InputError(
+                    f"{self._column.reading.table.source}: with `{label}: {target or 'null'}` in "
+                    "`label_map`, numbers are not positions in `labels`, so each needs an entry. Add one for "
+                    f"{listed(self._numbers)}, with null or one of: {listed(self._classes.names)}."
+                )
+
     def refuse_ambiguous(self, ordered: bool, beside_named_numbers: bool) -> None:
         names, numbers = self._classes.names, self._numbers
         source, first = self._column.reading.table.source, next(iter(self._keys))
@@ -143,10 +186,13 @@ class _Positions:
             )
         for cell, key in self._keys.items():
             if not 0 <= int(key) < len(names):
+                fix = "Give every number a class in `label_map`, or null to leave its rows out."
+                if len(numbers) == len(names):
+                    fix = f"Say what each number means, as in `{_label_map(numbers, names)}`."
+                elif set(range(len(names))) < set(numbers):
+                    fix += f" If the others are right, `label_map: {{{key}: null}}` is enough."
                 raise self._column.error(
-                    cell,
-                    f"is none of the {len(names)} classes ({listed(names)}), which count from 0. "
-                    f"Give it one in `label_map`, or leave its rows out with `label_map: {{{key}: null}}`.",
+                    cell, f"is none of the {len(names)} classes ({listed(names)}), which count from 0. {fix}"
                 )
         if beside_named_numbers:
             raise self._column.error(first, "is no class, unlike other numbers there. Add a `label_map`.")
@@ -187,6 +233,34 @@ def _refuse_signed_thirds(column: LabelColumn, unexplained: set[str], names: Seq
         )
 
 
+def _refuse_common_markers(column: LabelColumn, unexplained: set[str], names: Sequence[str]) -> None:
+    """-1 beside other numbers, and - beside +, mean no label only while they are rare."""
+    counts: Counter[str] = Counter()
+    for cell, count in column.counts.items():
+        counts[tidy(cell)] += count
+    del counts[""]
+    has_numbers = any(_is_number(key) for key in counts.keys() - {"-1"})
+    # In a data set that names its classes, -1 is the marker by definition.
+    for marker, may_be_a_class in (("-1", has_numbers and not column.class_names), ("-", "+" in counts)):
+        is_common = counts[marker] > max(1, _MOST_MARKED_SHARE * counts.total())
+        if not (marker in unexplained and may_be_a_class and is_common):
+            continue
+        numbers = sorted(int(key) for key in counts if _is_number(key))
+        if marker == "-1" and not names and numbers == [-1, 0, 1]:
+            as_class = f"set `{_label_map(numbers, ['negative', 'neutral', 'positive'])}`"
+        elif marker == "-1" and len(names) == len(numbers):
+            as_class = f"say which, as in `{_label_map(numbers, names)}`"
+        elif names:
+            as_class = f"give every label one of {listed(names)} in `label_map`"
+        else:
+            as_class = f"set `label_map: {{'{marker}': '{marker}'}}`"
+        raise InputError(
+            f"{column.reading.table.source} has the label {marker} in {counts[marker]:,} of "
+            f"{counts.total():,} rows, which is too many to take for missing labels. If it is a class, "
+            f"{as_class}. If it means no label, set `label_map: {{'{marker}': null}}`."
+        )
+
+
 def _refuse_mixed_counting(columns: Sequence[LabelColumn]) -> None:
     numbered = [
         (c, {tidy(cell) for cell in c.unmapped} - set(MISSING_LABELS)) for c in columns if not c.class_names
@@ -200,8 +274,10 @@ def _refuse_mixed_counting(columns: Sequence[LabelColumn]) -> None:
             )
 
 
-def _label_map(numbers: Sequence[int], names: Sequence[str]) -> str:
-    return f"label_map: {{{', '.join(f'{n}: {name}' for n, name in zip(numbers, names, strict=False))}}}"
+def _label_map(labels: Sequence[object], names: Sequence[str]) -> str:
+    return (
+        f"label_map: {{{', '.join(f'{label}: {name}' for label, name in zip(labels, names, strict=False))}}}"
+    )
 
 
 def _is_number(key: str) -> bool:

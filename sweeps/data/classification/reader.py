@@ -6,9 +6,9 @@ from itertools import chain
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.data.classification.classes import settle_classes
 from shiftsweep.sweeps.data.classification.labels import LabelColumn, resolve
-from shiftsweep.sweeps.data.columns import USUAL_TEXTS, Picker
+from shiftsweep.sweeps.data.columns import LABEL_STUDIO_TEXTS, USUAL_TEXTS, Picker
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus
-from shiftsweep.sweeps.data.reader import NO_LABEL, NO_TEXT, Found, Reader
+from shiftsweep.sweeps.data.reader import NO_LABEL, NO_TEXT, REJECTED, Found, Reader
 from shiftsweep.sweeps.data.reading import Reading
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.sweeps.file.document import Document
@@ -27,6 +27,7 @@ _PAIRS = (
 )
 # The second names also serve other purposes, so they count only where none of the first is present.
 _LABELS = (("label", "labels", "gold_label"), ("class", "target", "sentiment", "category"))
+_ANNOTATED_LABELS = ("annotations.result.value.choices", "accept")  # Label Studio's and Prodigy's
 
 
 class ClassificationReader(Reader):
@@ -43,9 +44,9 @@ class ClassificationReader(Reader):
             if len(pairs) > 1:
                 raise picker.error("text", f"several columns that could be the text: {listed(chain(*pairs))}")
             picker.chosen |= dict(zip(TEXT_COLUMNS, pairs[0], strict=True))
-        picker.require("text", USUAL_TEXTS)
+        picker.require("text", USUAL_TEXTS, LABEL_STUDIO_TEXTS)
         if labelled:
-            picker.require("label", *_LABELS)
+            picker.require("label", *_LABELS, _ANNOTATED_LABELS)
 
     def settle_classes(
         self, document: Document, spec: Spec, readings: Sequence[Reading], head_classes: list[str] | None
@@ -64,12 +65,13 @@ class ClassificationReader(Reader):
         texts = [reading.cells(role) for role in TEXT_COLUMNS if role in reading.columns]
         labels: list[str | None] = [None] * len(reading.table)
         if column := self._labels.get((reading.domain, reading.key)):
-            meanings, remarks = resolve(column, self._classes, self._ordered)
+            meanings = resolve(column, self._classes, self._ordered)
             labels = [meanings[cell] for cell in column.cells]
-            notices += remarks
         for index, (label, *row_texts) in enumerate(zip(labels, *texts, strict=True)):
             if not all(text.strip() for text in row_texts):
                 yield index, NO_TEXT
+            elif index in reading.rejected:
+                yield index, REJECTED
             else:
                 yield index, NO_LABEL if column and label is None else Row(index, tuple(row_texts), label)
 

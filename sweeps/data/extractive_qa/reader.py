@@ -9,7 +9,7 @@ from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.extractive_qa.layouts import Question, questions_in
 from shiftsweep.sweeps.data.extractive_qa.spans import locate
 from shiftsweep.sweeps.data.nested import shaped_like
-from shiftsweep.sweeps.data.reader import NO_LABEL, Found, Reader
+from shiftsweep.sweeps.data.reader import NO_LABEL, REJECTED, Found, Reader
 from shiftsweep.sweeps.data.reading import Reading
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
@@ -49,6 +49,9 @@ class QaReader(Reader):
             raise InputError(f"no question of {reading.table.source} has an answer. Make it `unlabelled`.")
         counts: Counter[str] = Counter()
         for row_id, (index, question) in enumerate(questions):
+            if index in reading.rejected:
+                yield index, REJECTED
+                continue
             if reading.is_labelled and question.answers is None:
                 yield index, NO_LABEL
                 continue

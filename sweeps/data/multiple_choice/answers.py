@@ -1,7 +1,7 @@
 """Which choice an answer cell means. One reading must fit the whole file, since "2" or "A" may be either."""
 
 from collections.abc import Callable, Sequence
-from string import ascii_lowercase
+from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
 from shiftsweep.infra.errors import InputError, listed
@@ -25,12 +25,10 @@ _READINGS: dict[str, Callable[[Choice], str]] = {
 }
 
 
-def right_choices(
-    reading: Reading, choices: Sequence[Sequence[Choice]], notices: list[str]
-) -> list[int | None]:
+def right_choices(reading: Reading, choices: Sequence[Sequence[Choice]]) -> list[int | None]:
     """For each row the index of its answer among its choices, or None if it has no label."""
     label_map = {tidy(label): tidy(target or "") for label, target in reading.spec.label_map.items()}
-    written = reading.cells("label")
+    written = reading.labels()
     labels = {
         row: label
         for row, cell in enumerate(written)
@@ -42,11 +40,24 @@ def right_choices(
     }
     way = min(found, key=lambda way: list(found[way].values()).count(None))
     if way == "text" and None not in found[_BY_POSITION].values() and found[way] != found[_BY_POSITION]:
-        notices.append(
-            f"{reading.table.source}: answers are read as the choices' texts, but could be positions. "
-            "If so, turn them into letters with `label_map`."
+        example = listed(
+            f"{n}: {letter}" for n, letter in enumerate(ascii_uppercase[: max(map(len, choices))])
+        )
+        raise InputError(
+            f"{reading.table.source} has answers that fit both the choices' texts and their positions. "
+            f"If they are positions, set `label_map: {{{example}}}`. If they are texts, write the choices' "
+            "letters in their place."
         )
     maps_numbers = any(label.isdecimal() and target for label, target in label_map.items())
+    moves_numbers = any(
+        label.isdecimal() and target not in ("", label) for label, target in label_map.items()
+    )
+    unmapped = sorted({tidy(written[row]) for row in labels} - label_map.keys())
+    if way == _BY_POSITION and moves_numbers and unmapped:
+        raise InputError(
+            f"{reading.table.source}: `label_map` changes what some numbers mean, so every number needs an "
+            f"entry. Add one for {listed(unmapped)}."
+        )
     if way == _BY_POSITION and not maps_numbers and "0" not in labels.values():
         example = listed(f"{n + 1}: {letter}" for n, letter in enumerate("ABCD"))
         raise InputError(

@@ -15,7 +15,7 @@ from shiftsweep.sweeps.data.columns import Picker
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.multiple_choice.answers import Choice, right_choices
 from shiftsweep.sweeps.data.nested import shaped_like, text, unpacked
-from shiftsweep.sweeps.data.reader import NO_LABEL, NO_TEXT, Found, Reader
+from shiftsweep.sweeps.data.reader import NO_LABEL, NO_TEXT, REJECTED, Found, Reader
 from shiftsweep.sweeps.data.reading import CHOICE_ROLE, Reading
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.trainables.tasks.multiple_choice import MultipleChoice
@@ -48,7 +48,9 @@ class MultipleChoiceReader(Reader):
         if not is_given and not is_nested and not picker.pick("choices", _LISTS):
             columns = _choice_columns(names)
             if len(columns) < 2:
-                raise picker.error("choices", f"no choices by a usual name; its columns are {listed(names)}")
+                raise picker.error(
+                    "choices", f"no choices by a usual name; its columns are {listed(picker.table.paths())}"
+                )
             picker.chosen |= {f"{CHOICE_ROLE}{index}": name for index, name in enumerate(columns)}
         if labelled:
             picker.require("label", *_LABELS)
@@ -67,15 +69,15 @@ class MultipleChoiceReader(Reader):
                 random.Random(derived_seed(reading.spec.seed, question, [c.text for c in own])).shuffle(own)
             answers = [next((i for i, c in enumerate(own) if c.name == _RIGHT), None) for own in choices]
         else:
-            answers = (
-                right_choices(reading, choices, notices) if reading.is_labelled else [None] * len(choices)
-            )
+            answers = right_choices(reading, choices) if reading.is_labelled else [None] * len(choices)
         for index, ((stem, context), own, answer) in enumerate(zip(questions, choices, answers, strict=True)):
             cells = {"choices": [choice.text for choice in own]} | (
                 {"answer": answer} if reading.is_labelled else {}
             )
             if not stem.strip():
                 yield index, NO_TEXT
+            elif index in reading.rejected:
+                yield index, REJECTED
             elif len(own) < 2:
                 yield index, "with fewer than two choices"
             elif reading.is_labelled and answer is None:

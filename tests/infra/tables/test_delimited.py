@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.tables import Layout, Table, decoding, limits, read_table
+from shiftsweep.infra.tables import Layout, Table, limits, read_table
 
 WANTED = ("text", "sentence", "review", "question", "label")
 CLEAN = {"text": ["Très bon, merci", "Slow"], "label": ["1", "0"]}
@@ -27,7 +27,7 @@ FORMS = {
     "utf-8 with a mark": (CSV.encode("utf-8-sig"), 0),
     "utf-16": (CSV.encode("utf-16"), 0),
     "utf-16 big-endian": (("\ufeff" + CSV).encode("utf-16-be"), 0),
-    "windows-1252": (CSV.encode("cp1252"), 0),
+    "utf-16 without a mark": (CSV.encode("utf-16-le"), 0),
     "gzip": (gzip.compress(CSV.encode()), 0),
     "crlf": (CSV.replace("\n", "\r\n"), 0),
     "cr": (CSV.replace("\n", "\r"), 0),
@@ -71,13 +71,42 @@ def test_untidy_utf8_is_not_taken_for_windows_1252(tmp_path: Path, text: str) ->
     assert read(tmp_path, f"text,label\n{text},1").cells("text") == [text]
 
 
-def test_other_code_pages_need_encoding(tmp_path: Path) -> None:
-    text = "Очень хороший фильм, всем советую"
-    content = f"text;label\n{text};1\n".encode("cp1251")
-    (notice,) = read(tmp_path, content).encoding_notices()
-    assert "read as Windows-1252" in notice
-    table = read(tmp_path, content, encoding="cp1251")
-    assert (table.cells("text"), table.encoding_notices()) == ([text], [])
+REVIEWS = {
+    "cp1252": ["Le film était très bon et les acteurs à la hauteur", "Une soirée gâchée où rien ne va"],
+    "cp1250": ["Świetny film, gorąco polecam każdemu", "Obsługa była słaba, więcej tu nie wrócę"],
+    "cp1251": ["Очень хороший фильм, всем советую", "Обслуживание было ужасным, больше не приду"],
+    "cp1253": ["Πολύ καλή ταινία, την προτείνω σε όλους", "Το φαγητό ήταν κρύο και ακριβό"],  # noqa: RUF001
+    "cp1254": [
+        "Çok güzel bir filmdi, oyuncuların hepsi başarılıydı ve herkese öneririm",  # noqa: RUF001
+        "Yemekler soğuktu, garsonlar ilgisizdi, bir daha buraya gelmeyi düşünmüyorum",
+    ],
+    "cp932": ["とても良い映画でした。皆さんにお勧めします", "料理が冷たくて、残念でした"],
+    "cp949": ["정말 좋은 영화였습니다 모두에게 추천합니다", "음식이 차갑고 서비스가 나빴습니다"],
+    "gbk": ["这部电影非常好看我推荐给大家", "服务很差以后不会再来这家店了"],
+}
+
+
+@pytest.mark.parametrize("encoding", REVIEWS)
+def test_what_excel_saves_in_any_language_is_read_as_its_text(tmp_path: Path, encoding: str) -> None:
+    content = "text;label\r\n" + "".join(f"{text};1\r\n" for text in REVIEWS[encoding])
+    assert read(tmp_path, content.encode(encoding)).cells("text") == REVIEWS[encoding]
+
+
+def test_one_accent_at_the_end_of_a_long_file_decides_its_encoding(tmp_path: Path) -> None:
+    content = "text,label\n" + "The food was good and the staff were kind,0\n" * 6000 + "A nice café,1\n"
+    table = read(tmp_path, content.encode("cp1252"))
+    assert table.cells("text")[-1] == "A nice café"
+    assert "Windows-1252" in table.how
+
+
+def test_encoding_settles_a_file_too_short_to_tell(tmp_path: Path) -> None:
+    assert columns(read(tmp_path, CSV.encode("cp1252"), encoding="cp1252")) == CLEAN
+
+
+def test_a_bad_byte_far_down_is_refused_with_its_line(tmp_path: Path) -> None:
+    content = ("text,label\n" + "très bon,0\n" * 100_000).encode() + "très bon,1\n".encode("cp1252")
+    with pytest.raises(InputError, match=r"line 100002: .* are not utf-8.*`encoding`"):
+        read(tmp_path, content, encoding="utf-8")
 
 
 def test_names_match_in_any_case_and_form(tmp_path: Path) -> None:
@@ -103,7 +132,7 @@ def test_one_column_keeps_its_commas(tmp_path: Path) -> None:
     assert read(tmp_path, 'text\na, b\n"c, ""d"""\ne; f\n').cells("text") == ["a, b", 'c, "d"', "e; f"]
 
 
-@pytest.mark.parametrize("row", ["Total,", "TOTAL:,1", 'Grand total,"1,204"', ",Sum"])
+@pytest.mark.parametrize("row", ["Total,", "TOTAL:,2", 'Grand total,"1,204"', ",Sum"])
 def test_totals_under_a_table_are_left_out_and_counted(tmp_path: Path, row: str) -> None:
     table = read(tmp_path, f"{CSV}\n{row}\n,\n")
     assert (columns(table), table.skipped) == (CLEAN, 3)
@@ -115,17 +144,10 @@ def test_a_text_may_be_the_word_total(tmp_path: Path, rows: str) -> None:
     assert len(read(tmp_path, "text,label\n" + rows)) == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-@pytest.mark.parametrize("sampled", range(20, 28, 2))
-def test_the_sample_for_the_encoding_splits_no_character(tmp_path, monkeypatch, encoding, sampled) -> None:
-    monkeypatch.setattr(decoding, "_SAMPLED_BYTES", sampled)
-    assert read(tmp_path, "text\nSo 😀😀😀😀 good\n".encode(encoding)).cells("text") == ["So 😀😀😀😀 good"]
-
-
-def test_another_encoding_beyond_the_sample_is_refused_with_its_line(tmp_path, monkeypatch) -> None:
-    monkeypatch.setattr(decoding, "_SAMPLED_BYTES", 20)
-    with pytest.raises(InputError, match=r"line 3002: .* are not UTF-8.*`encoding`"):
-        read(tmp_path, ("text,label\n" + "plain,0\n" * 3000 + "très bon,1\n").encode("cp1252"))
+@pytest.mark.parametrize("row", ["Total,1", "Sum,0.0"])
+def test_a_last_row_with_a_text_and_a_label_is_no_total(tmp_path: Path, row: str) -> None:
+    table = read(tmp_path, f"{CSV}{row}\n")
+    assert (table.cells("text")[-1], table.skipped) == (row.partition(",")[0], 0)
 
 
 def test_short_rows_are_filled_and_reported(tmp_path: Path) -> None:
@@ -206,7 +228,7 @@ def test_a_text_file_with_a_header_is_a_table(tmp_path: Path, content: str | byt
         (CSV, {"delimiter": "::"}, "must be one character"),
         (CSV, {"encoding": "klingon"}, "not a text encoding"),
         (CSV.encode("cp1252"), {"encoding": "utf-8"}, "line 2: .* are not utf-8"),
-        (CSV.encode("utf-16-le"), {}, "`encoding`.*utf-16-le"),
+        (CSV, {"encoding": "hex"}, "not a text encoding"),
         (gzip.compress(CSV.encode())[:-9], {}, "damaged gzip"),
         ("", {}, "no rows"),
         ("text,label\n", {}, "no rows"),

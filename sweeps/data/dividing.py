@@ -1,0 +1,178 @@
+"""From each domain's usable rows to its splits, of which no two share an example."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.sweeps.data import splitting
+from shiftsweep.sweeps.data.reading import Reading
+from shiftsweep.sweeps.data.splitting import Row
+from shiftsweep.sweeps.file.document import Document
+from shiftsweep.sweeps.file.spec import SPLITS
+
+_HELD_OUT_SHARE = 0.1
+_MOST_HELD_OUT = 2000
+# Every source weighs the same in the objective, so a few noisy rows could decide the best trial.
+_LEAST_HELD_OUT = 50
+_LEAST_TO_HOLD_OUT_FROM = 4 * _LEAST_HELD_OUT
+
+
+@dataclass
+class Portion:
+    """The rows of one file that go to one split of one domain."""
+
+    reading: Reading
+    domain: str
+    split: str
+    rows: list[Row]
+    usable: int  # the domain's rows in that file
+
+    @property
+    def name(self) -> str:
+        return f"{self.split}/{self.domain}"
+
+    def balance(self) -> None:
+        spec = self.reading.spec
+        self.rows = splitting.down_sample(self.rows, None, spec.balance, spec.seed)
+
+    def sample(self, least: int = 0) -> None:
+        spec = self.reading.spec
+        limit = spec.limit and max(spec.limit, least)
+        self.rows = splitting.down_sample(self.rows, limit, spec.balance, spec.seed)
+
+
+def divide(
+    document: Document, given: Sequence[Portion], sources: Collection[str], notices: list[str]
+) -> list[Portion]:
+    """Split and sample the portions. Those of `data` arrive as `train`.
+
+    A test split keeps its size, so an example that it shares is left out of validation and training.
+    `sources` are the domains that a trial may train on.
+    """
+    train, validation, test, unlabelled = ([p for p in given if p.split == split] for split in SPLITS)
+    for portion in train:
+        portion.balance()  # first, or it could cut the held-out rows down to a few
+    sizes = {portion.domain: len(portion.rows) for portion in train}
+    whole = [portion for portion in train if portion.reading.key == "data"]
+    test += _taken_out(whole, "test", {name: _HELD_OUT_SHARE * size for name, size in sizes.items()})
+    for portion in test + unlabelled:
+        portion.sample()
+
+    replaceable = {portion.reading.domain for portion in train}
+    validation = _without_shared(document, validation, test, notices, may_vanish=replaceable)
+    for portion in validation:
+        portion.sample()
+    train = _without_shared(document, train, test + validation, notices)
+
+    held_out = _held_out(document, train, validation, sources, notices)
+    for portion in held_out:
+        portion.sample(least=_LEAST_HELD_OUT)
+    if len(train) > 1:  # a domain's held-out texts can only be in the others
+        train = _without_shared(document, train, held_out, notices)
+    for portion in train:
+        portion.sample()
+
+    places = {(p.reading.key, p.domain): at for at, p in enumerate(given)}
+    portions = [*train, *validation, *held_out, *test, *unlabelled]
+    return sorted(portions, key=lambda portion: places[portion.reading.key, portion.domain])
+
+
+def _held_out(
+    document: Document,
+    train: Sequence[Portion],
+    validation: Sequence[Portion],
+    sources: Collection[str],
+    notices: list[str],
+) -> list[Portion]:
+    """Take validation rows out of the train splits that lack them, except out of small ones."""
+    validated = {portion.domain for portion in validation}
+    lacking = [portion for portion in train if portion.domain not in validated]
+    if not lacking:
+        return []
+    largest = max((len(portion.rows) for portion in lacking if portion.domain in sources), default=0)
+    has_given = not validated.isdisjoint(sources)
+    if has_given or largest >= _LEAST_TO_HOLD_OUT_FROM:
+        least_rows, least_size = float(_LEAST_TO_HOLD_OUT_FROM), _LEAST_HELD_OUT
+    else:  # every source is small, and something must choose the best trial
+        least_rows, least_size = largest / 4, 0
+    chosen = [portion for portion in lacking if len(portion.rows) >= least_rows]
+    sizes = {portion.domain: max(_validation_size(portion), least_size) for portion in chosen}
+    held_out = _taken_out(chosen, "validation", sizes)
+    if not (held_out or has_given) and largest:
+        first = next(portion for portion in lacking if portion.domain in sources)
+        with document.blaming("domains", first.reading.domain, first.reading.key):
+            raise InputError(
+                f"{first.domain} has too few different texts to hold any out for validation. "
+                "Add rows, or give each split its own file."
+            )
+    validated |= {portion.domain for portion in held_out}
+    if small := [portion.domain for portion in lacking if portion.domain not in validated]:
+        notices.append(
+            f"Too small to hold out validation rows, and trained on whole: {listed(small, most=5)}."
+        )
+    return held_out
+
+
+def _validation_size(portion: Portion) -> float:
+    if portion.reading.key == "data":  # as many as its test split has taken
+        return len(portion.rows) * _HELD_OUT_SHARE / (1 - _HELD_OUT_SHARE)
+    return min(len(portion.rows) * _HELD_OUT_SHARE, _MOST_HELD_OUT)
+
+
+def _taken_out(portions: Sequence[Portion], split: str, sizes: Mapping[str, float]) -> list[Portion]:
+    """Move rows of each portion to a new one. The domains of one file are split together."""
+    taken = []
+    for own in _by_file(portions):
+        rows = {portion.domain: portion.rows for portion in own}
+        splits = splitting.take_out(rows, {name: sizes[name] for name in rows}, own[0].reading.spec.seed)
+        for portion in own:
+            portion.rows, moved = splits[portion.domain]
+            if moved:
+                taken.append(replace(portion, split=split, rows=moved))
+    return taken
+
+
+def _without_shared(
+    document: Document,
+    portions: Sequence[Portion],
+    scored: Sequence[Portion],
+    notices: list[str],
+    may_vanish: Collection[str] = (),
+) -> list[Portion]:
+    """Leave the examples of `scored` out of `portions`, and return those that still have rows."""
+    if not (portions and scored):
+        return list(portions)
+    scored_in = {_example(row): portion.name for portion in reversed(scored) for row in portion.rows}
+    for own in _by_file(portions):
+        shared: Counter[str] = Counter()
+        for portion in own:
+            places = [scored_in.get(_example(row)) for row in portion.rows]
+            shared.update(filter(None, places))
+            portion.rows = [row for row, place in zip(portion.rows, places, strict=True) if not place]
+        if not shared:
+            continue
+        reading, others = own[0].reading, listed(sorted(shared), most=5)
+        if not any(portion.rows for portion in own) and reading.domain not in may_vanish:
+            with document.blaming("domains", reading.domain, reading.key):
+                raise InputError(
+                    f"every text of {reading.table.source} is also in {others}, so none is left for this "
+                    "split. Remove one of the two splits, or replace both with `data`, which splits one file."
+                )
+        notices.append(
+            f"{own[0].split}/{reading.domain}: rows left out: {shared.total():,} also in {others}."
+        )
+    return [portion for portion in portions if portion.rows]
+
+
+def _example(row: Row) -> str:
+    """Two questions on one passage are different examples."""
+    cells = row.cells or {}
+    return splitting.identity([*row.texts, str(cells.get("question", ""))], cells)
+
+
+def _by_file(portions: Iterable[Portion]) -> list[list[Portion]]:
+    by_file = defaultdict(list)
+    for portion in portions:
+        by_file[portion.reading.domain, portion.reading.key].append(portion)
+    return list(by_file.values())
