@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from shiftsweep.infra import fingerprints
-from shiftsweep.infra.files import replacing
+from shiftsweep.infra.files import PRIVATE, make_private_folder, replacing
 
 if TYPE_CHECKING:  # training needs only torch and transformers
     import pyarrow as pa
@@ -27,8 +27,15 @@ log = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
+    """Return the cache. It holds users' texts, so it is private unless it is a folder that they made."""
+    named = os.environ.get("SHIFTSWEEP_CACHE")
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("SHIFTSWEEP_CACHE") or user_cache / "shiftsweep")
+    folder = Path(named or user_cache / "shiftsweep")
+    with suppress(OSError):  # a cache that fails only costs time
+        make_private_folder(folder)
+        if not named:
+            folder.chmod(PRIVATE)
+    return folder
 
 
 def cached_arrays(kind: str, key: object, make: Callable[[], Arrays]) -> Arrays:

@@ -2,12 +2,15 @@
 
 import logging
 import os
+import signal
+import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import TextIO
 
+from shiftsweep.infra.errors import WorkFailed
 from shiftsweep.infra.passwords import without_passwords
 
 
@@ -22,8 +25,33 @@ def user_stream() -> Iterator[TextIO]:
     if sys.stderr is not sys.__stderr__:  # a notebook or a test: not the descriptor that gets redirected
         yield sys.stderr
         return
-    with os.fdopen(os.dup(2), "w", errors="backslashreplace") as stream:
+    stream = os.fdopen(os.dup(2), "w", errors="backslashreplace")
+    try:
         yield stream
+    finally:
+        with suppress(BrokenPipeError):  # a reader such as `head` has gone
+            stream.close()
+
+
+@contextmanager
+def announcing_death(log: Path) -> Iterator[None]:
+    """Tell the user if this process ends within the block, where its own last words go to `log`.
+
+    Native code can end the process without running any Python, so the line comes from a small process
+    that waits for a pipe from this one to close.
+    """
+    where = "" if log == Path(os.devnull) else f" The log is {log}."
+    message = f"shiftsweep ended abruptly.{where} Run the same command again to carry on."
+    watch = ["/bin/sh", "-c", 'read -r _ || printf "%s\\n" "$0" >&2', f"Error: {message}"]
+    watcher = subprocess.Popen(watch, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
+    try:
+        yield
+    except SystemExit as leaving:
+        if leaving.code == signal.SIGTERM:  # Ray's handler of that signal, which is an interruption
+            raise
+        raise WorkFailed(message) from leaving
+    finally:
+        watcher.communicate(b"\n")
 
 
 @contextmanager

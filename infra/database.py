@@ -1,13 +1,15 @@
-"""A PostgreSQL ledger's connections, and its lock, which holds across machines."""
+"""A database ledger's connections and outages, and PostgreSQL's lock, which holds across machines."""
 
+import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra import fingerprints
-from shiftsweep.infra.errors import InputError, Unreachable, first_line
+from shiftsweep.infra.errors import InputError, Unreachable, causes_of, first_line
 from shiftsweep.infra.lock import take
+from shiftsweep.infra.passwords import for_sqlalchemy
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -15,6 +17,37 @@ if TYPE_CHECKING:
 # Either end gives a silent other end up after half a minute, which frees the lock of a lost machine.
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
 _SECONDS_BETWEEN_CHECKS = 1.0
+SQLITE = "sqlite:///"
+# Ctrl-C cannot end this wait for another program's transaction, so a longer one is an outage.
+SQLITE_PATIENCE_SECONDS = 15.0
+
+
+class Locked(Unreachable):
+    """Another program holds a transaction on an SQLite ledger."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(f"The ledger {url} is locked by another program.")
+        self._url = url
+
+    def reach(self) -> None:
+        """Raise `Locked` unless the database can be written now."""
+        from sqlalchemy import make_url
+
+        file = str(make_url(self._url).database)
+        with noticing_locks(self._url), closing(sqlite3.connect(file, timeout=0)) as connection:
+            connection.execute("BEGIN EXCLUSIVE")
+
+
+@contextmanager
+def noticing_locks(ledger: object) -> Iterator[None]:
+    """Raise `Locked` in place of the errors in which SQLAlchemy and Optuna wrap a busy SQLite file."""
+    try:
+        yield
+    except Exception as error:
+        codes = [getattr(cause, "sqlite_errorcode", None) for cause in causes_of(error)]
+        if str(ledger).startswith(SQLITE) and sqlite3.SQLITE_BUSY in codes:
+            raise Locked(str(ledger)) from error
+        raise
 
 
 def is_postgresql(url: object) -> bool:
@@ -22,6 +55,8 @@ def is_postgresql(url: object) -> bool:
 
 
 def engine_options(url: str) -> dict[str, Any]:
+    if url.startswith(SQLITE):
+        return {"connect_args": {"timeout": SQLITE_PATIENCE_SECONDS}}
     timeouts = {**_KEEPALIVES, "connect_timeout": 10, "tcp_user_timeout": 30_000}
     return {"pool_pre_ping": True, "connect_args": timeouts} if is_postgresql(url) else {}
 
@@ -61,7 +96,8 @@ class DatabaseLock:
 
         try:
             options = engine_options(self._url) | {"poolclass": sqlalchemy.NullPool}
-            engine = sqlalchemy.create_engine(self._url, isolation_level="AUTOCOMMIT", **options)
+            url = for_sqlalchemy(self._url)
+            engine = sqlalchemy.create_engine(url, isolation_level="AUTOCOMMIT", **options)
         except (ImportError, ValueError, sqlalchemy.exc.ArgumentError) as error:
             raise InputError(
                 f"The ledger {self._url} does not open ({first_line(error)}). Check `ledger`, and install "

@@ -1,9 +1,16 @@
 """The errors that users see, each of which maps to one exit status."""
 
-from collections.abc import Iterable
+import errno
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 from shiftsweep.infra.passwords import without_passwords
+
+_LEAST_SIMILARITY = 0.8  # of a misspelling; one wrong letter of three makes another word
+_NO_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
 
 
 class ShiftsweepError(Exception):
@@ -29,10 +36,40 @@ class Unreachable(Outage):
     """A server is away, and may come back."""
 
 
+def causes_of(error: BaseException) -> Iterator[BaseException]:
+    """Yield the error, then each one that led to it."""
+    seen = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in seen:
+        yield cause
+        seen.append(cause)
+        cause = cause.__cause__ or cause.__context__
+
+
+@contextmanager
+def reporting_full_disk() -> Iterator[None]:
+    """Turn any error that a full disk has caused into `WorkFailed`, whichever step met it."""
+    try:
+        yield
+    except Exception as error:
+        for cause in reversed(list(causes_of(error))):
+            # By the text, since a worker's error arrives without its cause.
+            is_about_files = isinstance(cause, OSError | sqlite3.Error | Outage)
+            if is_about_files and any(text in str(cause) for text in _NO_SPACE):
+                raise WorkFailed(
+                    f"A disk is full ({str(cause).rstrip('.')}). "
+                    "Nothing is lost: free some space, and run the same command again."
+                ) from error
+        raise
+
+
 def suggest(given: object, options: Iterable[str]) -> str:
-    """A sentence that names the nearest option, or lists them when none is near."""
+    """Return a sentence that names the option of which `given` is a misspelling, or else lists them all."""
     by_folded = {option.casefold(): option for option in options}
-    near = get_close_matches(str(given).casefold(), by_folded, n=1)
+    folded = str(given).casefold()
+    near = get_close_matches(folded, by_folded, n=1, cutoff=_LEAST_SIMILARITY)
+    # Two swapped letters cost a short word too much of its similarity.
+    near += [option for option in by_folded if sorted(option) == sorted(folded)]
     if near:
         return f"Did you mean {by_folded[near[0]]}?"
     return f"Use one of: {listed(by_folded.values())}."

@@ -7,7 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.errors import InputError, reporting_full_disk
+
+PRIVATE = 0o700
+
+
+def make_private_folder(folder: Path) -> None:
+    """Create a folder that only this user can open. One that exists keeps its permissions."""
+    folder.mkdir(mode=PRIVATE, parents=True, exist_ok=True)
 
 
 def flush_to_disk(path: Path) -> None:
@@ -32,7 +39,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def user_output(path: Path) -> Iterator[Path]:
     """As `replacing`, for a path that the user has named."""
     try:
-        with replacing(path) as scratch:
+        with reporting_full_disk(), replacing(path) as scratch:
             yield scratch
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Name another path.") from None

@@ -1,11 +1,51 @@
 """Keeping the passwords in URLs out of files, logs and messages."""
 
 import re
+from urllib.parse import SplitResult, urlsplit
 
-_IN_AUTHORITY = re.compile(r"(://[^:/\s]*):\S*@")
+_URL = re.compile(r"(?<=://)(?:(?!://)\S)+")  # without its scheme
 _IN_QUERY = re.compile(r"(?<=[?&])(?:password|passwd|pwd)=[^&\s'\"]*&?", re.IGNORECASE)
 
 
 def without_passwords(text: str) -> str:
-    """`text`, in which every URL has lost its password and still names its user and host."""
-    return _IN_QUERY.sub("", _IN_AUTHORITY.sub(r"\1@", text))
+    """Return `text` with the password of each URL removed. The rest of the URL is unchanged."""
+    return _URL.sub(lambda found: _without_password(found[0]), _IN_QUERY.sub("", text))
+
+
+def has_unclear_password(url: str) -> bool:
+    """Whether an @ in the URL's path could be either the end of its password or part of the path."""
+    parts = _parsed(url.partition("://")[2])
+    return bool(parts and parts.password is not None and "@" in parts.path)
+
+
+def for_sqlalchemy(url: str) -> str:
+    """Escape each @ after the host, since SQLAlchemy would read it as the end of a password."""
+    scheme, mark, address = url.partition("://")
+    parts = _parsed(address)
+    if not (parts and parts.netloc):
+        return url
+    return scheme + mark + parts.netloc + address.removeprefix(parts.netloc).replace("@", "%40")
+
+
+def _without_password(address: str) -> str:
+    parts = _parsed(address)
+    if parts and parts.password is None:
+        return address
+    if parts:
+        end = (parts.netloc + parts.path).rfind("@")
+    else:  # A password with an unescaped / ? or # makes the URL invalid, but is still a secret.
+        before_query = address.partition("?")[0]
+        end = before_query.rfind("@") if "@" in before_query else address.find("@")
+    if end < 0:
+        return address
+    return address[:end].partition(":")[0] + address[end:]
+
+
+def _parsed(address: str) -> SplitResult | None:
+    """Return None if what follows the scheme does not begin with a valid host and port."""
+    try:
+        parts = urlsplit(f"//{address}")
+        _ = parts.port
+    except ValueError:
+        return None
+    return parts

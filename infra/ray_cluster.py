@@ -138,7 +138,7 @@ def _start_private(scratch: Path) -> None:
             num_gpus=int(machine.gpus),
             include_dashboard=False,
             _node_ip_address="127.0.0.1",
-            _temp_dir=str(scratch),
+            _temp_dir=str(scratch / "ray"),  # Ray opens it to all users, so its parent keeps them out
         )
 
 

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from safetensors import SafetensorError
 
 from shiftsweep.infra.errors import InputError, Outage, Unreachable, first_line
-from shiftsweep.infra.files import flush_to_disk, replacing
+from shiftsweep.infra.files import flush_to_disk, make_private_folder, replacing
 
 if TYPE_CHECKING:  # training needs only torch and transformers
     from pyarrow import fs
@@ -50,6 +50,8 @@ class Storage:
         """Take over from earlier launches, whose workers may outlive their driver by a minute."""
         claimed = Storage(self.root, uuid.uuid4().hex)
         if self.is_local:
+            if not Path(self.root).parent.exists():  # or else its permissions are the user's choice
+                make_private_folder(Path(self.root).parent)
             with replacing(Path(self.root, _TOKEN)) as scratch:
                 scratch.write_text(claimed.token)
             # This also stops a commit that has already passed its token check.
@@ -190,5 +192,5 @@ def _remote(root: str) -> tuple[fs.FileSystem, str]:
 
 def arrow_uri(root: str) -> str:
     """With its path escaped. A key that has lost its secret would hide the environment's, so it goes."""
-    location, mark, query = re.sub(r"://[^:/@]*@", "://", root).partition("?")
+    location, mark, query = re.sub(r"://[^:/?@]*@", "://", root).partition("?")
     return quote(location, safe="/%:@+") + mark + query

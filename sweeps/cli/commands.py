@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shiftsweep.infra.errors import WorkFailed, listed
+from shiftsweep.infra.errors import WorkFailed, causes_of, listed
 from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.sweeps import api
@@ -27,15 +28,13 @@ Dir = Annotated[
 
 
 def run_command() -> None:
-    """Typer turns a KeyboardInterrupt into its own exit, and so would lose what `Interrupted` carries."""
+    """Raise the interruption or broken pipe that Typer has turned into an exit of its own."""
     try:
         app(prog_name="shiftsweep")
     except SystemExit as leaving:
-        cause: BaseException | None = leaving
-        while cause and not isinstance(cause, Interrupted):
-            cause = cause.__context__
-        if cause:
-            raise cause from None
+        for cause in causes_of(leaving):
+            if isinstance(cause, Interrupted | BrokenPipeError):
+                raise cause from None
         raise
 
 
@@ -158,7 +157,8 @@ def _launch(start: Callable[[], "Results"], as_json: bool) -> None:
         _show(start(), as_json)
     except SweepFailed as failure:
         if as_json:
-            _show(failure.results, as_json)
+            with suppress(BrokenPipeError):  # the failure decides the exit status
+                _show(failure.results, as_json)
         raise
 
 

@@ -3,10 +3,13 @@
 import atexit
 import errno
 import gc
+import os
 import shlex
+import signal
 import sys
+from contextlib import suppress
 
-from shiftsweep.infra.errors import InputError, ShiftsweepError
+from shiftsweep.infra.errors import InputError, ShiftsweepError, reporting_full_disk
 from shiftsweep.infra.interrupts import Interrupted, Interrupts
 from shiftsweep.infra.passwords import without_passwords
 
@@ -19,7 +22,7 @@ def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     try:
-        with Interrupts():
+        with Interrupts(), reporting_full_disk():
             from shiftsweep.sweeps.cli.commands import run_command
 
             run_command()
@@ -27,10 +30,14 @@ def main() -> None:
         _leave(128 + interruption.signal_number, _how_to_continue(interruption))
     except ShiftsweepError as error:
         _leave(2 if isinstance(error, InputError) else 1, f"Error: {error}")
+    except BrokenPipeError:
+        sys.exit(128 + signal.SIGPIPE)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+        if error.errno not in (errno.EACCES, errno.EROFS):
             raise
         _leave(1, f"Error: {error}. Put that right, and run the same command again.")
+    finally:
+        _flush_output()
 
 
 def _how_to_continue(interruption: Interrupted) -> str:
@@ -45,5 +52,15 @@ def _how_to_continue(interruption: Interrupted) -> str:
 
 
 def _leave(status: int, message: str) -> None:
-    print(without_passwords(message), file=sys.stderr)
+    with suppress(BrokenPipeError):
+        print(without_passwords(message), file=sys.stderr)
     sys.exit(status)
+
+
+def _flush_output() -> None:
+    """Drop what a reader such as `head` no longer takes. Python would otherwise exit with status 120."""
+    for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+        try:
+            stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

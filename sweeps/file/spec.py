@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from shiftsweep.infra.errors import listed
+from shiftsweep.infra.passwords import has_unclear_password
 
 SPLITS = ("train", "validation", "test", "unlabelled")
 SELECTION_RULES = ("sources", "worst_source", "leave_one_out")
@@ -44,6 +45,15 @@ def _is_url(url: str) -> str:
     if url.startswith("file:") or ("://" not in url and url != "databricks"):
         raise ValueError(
             f"is {url!r}, but must be the URL of a server or database, such as sqlite:///runs.db."
+        )
+    return _has_clear_password(url)
+
+
+def _has_clear_password(url: str) -> str:
+    if has_unclear_password(url):
+        raise ValueError(
+            "has a second @, so it is unclear where its password ends. Within a password, write @ as %40 "
+            "and / as %2F. Within a path, write @ as %40."
         )
     return url
 
@@ -282,5 +292,5 @@ class Spec(Block):
     """An MLflow URI, in place of the database in the sweep's folder."""
     ledger: Url | None = None
     """A database URL for Optuna, in place of the journal in the sweep's folder."""
-    storage: Text | None = None
+    storage: Annotated[Text, AfterValidator(_has_clear_password)] | None = None
     """A path or s3:// URI for checkpoints, weights and predictions, in place of the sweep's folder."""

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.files import make_private_folder
 from shiftsweep.infra.lock import driver_lock
 from shiftsweep.sweeps.folder.manifest import NAME, holds_sweep
 from shiftsweep.sweeps.folder.places import LOCK, LOG
@@ -14,12 +15,14 @@ from shiftsweep.sweeps.folder.places import LOCK, LOG
 def taken(folder: Path) -> Iterator[None]:
     """Create and lock the folder. A mistake in the input leaves no empty one behind."""
     created = [path for path in (folder, *folder.parents) if not path.exists()]
+    is_sweep = holds_sweep(folder)
     refuse_foreign(folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
         (folder / LOCK).touch()
     except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}. Name another with --dir.") from None
+        fix = "Copy it to a writable place, and name the copy." if is_sweep else "Name another with --dir."
+        raise InputError(f"{folder} cannot be written: {error.strerror}. {fix}") from None
     with driver_lock(folder / LOCK):
         try:
             yield

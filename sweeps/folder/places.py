@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from shiftsweep.infra.database import DatabaseLock, is_postgresql
+from shiftsweep.infra.database import SQLITE, DatabaseLock, is_postgresql
 from shiftsweep.infra.files import user_path, write_json
 from shiftsweep.infra.lock import is_held
-from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.passwords import for_sqlalchemy, without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tracking.embedded import EmbeddedStore
 from shiftsweep.sweeps.folder.manifest import Manifest
@@ -20,7 +20,6 @@ LOG = "driver.log"
 REPORT = "report.html"
 URL_KEYS = ("tracking", "ledger", "storage")
 RUN_IDS = "mlflow-runs.json"
-_SQLITE = "sqlite:///"
 
 
 @dataclass(frozen=True)
@@ -40,15 +39,17 @@ class Places:
         tracking, ledger, storage = ((urls or manifest.sweep)[key] for key in URL_KEYS)
         embedded = EmbeddedStore(folder)
         if not tracking:
-            artifact_root: str | None = embedded.artifact_root
+            tracking_uri, artifact_root = embedded.uri, embedded.artifact_root
+        elif tracking.startswith(("http", "databricks")):
+            tracking_uri, artifact_root = tracking, None
         else:
-            is_server = tracking.startswith(("http", "databricks"))
-            artifact_root = None if is_server else (base / "mlartifacts").as_uri()
+            tracking_uri = for_sqlalchemy(anchored(tracking, base))
+            artifact_root = (base / "mlartifacts").as_uri()
         return cls(
             folder=folder,
-            ledger=_anchored(ledger, base) if ledger else folder / "ledger.jsonl",
+            ledger=anchored(ledger, base) if ledger else folder / "ledger.jsonl",
             storage=storage_at(storage, base, manifest.home or manifest.id, folder),
-            tracking_uri=_anchored(tracking, base) if tracking else embedded.uri,
+            tracking_uri=tracking_uri,
             artifact_root=artifact_root,
             embedded=None if tracking else embedded,
             shared_lock=shared_lock(ledger, storage, manifest.home) if manifest.home else None,
@@ -74,9 +75,9 @@ class Places:
         return "embedded" if self.embedded else without_passwords(self.tracking_uri)
 
 
-def _anchored(url: str, base: Path) -> str:
+def anchored(url: str, base: Path) -> str:
     """Like every other path, that of an SQLite file is relative to the sweep file."""
-    return f"{_SQLITE}{base / url.removeprefix(_SQLITE)}" if url.startswith(_SQLITE) else url
+    return f"{SQLITE}{base / url.removeprefix(SQLITE)}" if url.startswith(SQLITE) else url
 
 
 def home_of(ledger: str | None, storage: str | None, folder: Path) -> str | None:

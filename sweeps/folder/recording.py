@@ -64,7 +64,8 @@ def _claimed(storage: Storage) -> Storage:
         return storage.claim()
     except (OSError, ValueError, Outage) as error:
         raise InputError(
-            f"{storage.root} cannot be written ({first_line(error)}). Give a folder or an s3:// URI."
+            f"{storage.root} cannot be written ({first_line(error)}). Check your access to it. "
+            "It must be a folder or an s3:// URI."
         ) from error
 
 

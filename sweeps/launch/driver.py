@@ -41,6 +41,7 @@ class Driver:
     def __init__(self, request: Request, console: Console, interrupts: Interrupts, began: float) -> None:
         self.request, self.console, self._interrupts = request, console, interrupts
         self._began = began  # on the monotonic clock
+        self.has_run_trials = False
         self._importing: Callable[[], object] = tuple  # waits until the workers have their libraries
 
     @contextmanager
@@ -100,6 +101,7 @@ class Driver:
             self._connect()
             self._projection.start()  # not sooner: Ray forks, and changes HOME, while it starts
             start = time.monotonic() - self._began
+            self.has_run_trials = True
             with progress:
                 self._run_trials(supervisor, storage, allocation, progress)
             clocks.note()

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shiftsweep.infra.chatter import user_stream
-from shiftsweep.infra.errors import InputError, Outage, Unreachable, WorkFailed
+from shiftsweep.infra.database import Locked, noticing_locks
+from shiftsweep.infra.errors import InputError, Outage, Unreachable, WorkFailed, reporting_full_disk
 from shiftsweep.infra.interrupts import Interrupts
 from shiftsweep.sweeps.confirming.choices import Choices
 from shiftsweep.sweeps.folder.opening import taken
-from shiftsweep.sweeps.folder.places import LOG
+from shiftsweep.sweeps.folder.places import LOG, anchored
 from shiftsweep.sweeps.launch.outages import Outages
 from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.launch.request import Request
@@ -45,6 +46,7 @@ def _launch(request: Request, quiet: bool, work: Callable[["Driver"], T]) -> T:
     began = time.monotonic()
     with (
         Interrupts() as interrupts,
+        reporting_full_disk(),
         user_stream() as stream,
         taken(request.folder),
         quietly(request.folder / LOG),
@@ -54,19 +56,23 @@ def _launch(request: Request, quiet: bool, work: Callable[["Driver"], T]) -> T:
         from shiftsweep.sweeps.launch.driver import Driver
 
         outages, reach = Outages(console), None
+        ledger = anchored(request.spec.ledger or "", request.base)
         while True:
             driver = Driver(request, console, interrupts, began)
             try:
-                with driver.started():
+                with noticing_locks(ledger), driver.started():
                     reach = driver.reach
                     return work(driver)
             except Outage as outage:
-                if not reach:  # nothing has run, so the likely cause is in the sweep file
+                probe = outage.reach if isinstance(outage, Locked) else reach
+                if not probe:  # nothing has run, so the likely cause is in the sweep file
                     raise InputError(
                         f"{outage} Check its address, its server and the credentials."
                     ) from outage
-                if not (isinstance(outage, Unreachable) and outages.passes(outage, reach)):
+                if not (isinstance(outage, Unreachable) and outages.passes(outage, probe)):
                     raise WorkFailed(
                         f"{outage} Nothing is lost: put that right, and run this again."
                     ) from outage
-            request, began = replace(request, retry_failed=False), time.monotonic()
+            if driver.has_run_trials:  # those that have failed since are not retried
+                request = replace(request, retry_failed=False)
+            began = time.monotonic()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from shiftsweep.infra.chatter import chatter_to
+from shiftsweep.infra.chatter import announcing_death, chatter_to
 from shiftsweep.infra.environment import environment
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 
@@ -20,5 +20,5 @@ _SETTINGS = {
 
 @contextmanager
 def quietly(log: Path) -> Iterator[None]:
-    with environment(_SETTINGS), chatter_to(log):
+    with environment(_SETTINGS), announcing_death(log), chatter_to(log):
         yield

@@ -9,8 +9,9 @@ from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.storages.journal._storage import JournalOperation
 
-from shiftsweep.infra.database import engine_options
+from shiftsweep.infra.database import Locked, engine_options, noticing_locks
 from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.passwords import for_sqlalchemy
 
 _WITHIN_A_TRIAL = (
     JournalOperation.CREATE_TRIAL,
@@ -43,10 +44,14 @@ class _Journal(JournalFileBackend):
 def open_storage(location: Path | str, *, writing: bool) -> BaseStorage:
     try:
         if isinstance(location, str):
-            return RDBStorage(location, engine_options(location), skip_table_creation=not writing)
+            url = for_sqlalchemy(location)
+            with noticing_locks(location):
+                return RDBStorage(url, engine_options(url), skip_table_creation=not writing)
         if writing and location.exists():
             _cut_half_written_line(location)
         return JournalStorage(_Journal(str(location)))
+    except Locked:
+        raise
     except Exception as error:  # SQLAlchemy, its drivers and the journal's parser share no base class
         is_database = isinstance(location, str)
         fix = "Check `ledger`, its server and driver." if is_database else "Restore it from a copy."
