@@ -2,14 +2,17 @@
 
 import shutil
 import tempfile
+import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shiftsweep.infra import ray_cluster
-from shiftsweep.infra.errors import WorkFailed, first_line
+from shiftsweep.infra.errors import WorkFailed
+from shiftsweep.infra.tracebacks import with_place
 from shiftsweep.sweeps.folder.manifest import holds_sweep, read_manifest
 from shiftsweep.sweeps.folder.opening import refuse_foreign
 from shiftsweep.sweeps.launch.quiet import quietly
+from shiftsweep.sweeps.launch.reasons import reason_for
 from shiftsweep.sweeps.launch.request import Request
 from shiftsweep.sweeps.preview import Preview
 from shiftsweep.sweeps.wording import size
@@ -36,7 +39,8 @@ def _preview(request: Request, scratch: Path) -> Preview:
     try:
         seconds = forecast_seconds(plan, allocation)
     except Exception as error:  # the model's code or the user's method
-        raise WorkFailed(f"A few steps of a trial were tried, and failed: {first_line(error)}") from error
+        reason = with_place(reason_for(error), traceback.format_exc())
+        raise WorkFailed(f"A few steps of a trial were tried, and failed: {reason}") from error
     disk_bytes = forecast_bytes(plan, allocation)
     free = shutil.disk_usage(next(path for path in request.folder.parents if path.exists())).free
     notices = [*plan.notices, *remarks]

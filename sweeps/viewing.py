@@ -5,28 +5,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.tracking.runs import page_of
+from shiftsweep.infra.tracking.runs import PARENT
 from shiftsweep.infra.tracking.server import serving
-from shiftsweep.sweeps.folder.manifest import read_manifest
+from shiftsweep.infra.tracking.table import RunTable
+from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.folder.tracked import open_embedded, trials_table
+from shiftsweep.sweeps.search.ledger import Ledger
 
 
 @contextmanager
 def viewing(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
-    """Yield the URL of the sweep's runs, and the server, unless the sweep is tracked on one."""
+    """Yield the URL of the sweep's trials, and the server, unless the sweep is tracked on one."""
     manifest = read_manifest(folder)
     places = Places.of(folder, manifest)
-    experiment_id, _ = places.run_ids()
-    page = page_of(experiment_id, manifest.id) if experiment_id else "/"
+    table = _table(manifest, places)
     if places.artifact_root is None:
-        yield places.tracking_uri.rstrip("/") + page, None
+        yield f"{places.tracking_uri.rstrip('/')}/{table.shared_page(manifest.id) if table else ''}", None
         return
-    if places.embedded:
-        if not places.embedded.database.exists():
-            raise InputError(
-                f"{folder} has no MLflow database yet. `shiftsweep resume` builds it from the ledger."
-            )
-        places.embedded.follow_move()
-    with serving(places.tracking_uri, port) as (url, server):
-        yield url + page, server
+    open_embedded(places)
+    try:
+        with serving(places.tracking_uri, port, table.browser_state if table else {}) as (url, server):
+            yield url + (table.page if table else ""), server
+    finally:
+        if places.embedded:  # the UI can change a registered model's aliases and tags
+            places.embedded.save_registry()
+
+
+def _table(manifest: Manifest, places: Places) -> RunTable | None:
+    experiment_id, run_ids = places.run_ids()
+    if not (experiment_id and PARENT in run_ids):
+        return None
+    direction = Ledger.open(places.ledger, manifest.id, writing=False).directions[0]
+    return trials_table(manifest, experiment_id, run_ids[PARENT], direction)

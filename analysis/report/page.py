@@ -80,9 +80,10 @@ class Section:
 def page(title: str, subtitle: str, answer: Sequence[str], tone: str, sections: Sequence[Section]) -> str:
     """`tone` is a verdict, which colours the answer."""
     own = files(__package__)
-    style, script, template = (
-        own.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("css", "js", "html")
+    style, sorting, framing, template = (
+        own.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("css", "js", "frame.js", "html")
     )
+    script = sorting + framing
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )

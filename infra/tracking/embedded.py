@@ -1,18 +1,24 @@
 """The MLflow store that lives in a sweep's folder and needs no server."""
 
+import os
 import sqlite3
 import tempfile
-from contextlib import closing
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import replacing
+from shiftsweep.infra.tracking.embedded_registry import restore_registry, save_registry
 
 if TYPE_CHECKING:
     from shiftsweep.infra.cache import Arrays
 
+_REGISTRY = "mlflow-models.json"
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -37,23 +43,70 @@ class EmbeddedStore:
     def artifact_root(self) -> str:
         return (self.folder / "artifacts").as_uri()
 
-    def create(self) -> None:
+    def is_sound(self) -> bool:
+        """Whether the database exists and is whole."""
+        if not self.database.exists():
+            return False
+        try:
+            with self._connected() as connection:
+                is_whole = connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+                return is_whole and bool(connection.execute("PRAGMA table_info(experiments)").fetchall())
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                return False
+            raise
+
+    def prepare(self) -> list[str]:
+        """Create the database if it is missing or damaged, and return notices of what that has cost."""
+        notices = []
+        if not self.is_sound():
+            if self.database.exists():
+                damaged = self.database.replace(self.folder / f"mlflow.db.damaged-{int(time.time())}")
+                notices.append(f"MLflow's database was damaged, so it was rebuilt. The old one is {damaged}.")
+            notices += self._create()
+        self.follow_move()
+        self.save_registry()
+        return notices
+
+    def save_registry(self) -> None:
+        if os.access(self.folder, os.W_OK):
+            with self._connected() as connection:
+                save_registry(connection, self.folder / _REGISTRY, self.artifact_root)
+
+    def retag(self, tag: str, old: str, new: str) -> None:
+        """Change a tag's value in all runs at once."""
+        with self._connected() as connection:
+            connection.execute("UPDATE tags SET value = ? WHERE key = ? AND value = ?", (new, tag, old))
+
+    def _create(self) -> list[str]:
         """Build the schema aside: MLflow cannot open a database whose creation was cut short."""
         from shiftsweep.infra.cache import cached_arrays
 
-        if not self.database.exists():
-            empty = cached_arrays("mlflow", version("mlflow"), _empty_database)  # its migrations take seconds
-            with replacing(self.database) as scratch:
-                empty["bytes"].tofile(scratch)
+        empty = cached_arrays("mlflow", version("mlflow"), _empty_database)  # its migrations take seconds
+        (self.folder / "mlflow.db-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file
+        with replacing(self.database) as scratch:
+            scratch.write_bytes(empty["bytes"].tobytes())
+            with closing(sqlite3.connect(scratch)) as connection, connection:
+                return restore_registry(connection, self.folder / _REGISTRY, self.folder / "artifacts")
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self.database, timeout=30)) as connection, connection:
+            yield connection
 
     def follow_move(self) -> None:
         """MLflow stores absolute artifact paths and has no call to change them."""
-        with closing(sqlite3.connect(self.database, timeout=30)) as connection, connection:
+        with self._connected() as connection:
             stale = connection.execute(
                 "SELECT artifact_location FROM experiments"
                 " WHERE artifact_location LIKE 'file:%/artifacts' AND artifact_location != ?",
                 (self.artifact_root,),
             ).fetchall()
+            if stale and not os.access(self.database, os.W_OK):
+                raise InputError(
+                    f"{self.folder} has moved and is read-only, so MLflow cannot find its files. "
+                    "Copy it to a writable place, and name the copy."
+                )
             for (old,) in stale:
                 for table, column in _PATH_COLUMNS:
                     connection.execute(

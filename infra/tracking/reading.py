@@ -1,6 +1,7 @@
 """Reading sweeps back from MLflow, and adding results to them."""
 
 import json
+import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import WorkFailed, first_line
-from shiftsweep.infra.tracking.runs import KEY_TAG, PARENT, accepted_name, all_runs, filter_for
+from shiftsweep.infra.tracking.names import accepted_name
+from shiftsweep.infra.tracking.runs import KEY_TAG, PARENT, SWEEP_TAG, all_runs, filter_for
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -20,6 +22,7 @@ class TrackedSweep:
 
     def __init__(self, client: Any, parent: "Run") -> None:
         self._client, self.run_id, self.name = client, parent.info.run_id, str(parent.info.run_name)
+        self.sweep_id: str = parent.data.tags[SWEEP_TAG]
         self._experiment_id = parent.info.experiment_id
 
     def children(self) -> Iterator["Run"]:
@@ -71,7 +74,7 @@ def asking_mlflow() -> Iterator[None]:
 
     try:
         yield
-    except (MlflowException, SQLAlchemyError, OSError) as error:
+    except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
         raise WorkFailed(
             f"MLflow failed ({first_line(error)}). Check its address and your access."
         ) from error

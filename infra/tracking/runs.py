@@ -2,7 +2,7 @@
 
 import json
 import logging
-import re
+import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import ShiftsweepError
 from shiftsweep.infra.storage import Storage
+from shiftsweep.infra.tracking.names import accepted_name, meanings_of
+from shiftsweep.infra.tracking.table import RunTable
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -22,10 +24,9 @@ log = logging.getLogger(__name__)
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 PARENT = "sweep"
-_SWEEP_TAG, KEY_TAG, _DIGEST_TAG = "shiftsweep.id", "shiftsweep.run", "shiftsweep.digest"
+SWEEP_TAG, KEY_TAG, _DIGEST_TAG = "shiftsweep.id", "shiftsweep.run", "shiftsweep.digest"
 _MOST_IN_A_BATCH = {"metrics": 800, "params": 100, "tags": 100}
-_LONGEST_NAME, _LONGEST_VALUE = 250, 5000
-_MOST_COLUMNS = 16
+_LONGEST_VALUE = 5000
 _OPENS_ON_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 
 
@@ -42,9 +43,11 @@ class RunView:
     params: Mapping[str, str] = field(default_factory=dict)
     tags: Mapping[str, str | None] = field(default_factory=dict)  # None removes a tag
     points: Sequence[tuple[str, float, int, int]] = ()  # name, value, time, step
+    withdrawn: Sequence[str] = ()  # metrics that the run must not show, should it have them
     texts: Mapping[str, str] = field(default_factory=dict)  # artifact name to content
     folders: Mapping[str, str] = field(default_factory=dict)  # artifact name to its folder in storage
     # Artifact name to what makes its content, which must follow from the other fields.
+    # One that turns out empty is left out.
     made: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
 
 
@@ -65,23 +68,20 @@ class RunWriter:
         )
         self.run_ids: dict[str, str] = {}
         self._tags: dict[str, Mapping[str, str]] = {}
-        self._sent: dict[str, set[object]] = {}  # the points and parameters of the runs that go on
+        self._params: dict[str, set[str]] = {}  # MLflow lets none change once it is logged
+        self._found_metrics: dict[str, set[str]] = {}
+        self._sent: dict[str, set[object]] = {}  # the points of the runs that go on
         for run in all_runs(self._client, [self.experiment_id], filter_for(sweep_id)):
             key = run.data.tags[KEY_TAG]
             self.run_ids[key], self._tags[key] = run.info.run_id, run.data.tags
+            self._params[key] = set(run.data.params)
+            self._found_metrics[key] = set(run.data.metrics)
 
-    def save_table_view(self, columns: Sequence[tuple[str, str]], sort_by: str, ascending: bool) -> None:
-        """The table that `page_of` opens. A column is a kind, such as `tags`, and a name."""
+    def save_table(self, table: RunTable) -> None:
+        """Save it as a view of the experiment, under the sweep's id."""
         from mlflow.exceptions import MlflowException
 
-        state = {
-            "searchFilter": filter_for(self._sweep_id),
-            "orderByKey": f"metrics.`{sort_by}`",
-            "orderByAsc": ascending,
-            "selectedColumns": [f"{kind}.`{accepted_name(name)}`" for kind, name in columns[:_MOST_COLUMNS]],
-            "runsHiddenMode": "SHOW_ALL",
-        }
-        tags = {f"mlflow.sharedViewState.{self._sweep_id}": json.dumps(state), **_OPENS_ON_TRAINING}
+        tags = {f"mlflow.sharedViewState.{self._sweep_id}": json.dumps(table.state), **_OPENS_ON_TRAINING}
         with suppress(MlflowException):  # a shared server may take runs from a user who cannot do this
             for key, value in tags.items():
                 self._client.set_experiment_tag(self.experiment_id, key, value)
@@ -105,7 +105,16 @@ class RunWriter:
             self._client.set_terminated(run_id, view.status, view.ended)
         elif not is_new:
             self._client.update_run(run_id, view.status)
+        for name in self._found_metrics.get(view.key, set()) & set(view.withdrawn):
+            self._withdraw(run_id, name)
         self._log(run_id, view, digest)
+
+    def _withdraw(self, run_id: str, name: str) -> None:
+        """MLflow cannot delete a metric, so it gets a last value of NaN, which is sorted after all others."""
+        history = self._client.get_metric_history(run_id, name)
+        last = max(history, key=lambda point: (point.step, point.timestamp))
+        if not math.isnan(last.value):
+            self._client.log_metric(run_id, name, math.nan, last.timestamp + 1, last.step)
 
     def _log_made(self, run_id: str, made: Mapping[str, Callable[[], bytes]]) -> None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -113,13 +122,14 @@ class RunWriter:
                 path = Path(scratch, name)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 try:
-                    path.write_bytes(make())
-                except ShiftsweepError as error:  # a deleted file costs the run nothing else
+                    if content := make():
+                        path.write_bytes(content)
+                except (ShiftsweepError, FileNotFoundError) as error:  # a deleted file costs the run nothing else
                     log.warning("Could not make %s: %s", name, error)
             self._client.log_artifacts(run_id, scratch)
 
     def _create(self, view: RunView) -> str:
-        tags = {_SWEEP_TAG: self._sweep_id, KEY_TAG: view.key}
+        tags = {SWEEP_TAG: self._sweep_id, KEY_TAG: view.key}
         if view.parent:
             tags["mlflow.parentRunId"] = self.run_ids[view.parent]
         run = self._client.create_run(self.experiment_id, view.started, tags, view.name)
@@ -132,6 +142,7 @@ class RunWriter:
 
         before, sent = self._tags.get(view.key, {}), self._sent.pop(view.key, set())
         texts = {accepted_name(name): (text or "")[:_LONGEST_VALUE] for name, text in view.tags.items()}
+        texts |= meanings_of(dict.fromkeys([*view.params, *(point[0] for point in view.points)]))
         texts[_DIGEST_TAG] = digest
         for name in (name for name, text in texts.items() if not text and before.get(name)):
             self._client.delete_tag(run_id, name)
@@ -142,7 +153,7 @@ class RunWriter:
             "params": [
                 Param(accepted_name(name), text[:_LONGEST_VALUE])
                 for name, text in view.params.items()
-                if name not in sent
+                if accepted_name(name) not in self._params.get(view.key, ())
             ],
             "tags": [RunTag(name, text) for name, text in texts.items() if text and before.get(name) != text],
         }
@@ -151,9 +162,9 @@ class RunWriter:
                 self._client.log_batch(run_id, **{kind: news[kind][:most]})
                 del news[kind][:most]
         self._client.log_batch(run_id, **news)
-        self._tags[view.key] = texts
+        self._tags[view.key], self._params[view.key] = texts, set(map(accepted_name, view.params))
         if view.ended is None:
-            self._sent[view.key] = {*view.points, *view.params}
+            self._sent[view.key] = set(view.points)
 
 
 def all_runs(client: Any, experiment_ids: list[str], condition: str) -> Iterator["Run"]:
@@ -165,18 +176,5 @@ def all_runs(client: Any, experiment_ids: list[str], condition: str) -> Iterator
             return
 
 
-def page_of(experiment_id: str, sweep_id: str) -> str:
-    return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={sweep_id}"
-
-
 def filter_for(sweep_id: str) -> str:
-    return f"tags.`{_SWEEP_TAG}` = '{sweep_id}'"
-
-
-def accepted_name(name: str) -> str:
-    """A name that MLflow accepts. One that had to change gets a suffix, so that no two collide."""
-    parts = [re.sub(r"[^\w.\- :]|^\.+$", "_", part) or "_" for part in name.split("/")]
-    accepted = "/".join(parts)
-    if accepted == name and len(name) <= _LONGEST_NAME:
-        return name
-    return f"{accepted[: _LONGEST_NAME - 7]}-{fingerprints.of_value(name)[:6]}"
+    return f"tags.`{SWEEP_TAG}` = '{sweep_id}'"

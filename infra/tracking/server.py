@@ -1,42 +1,47 @@
-"""MLflow's own server, on loopback."""
+"""MLflow's UI, on loopback and for one user."""
 
+import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from shiftsweep.infra.errors import InputError, WorkFailed
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 
 HOST = "127.0.0.1"
+TOKEN, BROWSER_STATE = "SHIFTSWEEP_UI_TOKEN", "SHIFTSWEEP_UI_STATE"  # variables of the server's process
 _USUAL_PORT = 5000
 
 
 @contextmanager
-def serving(store_uri: str, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """Yield the server's URL once it accepts connections, and its process."""
-    port = _free_port(port)
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
+def serving(
+    store_uri: str, port: int | None, browser_state: Mapping[str, str]
+) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Yield the server's URL, with the token that admits its user, and its process.
+
+    `browser_state` goes into the local storage of the browser that opens the URL.
+    """
+    from mlflow.server.constants import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV_VAR
+
+    port, token = _free_port(port), secrets.token_urlsafe(24)
+    # `mlflow server` takes no application but those that are installed as its plug-ins.
+    command = [sys.executable, "-P", "-m", "uvicorn", "--factory", f"{__package__}.gate:gated_app"]
+    command += ["--host", HOST, "--port", str(port), "--no-access-log"]
+    # Other users can read a process's arguments, but not its environment.
     variables = {
         **os.environ,
         **NO_OUTSIDE_CALLS,
-        "MLFLOW_BACKEND_STORE_URI": store_uri,
+        BACKEND_STORE_URI_ENV_VAR: store_uri,
+        ARTIFACT_ROOT_ENV_VAR: "mlflow-artifacts:/",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        TOKEN: token,
+        BROWSER_STATE: json.dumps(dict(browser_state)),
     }
     with tempfile.TemporaryFile("w+") as output:
         server = subprocess.Popen(command, env=variables, stdout=output, stderr=output)
@@ -46,7 +51,7 @@ def serving(store_uri: str, port: int | None) -> Iterator[tuple[str, subprocess.
                     output.seek(0)
                     raise WorkFailed(f"MLflow did not start:\n{output.read()[-2000:]}")
                 time.sleep(0.2)
-            yield f"http://{HOST}:{port}", server
+            yield f"http://{HOST}:{port}/?token={token}", server
         finally:
             server.terminate()
             server.wait()

@@ -9,7 +9,7 @@ import typer
 
 from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps import api
-from shiftsweep.sweeps.cli.flags import File, Json, Sets, overrides_of, show
+from shiftsweep.sweeps.cli.flags import File, Folder, Json, Sets, overrides_of, show
 from shiftsweep.sweeps.submitting import remote
 
 app = typer.Typer()
@@ -33,9 +33,18 @@ def submit(
 
 
 @app.command()
-def logs(folder: Submitted, address: Url, as_json: Json = False) -> None:
-    """Print what a submitted sweep's latest job has printed."""
-    show(remote.logs(folder, address), lambda found: print(found["log"].rstrip()), as_json)
+def logs(
+    folder: Folder,
+    address: Annotated[
+        str | None, typer.Option(metavar="URL", help="Ray's dashboard, for a submitted sweep.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a sweep's log and its failed trials' tracebacks, or what its latest job has printed."""
+    from shiftsweep.sweeps.logs import logs_of
+
+    found = remote.logs(folder, address) if address else logs_of(api.folder_of(folder))
+    show(found, lambda it: print(it["log"].rstrip()), as_json)
 
 
 @app.command()

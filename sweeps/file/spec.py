@@ -286,8 +286,8 @@ class Spec(Block):
     """What each trial gets."""
     keep: Whole = 3
     """How many of the best trials keep their weights."""
-    text_sample: Annotated[Whole, Field(le=10_000)] = 500
-    """How many texts of each train split and each target go to MLflow, for `correlate`; 0 forbids that."""
+    text_sample: Annotated[Whole, Field(le=10_000)] | None = None
+    """How many texts of each train split and each target go to MLflow. By default `tracking` gets none."""
     tracking: Url | None = None
     """An MLflow URI, in place of the database in the sweep's folder."""
     ledger: Url | None = None

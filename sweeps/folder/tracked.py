@@ -2,18 +2,34 @@
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
+from shiftsweep.infra.tracking.table import RunTable
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
 
 
 def tracked_sweep(manifest: Manifest, places: Places) -> TrackedSweep:
-    missing = InputError(
-        f"MLflow has no runs of {places.folder}. `shiftsweep resume` builds them from the ledger."
-    )
-    if places.embedded:
-        if not places.embedded.database.exists():
-            raise missing
-        places.embedded.follow_move()
+    open_embedded(places)
     if not (found := tracked_sweeps(places.tracking_uri, manifest.sweep["name"], manifest.id)):
-        raise missing
+        raise InputError(
+            f"MLflow has no runs of {places.folder}. `shiftsweep resume` builds them from the ledger."
+        )
     return found[0]
+
+
+def open_embedded(places: Places) -> None:
+    """Make the folder's own store ready to be read, if the sweep uses it."""
+    if not (store := places.embedded):
+        return
+    if not store.is_sound():
+        state = "is damaged" if store.database.exists() else "does not exist"
+        raise InputError(f"{store.database} {state}. `shiftsweep resume` builds it from the ledger.")
+    store.follow_move()
+
+
+def trials_table(manifest: Manifest, experiment_id: str, parent_id: str, direction: str) -> RunTable:
+    """The search's trials, the best first. A confirmation's runs have another parent."""
+    metric = manifest.sweep["search"]["objective"][0]
+    tests = [("metrics", f"{part.name}/{metric}") for part in manifest.data.parts if part.split == "test"]
+    settings = [("params", name) for name in manifest.searched]
+    columns = [("tags", "state"), ("metrics", "objective"), *settings, *tests]
+    return RunTable(experiment_id, parent_id, columns, "objective", ascending=direction == "minimize")

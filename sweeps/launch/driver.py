@@ -15,9 +15,10 @@ from shiftsweep.sweeps.confirming.design import CONFIRM
 from shiftsweep.sweeps.folder.changes import changed_versions
 from shiftsweep.sweeps.folder.manifest import NAME, Manifest, holds_sweep, read_manifest
 from shiftsweep.sweeps.folder.own_files import own_files
-from shiftsweep.sweeps.folder.places import LOG, RUN_IDS
+from shiftsweep.sweeps.folder.places import RUN_IDS
 from shiftsweep.sweeps.folder.portable import copy_into, publish
 from shiftsweep.sweeps.folder.recording import record_plan
+from shiftsweep.sweeps.folder.text_samples import note_requested_sample
 from shiftsweep.sweeps.launch.allocation import Allocation, allocate
 from shiftsweep.sweeps.launch.cluster import Nodes
 from shiftsweep.sweeps.launch.planning import tokenised, untokenised_plan, versions_for
@@ -77,6 +78,8 @@ class Driver:
             yield
         finally:
             self._tracking_error = self._projection.close()
+            for notice in self._projection.notices:
+                self.console.print(f"Note: {notice}")
             if self.manifest.home and (run_ids := self.request.folder / RUN_IDS).exists():
                 with suppress(Outage):  # only `status` on another machine misses them
                     self.storage.put(RUN_IDS, run_ids)
@@ -127,7 +130,8 @@ class Driver:
         noun = "trial" if ledger is self.ledger else "run"
         reasons = [f"\n  {noun} {number}: {reason}" for reason, number in first_with.items()]
         return WorkFailed(
-            f"{what}.{''.join(reasons[:_MOST_REASONS])}\nThe log is {folder / LOG}. "
+            f"{what}.{''.join(reasons[:_MOST_REASONS])}\n"
+            f"For the log and the tracebacks: shiftsweep logs {shlex.quote(str(folder))}\n"
             f"Once the cause is gone: shiftsweep {command} {shlex.quote(str(folder))} --retry-failed"
         )
 
@@ -169,6 +173,8 @@ class Driver:
             request.document, self.plan, request.file, request.folder, stored, self._versions
         )
         self.ledger = Ledger.open(self.places.ledger, self.manifest.id, writing=True)
+        if not request.from_folder:
+            note_requested_sample(self.ledger, request.spec.text_sample)
         if request.packed:  # which goes with its job
             copy_into(request.folder, own_files(self.plan, request.module_roots))
         if self.manifest.home:

@@ -3,9 +3,10 @@
 import time
 
 from shiftsweep.infra.tracking.mirror import Mirror
-from shiftsweep.infra.tracking.runs import RunWriter
+from shiftsweep.infra.tracking.runs import PARENT, RunWriter
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.folder.tracked import trials_table
 from shiftsweep.sweeps.launch.run_views import ConfirmationViews, SearchViews, Views
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord
@@ -23,13 +24,14 @@ class Projection:
         confirming: bool,
     ) -> None:
         self._manifest, self._places = manifest, places
-        self._is_minimised = search.directions[0] == "minimize"
+        self._direction, self._has_table = search.directions[0], False
+        self.notices: list[str] = []
         self._studies: list[Views] = [SearchViews(manifest, places, search)]
         if confirmation:
-            self._studies.append(ConfirmationViews(manifest, places, confirmation))
+            self._studies.append(ConfirmationViews(manifest, places, confirmation, search))
         self._running = self._studies[confirming]
         self._running.live, self._parent_is_due = True, 0.0
-        self._mirror = Mirror(self._connect, lambda it: places.save_run_ids(it.experiment_id, it.run_ids))
+        self._mirror = Mirror(self._connect, self._on_new_runs)
 
     def start(self) -> None:
         """Bring MLflow up to the ledger, whatever an earlier launch left undone, and keep it there."""
@@ -53,24 +55,18 @@ class Projection:
         return None if is_current else self._mirror.error or "it does not answer"
 
     def _connect(self) -> RunWriter:
-        places = self._places
+        manifest, places = self._manifest, self._places
         if places.embedded:
-            places.embedded.create()
-            places.embedded.follow_move()
-        manifest = self._manifest
-        writer = RunWriter(
+            self.notices += places.embedded.prepare()
+        return RunWriter(
             places.tracking_uri, manifest.sweep["name"], manifest.id, places.artifact_root, places.storage
         )
-        metric = manifest.sweep["search"]["objective"][0]
-        tests = [("metrics", f"{part.name}/{metric}") for part in manifest.data.parts if part.split == "test"]
-        columns = [
-            ("tags", "state"),
-            ("metrics", "objective"),
-            *(("params", name) for name in manifest.searched),
-            *tests,
-        ]
-        writer.save_table_view(columns, "objective", ascending=self._is_minimised)
-        return writer
+
+    def _on_new_runs(self, writer: RunWriter) -> None:
+        self._places.save_run_ids(writer.experiment_id, writer.run_ids)
+        if not self._has_table and (parent := writer.run_ids.get(PARENT)):
+            writer.save_table(trials_table(self._manifest, writer.experiment_id, parent, self._direction))
+            self._has_table = True
 
     def _publish_all(self) -> None:
         for views in self._studies:

@@ -1,18 +1,25 @@
 """The ledger as MLflow runs: a parent for the search and one for the confirmation, each with its children."""
 
+import io
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from itertools import islice
 
+import pyarrow.parquet as pq
+
+from shiftsweep.infra.tracebacks import frames_only
 from shiftsweep.infra.tracking.runs import PARENT, RunView, Status
 from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations, recipe_names
 from shiftsweep.sweeps.confirming.sentences import answer_of
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
-from shiftsweep.sweeps.folder.text_samples import TEXTS, text_samples
+from shiftsweep.sweeps.folder.redaction import Redaction, without_text
+from shiftsweep.sweeps.folder.text_samples import TEXTS, USUAL_SAMPLE, requested_sample, text_samples
+from shiftsweep.sweeps.folder.tracebacks import TRACEBACK, stored_traceback
 from shiftsweep.sweeps.groups import HEADINGS, group_rows, weighted_groups
 from shiftsweep.sweeps.pictures import Drawings, augmentation_effects, effect_pictures, trial_pictures
 from shiftsweep.sweeps.results import sweep_state
@@ -21,7 +28,7 @@ from shiftsweep.sweeps.search.records import TrialRecord, best_of
 from shiftsweep.sweeps.search.space import frozen, without_seed
 from shiftsweep.sweeps.terminal import table_text
 from shiftsweep.sweeps.wording import settings_line, value_text
-from shiftsweep.trainables.job import trial_folder
+from shiftsweep.trainables.job import predictions_file, trial_folder
 
 # MLflow has no status for a pruned run; the tag `state` tells.
 _STATUSES: dict[str, Status] = {
@@ -38,18 +45,24 @@ _MOST_PICTURES = 50  # of a run
 
 class Views(ABC):
     def __init__(self, manifest: Manifest, places: Places, ledger: Ledger) -> None:
-        self._manifest, self._places, self.ledger = manifest, places, ledger
+        # The folder's own store is as private as the folder. Any other may be shared.
+        self._redaction = None if places.embedded else Redaction(manifest)
+        self._manifest = self._redaction.manifest if self._redaction else manifest
+        self._places, self._storage, self.ledger = places, places.storage, ledger
         self.live = False
 
     @abstractmethod
     def parent(self) -> RunView: ...
 
     def child(self, record: TrialRecord) -> RunView:
+        if self._redaction:
+            record = self._redaction.record(record)
         state = record.state(self.ledger.launch if self.live else None)
         last_heard = record.history[-1]["time"] if record.history else record.started
         name = f"{record.number:03} {settings_line(record.params, self._manifest.searched)}"
         model = self._manifest.models[record.params["model"]]
         is_complete = record.outcome == "complete"
+        has_folder = is_complete and not self._redaction
         return RunView(
             key=str(record.number),
             parent=PARENT,
@@ -57,7 +70,7 @@ class Views(ABC):
             status=_STATUSES[state],
             started=record.started,
             ended=None if state == "running" else record.ended or last_heard,
-            params={name: value_text(value, exact=True) for name, value in record.params.items()},
+            params={name: _param_text(value) for name, value in record.params.items()},
             tags={
                 "trial": str(record.number),
                 "state": state,
@@ -72,18 +85,42 @@ class Views(ABC):
                 **{f"version.{name}": ", ".join(seen) for name, seen in record.versions.items()},
                 **self._data_tags(),
             },
-            points=[
-                (metric, value, point["time"], point["step"])
-                for point in record.history
-                for metric, value in point["metrics"].items()
-            ]
-            + [(f"usage/{name}", value, record.ended or 0, 0) for name, value in record.usage.items()],
+            points=_points(record),
+            withdrawn=[] if is_complete else _objectives(record),
             texts={"groups.txt": table_text(HEADINGS, group_rows(weighted_groups(record)))}
             if record.groups
             else {},
-            folders={"predictions": trial_folder(record.number, "predictions")} if is_complete else {},
-            made=_as_files(trial_pictures(record, self._places.storage) if is_complete else {}),
+            folders={"predictions": trial_folder(record.number, "predictions")} if has_folder else {},
+            made=self._files(record),
         )
+
+    def _files(self, record: TrialRecord) -> dict[str, Callable[[], bytes]]:
+        if record.outcome == "failed":
+            return {TRACEBACK: partial(self._traceback, record)}
+        if record.outcome != "complete":
+            return {}
+        files = _as_files(self._pictures(record))
+        if self._redaction:
+            for part in self._manifest.data.parts:
+                if part.split != "train":
+                    name = predictions_file(record.number, part.split, part.domain)
+                    artifact = name.removeprefix(f"{trial_folder(record.number)}/")
+                    files[artifact] = partial(self._predictions_without_text, name)
+        return files
+
+    def _pictures(self, record: TrialRecord) -> Drawings:
+        return trial_pictures(record, self._storage)
+
+    def _traceback(self, record: TrialRecord) -> bytes:
+        traceback = stored_traceback(self._storage, record.number)
+        if self._redaction and traceback:
+            traceback = f"{frames_only(traceback)}{record.reason}\n"
+        return traceback.encode()
+
+    def _predictions_without_text(self, name: str) -> bytes:
+        content = io.BytesIO()
+        pq.write_table(without_text(pq.ParquetFile(io.BytesIO(self._storage.read(name))).read()), content)
+        return content.getvalue()
 
     def _data_tags(self) -> dict[str, str]:
         return {
@@ -126,10 +163,16 @@ class SearchViews(Views):
     def _parents_files(self, records: Sequence[TrialRecord]) -> dict[str, Callable[[], bytes]]:
         """The large ones are written at a launch's start and end, and not after every trial."""
         files = {} if self.live else _as_files(effect_pictures(augmentation_effects(records)))
-        count = self._manifest.sweep["text_sample"]
+        count = self._sample_size()
         if count and not (self.live and self._has_sampled):
             files[TEXTS] = partial(self._text_samples, count)
         return files
+
+    def _sample_size(self) -> int:
+        if self._redaction:
+            return requested_sample(self.ledger) or 0
+        written = self._manifest.sweep["text_sample"]
+        return USUAL_SAMPLE if written is None else int(written)
 
     def _text_samples(self, count: int) -> bytes:
         self._has_sampled = True
@@ -139,11 +182,17 @@ class SearchViews(Views):
 
 
 class ConfirmationViews(Views):
+    def __init__(self, manifest: Manifest, places: Places, ledger: Ledger, search: Ledger) -> None:
+        super().__init__(manifest, places, ledger)
+        self._storage, self._search = places.storage.within(CONFIRM), search
+
     def parent(self) -> RunView:
         current = confirmations(self.ledger)[-1:]
         result = current[0].result if current else None
         state = "running" if self.live else result["state"] if result else "interrupted"
         records = self.ledger.records.values()
+        if self._redaction:
+            result = self._redaction.verdict(result, [*self._search.records.values(), *records])
         started = min((record.started for record in records), default=self._manifest.created)
         ended = max((record.ended for record in records if record.ended), default=started)
         verdicts = (each["verdict"] for each in (result["comparisons"] if result else ()) if each["primary"])
@@ -172,11 +221,39 @@ class ConfirmationViews(Views):
             view,
             key=f"{CONFIRM}/{view.key}",
             parent=CONFIRM,
-            name=f"{recipe}, seed {record.params['seed']}",
+            name=f"confirmation: {recipe}, seed {record.params['seed']}",
             tags={**view.tags, "trial": None, "confirms": recipe},
             folders={name: f"{CONFIRM}/{folder}" for name, folder in view.folders.items()},
-            made={},
         )
+
+    def _pictures(self, record: TrialRecord) -> Drawings:
+        return {}
+
+
+def _points(record: TrialRecord) -> list[tuple[str, float, int, int]]:
+    """Only a completed trial has `objective`, or a table sorted by it would rank the others too."""
+    points, objectives, final = [], _objectives(record), {}
+    for point in record.history:
+        for name, value in point["metrics"].items():
+            if name in objectives:
+                final[name] = (name, value, point["time"], point["step"])
+                name = name.replace("objective", "objective_curve", 1)
+            points.append((name, value, point["time"], point["step"]))
+    if record.outcome == "complete":
+        points += final.values()
+    return points + [(f"usage/{name}", value, record.ended or 0, 0) for name, value in record.usage.items()]
+
+
+def _objectives(record: TrialRecord) -> list[str]:
+    names = {name for point in record.history for name in point["metrics"]}
+    return sorted(name for name in names if name.partition("/")[0] == "objective")
+
+
+def _param_text(value: object) -> str:
+    """A float is exact and has no exponent, which a narrow column would cut off."""
+    if isinstance(value, float):
+        return format(Decimal(repr(value)), "f")
+    return value_text(value, exact=True)
 
 
 def _best_so_far(
@@ -185,13 +262,19 @@ def _best_so_far(
     """The metrics of each trial that was the best when it ended, by the number of trials completed."""
     completed = sorted((r for r in records if r.outcome == "complete"), key=lambda r: (r.ended, r.number))
     points: list[tuple[str, float, int, int]] = []
-    best: TrialRecord | None = None
+
+    def add(best: TrialRecord, ended: int | None, count: int) -> None:
+        points.extend((f"best/{name}", value, ended or 0, count) for name, value in best.metrics.items())
+
+    leader: TrialRecord | None = None
     for count, record in enumerate(completed, start=1):
-        if best is None or best_of([best, record], directions) is record:
-            best = record
-            points += [
-                (f"best/{name}", value, record.ended or 0, count) for name, value in record.metrics.items()
-            ]
+        if leader is None or best_of([leader, record], directions) is record:
+            leader = record
+            add(leader, record.ended, count)
+    # Trials that differ only in seed are ranked by their mean, which the pairs above do not see.
+    best = best_of(records, directions)
+    if best and best is not leader:
+        add(best, (completed[-1].ended or 0) + 1, len(completed))
     return points
 
 

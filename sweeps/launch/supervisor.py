@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from shiftsweep.infra.storage import Storage
+from shiftsweep.infra.tracebacks import with_place
+from shiftsweep.sweeps.folder.tracebacks import TRACEBACK, store_traceback
 from shiftsweep.sweeps.launch.time_limits import Clocks
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import Outcome, TrialRecord
@@ -95,7 +97,7 @@ class Supervisor:
             self._on_change(self._ledger.records[number])
         return number in self.running
 
-    def on_error(self, number: int, reason: str, worker_died: bool) -> None:
+    def on_error(self, number: int, reason: str, worker_died: bool, traceback: str = "") -> None:
         self._deaths[number] += worker_died
         # Ray may name a dead worker before it names its node, so any node lost meanwhile excuses a death.
         if worker_died and self._deaths[number] - (self.lost_nodes - self._lost_before[number]) <= _RESTARTS:
@@ -103,9 +105,9 @@ class Supervisor:
             self.clocks.stop(number)
             self._queue.hand_back(number)
         else:
-            self._finish(number, "failed", reason=reason)
+            self._finish(number, "failed", traceback, reason=with_place(reason, traceback))
 
-    def _finish(self, number: int, outcome: Outcome, **notes: Any) -> None:
+    def _finish(self, number: int, outcome: Outcome, traceback: str = "", **notes: Any) -> None:
         self._ledger.finish(number, outcome, **notes)
         del self.running[number]
         self.clocks.stop(number)
@@ -114,7 +116,10 @@ class Supervisor:
         else:
             self._has_success = True
         record = self._ledger.records[number]
+        self._storage.remove(trial_folder(number, TRACEBACK))  # of an earlier try
         self._free_disk(record)
+        if traceback:
+            store_traceback(self._storage, number, traceback)
         self._on_change(record)
 
     def _tidy_storage(self) -> None:
@@ -126,11 +131,20 @@ class Supervisor:
 
     def _free_disk(self, record: TrialRecord) -> None:
         if record.outcome != "complete":
-            self._storage.remove(trial_folder(record.number))
+            self._remove_all_but_traceback(record.number)
             return
         for part in ("checkpoints", AUGMENTED):
             self._storage.remove(trial_folder(record.number, part))
+        # A trial whose weights are gone must not take the place of one that has them.
+        if not self._storage.names(trial_folder(record.number, "model")):
+            return
         before = [*self._kept, record]
         self._kept = self._queue.keeping_weights(before)
         for number in {each.number for each in before} - {each.number for each in self._kept}:
             self._storage.remove(trial_folder(number, "model"))
+
+    def _remove_all_but_traceback(self, number: int) -> None:
+        names = self._storage.names(trial_folder(number))
+        # The empty name is the whole folder.
+        for name in set(names) - {TRACEBACK} if TRACEBACK in names else [""]:
+            self._storage.remove(trial_folder(number, name))

@@ -14,9 +14,10 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from shiftsweep.infra.environment import environment
-from shiftsweep.infra.errors import Outage, first_line
+from shiftsweep.infra.errors import Outage
 from shiftsweep.infra.interrupts import Interrupts
 from shiftsweep.sweeps.launch.allocation import Allocation
+from shiftsweep.sweeps.launch.reasons import MEMORY_FIX, reason_for
 from shiftsweep.sweeps.launch.supervisor import Supervisor
 from shiftsweep.sweeps.search.records import TrialRecord
 from shiftsweep.sweeps.wording import duration
@@ -30,7 +31,6 @@ _TUNE_SETTINGS = {
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # the supervisor decides
     "TUNE_FORCE_TRIAL_CLEANUP_S": "10",  # for a worker that hangs
 }
-_MEMORY_FIX = "Try a smaller batch_size or max_length, or fewer trials in parallel."
 
 
 def run_trials(
@@ -168,20 +168,15 @@ class _Watch(_NotSaved, tune.Callback):
                 limit = duration(supervisor.clocks.trial_limit)
                 supervisor.on_error(number, f"It ran past `trial_time_limit`, {limit}.", worker_died=False)
             elif not isinstance(error, RayTaskError):
-                reason = f"Its worker died each time, as when memory runs out. {_MEMORY_FIX}"
+                reason = f"Its worker died each time, as when memory runs out. {MEMORY_FIX}"
                 supervisor.on_error(number, reason, worker_died=True)
             elif isinstance(error.cause, Outage):
                 raise error.cause
             else:
-                supervisor.on_error(number, _reason(error.cause), worker_died=False)
+                reason = reason_for(error.cause)
+                supervisor.on_error(number, reason, worker_died=False, traceback=error.traceback_str)
 
 
 def _error_of(trial: Trial) -> object:
     # `get_pickled_error` looks in a copy of the trial's folder that Tune has not made yet.
     return trial.pickled_error_file and pickle.loads(Path(trial.pickled_error_file).read_bytes())
-
-
-def _reason(error: BaseException) -> str:
-    line = first_line(error)
-    is_memory = isinstance(error, MemoryError) or "out of memory" in line or "allocate memory" in line
-    return f"Out of memory ({line}). {_MEMORY_FIX}" if is_memory else line

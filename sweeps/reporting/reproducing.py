@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from shiftsweep.analysis.report.page import Rows, Section, Table
+from shiftsweep.sweeps.folder.text_samples import requested_sample
 from shiftsweep.sweeps.reporting.sweep import Sweep, count_cell
 from shiftsweep.sweeps.wording import value_text
 
@@ -21,6 +22,9 @@ def reproducing(sweep: Sweep) -> Section:
         *map(list, manifest.versions.items()),
         ["trials ran with", value_text(list(hardware))],
     ]
+    written = manifest.sweep
+    if not sweep.places.embedded:  # a stored default must not turn into a request to send text
+        written = written | {"text_sample": requested_sample(sweep.ledger)}
     commands = [["run", "sweep.yaml", "--dir", "again"], *_confirming(sweep.results.confirmation or {})]
     return Section(
         "Reproducing",
@@ -31,7 +35,7 @@ def reproducing(sweep: Sweep) -> Section:
         [Table(["data", "rows", "fingerprint"], data), Table(["model or library", "version"], used)],
         listings=[
             ("Commands", "\n".join(shlex.join(["shiftsweep", *command]) for command in commands)),
-            ("The sweep file, with every default", _as_yaml(manifest.sweep)),
+            ("The sweep file, with every default", _as_yaml(written)),
         ],
     )
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from shiftsweep.sweeps.folder.tracked import tracked_sweep
 from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.reporting import analyses, search_charts, standings
 from shiftsweep.sweeps.reporting.answer import answer
+from shiftsweep.sweeps.reporting.redacted import redacted_sweep
 from shiftsweep.sweeps.reporting.reproducing import reproducing
 from shiftsweep.sweeps.reporting.sweep import Sweep
 from shiftsweep.sweeps.reporting.verdict import verdict_section
@@ -52,8 +54,9 @@ def report_of(folder: Path, out: Path | None) -> dict[str, Any]:
     places = Places.of(folder, manifest)
     with quietly(Path(os.devnull)):
         sweep = _sweep(manifest, places, places.has_driver())
-        path = out or folder / REPORT
-        notices = _write(sweep, path, to_mlflow=True)
+        is_writable = os.access(folder, os.W_OK)
+        path = out or (folder / REPORT if is_writable else _elsewhere(sweep.results.name))
+        notices = _write(sweep, path, to_mlflow=is_writable or not places.embedded)
     return {"report": str(path.resolve()), "answer": answer(sweep)[0], "notices": notices}
 
 
@@ -73,18 +76,34 @@ def _sweep(manifest: Manifest, places: Places, live: bool) -> Sweep:
 
 
 def _write(sweep: Sweep, path: Path, to_mlflow: bool) -> list[str]:
+    content = _page(sweep)
+    with user_output(path) as scratch:
+        scratch.write_bytes(content)
+    if not to_mlflow:
+        return []
+    try:
+        with asking_mlflow():
+            tracked = tracked_sweep(sweep.manifest, sweep.places)
+            if not sweep.places.embedded:
+                with redacted_sweep(sweep) as redacted:
+                    content = _page(redacted)
+            tracked.add_files({REPORT: content})
+    except ShiftsweepError as error:
+        return [f"The report was not logged to MLflow. {error}"]
+    return []
+
+
+def _page(sweep: Sweep) -> bytes:
     task = sweep.manifest.sweep["task"]
     begun = time.strftime("%Y-%m-%d", time.localtime(sweep.manifest.created / 1000))
     subtitle = f"{task} · begun {begun} · {tally(sweep.results)}"
-    content = page(
-        sweep.results.name, subtitle, *answer(sweep), [section(sweep) for section in _SECTIONS]
-    ).encode()
-    with user_output(path) as scratch:
-        scratch.write_bytes(content)
-    try:
-        if to_mlflow:
-            with asking_mlflow():
-                tracked_sweep(sweep.manifest, sweep.places).add_files({REPORT: content})
-    except ShiftsweepError as error:
-        return [f"The report was not logged. {error}"]
-    return []
+    sections = [section(sweep) for section in _SECTIONS]
+    return page(sweep.results.name, subtitle, *answer(sweep), sections).encode()
+
+
+def _elsewhere(name: str) -> Path:
+    """Return a new file's path in the current folder, or else in a temporary one."""
+    file = f"{name}-{REPORT}"
+    if os.access(Path.cwd(), os.W_OK) and not Path(file).exists():
+        return Path(file)
+    return Path(tempfile.mkdtemp(prefix="shiftsweep-"), file)

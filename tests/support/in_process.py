@@ -1,5 +1,7 @@
 """A stand-in for Ray Tune, for the many tests that are not about it: starting Ray takes 20 seconds."""
 
+import traceback
+
 import pytest
 
 
@@ -25,7 +27,7 @@ def install(monkeypatch):
                 while supervisor.on_report(record.number, next(reports)):
                     pass
             except ValueError as error:
-                supervisor.on_error(record.number, first_line(error), worker_died=False)
+                supervisor.on_error(record.number, first_line(error), False, traceback.format_exc())
 
     torch.set_num_threads(1)
     # A launch survives a report that fails, but a test should not.

@@ -1,0 +1,38 @@
+"""A sweep as the report that goes to a shared MLflow store may show it."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+from shiftsweep.sweeps.confirming.design import CONFIRM
+from shiftsweep.sweeps.folder.analyses import Command, keep_analysis, kept_analysis
+from shiftsweep.sweeps.folder.redaction import WITHHELD, Redaction, redacted_analysis
+from shiftsweep.sweeps.reporting.sweep import Sweep
+from shiftsweep.sweeps.results import results_of
+
+
+@contextmanager
+def redacted_sweep(sweep: Sweep) -> Iterator[Sweep]:
+    """Yield the sweep without its text and paths. Its folder is a temporary one with only the analyses."""
+    redaction = Redaction(sweep.manifest)
+    manifest, ledger = redaction.manifest, redaction.ledger(sweep.ledger)
+    records = list(sweep.ledger.records.values())
+    if confirmation := sweep.ledger.sibling(CONFIRM):
+        records += confirmation.records.values()
+    with tempfile.TemporaryDirectory() as folder:
+        places = replace(sweep.places, folder=Path(folder))
+        for command in get_args(Command):
+            if found := kept_analysis(sweep.places.folder, command):
+                keep_analysis(places.folder, command, redacted_analysis(found))
+        results = results_of(manifest, places, ledger, live=sweep.results.state == "running")
+        results = replace(
+            results,
+            folder="DIR",
+            tracking_uri=WITHHELD,
+            notices=redaction.verdict(results.notices, records),
+            confirmation=redaction.verdict(sweep.results.confirmation, records),
+        )
+        yield Sweep(manifest, places, ledger, results)
