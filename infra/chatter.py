@@ -43,7 +43,9 @@ def announcing_death(log: Path) -> Iterator[None]:
     where = "" if log == Path(os.devnull) else f" The log is {log}."
     message = f"shiftsweep ended abruptly.{where} Run the same command again to carry on."
     watch = ["/bin/sh", "-c", 'read -r _ || printf "%s\\n" "$0" >&2', f"Error: {message}"]
-    watcher = subprocess.Popen(watch, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
+    watcher = subprocess.Popen(
+        watch, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+    )
     try:
         yield
     except SystemExit as leaving:

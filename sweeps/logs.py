@@ -32,5 +32,7 @@ def _tracebacks(folder: Path) -> list[str]:
     for noun, ledger, storage in studies:
         for number, record in ledger.records.items():
             if record.outcome == "failed":
-                tracebacks.append(f"{noun} {number} failed: {record.reason}\n{stored_traceback(storage, number)}")
+                tracebacks.append(
+                    f"{noun} {number} failed: {record.reason}\n{stored_traceback(storage, number)}"
+                )
     return tracebacks

@@ -21,8 +21,8 @@ from shiftsweep.trainables.worker import Worker
 
 
 class Diverged(ArithmeticError):
-    def __init__(self, what: str, step: int) -> None:
-        super().__init__(f"Diverged: {what} is not finite by step {step}. Try a lower learning_rate.")
+    def __init__(self, what: str, step: int, advice: str = "Try a lower learning_rate.") -> None:
+        super().__init__(f"Diverged: {what} is not finite by step {step}. {advice}")
 
 
 class Loop:
@@ -72,6 +72,13 @@ class Loop:
     def take_metrics(self) -> dict[str, float]:
         """The mean task loss and the method's figures since the last call, which waits for the device."""
         total, count = self._update.loss_sum_and_count.tolist()
+        if self._update.method_diverged.item():
+            raise Diverged(
+                f"the loss of the method {self.method.name}",
+                self.step,
+                "The task's loss was finite, so check the method's settings and its `loss`, which must skip "
+                "logits of -inf.",
+            )
         if not np.isfinite(total):
             raise Diverged("the training loss", self.step)
         self._update.loss_sum_and_count.zero_()

@@ -1,5 +1,6 @@
 """What a completed trial leaves in storage: predictions and weights."""
 
+import json
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from transformers import PreTrainedModel
 from shiftsweep.trainables.job import Job, predictions_file, trial_folder
 from shiftsweep.trainables.lora.adapters import changing
 from shiftsweep.trainables.lora.settings import ADAPTER
+from shiftsweep.trainables.stamps import STAMP, stamp_of
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
@@ -26,3 +28,4 @@ def write_model(job: Job, model: PreTrainedModel, original: Path) -> None:
         else:
             model.save_pretrained(folder)
         load_tokenizer(original).save_pretrained(folder)
+        (folder / STAMP).write_text(json.dumps(stamp_of(folder, job.number, job.storage.token)))

@@ -27,6 +27,8 @@ class Update:
             if group.get("fused") and "capturable" in group:  # only now is its device known
                 group["capturable"] = runner.device.type == "cuda"
         self.loss_sum_and_count = torch.zeros(2, device=runner.device)
+        # Whether the method has ever turned finite losses into one that is not.
+        self.method_diverged = torch.zeros((), dtype=torch.bool, device=runner.device)
         self.number = 0  # of finished steps
         # All that a graph of this step would freeze. The settings that are blanked only reach it as tensors.
         free = {"learning_rate": 0, "epochs": 0, "warmup": 0, "schedule": "", "seed": 0, "batch_size": 0}
@@ -70,10 +72,12 @@ class Update:
 
     def _loss_of(self, outputs: Tensors) -> torch.Tensor:
         loss = self.method.loss(Step(self.number, *(outputs[name] for name in _STEP)))
+        task_loss = outputs["losses"].detach().sum()
+        self.method_diverged.logical_or_(task_loss.isfinite() & ~loss.detach().isfinite().all())
         if "confidence" in outputs:
             penalty = soft_binned_ece(outputs["confidence"], outputs["correct"])
             loss = loss + self._settings.ece_penalty * penalty
-        self.loss_sum_and_count[0] += outputs["losses"].detach().sum()
+        self.loss_sum_and_count[0] += task_loss
         self.loss_sum_and_count[1] += len(outputs["losses"])
         return loss
 
@@ -93,6 +97,7 @@ class Update:
                 for tensor in slots.values():
                     tensor.zero_()
         self.loss_sum_and_count.zero_()
+        self.method_diverged.zero_()
 
     def _unlabelled(self, inputs: Tensors) -> tuple[torch.Tensor, torch.Tensor] | None:
         if not (own := under(UNLABELLED, inputs)):

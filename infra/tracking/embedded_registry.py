@@ -56,7 +56,9 @@ def restore_registry(connection: sqlite3.Connection, file: Path, artifacts: Path
             names = sorted(columns & row.keys())
             marks = ", ".join("?" for _ in names)
             quoted = ", ".join(f'"{name}"' for name in names)
-            connection.execute(f"INSERT INTO {table} ({quoted}) VALUES ({marks})", [row[name] for name in names])
+            connection.execute(
+                f"INSERT INTO {table} ({quoted}) VALUES ({marks})", [row[name] for name in names]
+            )
     for folder in sorted(set(artifacts.glob("*/artifacts/models/*")) - known):
         notices.append(
             f"MLflow's database was rebuilt, and no registered model names the files in {folder} any more. "

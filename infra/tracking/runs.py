@@ -124,7 +124,8 @@ class RunWriter:
                 try:
                     if content := make():
                         path.write_bytes(content)
-                except (ShiftsweepError, FileNotFoundError) as error:  # a deleted file costs the run nothing else
+                # A deleted file costs the run nothing else.
+                except (ShiftsweepError, FileNotFoundError) as error:
                     log.warning("Could not make %s: %s", name, error)
             self._client.log_artifacts(run_id, scratch)
 

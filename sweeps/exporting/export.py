@@ -3,10 +3,6 @@
 import json
 import os
 import re
-import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,16 +12,23 @@ from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.confirming.design import CONFIRM, first_runs
 from shiftsweep.sweeps.exporting.card import model_card
 from shiftsweep.sweeps.exporting.description import Description, amend
+from shiftsweep.sweeps.exporting.staging import appearing, refuse_used
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.folder.portable import copy_into
+from shiftsweep.sweeps.folder.provenance import has_own_weights, is_own_soup
+from shiftsweep.sweeps.folder.redaction import Redaction
 from shiftsweep.sweeps.folder.stored_rows import stored_rows
 from shiftsweep.sweeps.launch.quiet import quietly
+from shiftsweep.sweeps.reporting.redacted import redacted_sweep
+from shiftsweep.sweeps.reporting.sweep import Sweep
 from shiftsweep.sweeps.results import results_of, score_parts
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, ranked
 from shiftsweep.sweeps.souping.stored import SOUP, stored_soup
 from shiftsweep.trainables.job import trial_folder
 from shiftsweep.trainables.lora.settings import ADAPTER
+from shiftsweep.trainables.stamps import STAMP
 
 _REGISTERED_NAME = re.compile(r"\w[\w. -]{0,199}")
 
@@ -45,8 +48,7 @@ def export_of(
     manifest = read_manifest(folder)
     if register is not None and not _REGISTERED_NAME.fullmatch(register):
         raise InputError(f"--register is {register!r}. Use up to 200 letters, digits, spaces and . _ -")
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise InputError(f"{out} exists already. Name a new or empty folder.")
+    refuse_used(out)
     places = Places.of(folder, manifest)
     ledger = Ledger.open(places.ledger, manifest.id, writing=False)
     results = results_of(manifest, places, ledger, live=False)
@@ -59,21 +61,19 @@ def export_of(
     )
     number, run, notices = source.trial, source.run, source.notices
     uri = None
-    with _appearing(out) as staged, source.storage.fetched(source.model) as model:
-        shutil.copytree(model, staged, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    with appearing(out) as staged, source.storage.fetched(source.model) as model:
+        # Without their permissions, as the sweep may be read-only.
+        copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
+        (staged / STAMP).unlink(missing_ok=True)
         if (staged / ADAPTER).exists():
             _merge_adapter(staged, run, manifest, places)
         description = _described(manifest, folder, source, staged)
-        description.add_to(staged)
         if description.task in ("classification", "multiple_choice"):  # the others read a long text in pieces
             amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
-        card = model_card(description, run, manifest, results, staged, notices)
-        (staged / "README.md").write_text(card, encoding="utf-8")
+        sweep = Sweep(manifest, places, ledger, results)
         if register:
-            from shiftsweep.sweeps.exporting.registry import register_model
-
-            with quietly(Path(os.devnull)):
-                uri = register_model(register, staged, manifest, places, number)
+            uri = _register(register, staged, description, source, sweep)
+        _describe(staged, description, source, sweep)
     return {
         "folder": str(out.resolve()),
         "trial": number,
@@ -85,19 +85,47 @@ def export_of(
     }
 
 
+def _describe(staged: Path, description: Description, source: _Source, sweep: Sweep) -> None:
+    description.add_to(staged)
+    card = model_card(description, source.run, sweep.manifest, sweep.results, staged, source.notices)
+    (staged / "README.md").write_text(card, encoding="utf-8")
+
+
+def _register(name: str, staged: Path, description: Description, source: _Source, sweep: Sweep) -> str:
+    """Return the model's URI. On a shared store, its card and settings have no text and no local path."""
+    from shiftsweep.sweeps.exporting.registry import register_model
+
+    if sweep.places.embedded:
+        _describe(staged, description, source, sweep)
+    else:
+        run = Redaction(sweep.manifest).record(source.run)
+        params = {key: run.params[key] for key in description.params}
+        with redacted_sweep(sweep) as redacted:
+            shown = description.model_copy(update={"params": params})
+            _describe(staged, shown, source._replace(run=run), redacted)
+    with quietly(Path(os.devnull)):
+        uri = register_model(name, staged, sweep.manifest, sweep.places, source.trial)
+    if sweep.places.embedded:
+        sweep.places.embedded.save_registry()
+    return uri
+
+
 def _trial(number: int | None, ledger: Ledger, places: Places) -> _Source:
     if number is None:
         raise InputError(
             f"{places.folder} has no best trial. Wait for one to complete, or name one with --trial."
         )
     run, storage = _with_weights(number, ledger, places.storage)
-    notice = f"Trial {number} has kept no weights, so these are its confirmation's on the first seed."
-    notices = [notice] * (run is not ledger.records[number])
+    notices = []
+    if run is not ledger.records[number]:
+        notices.append(
+            f"Trial {number} has kept no weights, so these are its confirmation's on the first seed."
+        )
     return _Source(number, run, storage, trial_folder(run.number, "model"), notices, [])
 
 
 def _soup(ledger: Ledger, places: Places) -> _Source:
-    if not (soup := stored_soup(places.storage)):
+    if not ((soup := stored_soup(places.storage)) and is_own_soup(soup, ledger)):
         raise InputError(f"{places.folder} has no soup. `shiftsweep soup` makes one.")
     records = [ledger.records[number] for number in soup["trials"]]
     run = replace(
@@ -133,11 +161,20 @@ def _with_weights(number: int, ledger: Ledger, storage: Storage) -> tuple[TrialR
         for trial, run, at in candidates
         if "config.json" in at.names(trial_folder(run.number, "model"))
     )
-    others = []
+    others, is_replaced = [], False
     for trial, run, at in kept:
-        if trial == number:
-            return run, at
-        others.append(trial)
+        if trial != number:
+            others.append(trial)
+            continue
+        with at.fetched(trial_folder(run.number, "model")) as model:
+            if has_own_weights(run, at, model):
+                return run, at
+        is_replaced = True
+    if is_replaced:
+        raise InputError(
+            f"The weights that are stored for trial {number} are not those that it saved. A copy of this "
+            f"sweep may have replaced them. `shiftsweep confirm --trial {number}` trains it again."
+        )
     fix = f"These trials have: {listed(sorted(set(others)))}." if others else "No trial has; raise `keep`."
     raise InputError(
         f"Trial {number} has kept no weights. {fix} "
@@ -176,20 +213,3 @@ def _described(manifest: Manifest, folder: Path, source: _Source, model: Path) -
         # A model's folder is a path of this machine.
         params={name: value for name, value in run.params.items() if name != "model"},
     )
-
-
-@contextmanager
-def _appearing(out: Path) -> Iterator[Path]:
-    """Yield a folder whose files move to `out` once the block has succeeded, the configuration last."""
-    staged = (out if out.exists() else out.parent) / f".{uuid.uuid4().hex}.partial"
-    try:
-        staged.mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"{out} cannot be written: {error.strerror}. Name another path.") from None
-    try:
-        yield staged
-        out.mkdir(exist_ok=True)
-        for file in sorted(staged.iterdir(), key=lambda file: file.name == "config.json"):
-            file.rename(out / file.name)
-    finally:
-        shutil.rmtree(staged)

@@ -1,6 +1,5 @@
 """`model` and `params` as a search space, in which every possible value has been checked."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache, partial
@@ -18,7 +17,7 @@ from shiftsweep.sweeps.search.distributions import KINDS, Choice, Distribution, 
 from shiftsweep.sweeps.search.space import CHOICE, Space
 from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.lora.settings import LORA, LoraSettings
-from shiftsweep.trainables.methods import METHODS, find_method
+from shiftsweep.trainables.methods import METHODS, current_method, find_method
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
@@ -110,10 +109,8 @@ def _group(
 
 
 def _method(document: Document, name: str, base: Path) -> Any:
-    if name not in METHODS and str(base) not in sys.path:
-        sys.path.append(str(base))
     with document.blaming("params", "method"):
-        return find_method(name)
+        return find_method(name) if name in METHODS else current_method(name, base)
 
 
 def _block(

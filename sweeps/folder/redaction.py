@@ -10,14 +10,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from shiftsweep.infra import fingerprints
+from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps.file.spec import SPLITS
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import URL_KEYS
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord
 from shiftsweep.sweeps.wording import counted
-from shiftsweep.infra import fingerprints
-from shiftsweep.infra.files import user_path
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,6 +29,7 @@ _ERROR_TYPE = re.compile(r"Out of memory|\w+")
 _PLACE = re.compile(r" \([^()/]+, line \d+\)$")
 _FILE_NAME = re.compile(r"[/\\]|^~|\w\.[A-Za-z]\w{1,7}$")
 _HUB_NAME = re.compile(r"\w[\w-]*/[\w-]+")
+_SHAPE = re.compile(r"\w+=\d+(,\w+=\d+)+")
 _DOMAIN_KEYS = ("limit", "balance", "seed", "merge")  # which hold nothing of a file
 _ID_COLUMNS = ("id", "passage")
 _CLASS_COLUMNS = ("prediction", "label")
@@ -39,7 +40,7 @@ class Redaction:
         self._manifest = manifest
         # A hub model has a revision, and a language model from scratch is named by its shape.
         self._models = {
-            name: name if model.revision or _is_shape(name) else f"local-{model.fingerprint[:8]}"
+            name: name if model.revision or _SHAPE.fullmatch(name) else f"local-{model.fingerprint[:8]}"
             for name, model in manifest.models.items()
         }
         self._domains = {part.domain for part in manifest.data.parts} | set(manifest.sweep["domains"])
@@ -152,12 +153,6 @@ def redacted_analysis(found: Mapping[str, Any]) -> dict[str, Any]:
     if "targets" in found:
         redacted["targets"] = list(map(redacted_analysis, found["targets"]))
     return redacted
-
-
-def _is_shape(name: str) -> bool:
-    from shiftsweep.trainables.tasks.language_model.scratch import Shape
-
-    return Shape.named(name) is not None
 
 
 def _without_files(domain: Mapping[str, Any]) -> dict[str, Any]:

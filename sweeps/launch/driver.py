@@ -13,6 +13,7 @@ from shiftsweep.infra.interrupts import Interrupts
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.confirming.design import CONFIRM
 from shiftsweep.sweeps.folder.changes import changed_versions
+from shiftsweep.sweeps.folder.copies import note_owner, separate_copy
 from shiftsweep.sweeps.folder.manifest import NAME, Manifest, holds_sweep, read_manifest
 from shiftsweep.sweeps.folder.own_files import own_files
 from shiftsweep.sweeps.folder.places import RUN_IDS
@@ -169,10 +170,15 @@ class Driver:
         request = self.request
         if self._shared_lock:  # planning can take long
             self._shared_lock.check()
+        if stored:
+            for notice in separate_copy(request.folder, self.plan.written()):
+                self.console.print(f"Note: {notice}")
+            stored = read_manifest(request.folder)
         self.manifest, self.places, self.storage = record_plan(
             request.document, self.plan, request.file, request.folder, stored, self._versions
         )
         self.ledger = Ledger.open(self.places.ledger, self.manifest.id, writing=True)
+        note_owner(self.ledger, self.places, self.storage)
         if not request.from_folder:
             note_requested_sample(self.ledger, request.spec.text_sample)
         if request.packed:  # which goes with its job

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,15 @@ from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.data.tokenising import Encoder
+from shiftsweep.sweeps.folder.copies import separate_copy
 from shiftsweep.sweeps.folder.kept_models import KeptModels
 from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.folder.places import LOCK, LOG, Places
+from shiftsweep.sweeps.folder.provenance import has_own_weights
 from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.results import score_parts
 from shiftsweep.sweeps.search.ledger import Ledger
-from shiftsweep.sweeps.search.records import TrialRecord, ranked
+from shiftsweep.sweeps.search.records import TrialRecord, best_of, ranked
 from shiftsweep.sweeps.selection import fits_for
 from shiftsweep.sweeps.souping.greedy import Weights, greedy_soup
 from shiftsweep.sweeps.souping.stored import RESULT, SOUP
@@ -48,9 +50,27 @@ def soup_of(folder: Path) -> dict[str, Any]:
         if places.shared_lock:
             stack.enter_context(places.shared_lock.held())
         stack.enter_context(quietly(folder / LOG))
-        records, notices = _candidates(Ledger.open(places.ledger, manifest.id, writing=False), places.storage)
-        kept = stack.enter_context(places.storage.fetched(trial_folder(records[0].number, "model")))
-        return _Soup(manifest, places, records, kept).make(notices)
+        separated = separate_copy(folder)
+        manifest = read_manifest(folder)
+        places = Places.of(folder, manifest)
+        ledger = Ledger.open(places.ledger, manifest.id, writing=False)
+        records, notices = _candidates(ledger, places.storage)
+        kept = stack.enter_context(_own_weights(records[0], places.storage))
+        best = best_of(ledger.records.values(), ledger.directions)
+        soup = _Soup(manifest, places, records, kept).make(notices, best.number if best else None)
+        return soup | {"notices": [*separated, *soup["notices"]]}
+
+
+@contextmanager
+def _own_weights(record: TrialRecord, storage: Storage) -> Iterator[Path]:
+    with storage.fetched(trial_folder(record.number, "model")) as model:
+        if not has_own_weights(record, storage, model):
+            place = without_passwords(storage.location(trial_folder(record.number, "model")))
+            raise InputError(
+                f"The weights in {place} are not those that trial {record.number} saved. "
+                "Delete that folder, and the soup is made without the trial."
+            )
+        yield model
 
 
 def _candidates(ledger: Ledger, storage: Storage) -> tuple[list[TrialRecord], list[str]]:
@@ -73,7 +93,7 @@ def _candidates(ledger: Ledger, storage: Storage) -> tuple[list[TrialRecord], li
             f"{found} kept weights. Raise `keep`, and `run` more trials."
         )
     others = sorted({record.number for record in kept} - {record.number for record in chosen})
-    return chosen, [f"Left out for another model, seed or sources: trial {listed(others)}."] * bool(others)
+    return chosen, [f"Left out for another model, seed or sources: trial {listed(others)}."] if others else []
 
 
 class _Soup:
@@ -97,7 +117,7 @@ class _Soup:
         self._metric = self._search["objective"][0]
         self._sign = -1 if models.task.directions[self._metric] == "maximize" else 1
 
-    def make(self, notices: list[str]) -> dict[str, Any]:
+    def make(self, notices: list[str], best: int | None) -> dict[str, Any]:
         weights, tried = greedy_soup(self._ingredients(), self._cost)
         self._runner.model.load_state_dict(weights)
         evaluations = list(scoring.final_evaluations(self._evaluate, self._splits, self._leader.trained_on))
@@ -119,6 +139,7 @@ class _Soup:
         result = {
             "trials": [each["trial"] for each in taken],
             "candidates": candidates,
+            "best": best,  # of the search when the soup was made
             "metric": self._metric,
             "judged_on": list(self._judged_on),
             "metrics": {"objective": taken[-1]["objective"], **metrics},
@@ -136,7 +157,7 @@ class _Soup:
     def _ingredients(self) -> Iterator[Weights]:
         yield {name: own.to("cpu", copy=True) for name, own in self._runner.model.state_dict().items()}
         for record in self._records[1:]:
-            with self._storage.fetched(trial_folder(record.number, "model")) as kept:
+            with _own_weights(record, self._storage) as kept:
                 yield self._models.load(record, kept).state_dict()
 
     def _cost(self, weights: Weights) -> float:

@@ -15,9 +15,10 @@ from shiftsweep.analysis.embedding import Embedding, Vectors
 from shiftsweep.analysis.similarity.correlation import COEFFICIENTS, Pair, correlations
 from shiftsweep.analysis.similarity.measures import compare
 from shiftsweep.analysis.similarity.pictures import correlation_maps, transfer_maps
-from shiftsweep.infra.errors import InputError, WorkFailed
+from shiftsweep.infra.errors import InputError, ShiftsweepError
 from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.sweeps.folder.analyses import keep_analysis
+from shiftsweep.sweeps.folder.redaction import redacted_analysis
 from shiftsweep.sweeps.launch.quiet import quietly
 from shiftsweep.sweeps.transfer.matrix import Matrix, matrices_of
 from shiftsweep.sweeps.transfer.similarity import embedded
@@ -77,11 +78,11 @@ def correlations_of(
 
 def _named(matrices: Sequence[Matrix]) -> dict[str, Matrix]:
     """Each once, and under a name of its own."""
-    distinct = {matrix.tracked.run_id: matrix for matrix in matrices}
-    counts = Counter(matrix.tracked.name for matrix in distinct.values())
+    distinct = {matrix.sweep_id: matrix for matrix in matrices}.values()
+    counts = Counter(matrix.name for matrix in distinct)
     return {
-        m.tracked.name + f" ({run_id[:6]})" * (counts[m.tracked.name] > 1): m
-        for run_id, m in distinct.items()
+        f"{matrix.name} ({matrix.sweep_id[:6]})" if counts[matrix.name] > 1 else matrix.name: matrix
+        for matrix in distinct
     }
 
 
@@ -140,11 +141,12 @@ def _log(found: dict[str, Any], pictures: Mapping[str, bytes], matrices: Mapping
         for name in COEFFICIENTS
         if own[name] is not None
     }
-    files = {"correlations.json": json.dumps(found, indent=2).encode(), **pictures}
+    files = {"correlations.json": json.dumps(redacted_analysis(found), indent=2).encode(), **pictures}
     for name, matrix in matrices.items():
         try:
             with asking_mlflow():
-                matrix.tracked.add_metrics(metrics)
-                matrix.tracked.add_files(files, "correlate")
-        except WorkFailed as error:  # a shared server may let this user only read
+                tracked = matrix.tracked()
+                tracked.add_metrics(metrics)
+                tracked.add_files(files, "correlate")
+        except ShiftsweepError as error:  # a shared server may let this user only read
             found["warnings"].append(f"The results were not added to {name}. {error}")

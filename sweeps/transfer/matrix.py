@@ -1,38 +1,52 @@
-"""A sweep's transfer matrix, as MLflow has it: for each choice of sources, the score on each target."""
+"""A sweep's transfer matrix: for each choice of sources, the score on each target."""
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from shiftsweep.infra.errors import InputError, suggest
+from shiftsweep.infra.tracking.names import accepted_name
 from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
-from shiftsweep.infra.tracking.runs import accepted_name
+from shiftsweep.sweeps.confirming.design import frozen
 from shiftsweep.sweeps.folder.manifest import holds_sweep, read_manifest
 from shiftsweep.sweeps.folder.places import Places
-from shiftsweep.sweeps.folder.text_samples import TEXTS, Samples, text_samples
+from shiftsweep.sweeps.folder.text_samples import TEXTS, USUAL_SAMPLE, Samples, text_samples
 from shiftsweep.sweeps.folder.tracked import tracked_sweep
+from shiftsweep.sweeps.search.ledger import Ledger
 
 _HIGHER_IS_BETTER = ("accuracy", "macro_f1", "f1", "exact_match")
 _PERCENT = ("f1", "exact_match")
-_WITHOUT_A_LOGGED_SAMPLE = 500
+
+# By sources, then by the target's split and domain. Scores in percent are turned into shares.
+Scores = Mapping[tuple[str, ...], Mapping[tuple[str, str], float | None]]
 
 
 @dataclass(frozen=True)
 class Matrix:
-    tracked: TrackedSweep
+    name: str
+    sweep_id: str
+    tracked: Callable[[], TrackedSweep]  # finds its runs in MLflow
     metric: str
     samples: Samples
-    # By sources, then by the target's split and domain. Scores in percent are turned into shares.
-    scores: Mapping[tuple[str, ...], Mapping[tuple[str, str], float | None]]
+    scores: Scores
     folder: Path | None = None
 
     @property
     def higher_is_better(self) -> bool:
         return self.metric in _HIGHER_IS_BETTER
+
+
+class _Trial(NamedTuple):
+    number: int
+    sources: tuple[str, ...]
+    params: Mapping[str, object]
+    metrics: Mapping[str, float]  # by the names that MLflow gives them
 
 
 def matrices_of(
@@ -42,10 +56,22 @@ def matrices_of(
     folder = Path(name)
     if tracking and not holds_sweep(folder):
         return _of_experiment(str(name), tracking, metric, warnings)
-    manifest = read_manifest(folder := folder.resolve())
-    tracked = tracked_sweep(manifest, Places.of(folder, manifest))
-    samples = tracked.json(TEXTS) or text_samples(folder, manifest, _WITHOUT_A_LOGGED_SAMPLE)
-    return [replace(_matrix(tracked, samples, metric), folder=folder)]
+    return [_of_folder(folder.resolve(), metric)]
+
+
+def _of_folder(folder: Path, metric: str | None) -> Matrix:
+    manifest = read_manifest(folder)
+    places, sweep = Places.of(folder, manifest), manifest.sweep
+    trials = []
+    for record in Ledger.open(places.ledger, manifest.id, writing=False).records.values():
+        if record.outcome == "complete" and record.trained_on:
+            metrics = {accepted_name(name): value for name, value in record.metrics.items()}
+            trials.append(_Trial(record.number, tuple(record.trained_on), record.params, metrics))
+    samples = text_samples(folder, manifest, sweep["text_sample"] or USUAL_SAMPLE)
+    metric = metric or sweep["search"]["objective"][0]
+    scores = _scores(sweep["name"], trials, samples, sweep["search"], metric)
+    tracked = partial(tracked_sweep, manifest, places)
+    return Matrix(sweep["name"], manifest.id, tracked, metric, samples, scores, folder)
 
 
 def _of_experiment(name: str, tracking: str, metric: str | None, warnings: list[str]) -> list[Matrix]:
@@ -61,7 +87,7 @@ def _of_experiment(name: str, tracking: str, metric: str | None, warnings: list[
     matrices, problems = [], []
     for tracked in tracked_sweeps(tracking, name):
         try:
-            matrices.append(_matrix(tracked, tracked.json(TEXTS), metric))
+            matrices.append(_of_runs(tracked, metric))
         except InputError as error:
             problems.append(f"Run {tracked.run_id[:6]} is left out: {error}")
     if not matrices:
@@ -73,37 +99,50 @@ def _of_experiment(name: str, tracking: str, metric: str | None, warnings: list[
     return matrices
 
 
-def _matrix(tracked: TrackedSweep, samples: Samples | None, metric: str | None) -> Matrix:
-    if not samples:
+def _of_runs(tracked: TrackedSweep, metric: str | None) -> Matrix:
+    if not (samples := tracked.json(TEXTS)):
         raise InputError(
-            f"{tracked.name} logged no texts, as its `text_sample` is 0. Name its folder instead."
+            f"{tracked.name} logged no texts. Name its folder instead, or set `text_sample: {USUAL_SAMPLE}` "
+            "in its sweep file and `run` that again, which sends them."
         )
-    objective = tracked.json("sweep.json")["search"]["objective"][0]
-    metric = metric or objective
-    by_sources = defaultdict(list)
+    trials = []
     for run in tracked.children():
-        if run.data.tags.get("state") == "complete" and "trained_on" in run.data.tags:
-            by_sources[run.data.tags["trained_on"]].append(run.data)
-    if not by_sources:
-        raise InputError(
-            f"{tracked.name} has no completed trial that was trained. Wait for one, or resume it."
-        )
+        tags = run.data.tags
+        if tags.get("state") == "complete" and "trained_on" in tags:
+            params = {name: _as_number(text) for name, text in run.data.params.items()}
+            sources = _sources(tracked, tags["trained_on"])
+            trials.append(_Trial(int(tags["trial"]), sources, params, run.data.metrics))
+    search = tracked.json("sweep.json")["search"]
+    metric = metric or search["objective"][0]
+    scores = _scores(tracked.name, trials, samples, search, metric)
+    return Matrix(tracked.name, tracked.sweep_id, lambda: tracked, metric, samples, scores)
+
+
+def _scores(
+    name: str, trials: Sequence[_Trial], samples: Samples, search: Mapping[str, Any], metric: str
+) -> Scores:
+    if not trials:
+        raise InputError(f"{name} has no completed trial that was trained. Wait for one, or resume it.")
+    by_sources = defaultdict(list)
+    for trial in sorted(trials, key=lambda trial: trial.number):
+        by_sources[trial.sources].append(trial)
     targets = {domain: split for split, own in samples.items() if split != "train" for domain in own}
+    unit = 100 if metric in _PERCENT else 1
     scores = {}
-    for runs in sorted(by_sources.values(), key=lambda own: min(int(run.tags["trial"]) for run in own)):
-        best = _best_settings(runs, objective in _HIGHER_IS_BETTER)
-        scores[_sources(tracked, runs[0].tags["trained_on"])] = {
-            (split, domain): _mean(best, f"{split}/{domain}/{metric}", 100 if metric in _PERCENT else 1)
+    for sources, own in by_sources.items():
+        best = _best_settings(own, search)
+        scores[sources] = {
+            (split, domain): _mean(best, [f"{split}/{domain}/{metric}"], unit)
             for domain, split in targets.items()
         }
     if all(score is None for own in scores.values() for score in own.values()):
         known = {
-            name.rpartition("/")[2] for name in runs[0].metrics if name.startswith(("test/", "validation/"))
+            key.rpartition("/")[2] for key in trials[0].metrics if key.startswith(("test/", "validation/"))
         }
         raise InputError(
-            f"--metric is {metric}, which {tracked.name} does not have. {suggest(metric, sorted(known))}"
+            f"--metric is {metric}, which {name} does not have. {suggest(metric, sorted(known))}"
         )
-    return Matrix(tracked, metric, samples, scores)
+    return scores
 
 
 def _sources(tracked: TrackedSweep, tag: str) -> tuple[str, ...]:
@@ -115,15 +154,30 @@ def _sources(tracked: TrackedSweep, tag: str) -> tuple[str, ...]:
         ) from None
 
 
-def _best_settings(runs: Sequence[Any], higher_is_better: bool) -> Sequence[Any]:
-    """The runs, one for each seed, of the settings with the best mean objective."""
+def _as_number(text: str) -> float | str:
+    """Equal numbers may have been logged in different notations."""
+    with suppress(ValueError):
+        return float(text)
+    return text
+
+
+def _best_settings(trials: Sequence[_Trial], search: Mapping[str, Any]) -> Sequence[_Trial]:
+    """Return the trials, one for each seed, of the settings that do best on their sources' validation data.
+
+    The objective may cover the other candidate sources too, which are this matrix's targets.
+    """
     by_settings = defaultdict(list)
-    for run in runs:
-        by_settings[json.dumps(run.params | {"seed": ""}, sort_keys=True)].append(run)
-    best = max if higher_is_better else min
-    return best(by_settings.values(), key=lambda own: _mean(own, "objective", 1) or 0)
+    for trial in trials:
+        by_settings[frozen({**trial.params, "seed": None})].append(trial)
+    metric = search["objective"][0]
+    names = [f"validation/{source}/{metric}" for source in trials[0].sources]
+    if isinstance(search["select_on"], list) or _mean(trials, names, 1) is None:
+        names = ["objective"]
+    best = max if metric in _HIGHER_IS_BETTER else min
+    return best(by_settings.values(), key=lambda own: _mean(own, names, 1) or 0)
 
 
-def _mean(runs: Sequence[Any], name: str, unit: float) -> float | None:
-    values = [run.metrics[key] / unit for run in runs if (key := accepted_name(name)) in run.metrics]
+def _mean(trials: Sequence[_Trial], names: Sequence[str], unit: float) -> float | None:
+    keys = list(map(accepted_name, names))
+    values = [trial.metrics[key] / unit for trial in trials for key in keys if key in trial.metrics]
     return fmean(values) if values else None

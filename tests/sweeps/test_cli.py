@@ -2,11 +2,12 @@ import json
 import os
 import re
 import socket
+import subprocess
 
 import pytest
 
 from shiftsweep import sweeps
-from tests.support.commands import as_json, shiftsweep
+from tests.support.commands import COMMAND, as_json, shiftsweep
 from tests.support.project import DOMAINS
 
 
@@ -77,3 +78,17 @@ def test_calibration_of_a_file_needs_no_torch_ray_or_mlflow(tmp_path):
     assert re.search(r"\nece +0.4000 \(", shiftsweep("calibration", file).stdout)
     found = as_json("calibration", file, "--bins", 1, "--p", 2)
     assert [found[name] for name in ("accuracy", "ece", "overconfidence")] == pytest.approx([0.5, 0.4, 0.9])
+
+
+def test_a_reader_that_leaves_early_is_no_failure(project, without_ray):
+    sweeps.run(project.write({"epochs": 0.2}))
+    for arguments, statuses in (
+        (["resume", project.folder], (0, 141)),
+        (["status", project.folder, "--json"], (0, 141)),
+        (["status", project.root], (2,)),
+    ):
+        reading, writing = os.pipe()
+        os.close(reading)
+        done = subprocess.run([COMMAND, *map(str, arguments)], stdout=writing, stderr=writing)
+        os.close(writing)
+        assert done.returncode in statuses, arguments

@@ -62,9 +62,9 @@ def test_a_sweep_grows_keeps_the_best_weights_and_is_mirrored_in_mlflow(project,
     assert parent.data.metrics["best/objective"] == trials.objective.min()
     assert parent.data.tags["best_trial"] == str(results.best)
     for run, trial in zip(runs, results.to_dict()["trials"], strict=True):
-        assert run.data.metrics == trial["metrics"] | {
-            f"usage/{name}": own for name, own in trial["usage"].items()
-        }
+        usage = {f"usage/{name}": own for name, own in trial["usage"].items()}
+        curve = {"objective_curve": trial["metrics"]["objective"]}
+        assert run.data.metrics == trial["metrics"] | usage | curve
         assert float(run.data.params["learning_rate"]) == trial["params"]["learning_rate"]
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
         assert {"version.torch", "version.code", "data.train/films", "device"} <= set(run.data.tags)
@@ -160,7 +160,7 @@ def test_a_domains_name_is_text_and_stays_inside_the_folder(project):
     assert len(list(project.folder.glob("trials/0/predictions/test/*.parquet"))) == 2
     (run,) = mlflow_runs(results.to_dict())[2]
     (trial,) = results.to_dict()["trials"]
-    assert len(run.data.metrics) == len(trial["metrics"]) + len(trial["usage"])
+    assert len(run.data.metrics) == len([*trial["metrics"], *trial["usage"], "objective_curve"])
 
 
 def test_bad_input_leaves_nothing_behind_and_harms_nothing(project):

@@ -28,7 +28,7 @@ def test_correlate_needs_mlflow_alone_and_writes_back(project, capsys):
         "domains": domains,
         "tracking": "sqlite:///shared.db",
     }
-    results = sweeps.run(project.write(params, **keys))
+    results = sweeps.run(project.write(params, **keys, text_sample=500))
     vectors = write_vectors(project.root)
     found = sweeps.correlate(project.folder, embedding=vectors, plot=project.root / "maps")
 
@@ -49,7 +49,7 @@ def test_correlate_needs_mlflow_alone_and_writes_back(project, capsys):
     assert parent.data.metrics["correlate/all/jsd/pearson"] == found["pooled"]["jsd"]["pearson"]
     assert len(client.list_artifacts(parent.info.run_id, "correlate")) == 3
 
-    private = sweeps.run(project.write(params | {"seed": 0}, **keys, name="private", text_sample=0))
+    private = sweeps.run(project.write(params | {"seed": 0}, **keys, name="private"))
     assert [file.path for file in client.list_artifacts(mlflow_runs(private.to_dict())[1].info.run_id)] == [
         "report.html",
         "sweep.json",
@@ -60,8 +60,10 @@ def test_correlate_needs_mlflow_alone_and_writes_back(project, capsys):
     assert both["pooled"]["cosine"]["n"] == 12
     with pytest.raises(InputError, match=r"typo\.db, which does not exist"):
         sweeps.correlate("reviews", tracking=f"sqlite:///{project.root}/typo.db", embedding=vectors)
-    with pytest.raises(InputError, match="logged no texts"):
+    with pytest.raises(InputError, match=r"logged no texts.*set `text_sample: 500`"):
         sweeps.correlate("private", tracking=results.tracking_uri, embedding=vectors)
+    sweeps.run(project.file, overrides={"text_sample": 500})
+    assert sweeps.correlate("private", tracking=results.tracking_uri, embedding=vectors)["pairs"]
 
 
 @pytest.mark.parametrize("task", ["classification", "multiple_choice", "extractive_qa"])

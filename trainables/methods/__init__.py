@@ -2,8 +2,10 @@
 
 import inspect
 from importlib import import_module
+from pathlib import Path
 
 from shiftsweep.infra.errors import InputError, first_line, suggest
+from shiftsweep.trainables.methods import plugins
 from shiftsweep.trainables.methods.adversarial.method import Adversarial
 from shiftsweep.trainables.methods.base import Method
 from shiftsweep.trainables.methods.coral import Coral
@@ -37,3 +39,13 @@ def find_method(name: str) -> type[Method]:
     if not is_method or inspect.isabstract(method) or not hasattr(method, "name"):
         raise InputError(f"{name} must subclass shiftsweep.trainables.Method, with a `name` and a `loss`.")
     return method  # type: ignore[no-any-return]
+
+
+def current_method(name: str, folder: Path) -> type[Method]:
+    """Return a user's own method as its files are now, which is what new workers will import."""
+    module = name.partition(":")[0]
+    plugins.forget_stale(module, folder)
+    try:
+        return find_method(name)
+    finally:
+        plugins.remember(module, folder)
