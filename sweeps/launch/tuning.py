@@ -12,6 +12,7 @@ from ray.exceptions import RayTaskError
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
+from rich.text import Text
 
 from shiftsweep.infra.environment import environment
 from shiftsweep.infra.errors import Outage
@@ -173,10 +174,16 @@ class _Watch(_NotSaved, tune.Callback):
             elif isinstance(error.cause, Outage):
                 raise error.cause
             else:
-                reason = reason_for(error.cause)
-                supervisor.on_error(number, reason, worker_died=False, traceback=error.traceback_str)
+                reason, traceback = reason_for(error.cause), _traceback_of(error)
+                supervisor.on_error(number, reason, worker_died=False, traceback=traceback)
 
 
 def _error_of(trial: Trial) -> object:
     # `get_pickled_error` looks in a copy of the trial's folder that Tune has not made yet.
     return trial.pickled_error_file and pickle.loads(Path(trial.pickled_error_file).read_bytes())
+
+
+def _traceback_of(error: RayTaskError) -> str:
+    """Ray colours it, and leaves scraps of its own frames at the top."""
+    text = Text.from_ansi(str(error)).plain
+    return f"Traceback (most recent call last):\n{text[max(text.find('  File '), 0) :]}\n"

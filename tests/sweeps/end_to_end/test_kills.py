@@ -3,7 +3,9 @@
 import os
 import shutil
 import signal
+import stat
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pyarrow.parquet as pq
@@ -39,6 +41,12 @@ def children(driver):
 def is_starting_ray(driver):
     with suppress(psutil.NoSuchProcess):
         return any(child.name() == "gcs_server" for child in children(driver))
+
+
+def assert_rays_folder_has_a_private_parent(driver):
+    raylet = next(child for child in children(driver) if child.name() == "raylet")
+    option = next(word for word in raylet.cmdline() if word.startswith("--temp_dir="))
+    assert stat.S_IMODE(Path(option.partition("=")[2]).parent.stat().st_mode) == 0o700
 
 
 def stop(driver, how, offspring):
@@ -88,6 +96,7 @@ def test_killed_nine_times_and_moved_a_grid_equals_an_undisturbed_one(project, t
             if (phase, how) == ("training", signal.SIGKILL):
                 assert as_json("status", project.folder)["state"] == "running"
                 assert "another driver" in shiftsweep("resume", project.folder, expect=2).stderr
+                assert_rays_folder_has_a_private_parent(driver)
             stop(driver, how, offspring)
             sign.unlink()
             status = as_json("status", project.folder)
