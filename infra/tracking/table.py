@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 from shiftsweep.infra.tracking.names import accepted_name
 
 _MOST_COLUMNS = 16
+_PARAM_PIXELS = 130  # enough for the first digits of 0.000000001
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class RunTable:
         return {
             **self._search,
             "selectedColumns": columns,
-            "runsExpanded": {self.parent_id: True},
+            "columnOrder": columns,
+            "columnWidths": {column: _PARAM_PIXELS for column in columns if column.startswith("params.")},
             "runsHiddenMode": "SHOW_ALL",
         }
 

@@ -25,7 +25,7 @@ from shiftsweep.sweeps.reporting.sweep import Sweep
 from shiftsweep.sweeps.results import results_of, score_parts
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, ranked
-from shiftsweep.sweeps.souping.stored import SOUP, stored_soup
+from shiftsweep.sweeps.souping.stored import SOUP, outdated_notices, stored_soup
 from shiftsweep.trainables.job import trial_folder
 from shiftsweep.trainables.lora.settings import ADAPTER
 from shiftsweep.trainables.stamps import STAMP
@@ -55,7 +55,7 @@ def export_of(
     if is_soup and number is not None:
         raise InputError("--trial and --soup each name a model. Use one.")
     source = (
-        _soup(ledger, places)
+        _soup(ledger, places, results.best)
         if is_soup
         else _trial(results.best if number is None else number, ledger, places)
     )
@@ -124,7 +124,7 @@ def _trial(number: int | None, ledger: Ledger, places: Places) -> _Source:
     return _Source(number, run, storage, trial_folder(run.number, "model"), notices, [])
 
 
-def _soup(ledger: Ledger, places: Places) -> _Source:
+def _soup(ledger: Ledger, places: Places, best: int | None) -> _Source:
     if not ((soup := stored_soup(places.storage)) and is_own_soup(soup, ledger)):
         raise InputError(f"{places.folder} has no soup. `shiftsweep soup` makes one.")
     records = [ledger.records[number] for number in soup["trials"]]
@@ -134,7 +134,9 @@ def _soup(ledger: Ledger, places: Places) -> _Source:
         adapted_to=list(dict.fromkeys(domain for record in records for domain in record.adapted_to)),
         notices=list(dict.fromkeys(notice for record in records for notice in record.notices)),
     )
-    return _Source(run.number, run, places.storage, f"{SOUP}/model", [], soup["trials"])
+    return _Source(
+        run.number, run, places.storage, f"{SOUP}/model", outdated_notices(soup, best), soup["trials"]
+    )
 
 
 def _merge_adapter(staged: Path, run: TrialRecord, manifest: Manifest, places: Places) -> None:

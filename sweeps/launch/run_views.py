@@ -15,6 +15,7 @@ from shiftsweep.infra.tracebacks import frames_only
 from shiftsweep.infra.tracking.runs import PARENT, RunView, Status
 from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations, recipe_names
 from shiftsweep.sweeps.confirming.sentences import answer_of
+from shiftsweep.sweeps.confirming.stored import current_result
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.folder.redaction import Redaction, without_text
@@ -187,8 +188,7 @@ class ConfirmationViews(Views):
         self._storage, self._search = places.storage.within(CONFIRM), search
 
     def parent(self) -> RunView:
-        current = confirmations(self.ledger)[-1:]
-        result = current[0].result if current else None
+        result = current_result(self._search, self.ledger)
         state = "running" if self.live else result["state"] if result else "interrupted"
         records = self.ledger.records.values()
         if self._redaction:

@@ -84,7 +84,7 @@ class Supervisor:
         if report.failure:
             self._finish(number, "failed", reason=report.failure, usage=usage)
         elif report.finished:
-            notes = {
+            notes: dict[str, Any] = {
                 "notices": list(report.notices),
                 "trained_on": list(report.trained_on),
                 "adapted_to": list(report.adapted_to),

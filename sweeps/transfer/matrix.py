@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 from shiftsweep.infra.errors import InputError, suggest
 from shiftsweep.infra.tracking.names import accepted_name
 from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
-from shiftsweep.sweeps.confirming.design import frozen
 from shiftsweep.sweeps.folder.manifest import holds_sweep, read_manifest
 from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.folder.text_samples import TEXTS, USUAL_SAMPLE, Samples, text_samples
 from shiftsweep.sweeps.folder.tracked import tracked_sweep
 from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.search.space import frozen, without_seed
 
 _HIGHER_IS_BETTER = ("accuracy", "macro_f1", "f1", "exact_match")
 _PERCENT = ("f1", "exact_match")
@@ -168,7 +168,7 @@ def _best_settings(trials: Sequence[_Trial], search: Mapping[str, Any]) -> Seque
     """
     by_settings = defaultdict(list)
     for trial in trials:
-        by_settings[frozen({**trial.params, "seed": None})].append(trial)
+        by_settings[frozen(without_seed(trial.params))].append(trial)
     metric = search["objective"][0]
     names = [f"validation/{source}/{metric}" for source in trials[0].sources]
     if isinstance(search["select_on"], list) or _mean(trials, names, 1) is None:

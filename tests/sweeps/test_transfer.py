@@ -11,16 +11,16 @@ from shiftsweep.sweeps.cli.estimate_text import print_estimates
 from shiftsweep.sweeps.cli.transfer_text import print_correlations
 from tests.support.commands import mlflow_runs
 from tests.support.project import DOMAINS
-from tests.support.reviews import write_vectors
+from tests.support.reviews import reviews, write_csv, write_vectors
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
-TESTED = {
-    name: splits | {"test": splits.get("test") or splits["validation"]} for name, splits in DOMAINS.items()
-}
+TESTED = {name: splits | {"test": f"{name}/test.csv"} for name, splits in DOMAINS.items()}
 
 
 def test_correlate_needs_mlflow_alone_and_writes_back(project, capsys):
+    for name in ("films", "food"):
+        write_csv(project.root / name / "test.csv", reviews(name, 20, "test"))
     params = {"sources": {"choice": [["films"], ["food"]]}, "seed": {"choice": [0, 1]}, "epochs": 1}
     domains = TESTED | {"$new$ (é)": {"unlabelled": "hotels/test.csv"}}
     keys = {
