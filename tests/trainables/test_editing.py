@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftsweep.infra.errors import InputError
+from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tasks.classification.task import Classification
 from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
 from tests.support.reference import SYSTEM_WORDNET
 
@@ -129,3 +131,8 @@ def test_the_augmenter_never_gets_more_than_a_stretch_of_a_long_text(kind, monke
     edited = edit(" ".join(f"w{number}" for number in range(5500)))
     assert max(sizes) <= 1000
     assert len(edited.split()) == (4950 if kind == "delete" else 5500)
+
+
+def test_what_a_classifier_never_reads_is_not_edited():
+    edited = Classification(Classes(["a", "b"])).edited({"text": "word " * 1_000_000}, str.upper)
+    assert edited["text"] == "WORD " * 20_000 + "word " * 980_000

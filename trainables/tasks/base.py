@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # training needs only torch and transformers
 Direction = Literal["maximize", "minimize"]
 
 NO_LABEL = -1
+_EDITED_CHARACTERS = 100_000  # of a text that is truncated, since a model reads far fewer
 CALIBRATION_DIRECTIONS: dict[str, Direction] = dict.fromkeys(MEASURES, "minimize")
 
 
@@ -88,7 +89,12 @@ class Task(ABC):
 
     def edited(self, row: Mapping[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
         """The cells that differ in an augmented copy of a training row. Choices are never edited."""
-        return {name: edit(row[name]) for name in ("text", "text_pair", "context") if name in row}
+        texts = {name: row[name] for name in ("text", "text_pair", "context") if name in row}
+        if self.predicts_tokens:
+            return {name: edit(text) for name, text in texts.items()}
+        return {
+            name: edit(text[:_EDITED_CHARACTERS]) + text[_EDITED_CHARACTERS:] for name, text in texts.items()
+        }
 
     @abstractmethod
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
