@@ -92,9 +92,9 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column that `name` means, whatever its letter case, spacing or Unicode form."""
-        for shard in self._shards:
-            if fold(name) in map(fold, shard.names):
-                return shard.names[shard.position(name)]
+        if fold(name) in map(fold, self.names):
+            shard = next(shard for shard in self._shards if fold(name) in map(fold, shard.names))
+            return shard.names[shard.position(name)]
         if "." in name and any(value is not None for value in self._at_path(name) or ()):
             return name
         return None

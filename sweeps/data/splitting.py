@@ -4,6 +4,7 @@ A row's fate follows from the seed and its text, so the order of a file does not
 """
 
 import hashlib
+import unicodedata
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
@@ -91,6 +92,6 @@ def _digests_by_class(by_digest: Mapping[bytes, Sequence[Row]]) -> dict[str, lis
 
 
 def identity(texts: Iterable[str], cells: Mapping[str, Any]) -> str:
-    """What makes two rows the same, whatever their letter case, spacing and order of choices."""
+    """What makes two rows the same, whatever their letter case, spacing, Unicode form and order of choices."""
     parts = (*texts, cells["context"], *sorted(cells["choices"])) if "choices" in cells else texts
-    return "\0".join(" ".join(part.casefold().split()) for part in parts)
+    return unicodedata.normalize("NFC", "\0".join(" ".join(part.casefold().split()) for part in parts))

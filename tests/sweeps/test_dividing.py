@@ -40,6 +40,13 @@ def test_letter_case_and_spacing_do_not_hide_a_shared_text_and_limit_is_still_fi
     assert column(corpus, "row_id", "train/a") == list(range(20, 40))
 
 
+def test_an_accent_saved_as_two_characters_does_not_hide_a_shared_text(tmp_path):
+    write_csv(tmp_path / "a.csv", [("caf\u00e9", P), ("dull", N), ("fun", P), ("slow", N)])
+    write_csv(tmp_path / "b.csv", [("cafe\u0301", P)])
+    corpus = prepared(tmp_path, {"a": {"train": "a.csv", "test": "b.csv"}})
+    assert corpus.notices == ["train/a: rows left out: 1 also in test/a."]
+
+
 def test_another_question_on_the_same_passage_is_another_example(tmp_path):
     task = "extractive_qa"
     write_jsonl(tmp_path / "b.jsonl", [RECORDS[task](n) | {"question": "What?"} for n in range(10)])
