@@ -92,6 +92,6 @@ def _digests_by_class(by_digest: Mapping[bytes, Sequence[Row]]) -> dict[str, lis
 
 
 def identity(texts: Iterable[str], cells: Mapping[str, Any]) -> str:
-    """What makes two rows the same, whatever their letter case, spacing, Unicode form and order of choices."""
+    """What makes two rows the same, whatever their case, spacing, Unicode form and order of choices."""
     parts = (*texts, cells["context"], *sorted(cells["choices"])) if "choices" in cells else texts
     return unicodedata.normalize("NFC", "\0".join(" ".join(part.casefold().split()) for part in parts))
