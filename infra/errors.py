@@ -52,7 +52,7 @@ def reporting_full_disk() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        for cause in reversed(list(causes_of(error))):
+        for cause in causes_of(error):
             # By the text, since a worker's error arrives without its cause.
             is_about_files = isinstance(cause, OSError | sqlite3.Error | Outage)
             if is_about_files and any(text in str(cause) for text in _NO_SPACE):

@@ -64,6 +64,7 @@ class EmbeddedStore:
                 damaged = self.database.replace(self.folder / f"mlflow.db.damaged-{int(time.time())}")
                 notices.append(f"MLflow's database was damaged, so it was rebuilt. The old one is {damaged}.")
             notices += self._create()
+            self._drop_connections()
         self.follow_move()
         self.save_registry()
         return notices
@@ -88,6 +89,15 @@ class EmbeddedStore:
             scratch.write_bytes(empty["bytes"].tobytes())
             with closing(sqlite3.connect(scratch)) as connection, connection:
                 return restore_registry(connection, self.folder / _REGISTRY, self.folder / "artifacts")
+
+    def _drop_connections(self) -> None:
+        """MLflow keeps its connections for the life of a process, and these lead to the old file."""
+        from mlflow.store.model_registry import sqlalchemy_store as registry
+        from mlflow.store.tracking import sqlalchemy_store as tracking
+
+        for store in (tracking.SqlAlchemyStore, registry.SqlAlchemyStore):
+            if engine := getattr(store, "_engine_map", {}).get(self.uri):
+                engine.dispose()
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:

@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from shiftsweep.infra.tracking.server import BROWSER_STATE, TOKEN
+from shiftsweep.infra.tracking.server import BROWSER_STATE, STORE, TOKEN
 
 # The page has the same address as MLflow's, so it drops the token and keeps the part after the #.
 _ENTRANCE = """<!doctype html>
@@ -57,6 +57,9 @@ def _is_from_another_page(request: HTTPConnection) -> bool:
 
 def gated_app() -> Gate:
     """Build the application that uvicorn serves."""
+    from mlflow.server.constants import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV_VAR
     from mlflow.server.fastapi_app import app
 
+    os.environ[BACKEND_STORE_URI_ENV_VAR] = os.environ.pop(STORE)
+    os.environ[ARTIFACT_ROOT_ENV_VAR] = "mlflow-artifacts:/"
     return Gate(app, os.environ.pop(TOKEN), os.environ.pop(BROWSER_STATE))

@@ -15,7 +15,8 @@ from shiftsweep.infra.errors import InputError, WorkFailed
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 
 HOST = "127.0.0.1"
-TOKEN, BROWSER_STATE = "SHIFTSWEEP_UI_TOKEN", "SHIFTSWEEP_UI_STATE"  # variables of the server's process
+# The environment variables of the server's process.
+STORE, TOKEN, BROWSER_STATE = "SHIFTSWEEP_UI_STORE", "SHIFTSWEEP_UI_TOKEN", "SHIFTSWEEP_UI_STATE"
 _USUAL_PORT = 5000
 
 
@@ -27,8 +28,6 @@ def serving(
 
     `browser_state` goes into the local storage of the browser that opens the URL.
     """
-    from mlflow.server.constants import ARTIFACT_ROOT_ENV_VAR, BACKEND_STORE_URI_ENV_VAR
-
     port, token = _free_port(port), secrets.token_urlsafe(24)
     # `mlflow server` takes no application but those that are installed as its plug-ins.
     command = [sys.executable, "-P", "-m", "uvicorn", "--factory", f"{__package__}.gate:gated_app"]
@@ -37,9 +36,8 @@ def serving(
     variables = {
         **os.environ,
         **NO_OUTSIDE_CALLS,
-        BACKEND_STORE_URI_ENV_VAR: store_uri,
-        ARTIFACT_ROOT_ENV_VAR: "mlflow-artifacts:/",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        STORE: store_uri,
         TOKEN: token,
         BROWSER_STATE: json.dumps(dict(browser_state)),
     }

@@ -33,18 +33,13 @@ def finished(project):
     return project.folder
 
 
-def moved(folder, name):
-    """MLflow keeps a database open for as long as a process lives, but not under another path."""
-    return folder.rename(folder.with_name(name))
-
-
 def test_registered_models_outlive_mlflows_database(finished, tmp_path, capsys):
     for name in ("first", "second"):
         sweeps.export(finished, tmp_path / name, register="reviews")
     MlflowClient(sweeps.status(finished).tracking_uri).set_registered_model_alias("reviews", "live", "2")
     sweeps.resume(finished)
 
-    folder = moved(finished, "rebuilt")
+    folder = finished.rename(tmp_path / "moved")
     (folder / "mlflow.db").unlink()
     client = MlflowClient(sweeps.resume(folder).tracking_uri)
     version = client.get_model_version_by_alias("reviews", "live")
@@ -52,14 +47,12 @@ def test_registered_models_outlive_mlflows_database(finished, tmp_path, capsys):
     assert Path(download_artifacts(version.source), "data/model/model.safetensors").is_file()
     assert "registered" not in capsys.readouterr().err
 
-    folder = moved(folder, "without files")
     (folder / "mlflow.db").unlink()
     shutil.rmtree(folder / "artifacts")
     sweeps.resume(folder)
     assert "The registered model reviews, version 2, is lost" in capsys.readouterr().err
     assert sweeps.export(folder, tmp_path / "third", register="reviews")["model_uri"] == "models:/reviews/3"
 
-    folder = moved(folder, "without a record")
     for name in ("mlflow.db", "mlflow-models.json"):
         (folder / name).unlink()
     sweeps.resume(folder)
@@ -68,17 +61,16 @@ def test_registered_models_outlive_mlflows_database(finished, tmp_path, capsys):
 
 @pytest.mark.parametrize("size", [0, 20_000])
 def test_a_truncated_mlflow_database_stops_no_report_and_is_rebuilt(finished, size):
-    folder = moved(finished, "damaged")
-    os.truncate(folder / "mlflow.db", size)
-    (folder / "report.html").unlink()
-    (notice,) = sweeps.report(folder)["notices"]
+    os.truncate(finished / "mlflow.db", size)
+    (finished / "report.html").unlink()
+    (notice,) = sweeps.report(finished)["notices"]
     assert "mlflow.db is damaged. `shiftsweep resume` builds it" in notice
-    assert (folder / "report.html").is_file()
-    with pytest.raises(InputError, match="is damaged"), sweeps.ui(folder):
+    assert (finished / "report.html").is_file()
+    with pytest.raises(InputError, match="is damaged"), sweeps.ui(finished):
         pass
 
-    assert len(mlflow_runs(sweeps.resume(folder).to_dict())[2]) == 1
-    assert sweeps.report(folder)["notices"] == []
+    assert len(mlflow_runs(sweeps.resume(finished).to_dict())[2]) == 1
+    assert sweeps.report(finished)["notices"] == []
 
 
 def test_report_and_export_work_on_a_read_only_folder(finished, tmp_path):

@@ -105,6 +105,8 @@ def test_no_text_and_no_path_reaches_a_shared_server(tmp_path, tiny, server, tas
         "epochs": 0.25,
         "topic_cvar": {"topics": 2},
     }
+    if task == "multiple_choice":  # its export merges an adapter into the local model
+        params["lora"] = {"rank": 2}
     file = project.write(
         params, **keys, name=task, search={"sampler": "grid"}, tracking=url, keep=len(METHODS)
     )
@@ -117,6 +119,10 @@ def test_no_text_and_no_path_reaches_a_shared_server(tmp_path, tiny, server, tas
     sweeps.confirm(folder, trials=[with_topics], seeds=2)
     found = sweeps.correlate(folder, embedding=project.root / "vectors.txt")
     assert not any("not added" in warning for warning in found["warnings"])
+    if task == "classification":
+        rules = {f"{MARKER} slice": f"{MARKER}hotels"}
+        estimates = sweeps.estimate(folder, rules=rules, embedding="none", resamples=0, top=1)
+        assert MARKER in str(estimates["targets"][0]["warnings"])
     assert sweeps.report(folder)["notices"] == []
     assert sweeps.export(folder, tmp_path / "export", trial=with_topics, register=task)["model_uri"]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from shiftsweep.infra.errors import InputError
 from tests.support.project import Project
 from tests.support.trials import Trial
 
@@ -61,3 +62,11 @@ def test_a_method_is_read_as_its_files_are_now(project, tmp_path, tiny):
     write_method(other, factor=7)
     assert factor(other) == 7
     assert factor(project) == 15
+
+
+def test_a_module_that_raises_is_refused_with_its_line(project):
+    write_method(project, factor="1 / 0")
+    with pytest.raises(InputError, match=r"ZeroDivisionError: division by zero \(own\.py, line 7\)"):
+        project.plan({"method": "own:Own"})
+    write_method(project)
+    assert project.plan({"method": "own:Own"}).space.blocks == {"own:Own": "own"}

@@ -1,10 +1,12 @@
 """The methods, by name."""
 
 import inspect
+import traceback
 from importlib import import_module
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError, first_line, suggest
+from shiftsweep.infra.tracebacks import with_place
 from shiftsweep.trainables.methods import plugins
 from shiftsweep.trainables.methods.adversarial.method import Adversarial
 from shiftsweep.trainables.methods.base import Method
@@ -30,11 +32,16 @@ def find_method(name: str) -> type[Method]:
             f"{name} is not a method. {suggest(name, METHODS)} Name your own as package.module:Class."
         )
     try:
-        method = getattr(import_module(module), attribute)
+        method = getattr(import_module(module), attribute, None)
     except Exception as error:
-        raise InputError(
-            f"{name} does not import ({first_line(error)}). Install it, or put it beside the sweep file."
-        ) from error
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise InputError(
+                f"{name} does not import ({first_line(error)}). Install it, or put it beside the sweep file."
+            ) from error
+        reason = with_place(first_line(error), traceback.format_exc())
+        raise InputError(f"{name} does not import: {reason}. Correct the module.") from error
+    if method is None:
+        raise InputError(f"{name} does not import, as {module} has no {attribute}. Correct the name.")
     is_method = isinstance(method, type) and issubclass(method, Method)
     if not is_method or inspect.isabstract(method) or not hasattr(method, "name"):
         raise InputError(f"{name} must subclass shiftsweep.trainables.Method, with a `name` and a `loss`.")
