@@ -1,4 +1,4 @@
-# For `shiftsweep confirm` on real reviews. The first learning rate is crippled on purpose.
+# For `shiftsweep confirm` on real reviews. The adversary does nothing, and erm has a poor learning rate.
 name: reviews
 model: sentence-transformers/all-MiniLM-L6-v2
 labels: [negative, positive]
@@ -8,8 +8,9 @@ domains:
   restaurants: {test: data/sentiment/uci_yelp/all.txt, header: [text, label], limit: 300}
   phones: {test: data/sentiment/uci_amazon/all.txt, header: [text, label], limit: 300}
 params:
-  learning_rate: {choice: [1e-6, 1e-4, 3e-4]}
-  method: {choice: [erm, group_dro]}
   epochs: 1
   max_length: 48
+  choice:
+    - {method: erm, learning_rate: 1e-6}
+    - {method: adversarial, adversarial.lambda: 1e-9, learning_rate: 3e-4}
 search: {sampler: grid}

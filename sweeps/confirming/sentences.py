@@ -46,13 +46,14 @@ def method_effect(result: Found, finalist: Found) -> Found | None:
 
 
 def distinct(result: Found) -> list[Found]:
-    """Return the comparisons without repeats: a lone target is its own mean and worst."""
+    """Return each finalist's comparisons, with the targets first. A lone one is its own mean and worst."""
     comparisons = []
-    for comparison in result["comparisons"]:
-        targets = finalist_of(result, comparison)["targets"]
-        repeats_mean = len(targets) == 1 and comparison["domain"] in (None, targets[0])
-        if comparison["scope"] == "mean" or not repeats_mean:
-            comparisons.append(comparison)
+    for finalist in result["finalists"]:
+        targets = finalist["targets"]
+        own = [each for each in result["comparisons"] if each["trial"] == finalist["trial"]]
+        on_targets = [each for each in own if each["domain"] in (None, *targets)]
+        comparisons += on_targets if len(targets) > 1 else on_targets[:1]
+        comparisons += [each for each in own if each not in on_targets]
     return comparisons
 
 

@@ -43,7 +43,7 @@ def _before_confirmation(sweep: Sweep) -> list[str]:
     is_unseen = set(scores).isdisjoint(trial["trained_on"])
     first = f"The search's best is {_recipe(sweep, trial['params'], trial['number'])}"
     if known := {domain: score for domain, score in scores.items() if score is not None}:
-        first += f"; {_scores(known, sweep.metric, is_unseen, sweep.higher_is_better)}"
+        first += f": {_scores(known, sweep.metric, is_unseen, sweep.higher_is_better)}"
 
     if len(rivals_of(sweep.entries)) < 2:
         runs = sweep.results.seeds * len(best.trials)
@@ -85,9 +85,9 @@ def _after_confirmation(sweep: Sweep, result: Found) -> tuple[list[str], str]:
     elif wins:
         first = f"The search's best, though no proven winner, is {recipe}"
     else:
-        first = f"No recipe is shown to beat {recipe}"
+        first = f"The recipe to use is {recipe}, as no other is shown to beat it"
     on_targets = _scores(scores, result["metric"], not mean["trained_on"], result["direction"] == "maximize")
-    first += f"; over {counted(mean['seeds'], 'fresh seed')}, {on_targets}."
+    first += f": over {counted(mean['seeds'], 'fresh seed')}, {on_targets}."
     return [first, _whether_it_helped(result, finalist, mean), _next_step(result, winner, mean)], mean[
         "verdict"
     ]
@@ -132,7 +132,7 @@ def _whether_it_helped(result: Found, finalist: Found, mean: Found) -> str:
 def _next_step(result: Found, winner: Found, mean: Found) -> str:
     if winner["trial"] is None:
         return "Next, search nearer to those settings, which no trial of this sweep has."
-    step = f"Next, write its model with “shiftsweep export DIR model --trial {winner['trial']}”"
+    step = f"Next, export that recipe's model with “shiftsweep export DIR model --trial {winner['trial']}”"
     if mean["needs"] == "seeds":
         seeds = min(2 * len(result["seeds"]), MOST_SEEDS)
         step += f", or narrow the interval with “shiftsweep confirm DIR --seeds {seeds}”"

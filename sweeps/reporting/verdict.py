@@ -18,13 +18,13 @@ def verdict_section(sweep: Sweep) -> Section:
     if not (result := sweep.verdict):
         return Section("Verdict")
     drawn = [_intervals(result, finalist) for finalist in result["finalists"][:_MOST_CHARTS]]
-    said = " ".join(sentences.answer_of(result))
+    primary, *details = sentences.answer_of(result)
     return Section(
         "Verdict",
-        [f"Outdated: {said}" if result["outdated"] else said],
+        [f"Outdated: {primary}" if result["outdated"] else primary],
         [_table(table) for table in verdict_tables(result)],
         [chart for chart in drawn if chart],
-        [*sentences.differences_of(result), *result["notices"]],
+        [*result["notices"], *details, *sentences.differences_of(result)],
     )
 
 
