@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.confirming.design import CONFIRM, first_runs
@@ -186,7 +187,6 @@ def _with_weights(number: int, ledger: Ledger, storage: Storage) -> tuple[TrialR
 
 def _described(manifest: Manifest, folder: Path, source: _Source, model: Path) -> Description:
     sweep, run = manifest.sweep, source.run
-    temperatures = (v for name, v in run.metrics.items() if (score_parts(name) or [""])[-1] == "temperature")
     training = [
         part for part in manifest.data.parts if part.split == "train" and part.domain in run.trained_on
     ]
@@ -201,7 +201,7 @@ def _described(manifest: Manifest, folder: Path, source: _Source, model: Path) -
         merges={
             d: merge for d, merge in manifest.data.merges.items() if d in run.trained_on or not run.trained_on
         },
-        temperature=next(temperatures, None),
+        temperature=_temperature(manifest, run),
         has_own_code=sweep["trust_remote_code"]
         and any("auto_map" in json.loads(file.read_bytes()) for file in model.glob("*config.json")),
         may_abstain=any([] in column.to_pylist() for column in answers),
@@ -215,3 +215,18 @@ def _described(manifest: Manifest, folder: Path, source: _Source, model: Path) -
         # A model's folder is a path of this machine.
         params={name: value for name, value in run.params.items() if name != "model"},
     )
+
+
+def _temperature(manifest: Manifest, run: TrialRecord) -> float | None:
+    """Return the run's temperature, or 1 if it was fitted on too few wrong predictions to be trusted."""
+    fitted = [
+        value for name, value in run.metrics.items() if score_parts(name) and name.endswith("/temperature")
+    ]
+    if not fitted:
+        return None
+    errors = 0.0
+    for part in manifest.data.parts:
+        if part.split == "validation" and (part.domain in run.trained_on or not run.trained_on):
+            exact_match = run.metrics.get(f"{part.name}/exact_match", 100) / 100
+            errors += part.rows * (1 - run.metrics.get(f"{part.name}/accuracy", exact_match))
+    return fitted[0] if round(errors) >= LEAST_ERRORS else 1.0

@@ -67,7 +67,7 @@ def separate_copy(folder: Path, urls: dict[str, object] | None = None) -> list[s
         return []
     _fork(manifest, places, ledger, urls)
     return [
-        f"Another copy of {folder} uses the same storage or MLflow runs, so this folder now gets its own. "
+        "Another copy of this sweep uses the same storage or MLflow runs, so this folder now gets its own. "
         "It keeps its trials, and neither copy can change the other's."
     ]
 
