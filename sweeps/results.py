@@ -215,6 +215,7 @@ def results_of(manifest: Manifest, places: Places, ledger: Ledger, live: bool) -
                     *trial_notices,
                     *_early_ending(ledger, manifest),
                     *mixed_versions(records),
+                    *_rescored_on_one_seed(ledger, search["seeds"]),
                     *_untried_methods(manifest, records),
                 ]
             )
@@ -237,6 +238,15 @@ def mixed_versions(records: Sequence[TrialRecord]) -> list[str]:
     return (
         [f"Trials ran on different versions of: {listed(mixed)}. MLflow's tags say which."] if mixed else []
     )
+
+
+def _rescored_on_one_seed(ledger: Ledger, seeds: int) -> list[str]:
+    if seeds == 1 or not ledger.rescored_trials:
+        return []
+    return [
+        f"These trials were ranked again when the search space grew, and on one seed, not {seeds}: "
+        f"{listed(ledger.rescored_trials)}. Their objectives are noisier than the others'."
+    ]
 
 
 def _untried_methods(manifest: Manifest, records: Sequence[TrialRecord]) -> list[str]:

@@ -48,7 +48,8 @@ def of_sweep(
         }
         for (split, domain), summary in summaries.items()
     ]
-    headline = [entry for entry in domains if entry["split"] == "test"] or domains
+    tested = [entry for entry in domains if entry["split"] == "test"]
+    headline = [entry for entry in tested if not entry["trained_on"]] or tested or domains
     return {
         "trial": record.number,
         **{name: _mean([entry[name] for entry in headline]) for name in ("accuracy", *MEASURES)},

@@ -10,11 +10,12 @@ from shiftsweep.sweeps.confirming.baselines import default_recipe, matched_contr
 from shiftsweep.sweeps.confirming.choices import MOST_FINALISTS, SEEDS, Choices
 from shiftsweep.sweeps.confirming.design import Confirmation, Design, Matchup, Recipe
 from shiftsweep.sweeps.confirming.judging import clusters_of
+from shiftsweep.sweeps.confirming.stored import leading_trials
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.plan import Plan
 from shiftsweep.sweeps.results import has_more
 from shiftsweep.sweeps.search.arms import arm_of, is_plain
-from shiftsweep.sweeps.search.ledger import Ledger, now
+from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.records import TrialRecord, ranked
 from shiftsweep.sweeps.search.space import frozen
 from shiftsweep.sweeps.selection import sources_of
@@ -41,8 +42,9 @@ def choose(choices: Choices, plan: Plan, search: Ledger, manifest: Manifest) -> 
         matchups = _best(choices, plan, order, pairing, notices)
     for matchup in matchups:
         if matchup.finalist.trial == matchup.baseline.trial:
+            which = "the best plain trial" if matchup.baseline == matchup.finalist else "the default recipe"
             raise InputError(
-                f"Trial {matchup.baseline.trial} is the best plain trial, and so the baseline. Use --against."
+                f"Trial {matchup.baseline.trial} is {which}, and so the baseline. Use --against."
             )
         if matchup.plain and matchup.plain.trial is None:
             notices.append(
@@ -74,7 +76,8 @@ def choose(choices: Choices, plan: Plan, search: Ledger, manifest: Manifest) -> 
         metric=_metric(plan, notices),
         domains=domains,
     )
-    return Confirmation(design=design, notices=notices, chosen_at=now())
+    leaders = [record.number for record in leading_trials(design, search)]
+    return Confirmation(design=design, notices=notices, leaders=leaders)
 
 
 class _Pairing:
@@ -93,7 +96,7 @@ class _Pairing:
         self._all_sources = {domain for record in records for domain in self.sources(record.params)}
         self._baseline = Recipe.of(against) if against else None
         if not against and all(is_plain(record.params) for record in records):
-            self._baseline = default_recipe(plan)
+            self._baseline = self._default()
 
     def sources(self, params: Mapping[str, Any]) -> frozenset[str]:
         return frozenset(sources_of(params["sources"], self._plan.corpus) if params["epochs"] else ())
@@ -102,7 +105,7 @@ class _Pairing:
         finalist, sources = Recipe.of(record), self.sources(record.params)
         control = plain = None
         if is_plain(record.params):
-            baseline = self._baseline or self._best_plain(None) or default_recipe(self._plan)
+            baseline = self._baseline or self._best_plain(None) or self._default()
         else:
             control = matched_control(finalist)
             plain = self._best_plain(sources) or control
@@ -121,6 +124,12 @@ class _Pairing:
             for domain in self._domains
             if len({coarser(grouping, classes.grouping(domain)) for grouping in learnt}) > 1
         ]
+
+    def _default(self) -> Recipe:
+        """Return the default settings, with the number of any trial that has them."""
+        recipe = default_recipe(self._plan)
+        matching = (record.number for record in self._plain_trials if record.recipe == frozen(recipe.params))
+        return recipe.model_copy(update={"trial": next(matching, None)})
 
     def _best_plain(self, sources: frozenset[str] | None) -> Recipe | None:
         for record in self._plain_trials:
@@ -178,7 +187,7 @@ def _best(
         matchup = pairing.matchup(record)
         if matchup.finalist.params != matchup.baseline.params:
             matchups.append(matchup)
-        elif record is order[0] and matchup.baseline.trial != record.number:
+        elif record is order[0]:
             notices.append(f"The search's best, trial {record.number}, has the baseline's settings.")
         if len(matchups) == most:
             break

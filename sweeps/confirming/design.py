@@ -62,7 +62,7 @@ class Design(BaseModel):
 class Confirmation(BaseModel):
     design: Design
     notices: list[str]
-    chosen_at: int | None = None  # milliseconds since 1970
+    leaders: list[int] = []  # the search's leading trials when it was designed
     result: dict[str, Any] | None = None  # what `confirm --json` prints
     is_migrated: bool = False  # from a design that had no matched controls
 

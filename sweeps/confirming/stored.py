@@ -3,10 +3,10 @@
 from typing import Any
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.confirming.design import Confirmation, confirmations, runs_by_settings
+from shiftsweep.sweeps.confirming.design import Confirmation, Design, confirmations
 from shiftsweep.sweeps.search.arms import arm_of, is_plain
 from shiftsweep.sweeps.search.ledger import Ledger
-from shiftsweep.sweeps.search.records import ranked
+from shiftsweep.sweeps.search.records import TrialRecord, ranked
 from shiftsweep.sweeps.search.space import frozen
 
 
@@ -16,39 +16,45 @@ def current_result(search: Ledger, confirming: Ledger | None) -> dict[str, Any] 
     if not (confirming and stored and stored[-1].result):
         return None
     latest, result = stored[-1], stored[-1].result
-    reasons = []
-    if newer := _newer_leaders(latest, search, confirming):
-        reasons.append(f"the search has since found a better trial than it compared ({listed(newer)})")
-    if latest.is_migrated:
-        if not all(is_plain(matchup.finalist.params) for matchup in latest.design.matchups):
-            reasons.append("it had no matched control, so it cannot tell a method from its hyperparameters")
-        trained = {domain for run in confirming.records.values() for domain in run.trained_on}
-        if 0 < len(trained.intersection(latest.design.domains)) < len(latest.design.domains):
-            reasons.append("its mean includes domains that were trained on")
+    reasons = _flaws(latest.design, confirming) if latest.is_migrated else []
+    if newer := _newer_leaders(latest, search):
+        reasons.insert(0, f"the search now has a better trial than it compared ({listed(newer)})")
     notices = result["notices"]
     if reasons:
-        notices = [
-            f"This verdict is outdated: {', and '.join(reasons)}. Run `shiftsweep confirm` again.",
-            *notices,
-        ]
+        outdated = f"This verdict is outdated: {', and '.join(reasons)}. Run `shiftsweep confirm` again."
+        notices = [outdated, *notices]
     return result | {"outdated": bool(reasons), "notices": notices}
 
 
-def _newer_leaders(confirmation: Confirmation, search: Ledger, confirming: Ledger) -> list[str]:
-    """Name the trials that ended later, and are now the best of all or the best of a compared method."""
-    design = confirmation.design
-    chosen_at = confirmation.chosen_at
-    if chosen_at is None:
-        runs = runs_by_settings(confirming)
-        chosen_at = max(runs[frozen(params)].started for params in design.runs())
+def leading_trials(design: Design, search: Ledger) -> list[TrialRecord]:
+    """Return the search's best trial, and its best for each method and sources that the design compares."""
     order = ranked(search.records.values(), search.directions)
-    leaders = {arm_of(record.params): record for record in reversed(order)}
-    arms = {arm_of(recipe.params) for recipe in design.recipes}
-    compared = {frozen(recipe.params) for recipe in design.recipes}
-    return [
-        f"trial {record.number}"
-        for arm, record in leaders.items()
-        if (arm in arms or record is order[0])
-        and (record.ended or 0) > chosen_at
-        and record.recipe not in compared
-    ]
+    compared = {(arm_of(recipe.params), frozen(recipe.params["sources"])) for recipe in design.recipes}
+    leaders: dict[object, TrialRecord] = {}
+    for record in order:
+        kind = arm_of(record.params), frozen(record.params["sources"])
+        if kind in compared or record is order[0]:
+            leaders.setdefault(kind, record)
+    return list(leaders.values())
+
+
+def _newer_leaders(confirmation: Confirmation, search: Ledger) -> list[str]:
+    known = {frozen(recipe.params) for recipe in confirmation.design.recipes}
+    known |= {search.records[number].recipe for number in confirmation.leaders}
+    leaders = leading_trials(confirmation.design, search)
+    return [f"trial {record.number}" for record in leaders if record.recipe not in known]
+
+
+def _flaws(design: Design, confirming: Ledger) -> list[str]:
+    """Say what is wrong with a verdict that version 0.1 has stored."""
+    flaws, runs = [], confirming.records.values()
+    if not all(is_plain(matchup.finalist.params) for matchup in design.matchups):
+        flaws.append("it had no matched control, so it cannot tell a method from its hyperparameters")
+    trained = {domain for run in runs for domain in run.trained_on}
+    if 0 < len(trained.intersection(design.domains)) < len(design.domains):
+        flaws.append("its mean includes domains that were trained on")
+    is_language_model = any(name.endswith("/bits_per_byte") for run in runs for name in run.metrics)
+    models = {recipe.params["model"] for recipe in design.recipes}
+    if is_language_model and design.metric != "bits_per_byte" and len(models) > 1:
+        flaws.append("it scored by the token, which is no common unit if the models' tokenisers differ")
+    return flaws

@@ -43,12 +43,17 @@ class Portion:
 
 
 def divide(
-    document: Document, given: Sequence[Portion], sources: Collection[str], notices: list[str]
+    document: Document,
+    given: Sequence[Portion],
+    sources: Collection[str],
+    to_validate: Sequence[Collection[str]],
+    notices: list[str],
 ) -> list[Portion]:
     """Split and sample the portions. Those of `data` arrive as `train`.
 
     A test split keeps its size, so an example that it shares is left out of validation and training.
-    `sources` are the domains that a trial may train on.
+    `sources` are the domains that a trial may train on. Each set in `to_validate` gets a validation split
+    for at least one of its domains, however small they are.
     """
     train, validation, test, unlabelled = ([p for p in given if p.split == split] for split in SPLITS)
     for portion in train:
@@ -65,7 +70,7 @@ def divide(
         portion.sample()
     train = _without_shared(document, train, test + validation, notices)
 
-    held_out = _held_out(document, train, validation, sources, notices)
+    held_out = _held_out(document, train, validation, sources, to_validate, notices)
     for portion in held_out:
         portion.sample(least=_LEAST_HELD_OUT)
     if len(train) > 1:  # a domain's held-out texts can only be in the others
@@ -83,6 +88,7 @@ def _held_out(
     train: Sequence[Portion],
     validation: Sequence[Portion],
     sources: Collection[str],
+    to_validate: Sequence[Collection[str]],
     notices: list[str],
 ) -> list[Portion]:
     """Take validation rows out of the train splits that lack them, except out of small ones."""
@@ -95,9 +101,15 @@ def _held_out(
     if has_given or largest >= _LEAST_TO_HOLD_OUT_FROM:
         least_rows, least_size = float(_LEAST_TO_HOLD_OUT_FROM), _LEAST_HELD_OUT
     else:  # every source is small, and something must choose the best trial
-        least_rows, least_size = largest / 4, 0
+        least_rows, least_size = largest / 2, 0
     chosen = [portion for portion in lacking if len(portion.rows) >= least_rows]
     sizes = {portion.domain: max(_validation_size(portion), least_size) for portion in chosen}
+    for domains in to_validate:
+        candidates = [portion for portion in lacking if portion.domain in domains]
+        if candidates and validated.isdisjoint(domains) and sizes.keys().isdisjoint(domains):
+            portion = max(candidates, key=lambda portion: len(portion.rows))
+            sizes[portion.domain] = len(portion.rows) * _LEAST_HELD_OUT / _LEAST_TO_HOLD_OUT_FROM
+            chosen.append(portion)
     held_out = _taken_out(chosen, "validation", sizes)
     if not (held_out or has_given) and largest:
         first = next(portion for portion in lacking if portion.domain in sources)

@@ -48,7 +48,7 @@ def prepare_corpus(
     corpus = cached_corpus(
         spec,
         base,
-        [digests, head_classes, sources],
+        [digests, head_classes, sources, spec.search.select_on],
         lambda: _read(document, spec, base, reader, head_classes, sources),
     )
     # glibc would keep the memory of the rows' strings, although the tokens cannot use it.
@@ -83,21 +83,26 @@ def _read(
                 portions.append(Portion(reading, name, split, rows, usable=len(rows)))
         reading.table.forget_cells()
 
-    trained = _possible_sources(sources, [portion.domain for portion in portions if portion.split == "train"])
-    parts = [_part(portion) for portion in divide(document, portions, trained, notices)]
+    trainable = [portion.domain for portion in portions if portion.split == "train"]
+    source_sets = [_domains_among(names, trainable) for names in sources]
+    trained = set().union(*source_sets)
+    # Without rows of its own among those that rank the trials, a choice of sources could hardly win.
+    to_validate = source_sets
+    if isinstance(spec.search.select_on, list):
+        to_validate = [_domains_among([name], trainable) for name in spec.search.select_on]
+    parts = [_part(portion) for portion in divide(document, portions, trained, to_validate, notices)]
     merges = {name: classes.merges[owner] for name, owner in owners.items() if owner in classes.merges}
     classes = Classes(classes.names, merges)
     notices += [*audit.unused_classes(parts, classes), *audit.dominant_class(parts, trained)]
     return Corpus(parts, classes, notices)
 
 
-def _possible_sources(choices: Sequence[Sequence[str] | None], trainable: Sequence[str]) -> set[str]:
-    sources: set[str] = set()
-    for names in choices:
-        for name in trainable if names is None else names:
-            with suppress(InputError):  # the plan reports it, with its place in the sweep file
-                sources.update(domains_named(name, trainable))
-    return sources
+def _domains_among(names: Sequence[str] | None, trainable: Sequence[str]) -> set[str]:
+    domains: set[str] = set()
+    for name in trainable if names is None else names:
+        with suppress(InputError):  # the plan reports it, with its place in the sweep file
+            domains.update(domains_named(name, trainable))
+    return domains
 
 
 def refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:

@@ -11,7 +11,7 @@ ERROR_HEADINGS = ("estimator", "mean", "largest", "interval held the truth", "ca
 
 
 def leading_targets(found: Found) -> list[Found]:
-    """The objectives of different sources do not compare, so each has its own best trial."""
+    """Return the entries of the best trial for each set of sources."""
     best = {tuple(entry["sources"]): entry["trial"] for entry in reversed(found["targets"])}
     return [entry for entry in found["targets"] if entry["trial"] in best.values()]
 

@@ -2,9 +2,8 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
-from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -58,13 +57,13 @@ def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
     with quietly(Path(os.devnull)):
         estimator = _Estimator(folder, manifest, places.storage, request)
         entries = []
-        for sources, own in groupby(sorted(records, key=estimator.sources_of), estimator.sources_of):
-            group = list(own)
-            entries += [
-                entry
-                for place in _targets(manifest, sources)
-                for entry in estimator.entries(group, sources, place)
-            ]
+        by_training: dict[frozenset[str], list[TrialRecord]] = {}
+        for record in records:
+            by_training.setdefault(frozenset(record.trained_on), []).append(record)
+        for trained_on, group in by_training.items():
+            sources = estimator.sources_of(group[0])
+            for place in _targets(manifest, sources, trained_on):
+                entries += estimator.entries(group, sources, place)
     if not entries:
         raise InputError(
             f"{folder} has nothing to estimate. {' '.join(estimator.warnings)} It needs a source with a "
@@ -157,15 +156,16 @@ class _Estimator:
             return stored_table(path)
 
 
-def _targets(manifest: Manifest, sources: Sequence[Place]) -> list[Place]:
+def _targets(manifest: Manifest, sources: Sequence[Place], trained_on: Collection[str]) -> list[Place]:
     """Every unlabelled split, and one labelled split of each domain that is no source."""
     places = [(part.split, part.domain) for part in manifest.data.parts if part.split != "train"]
-    return [
-        (split, domain)
-        for split, domain in (places if sources else ())
-        if split == "unlabelled"
-        or (("validation", domain) not in sources and (split == "test" or ("test", domain) not in places))
-    ]
+    targets = []
+    for split, domain in places if sources else ():
+        is_source = domain in trained_on or ("validation", domain) in sources
+        stands_for_domain = split == "test" or ("test", domain) not in places
+        if split == "unlabelled" or (stands_for_domain and not is_source):
+            targets.append((split, domain))
+    return targets
 
 
 def _agreements(sides: Sequence[tuple[Side, Side]]) -> tuple[list[Estimator], list[str]]:

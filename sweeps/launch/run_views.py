@@ -11,6 +11,7 @@ from itertools import islice
 
 import pyarrow.parquet as pq
 
+from shiftsweep.infra.errors import listed
 from shiftsweep.infra.tracebacks import frames_only
 from shiftsweep.infra.tracking.runs import PARENT, RunView, Status
 from shiftsweep.sweeps.confirming.design import CONFIRM, confirmations, recipe_names
@@ -195,6 +196,7 @@ class ConfirmationViews(Views):
             result = self._redaction.verdict(result, [*self._search.records.values(), *records])
         started = min((record.started for record in records), default=self._manifest.created)
         ended = max((record.ended for record in records if record.ended), default=started)
+        effects = result["method_effects"] if result else []
         verdicts = (each["verdict"] for each in (result["comparisons"] if result else ()) if each["primary"])
         return RunView(
             key=CONFIRM,
@@ -206,6 +208,7 @@ class ConfirmationViews(Views):
             tags={
                 "state": state,
                 "verdict": next(verdicts, None),
+                "method_effects": listed(f"{each['method']}: {each['verdict']}" for each in effects),
                 "mlflow.note.content": _as_plain_text(
                     [*answer_of(result), *result["notices"]] if result else []
                 ),

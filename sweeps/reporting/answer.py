@@ -1,15 +1,18 @@
 """The top of the report: which recipe won, how it scores, whether its method helped, and what to do."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.confirming import sentences
 from shiftsweep.sweeps.confirming.choices import MOST_SEEDS
 from shiftsweep.sweeps.confirming.sentences import Found
 from shiftsweep.sweeps.points import amount, as_score, with_unit
 from shiftsweep.sweeps.reporting.sweep import Sweep
 from shiftsweep.sweeps.search.arms import is_plain, method_name
+from shiftsweep.sweeps.search.space import frozen
 from shiftsweep.sweeps.standing import luck_text, rivals_of
 from shiftsweep.sweeps.wording import counted, joined, value_text
 
@@ -40,10 +43,9 @@ def _before_confirmation(sweep: Sweep) -> list[str]:
     best = sweep.entries[0]
     trial = best.first
     scores = {domain: sweep.test_score(best, domain) for domain in trial["targets"]}
-    is_unseen = set(scores).isdisjoint(trial["trained_on"])
     first = f"The search's best is {_recipe(sweep, trial['params'], trial['number'])}"
     if known := {domain: score for domain, score in scores.items() if score is not None}:
-        first += f": {_scores(known, sweep.metric, is_unseen, sweep.higher_is_better)}"
+        first += f": {_scores(sweep, known, sweep.metric, sweep.higher_is_better)}"
 
     if len(rivals_of(sweep.entries)) < 2:
         runs = sweep.results.seeds * len(best.trials)
@@ -69,8 +71,10 @@ def _before_confirmation(sweep: Sweep) -> list[str]:
 
 
 def _after_confirmation(sweep: Sweep, result: Found) -> tuple[list[str], str]:
-    finalist, mean = _leading_finalist(result)
-    baseline = finalist["baseline"]
+    finalists = _contenders(result)
+    finalist = min(finalists, key=lambda finalist: _standing(result, finalist))
+    mean, baseline = sentences.mean_comparison(result, finalist), finalist["baseline"]
+    assert mean
     # A recipe that is not shown to be better gives way to the baseline, if that is a trial to export.
     wins = mean["verdict"] == "better" or (mean["verdict"] == "inconclusive" and baseline["trial"] is None)
     winner, side = (finalist, "score") if wins else (baseline, "baseline_score")
@@ -83,29 +87,46 @@ def _after_confirmation(sweep: Sweep, result: Found) -> tuple[list[str], str]:
     if mean["verdict"] != "inconclusive":
         first = f"The winner is {recipe}"
     elif wins:
-        first = f"The search's best, though no proven winner, is {recipe}"
+        first = f"The finalist, though no proven winner, is {recipe}"
     else:
         first = f"The recipe to use is {recipe}, as no other is shown to beat it"
-    on_targets = _scores(scores, result["metric"], not mean["trained_on"], result["direction"] == "maximize")
-    first += f": over {counted(mean['seeds'], 'fresh seed')}, {on_targets}."
-    return [first, _whether_it_helped(result, finalist, mean), _next_step(result, winner, mean)], mean[
-        "verdict"
+    on_targets = _scores(sweep, scores, result["metric"], result["direction"] == "maximize")
+    said = [
+        f"{first}: over {counted(mean['seeds'], 'fresh seed')}, {on_targets}.",
+        _whether_it_helped(result, finalist, mean, finalists),
+        _next_step(result, winner, mean),
     ]
+    compared = [recipe for each in result["finalists"] for recipe in (each, each["baseline"])]
+    if sweep.best and all(frozen(recipe["params"]) != sweep.best.recipe for recipe in compared):
+        said.append(f"The search's best, trial {sweep.best.number}, was not part of that comparison.")
+    return said, mean["verdict"]
 
 
-def _leading_finalist(result: Found) -> tuple[Found, Found]:
-    """Return a finalist with its mean comparison. Among equal verdicts the search's order decides."""
+def _contenders(result: Found) -> list[Found]:
+    """Return the finalists that share the baseline of the search's leading recipe.
 
-    def standing(pair: tuple[Found, Found]) -> tuple[int, bool]:
-        effect = sentences.method_effect(result, pair[0])
-        has_helped = bool(effect and effect["verdict"] == "better")
-        return ("better", "inconclusive", "worse").index(pair[1]["verdict"]), not has_helped
+    Each set of sources has its own baseline, and beating a weak one does not make a winner.
+    """
+    sign = -1 if result["objective_direction"] == "maximize" else 1
 
-    means = [comparison for comparison in result["comparisons"] if comparison["scope"] == "mean"]
-    return min(((sentences.finalist_of(result, mean), mean) for mean in means), key=standing)
+    def cost_in_search(finalist: Found) -> float:
+        objectives = [recipe["search_objective"] for recipe in (finalist, finalist["baseline"])]
+        return float(min((sign * value for value in objectives if value is not None), default=math.inf))
+
+    judged = [finalist for finalist in result["finalists"] if sentences.mean_comparison(result, finalist)]
+    baseline = min(judged, key=cost_in_search)["baseline"]
+    return [finalist for finalist in judged if finalist["baseline"]["params"] == baseline["params"]]
 
 
-def _whether_it_helped(result: Found, finalist: Found, mean: Found) -> str:
+def _standing(result: Found, finalist: Found) -> tuple[int, bool]:
+    """Lower is better. Among equals the search's order decides, and no test score."""
+    mean, effect = sentences.mean_comparison(result, finalist), sentences.method_effect(result, finalist)
+    assert mean
+    has_helped = bool(effect and effect["verdict"] == "better")
+    return ("better", "inconclusive", "worse").index(mean["verdict"]), not has_helped
+
+
+def _whether_it_helped(result: Found, finalist: Found, mean: Found, contenders: Sequence[Found]) -> str:
     metric, effect = result["metric"], sentences.method_effect(result, finalist)
     if not effect:
         return sentences.recipe_sentence(result, finalist)
@@ -117,7 +138,8 @@ def _whether_it_helped(result: Found, finalist: Found, mean: Found) -> str:
             f"is not shown to be the cause: it differs from {sentences.OPPONENTS[effect['against']]} by "
             f"{amount(effect['difference'], metric, '+')} ({sentences.interval(effect, metric)})."
         )
-    effects = result["method_effects"][:_MOST_METHODS]
+    numbers = [contender["trial"] for contender in contenders]
+    effects = [each for each in result["method_effects"] if each["trial"] in numbers][:_MOST_METHODS]
     figures = []
     for each in effects:
         difference = (with_unit if each is effects[0] else amount)(each["difference"], metric, "+")
@@ -125,7 +147,11 @@ def _whether_it_helped(result: Found, finalist: Found, mean: Found) -> str:
         harm = ", which is worse" if each["verdict"] == "worse" else ""
         figures.append(f"{difference} for {each['method']} ({ends}{harm})")
     helped = any(each["verdict"] == "better" for each in result["method_effects"])
-    opening = "Against plain training" if helped else "No method is shown to help: against plain training"
+    opening = (
+        "Against plain training on its sources"
+        if helped
+        else "No method is shown to help: against plain training"
+    )
     return f"{opening}, the difference is {joined(figures)}."
 
 
@@ -161,13 +187,15 @@ def _recipe(sweep: Sweep, params: Mapping[str, Any], trial: int | None) -> str:
     return described if trial is None else f"trial {trial}, {described}"
 
 
-def _scores(scores: Mapping[str, float], metric: str, is_unseen: bool, higher_is_better: bool) -> str:
+def _scores(sweep: Sweep, scores: Mapping[str, float], metric: str, higher_is_better: bool) -> str:
     if len(scores) > _MOST_DOMAINS:
         worst = (min if higher_is_better else max)(scores, key=scores.__getitem__)
         mean = as_score(fmean(scores.values()), metric)
         figures = f"{mean} on average, and {as_score(scores[worst], metric)} on the worst, {worst}"
     else:
         figures = joined([f"{as_score(score, metric)} on {domain}" for domain, score in scores.items()])
-    domains = "domain" if len(scores) == 1 else "domains"
-    where = f"the unseen {domains}" if is_unseen else f"the {domains} that it was trained on"
-    return f"its test {metric} on {where} is {figures}"
+    if seen := [domain for domain in scores if domain not in sweep.unseen_domains]:
+        return (
+            f"its test {metric} is {figures}, though the sweep trained or selected on {listed(seen, most=3)}"
+        )
+    return f"its test {metric} on the unseen {'domain' if len(scores) == 1 else 'domains'} is {figures}"

@@ -46,8 +46,11 @@ def _confirming(result: Mapping[str, Any]) -> list[list[str]]:
     command = ["confirm", "again", "--seeds", str(len(result["seeds"]))]
     for recipe in result["finalists"]:
         command += ["--trial", str(recipe["trial"])]
-    against = result["baseline"]["trial"]
-    return [command + ([] if against is None else ["--against", str(against)])]
+    # Several baselines are those that each finalist gets by default.
+    against, *others = {finalist["baseline"]["trial"] for finalist in result["finalists"]}
+    if against is not None and not others:
+        command += ["--against", str(against)]
+    return [command]
 
 
 def _as_yaml(content: Mapping[str, Any]) -> str:

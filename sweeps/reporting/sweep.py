@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from shiftsweep.analysis.report.page import Cell
+from shiftsweep.infra.names import domains_named
 from shiftsweep.sweeps.folder.manifest import Manifest
 from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.results import Results
@@ -74,6 +75,15 @@ class Sweep:
     @cached_property
     def test_domains(self) -> list[str]:
         return [part.domain for part in self.manifest.data.parts if part.split == "test"]
+
+    @cached_property
+    def unseen_domains(self) -> set[str]:
+        """The test domains that no trial was trained on, and whose labels chose none."""
+        seen = {domain for record in self.completed for domain in record.trained_on}
+        if not isinstance(self.results.select_on, str):
+            all_domains = [part.domain for part in self.manifest.data.parts]
+            seen.update(*(domains_named(name, all_domains) for name in self.results.select_on))
+        return set(self.test_domains) - seen
 
     def test_score(self, entry: Entry, domain: str) -> float | None:
         return entry.metric(f"test/{domain}/{self.metric}")

@@ -116,6 +116,11 @@ class Ledger:
         """The domains and metrics on which the objectives rest, where those depend on the search space."""
         return dict(self.study.user_attrs.get("basis", {}))
 
+    @property
+    def rescored_trials(self) -> list[int]:
+        """The trials whose objectives were worked out again when the basis last changed."""
+        return list(self.study.user_attrs.get("rescored", []))
+
     def with_objectives(
         self,
         objectives: Mapping[int, Sequence[float]],
@@ -133,7 +138,7 @@ class Ledger:
                 history = self.records[trial.number].history
                 point = {**history[-1], "metrics": named_objectives(metrics, trial.values), "time": now()}
                 trial.user_attrs |= {"objectives": list(trial.values), f"{_POINT}{len(history):05}": point}
-        attributes = self.study.user_attrs | {"basis": dict(basis)}
+        attributes = self.study.user_attrs | {"basis": dict(basis), "rescored": sorted(objectives)}
         return Ledger(
             self._storage, _create_generation(self._storage, self._prefix(), directions, copies, attributes)
         )

@@ -8,7 +8,7 @@ from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.pace import has_stalled
 from shiftsweep.sweeps.search.proposer import Proposer
 from shiftsweep.sweeps.search.pruners import make_pruner
-from shiftsweep.sweeps.search.records import TrialRecord, in_keeping_order
+from shiftsweep.sweeps.search.records import TrialRecord, in_keeping_order, ranked
 from shiftsweep.sweeps.search.space import Space
 from shiftsweep.sweeps.search.wishes import Wish
 
@@ -61,27 +61,26 @@ class Searcher:
 
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
         """Choose among the trials that still have their weights."""
+        directions = self._ledger.directions
         if not self._repeats_recipes:
-            return in_keeping_order(completed, self._ledger.directions)[: self._keep]
+            return in_keeping_order(completed, directions)[: self._keep]
 
-        numbers, recipes = {record.number for record in completed}, {record.recipe for record in completed}
-        with_all_seeds = [record for record in self._ledger.records.values() if record.recipe in recipes]
-        order = in_keeping_order(with_all_seeds, self._ledger.directions)
-        order = [record for record in order if record.number in numbers]
-        kept = order[: self._keep]
-        for record in order[self._keep :]:
-            # A recipe may still rise to the top, until all its seeds have run.
-            has_weights = any(other.recipe == record.recipe for other in kept)
-            if self._keep and not has_weights and self._awaits_seeds(record):
-                kept.append(record)
-        return kept
-
-    def _awaits_seeds(self, record: TrialRecord) -> bool:
-        records = self._ledger.records.values()
-        if not self.has_next and all(other.outcome for other in records):
-            return False
-        ended = [other for other in records if other.outcome and other.recipe == record.recipe]
-        return len(ended) < len(self._space.dimensions["seed"].values or ())
+        # A recipe's rank is open until all its seeds have run, so it takes no settled recipe's place.
+        numbers = {record.number for record in completed}
+        by_recipe: dict[object, list[TrialRecord]] = {record.recipe: [] for record in completed}
+        for record in self._ledger.records.values():
+            if record.outcome and record.recipe in by_recipe:
+                by_recipe[record.recipe].append(record)
+        is_over = not self.has_next and all(record.outcome for record in self._ledger.records.values())
+        seeds = len(self._space.dimensions["seed"].values or ())
+        settled, held = [], []
+        for trials in by_recipe.values():
+            if is_over or len(trials) >= seeds:
+                settled += trials
+            elif self._keep:
+                held += ranked([record for record in trials if record.number in numbers], directions)[:1]
+        order = [record for record in in_keeping_order(settled, directions) if record.number in numbers]
+        return order[: self._keep] + held
 
     def _leads_its_method(self, number: int, rung: int) -> bool:
         """A method that trails at the rungs still has its best trials run to their end."""

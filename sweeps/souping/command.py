@@ -57,7 +57,8 @@ def soup_of(folder: Path) -> dict[str, Any]:
         records, notices = _candidates(ledger, places.storage)
         kept = stack.enter_context(_own_weights(records[0], places.storage))
         best = best_of(ledger.records.values(), ledger.directions)
-        soup = _Soup(manifest, places, records, kept).make(notices, best.number if best else None)
+        common = ledger.basis.get("domains", [])
+        soup = _Soup(manifest, places, records, kept, common).make(notices, best.number if best else None)
         return soup | {"notices": [*separated, *soup["notices"]]}
 
 
@@ -97,10 +98,18 @@ def _candidates(ledger: Ledger, storage: Storage) -> tuple[list[TrialRecord], li
 
 
 class _Soup:
-    """It runs with the settings of the first of its `records`, whose `model` folder is `kept`."""
+    """It runs with the settings of the first of its `records`, whose `model` folder is `kept`.
+
+    `common` are the domains that rank every trial, if `sources` is searched.
+    """
 
     def __init__(
-        self, manifest: Manifest, places: Places, records: Sequence[TrialRecord], kept: Path
+        self,
+        manifest: Manifest,
+        places: Places,
+        records: Sequence[TrialRecord],
+        kept: Path,
+        common: Sequence[str],
     ) -> None:
         self._storage, self._records, self._kept = places.storage, records, kept
         self._search, self._leader = manifest.sweep["search"], records[0]
@@ -113,7 +122,7 @@ class _Soup:
         self._splits = Encoder(models.task, files, params["max_length"]).splits(models.corpus)
         # The weights have seen every source, so none can be left out.
         rule = "sources" if self._search["select_on"] == "leave_one_out" else self._search["select_on"]
-        self._judged_on = fits_for(params, rule, models.corpus)[-1].scored_on
+        self._judged_on = fits_for(params, rule, models.corpus, common=common)[-1].scored_on
         self._metric = self._search["objective"][0]
         self._sign = -1 if models.task.directions[self._metric] == "maximize" else 1
 

@@ -114,3 +114,9 @@ def test_a_small_source_is_validated_when_no_other_can_be(tmp_path):
 def test_sampling_does_not_make_a_held_out_split_tiny(tmp_path, keys):
     write_csv(tmp_path / "a.csv", [(f"text {n}", P if n % 10 else N) for n in range(1000)])
     assert prepared(tmp_path, {"a": {"train": "a.csv", **keys}}).sizes("validation") == {"a": 50}
+
+
+def test_where_all_sources_are_small_the_smallest_have_no_say(tmp_path):
+    ends = {"a": (0, 190), "b": (200, 390), "c": (400, 450), "d": (500, 550)}
+    corpus = prepared(tmp_path, {name: {"train": file_of(tmp_path, *own)} for name, own in ends.items()})
+    assert corpus.sizes("validation") == {"a": 19, "b": 19}

@@ -7,6 +7,11 @@ import pytest
 from shiftsweep import sweeps
 from shiftsweep.sweeps.cli.leaderboard import print_leaderboard
 from shiftsweep.sweeps.cli.verdict_text import print_verdict
+from shiftsweep.sweeps.folder.manifest import read_manifest
+from shiftsweep.sweeps.folder.places import Places
+from shiftsweep.sweeps.reporting.answer import answer
+from shiftsweep.sweeps.reporting.sweep import Sweep
+from shiftsweep.sweeps.search.ledger import Ledger
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
 from tests.support.shortcut import plant_shortcut
@@ -92,6 +97,34 @@ def test_each_set_of_sources_has_its_own_finalist_and_baseline(project):
         assert finalist["baseline"]["params"]["augment.ratio"] == 0
         assert finalist["targets"] == ["hotels"]
     assert [effect["method"] for effect in found["method_effects"]] == ["erm + swap"] * 2
+    assert "--against" not in (project.folder / "report.html").read_text()
+
+    # Beating the baseline of the weaker sources does not make a finalist the winner.
+    results = sweeps.status(project.folder)
+    best_sources = results.trials.sources[results.best]
+    for comparison in results.confirmation["comparisons"]:
+        is_weaker = results.trials.sources[comparison["trial"]] != best_sources
+        comparison["verdict"] = "better" if is_weaker else "inconclusive"
+    manifest = read_manifest(project.folder)
+    places = Places.of(project.folder, manifest)
+    sweep = Sweep(manifest, places, Ledger.open(places.ledger, manifest.id, writing=False), results)
+    assert f"plain training (erm) with sources {best_sources[0]}, as no other" in answer(sweep)[0][0]
+
+
+def test_a_best_trial_with_the_default_settings_is_the_one_to_export(project):
+    params = {"epochs": {"choice": [3, 0.1]}, "learning_rate": 0.005}
+    results = sweeps.run(
+        project.write(params, search=GRID | {"objective": "loss"}, domains=with_tests_on_sources(project))
+    )
+    assert results.best == 0
+
+    assert sweeps.confirm(project.folder, seeds=2)["baseline"]["trial"] == 0
+
+    first, _, next_step = sweeps.report(project.folder)["answer"]
+    assert "trial 0, plain training (erm) with epochs 3" in first
+    assert "--trial 0" in next_step
+    calibration = sweeps.calibration(project.folder, resamples=0)
+    assert calibration["ece"] == pytest.approx(results.trials["test/hotels/ece"][0])
 
 
 def test_a_lead_over_a_named_weak_trial_is_not_the_methods_and_intervals_stay_in_range(project):

@@ -47,6 +47,7 @@ def test_trials_on_other_sources_are_ranked_on_the_same_domains_also_after_a_cho
     assert list(trials.objective) == pytest.approx(list(on_both))
     assert results.best == on_both.idxmin()
     assert trials["test/hotels/loss"][0] == alone["test/hotels/loss"][0]
+    assert not [notice for notice in results.notices if "on one seed" in notice]
 
 
 def test_leaving_one_out_scores_every_candidate_source_with_a_fit_that_has_not_seen_it(project):
@@ -112,6 +113,38 @@ def test_a_recipe_keeps_its_weights_until_its_last_seed_has_run(tmp_path):
     )
 
     assert (kept["name"], kept["seed"]) == ("steady", 0)
+
+
+def test_a_lucky_first_seed_does_not_take_a_finished_recipes_weights(tmp_path):
+    scores = {("steady", 0): 0.8, ("steady", 1): 0.8, ("lucky", 0): 0.82, ("lucky", 1): 0.6}
+    dimensions = {"name": Choice(["steady", "lucky"]), "seed": Choice([0, 1])}
+
+    (kept,) = kept_after_search(
+        tmp_path / "a", dimensions, ["maximize"], lambda it: [scores[it["name"], it["seed"]]], 1
+    )
+
+    assert kept["name"] == "steady"
+
+
+def test_a_small_source_has_a_say_if_it_is_a_choice_of_sources_or_is_selected_on(project):
+    sizes = {"films": 400, "food": 120}
+    for name, size in sizes.items():
+        write_csv(
+            project.root / f"{name}.csv",
+            [(f"{text} row{n}", label) for n, (text, label) in enumerate(reviews(name, size, 0))],
+        )
+    domains = {name: {"train": f"{name}.csv"} for name in sizes}
+
+    searched = project.plan({"sources": {"choice": [["films"], ["food"]]}}, domains=domains)
+    selected_on = project.plan(domains=domains, search={"select_on": ["food"]})
+
+    assert searched.common_validation == ["films", "food"]
+    assert (
+        searched.corpus.sizes("validation")
+        == selected_on.corpus.sizes("validation")
+        == {"films": 50, "food": 30}
+    )
+    assert project.plan(domains=domains).corpus.sizes("validation") == {"films": 50}
 
 
 def test_the_pareto_front_keeps_its_weights_before_any_beaten_trial(tmp_path):
