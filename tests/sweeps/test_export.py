@@ -48,10 +48,10 @@ def test_plain_transformers_and_predict_reproduce_the_trial(project, tiny, monke
     for row, (_, own) in zip(rows.itertuples(), expected.iterrows(), strict=True):
         if task == "classification":
             wanted = {"negative": own.prob_negative, "positive": own.prob_positive}
-            assert predict(row.text) == pytest.approx(wanted, abs=1e-5)
+            assert predict(row.text, calibrated=False) == pytest.approx(wanted, abs=1e-5)
         elif task == "multiple_choice":
             wanted = [own[f"prob_{letter}"] for letter in "ABCD"[: len(row.choices)]]
-            assert predict(row.question, row.choices) == pytest.approx(wanted, abs=1e-5)
+            assert predict(row.question, row.choices, calibrated=False) == pytest.approx(wanted, abs=1e-5)
         elif task == "extractive_qa":
             assert predict(row.question, row.context) == own.prediction
         else:
