@@ -16,7 +16,7 @@ def amount(value: float, metric: str, sign: str = "") -> str:
     if metric not in _POINTS:
         return f"{value:{sign}z.{2 if metric == 'perplexity' else 4}f}"
     points = value * _POINTS[metric]
-    return f"{points:{sign}z.{2 if 0 < abs(points) < 0.1 else 1}f}"
+    return f"{points:{sign}z.{2 if 0.005 <= abs(points) < 0.1 else 1}f}"
 
 
 def with_unit(value: float, metric: str, sign: str = "") -> str:

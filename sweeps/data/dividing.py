@@ -101,7 +101,7 @@ def _held_out(
     if has_given or largest >= _LEAST_TO_HOLD_OUT_FROM:
         least_rows, least_size = float(_LEAST_TO_HOLD_OUT_FROM), _LEAST_HELD_OUT
     else:  # every source is small, and something must choose the best trial
-        least_rows, least_size = largest / 2, 0
+        least_rows, least_size = largest / 3, 0
     chosen = [portion for portion in lacking if len(portion.rows) >= least_rows]
     sizes = {portion.domain: max(_validation_size(portion), least_size) for portion in chosen}
     for domains in to_validate:

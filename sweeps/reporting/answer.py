@@ -133,8 +133,10 @@ def _whether_it_helped(result: Found, finalist: Found, mean: Found, contenders: 
     if effect["verdict"] == "better":
         return sentences.method_sentence(result, effect)
     if mean["verdict"] == "better":
+        is_plain_trial = finalist["baseline"] == finalist["plain"]
+        baseline = sentences.OPPONENTS["plain"] if is_plain_trial else finalist["baseline"]["name"]
         return (
-            f"It beats {finalist['baseline']['name']} by {sentences.size_of(mean, metric)}, but the method "
+            f"It beats {baseline} by {sentences.size_of(mean, metric)}, but the method "
             f"is not shown to be the cause: it differs from {sentences.OPPONENTS[effect['against']]} by "
             f"{amount(effect['difference'], metric, '+')} ({sentences.interval(effect, metric)})."
         )

@@ -23,6 +23,7 @@ from shiftsweep.sweeps.search.arms import (
 from shiftsweep.sweeps.search.distributions import Distribution
 from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.pace import method_share, random_trials
+from shiftsweep.sweeps.search.records import best_of
 from shiftsweep.sweeps.search.space import CHOICE, Params, Space
 from shiftsweep.sweeps.search.wishes import MOST_DRAWS, Wish, fulfils, is_possible, towards
 
@@ -119,7 +120,13 @@ class Proposer:
             or self._trials[arm_of(point)] < self._trials[PLAIN]
         ):
             return point
-        return self._point_of_arm(PLAIN, [self._shared_part(point)], number) or point
+        preferred = [self._shared_part(point)]
+        # A method that leads may owe that to its hyperparameters, so plain training tries them first.
+        if best := best_of(self._ledger.records.values(), self._ledger.directions):
+            shared, arms = self._shared[self._identity(self._shared_part(best.params))]
+            if PLAIN not in arms:
+                preferred.insert(0, shared)
+        return self._point_of_arm(PLAIN, preferred, number) or point
 
     def _point_of_arm(self, arm: str, preferred: Sequence[Wish], number: int) -> Params | None:
         """Return an untried point with the first of these shared hyperparameters that the arm can have."""

@@ -149,6 +149,20 @@ def test_methods_start_on_the_same_hyperparameters_and_none_gets_ahead_of_plain_
     assert sizes[0:9:3] == sizes[1:9:3] == sizes[2:9:3]
 
 
+def test_plain_training_tries_the_hyperparameters_of_a_method_that_leads(tmp_path):
+    sweep = Sweep(tmp_path / "a", PLAIN | {"method": Choice(["erm", "own"])}, trials=16)
+    leading_rate = None
+    for _ in range(16):
+        number = sweep.searcher.next_trial()
+        params = sweep.ledger.records[number].params
+        if number >= 8 and params["method"] == "own" and leading_rate is None:
+            leading_rate = params["rate"]
+        is_leader = params["method"] == "own" and params["rate"] == leading_rate
+        sweep.ledger.finish(number, "complete", [(params["method"] == "own") + is_leader])
+    points = [record.params for record in sweep.ledger.records.values()]
+    assert leading_rate in [point["rate"] for point in points if point["method"] == "erm"]
+
+
 def test_a_method_with_one_point_leaves_its_share_to_the_others(tmp_path):
     dimensions = {"method": Choice(["erm", "own"]), "own.strength": Range("uniform", 0, 1)}
     points = Sweep(tmp_path / "a", dimensions, trials=8).run(8)
