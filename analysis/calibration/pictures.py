@@ -16,7 +16,7 @@ _DODGE = 0.012
 
 def reliability_diagram(summary: Summary, title: str) -> Figure:
     figure = Figure((4.8, 5.8))
-    layout = {"left": 0.15, "right": 0.96, "top": 0.93, "bottom": 0.09, "hspace": 0.07}
+    layout = {"left": 0.15, "right": 0.96, "top": 0.87, "bottom": 0.09, "hspace": 0.07}
     curve, histogram = map(plain, figure.subplots(2, sharex=True, height_ratios=(3, 1), gridspec_kw=layout))
     curve.plot([0, 1], [0, 1], color=GREY, linestyle=":", label="calibrated")
     versions = {"as it is": summary, "temperature-scaled": summary["scaled"]}
@@ -29,8 +29,10 @@ def reliability_diagram(summary: Summary, title: str) -> Figure:
         curve.vlines(confidence, *_wilson(accuracy, rows), color=colour, alpha=0.4)
         histogram.bar(low, rows, high - low, align="edge", color=colour, alpha=0.5, edgecolor="white")
     curve.set(xlim=(0, 1.01), ylim=(0, 1.02), ylabel="accuracy, with its 95% interval")
-    curve.set_title(as_text(title), fontsize=10)
-    curve.legend(loc="upper left", fontsize=8, frameon=False)
+    curve.set_title(as_text(title), fontsize=10, pad=34)
+    curve.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize=8, frameon=False, borderaxespad=0
+    )
     histogram.set(xlabel="confidence", ylabel="rows")
     return figure
 

@@ -23,6 +23,7 @@ _KINDS = {
     "extractive_qa": ("question-answering", "QuestionAnswering"),
     "language_model": ("text-generation", "CausalLM"),
 }
+_ABSOLUTE_PATH = re.compile(r"(^|[\s(])~?/\S")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)")
 
 
@@ -46,7 +47,7 @@ def model_card(
         else f"trial {described.trial}"
     )
     settings = [[name, value_text(value, exact=True)] for name, value in described.params.items()]
-    remarks = dict.fromkeys([*_remarks(described, results), *notices, *run.notices])
+    remarks = dict.fromkeys([*_remarks(described, results), *notices, *_of_sweep(manifest), *run.notices])
     blocks = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),
         f"# {_as_text(described.sweep)}",
@@ -81,6 +82,13 @@ def _remarks(described: Description, results: Results) -> list[str]:
     if described.temperature:
         remarks.append(f"Its temperature, fitted on validation data, is {described.temperature:.3f}.")
     return remarks
+
+
+def _of_sweep(manifest: Manifest) -> list[str]:
+    """Return the notes on the data and the selection. A card gets published, so it names no local path."""
+    base = f"{Path(manifest.file).parent}/"
+    notices = [notice.replace(base, "") for notice in manifest.notices]
+    return [notice for notice in notices if not _ABSOLUTE_PATH.search(notice)]
 
 
 def _verdict(trial: int, result: Mapping[str, Any]) -> list[str]:

@@ -169,15 +169,18 @@ def test_an_unfinished_sweeps_card_counts_the_trials_that_were_ranked_and_their_
 
     start_next = Supervisor.start_next
     monkeypatch.setattr(Supervisor, "start_next", stop_at_the_third)
-    params = {"learning_rate": {"log_uniform": [1e-3, 1e-2]}, "epochs": 0.2}
+    params = {"learning_rate": {"log_uniform": [1e-3, 1e-2]}, "epochs": 0.2, "sources": ["films"]}
     with pytest.raises(KeyboardInterrupt):
-        sweeps.run(project.write(params, search={"trials": 6, "seeds": 2, "pruner": "none"}))
+        sweeps.run(
+            project.write(params, search={"trials": 6, "seeds": 2, "pruner": "none", "select_on": ["food"]})
+        )
 
     sweeps.export(project.folder, project.root / "export")
 
     card = (project.root / "export/README.md").read_text()
     assert "ranked 2 trials" in card
     assert "The sweep was unfinished" in card
+    assert "The target food was used for selection" in card
     print_leaderboard(sweeps.status(project.folder), every_trial=False)
     assert "the best of 2 recipes with 2 seeds each" in capsys.readouterr().out
 
