@@ -35,7 +35,7 @@ def rehearse(document: Document, plan: Plan) -> list[str]:
     adapted = {domain for fit in fits for domain in fit.unlabelled}
     seen = [part for part in plan.corpus.parts if part.split == "unlabelled" and part.domain in adapted]
     tests = [part for part in plan.corpus.parts if part.split == "test"]
-    return list(shared_texts(seen, tests, "which a method sees in training"))
+    return list(shared_texts(seen, tests))
 
 
 def _set_up_method(job: Job, sizes: dict[str, int]) -> None:

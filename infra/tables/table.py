@@ -156,12 +156,14 @@ class Table:
                 cells.append(checked_text(value))
             except ValueError as error:
                 fix = "Correct the cell, or choose another column with `columns`."
-                if (inner := paths_in(column, value)) != [column]:
-                    fix = f"Name a part of it with `columns`: {listed(inner)}."
-                raise InputError(
-                    f"{self.place(row)}: column {column!r} holds {shown(value)}, {error}. {fix}"
-                ) from None
+                raise self.cell_error(row, column, value, str(error), fix) from None
         return cells
+
+    def cell_error(self, row: int, column: str, value: object, problem: str, fix: str) -> InputError:
+        """Return the error for an unusable cell. If it holds objects, the advice is to name a part."""
+        if (inner := paths_in(column, value)) != [column]:
+            fix = f"Name a part of it with `columns`: {listed(inner)}."
+        return InputError(f"{self.place(row)}: column {column!r} holds {shown(value)}, {problem}. {fix}")
 
     def numbers(self, column: str, empty: float = math.nan) -> "NDArray[np.float64]":
         """A comma is a decimal comma, so this is not for counts that may have a separator of thousands."""

@@ -17,7 +17,7 @@ def answer_of(result: Found) -> list[str]:
     first = result["finalists"][0]
     primary = mean_comparison(result, first)
     if primary is None:
-        return [f"There is no verdict on {first['name']}: too few runs completed."]
+        return verdicts_on(result, first)
     sentences = [recipe_sentence(result, first)]
     sentences += [method_sentence(result, effect) for effect in result["method_effects"]]
     return [*sentences, *_advice(result, primary), *_others(result), *_luck(result)]

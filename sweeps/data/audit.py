@@ -11,7 +11,7 @@ from shiftsweep.trainables.tasks.classification.classes import Classes
 _DOMINANT_SHARE = 0.8
 
 
-def shared_texts(seen: Sequence[Part], scored: Sequence[Part], consequence: str) -> Iterator[str]:
+def shared_texts(seen: Sequence[Part], scored: Sequence[Part]) -> Iterator[str]:
     """A notice for each scored part that has texts of the seen ones."""
     if not (seen and scored):
         return
@@ -25,7 +25,7 @@ def shared_texts(seen: Sequence[Part], scored: Sequence[Part], consequence: str)
         if shared := [seen_in[key] for key in own_keys if key in seen_in]:
             yield (
                 f"{part.name}: {len(shared):,} of its {len(part.rows):,} texts are also in "
-                f"{listed(sorted(set().union(*shared)))}, {consequence}."
+                f"{listed(sorted(set().union(*shared)))}, which a method sees in training."
             )
 
 

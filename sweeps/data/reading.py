@@ -7,12 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.files import user_path
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import Layout, Table, read_dataset, read_table
-from shiftsweep.infra.tables.paths import paths_in
-from shiftsweep.infra.tables.table import checked_text, shown
+from shiftsweep.infra.tables.table import checked_text
 from shiftsweep.sweeps.data.columns import Picker, named_column
 from shiftsweep.sweeps.data.nested import unpacked
 from shiftsweep.sweeps.file.spec import DomainSpec, SplitSpec
@@ -40,18 +38,13 @@ class Reading:
 
     def labels(self) -> list[str]:
         """Each row's label as written, or the empty string if it has none or its annotator rejected it."""
-        labels = []
-        for row, value in enumerate(self.table.values(self.columns["label"])):
+        labels, column = [], self.columns["label"]
+        for row, value in enumerate(self.table.values(column)):
             try:
                 labels.append("" if row in self.rejected else _one_label(value))
             except ValueError as error:
-                column = self.columns["label"]
                 fix = "Keep one label in each row, or choose another column with `columns`."
-                if (inner := paths_in(column, value)) != [column]:
-                    fix = f"Name a part of it with `columns`: {listed(inner)}."
-                raise InputError(
-                    f"{self.table.place(row)}: column {column!r} holds {shown(value)}, {error}. {fix}"
-                ) from None
+                raise self.table.cell_error(row, column, value, str(error), fix) from None
         return labels
 
     @cached_property

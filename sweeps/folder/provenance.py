@@ -1,6 +1,5 @@
 """Checking that the weights in a storage are those of the ledger's trial, and not another sweep's."""
 
-import io
 import json
 import math
 from collections.abc import Mapping
@@ -8,8 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import pyarrow.parquet as pq
-
+from shiftsweep.analysis.predictions import stored_table
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.results import score_parts
 from shiftsweep.sweeps.search.ledger import Ledger
@@ -46,7 +44,8 @@ def _stored_score(storage: Storage, number: int, split: str, domain: str, metric
     name = predictions_file(number, split, domain)
     if metric not in ("accuracy", "f1", "loss") or not storage.has(name):
         return None
-    columns = pq.ParquetFile(io.BytesIO(storage.read(name))).read().to_pydict()
+    with storage.fetched(name) as path:
+        columns = stored_table(path).to_pydict()
     if metric == "accuracy":
         return fmean(a == b for a, b in zip(columns["prediction"], columns["label"], strict=True))
     if metric == "f1":

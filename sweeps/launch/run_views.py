@@ -11,6 +11,7 @@ from itertools import islice
 
 import pyarrow.parquet as pq
 
+from shiftsweep.analysis.predictions import stored_table
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.tracebacks import frames_only
 from shiftsweep.infra.tracking.runs import PARENT, RunView, Status
@@ -121,7 +122,8 @@ class Views(ABC):
 
     def _predictions_without_text(self, name: str) -> bytes:
         content = io.BytesIO()
-        pq.write_table(without_text(pq.ParquetFile(io.BytesIO(self._storage.read(name))).read()), content)
+        with self._storage.fetched(name) as path:
+            pq.write_table(without_text(stored_table(path)), content)
         return content.getvalue()
 
     def _data_tags(self) -> dict[str, str]:

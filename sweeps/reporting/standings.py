@@ -29,8 +29,7 @@ def leaderboard(sweep: Sweep) -> Section:
     results = sweep.results
     objectives = objective_names(results)
     domains = sweep.test_domains if 1 < len(sweep.test_domains) <= _MOST_DOMAIN_COLUMNS else []
-    sources = {domain for record in sweep.completed for domain in record.trained_on}
-    domains = sorted(domains, key=lambda domain: domain in sources)
+    domains = sorted(domains, key=lambda domain: domain in sweep.sources)
     rows: Rows = [
         [
             count_cell(place if entry.first["rank"] else None),
@@ -43,7 +42,7 @@ def leaderboard(sweep: Sweep) -> Section:
         ]
         for place, entry in enumerate(sweep.entries, start=1)
     ]
-    by_domain = [f"test/{domain}" + (" (source)" if domain in sources else "") for domain in domains]
+    by_domain = [f"test/{domain}" + (" (source)" if domain in sweep.sources else "") for domain in domains]
     headings = ["rank", "trial", "state", *objectives, "test", *by_domain, *results.searched]
     caption = (
         f"The objective is the {objective_meaning(results)}. “test” is the "

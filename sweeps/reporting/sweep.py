@@ -77,9 +77,14 @@ class Sweep:
         return [part.domain for part in self.manifest.data.parts if part.split == "test"]
 
     @cached_property
+    def sources(self) -> frozenset[str]:
+        """The domains that any completed trial was trained on."""
+        return frozenset(domain for record in self.completed for domain in record.trained_on)
+
+    @cached_property
     def unseen_domains(self) -> set[str]:
         """The test domains that no trial was trained on, and whose labels chose none."""
-        seen = {domain for record in self.completed for domain in record.trained_on}
+        seen = set(self.sources)
         if not isinstance(self.results.select_on, str):
             all_domains = [part.domain for part in self.manifest.data.parts]
             seen.update(*(domains_named(name, all_domains) for name in self.results.select_on))
