@@ -19,7 +19,7 @@ import transformers as hf
 from tokenizers import BertWordPieceTokenizer
 
 from shiftsweep.infra.storage import Storage
-from shiftsweep.trainables.examples import Examples, flattened
+from shiftsweep.trainables.examples import Examples, flatten_encoding
 from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods.erm import Erm
@@ -65,7 +65,7 @@ def now():
 
 def ours(folder, rows, batch_size):
     """Examples a second in the first trial, which captures the graphs, and in the two after it."""
-    arrays = flattened({"input_ids": [row["input_ids"] for row in rows]})
+    arrays = flatten_encoding({"input_ids": [row["input_ids"] for row in rows]})
     labels, lengths = np.array([row["labels"] for row in rows]), arrays["lengths"]
     splits = {
         "train": {"all": Examples(np.arange(len(rows)), labels, lengths, lengths.cumsum(), arrays["tokens"])}

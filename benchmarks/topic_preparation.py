@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import ByteLevelBPETokenizer
 
-from shiftsweep.trainables.examples import Examples, flattened, joined
+from shiftsweep.trainables.examples import Examples, concatenate_examples, flatten_encoding
 from shiftsweep.trainables.methods.topic_cvar import topics
 from shiftsweep.trainables.methods.topic_cvar.baseline import cross_fitted_losses
 
@@ -28,12 +28,12 @@ def sentences(count):
 def tokenised(texts, tokenizer):
     ids = [[0, *encoding.ids, 0] for encoding in tokenizer.encode_batch(texts)]
     return Examples.of(
-        pa.table({"row_id": range(len(ids))}), flattened({"input_ids": ids}), np.zeros(len(ids))
+        pa.table({"row_id": range(len(ids))}), flatten_encoding({"input_ids": ids}), np.zeros(len(ids))
     )
 
 
 def prepare(examples):
-    texts = joined([examples])
+    texts = concatenate_examples([examples])
     found = topics.mixture_of_unigrams(texts, TOPICS)
     cross_fitted_losses(texts, found, VOCABULARY)
     topics.telling_tokens(texts, found, 60)

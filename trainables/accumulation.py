@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch.nn import functional
 
-from shiftsweep.trainables.running.runner import Tensors, forked_random
+from shiftsweep.trainables.running.runner import Tensors, fork_rng
 
 _CONSTANT = ("sizes", "labels")
 
@@ -21,12 +21,12 @@ def backward_in_parts(
 ) -> None:
     device = parts[0]["groups"].device
     # So that the second runs draw the same dropout.
-    with torch.no_grad(), forked_random(device):
+    with torch.no_grad(), fork_rng(device):
         firsts = [{name: tensor.clone() for name, tensor in outputs_of(part).items()} for part in parts]
     for first in firsts:
         for name, tensor in first.items():
             tensor.requires_grad_(tensor.is_floating_point() and name not in _CONSTANT)
-    with forked_random(device):
+    with fork_rng(device):
         loss_of(_joined(firsts)).backward()
     for part, first in zip(parts, firsts, strict=True):
         again = outputs_of(part)

@@ -96,7 +96,7 @@ class Examples:
 Splits = Mapping[str, Mapping[str, Examples]]
 
 
-def joined(parts: Sequence[Examples]) -> Examples:
+def concatenate_examples(parts: Sequence[Examples]) -> Examples:
     """Their tokens without gaps, and the first number of each target."""
     lengths = np.concatenate([part.lengths for part in parts])
     return Examples(
@@ -112,7 +112,7 @@ def with_training(splits: Splits, training: Mapping[str, Examples]) -> Splits:
     return {**splits, "train": {**splits.get("train", {}), **training}}
 
 
-def flattened(encoded: Mapping[str, Sequence[Sequence[int]]]) -> dict[str, NDArray[Any]]:
+def flatten_encoding(encoded: Mapping[str, Sequence[Sequence[int]]]) -> dict[str, NDArray[Any]]:
     """A tokeniser's lists as `lengths`, `tokens` and, where it gives them, `segments`."""
     arrays: dict[str, NDArray[Any]] = {
         "lengths": np.fromiter(map(len, encoded["input_ids"]), np.int64),

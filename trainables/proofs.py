@@ -13,7 +13,7 @@ from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.methods.base import Method
 from shiftsweep.trainables.running.graphs import Graphs, Recorder
 from shiftsweep.trainables.running.padded import PaddedRunner
-from shiftsweep.trainables.running.runner import Runner, Tensors, forked_random
+from shiftsweep.trainables.running.runner import Runner, Tensors, fork_rng
 from shiftsweep.trainables.update import Update
 
 Found = Sequence[Sequence[torch.Tensor]]  # the loss and the gradients, each compared as a whole
@@ -131,5 +131,5 @@ def _no_waiting_for(device: torch.device) -> Iterator[None]:
 def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
     model.eval()
     device = next(model.parameters()).device
-    with forked_random(device):
+    with fork_rng(device):
         yield

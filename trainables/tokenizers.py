@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerBase
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import is_trusted
-from shiftsweep.trainables.examples import flattened
+from shiftsweep.trainables.examples import flatten_encoding
 
 _COUNTING_FROM_PADDING = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer")
 
@@ -47,4 +47,4 @@ def encode_texts(
     else:
         longer = tokenizer(texts, seconds, truncation=True, max_length=max_length + 1)
         is_cut = [len(ids) > max_length for ids in longer["input_ids"]]
-    return flattened(encoded) | {"is_cut": np.array(is_cut)}
+    return flatten_encoding(encoded) | {"is_cut": np.array(is_cut)}

@@ -11,7 +11,7 @@ from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.methods.base import Method, Step
 from shiftsweep.trainables.optimisation import make_optimizer
 from shiftsweep.trainables.penalty import soft_binned_ece
-from shiftsweep.trainables.running.runner import Runner, Tensors, forked_random
+from shiftsweep.trainables.running.runner import Runner, Tensors, fork_rng
 
 UNLABELLED = "unlabelled/"  # starts the names of those rows' tensors
 _STEP = [re.sub("_[A-Z]+$", "", field.name) for field in fields(Step)[1:]]  # without their shapes
@@ -104,7 +104,7 @@ class Update:
             return None
         device = self.runner.device
         # With dropout of its own, so that the labelled rows get the same as without it.
-        with forked_random(device):
+        with fork_rng(device):
             torch.manual_seed(derived_seed(self._settings.seed, "unlabelled", self.number))
             return self._task.forward(self.runner, own).features_BH, own["groups"]
 

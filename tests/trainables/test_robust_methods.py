@@ -16,7 +16,7 @@ from scipy.optimize import linprog
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
 from shiftsweep.sweeps.data.readers import READERS
-from shiftsweep.trainables.examples import Examples, flattened
+from shiftsweep.trainables.examples import Examples, flatten_encoding
 from shiftsweep.trainables.methods.base import Context, Step
 from shiftsweep.trainables.methods.group_dro import GroupDro, GroupDroSettings
 from shiftsweep.trainables.methods.groups import TrainingData, group_losses
@@ -36,7 +36,7 @@ def doubles(values):
 
 def texts_of(token_lists):
     rows = pa.table({"row_id": range(len(token_lists))})
-    return Examples.of(rows, flattened({"input_ids": token_lists}), np.zeros(len(token_lists), int))
+    return Examples.of(rows, flatten_encoding({"input_ids": token_lists}), np.zeros(len(token_lists), int))
 
 
 def online(shares, baselines=None, **changes):

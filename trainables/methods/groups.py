@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from shiftsweep.infra.fingerprints import of_arrays
-from shiftsweep.trainables.examples import Examples, joined
+from shiftsweep.trainables.examples import Examples, concatenate_examples
 from shiftsweep.trainables.job import Group, group_metric
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
@@ -30,7 +30,7 @@ class TrainingData:
     @cached_property
     def texts(self) -> Examples:
         """Without the copies that augmentation has added."""
-        return joined([each.head(len(each) - each.copies) for each in self.examples])
+        return concatenate_examples([each.head(len(each) - each.copies) for each in self.examples])
 
     @cached_property
     def origins_N(self) -> NDArray[np.int64]:

@@ -51,7 +51,7 @@ class PackedRunner(Runner):
     def forward(self, inputs: Tensors) -> Forward:
         return self._spans(inputs) if self._gives_spans else self._scores(inputs)
 
-    def at_each_token(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
+    def token_vectors(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
         with self._packing(inputs) as given:
             return run(**given)[0].float()
 

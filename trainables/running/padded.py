@@ -57,7 +57,7 @@ class PaddedRunner(Runner):
             logits = output.logits
         return Forward(logits.float(), self._pooled(last_hidden[-1], inputs["lengths"]).float())
 
-    def at_each_token(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
+    def token_vectors(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
         given, lengths_B = _given(inputs), inputs["lengths"]
         with self.autocast():
             if self.device.type == "cuda" or self._pads_left:

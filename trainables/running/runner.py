@@ -38,7 +38,7 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def forked_random(device: torch.device) -> AbstractContextManager[None]:
+def fork_rng(device: torch.device) -> AbstractContextManager[None]:
     """After the block, the host's and the device's random numbers are as they were before it."""
     return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
@@ -56,7 +56,7 @@ class Runner(ABC):
     def forward(self, inputs: Tensors) -> Forward: ...
 
     @abstractmethod
-    def at_each_token(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
+    def token_vectors(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
         """The vectors_NH that `run` makes of the model's inputs: each sequence's, then any filler's."""
 
     def slots(self, tokens: int) -> int:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.trainables.examples import Examples, flattened
+from shiftsweep.trainables.examples import Examples, flatten_encoding
 
 NOT_FOUND = -1  # as the start of an answer, in characters or in tokens
 NO_ANSWER = 0  # the token that a window without the whole answer points to
@@ -92,7 +92,7 @@ def cut_windows(
                 np.pad(covered, ((len(head), len(template.after)), (0, 0)), constant_values=NOT_FOUND)
             )
     return {
-        **flattened(encoded),
+        **flatten_encoding(encoded),
         "offsets": np.concatenate(offsets),
         "windows": np.array(counts),
         "is_cut": np.array([len(question) > longest_question for question in questions]),

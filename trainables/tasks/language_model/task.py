@@ -21,7 +21,7 @@ from transformers.models.auto import modeling_auto
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import has_weights
-from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flattened
+from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flatten_encoding
 from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
@@ -53,7 +53,7 @@ class LanguageModel(Task):
         pieces = [
             [ids[at : at + max_length + 1] for at in range(0, len(ids) - 1, max_length)] for ids in texts
         ]
-        arrays = flattened({"input_ids": [piece for own in pieces for piece in own]})
+        arrays = flatten_encoding({"input_ids": [piece for own in pieces for piece in own]})
         return arrays | {"pieces": np.array(list(map(len, pieces)))}
 
     def examples(
@@ -152,7 +152,7 @@ def _by_piece(values: torch.Tensor, inputs: Tensors) -> torch.Tensor:
 
 def _up_to_head(runner: Runner, inputs: Tensors) -> tuple[Forward, torch.Tensor]:
     """Without logits, which never exist for a whole batch; and the vector of each token."""
-    hidden_NH = runner.at_each_token(inputs, _head_of(runner.model).inputs_for)
+    hidden_NH = runner.token_vectors(inputs, _head_of(runner.model).inputs_for)
     features_BH = _by_piece(hidden_NH, inputs) / inputs["sizes"][:, None]
     return Forward(features_BH[:, :0], features_BH), hidden_NH
 
