@@ -17,7 +17,7 @@ from shiftsweep.sweeps.search.distributions import KINDS, Choice, Distribution, 
 from shiftsweep.sweeps.search.space import CHOICE, Space
 from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.lora.settings import LORA, LoraSettings
-from shiftsweep.trainables.methods import METHODS, current_method, find_method
+from shiftsweep.trainables.methods import METHODS, find_method
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
@@ -110,7 +110,7 @@ def _group(
 
 def _method(document: Document, name: str, base: Path) -> Any:
     with document.blaming("params", "method"):
-        return find_method(name) if name in METHODS else current_method(name, base)
+        return find_method(name, base)
 
 
 def _block(

@@ -64,9 +64,23 @@ def test_a_method_is_read_as_its_files_are_now(project, tmp_path, tiny):
     assert factor(project) == 15
 
 
-def test_a_module_that_raises_is_refused_with_its_line(project):
-    write_method(project, factor="1 / 0")
-    with pytest.raises(InputError, match=r"ZeroDivisionError: division by zero \(own\.py, line 7\)"):
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("FACTOR * 1", "1 / 0", r"ZeroDivisionError: division by zero \(own\.py, line 7\)\. Correct"),
+        ("FACTOR * 1", "FACTOR *", r"SyntaxError: invalid syntax \(own\.py, line 7\)\. Correct"),
+        ("FACTOR * 1", "__import__('sys').exit(3)", r"SystemExit: 3 \(own\.py, line 7\)"),
+        ("own_factor", "absent", r"No module named 'absent' \(own\.py, line 3\)"),
+        ("Own(Method)", "Own", r"own:Own \(own\.py, line 5\) must be a subclass of shiftsweep's Method"),
+        ("def loss", "def lost", r"own:Own \(own\.py, line 5\) must define `loss`"),
+        ('name = "own"', "pass", r"own:Own \(own\.py, line 5\) must define `name`"),
+    ],
+)
+def test_a_broken_plugin_gets_one_message_with_its_file_and_line(project, old, new, message):
+    write_method(project)
+    module = project.root / "own.py"
+    module.write_text(module.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
         project.plan({"method": "own:Own"})
     write_method(project)
     assert project.plan({"method": "own:Own"}).space.blocks == {"own:Own": "own"}
