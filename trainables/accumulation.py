@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch.nn import functional
 
+from shiftsweep.trainables.examples import NO_LABEL
 from shiftsweep.trainables.running.runner import Tensors, fork_rng
 
 _CONSTANT = ("sizes", "labels")
@@ -35,13 +36,23 @@ def backward_in_parts(
 
 
 def _joined(parts: Sequence[Tensors]) -> Tensors:
-    whole = {name: torch.cat([part[name] for part in parts]) for name in parts[0] if name != "logits"}
-    # Each part has as many positions or choices as its own examples need.
-    width = max(part["logits"].shape[1] for part in parts)
-    whole["logits"] = torch.cat([_widened(part["logits"], width) for part in parts])
+    paddings = {"logits": -torch.inf, "labels": 0 if parts[0]["labels"].dtype != torch.int64 else NO_LABEL}
+    whole = {
+        name: concatenate_padded([part[name] for part in parts], paddings.get(name, 0)) for name in parts[0]
+    }
     totals_B = torch.cat([part["losses"] * part["sizes"].mean() for part in parts])
     return whole | {"losses": totals_B / whole["sizes"].mean()}
 
 
-def _widened(logits: torch.Tensor, width: int) -> torch.Tensor:
-    return functional.pad(logits, (0, 0) * (logits.ndim - 2) + (0, width - logits.shape[1]), value=-torch.inf)
+def concatenate_padded(tensors: Sequence[torch.Tensor], padding: float) -> torch.Tensor:
+    """Concatenate batches whose second axes differ, as their numbers of positions or choices do."""
+    if tensors[0].ndim == 1:
+        return torch.cat(list(tensors))
+    width = max(tensor.shape[1] for tensor in tensors)
+    inner_axes = (0, 0) * (tensors[0].ndim - 2)
+    return torch.cat(
+        [
+            functional.pad(tensor, (*inner_axes, 0, width - tensor.shape[1]), value=padding)
+            for tensor in tensors
+        ]
+    )

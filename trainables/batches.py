@@ -18,6 +18,7 @@ class Batches:
         self._task, settings = job.task, job.settings
         self.training = {source: splits["train"][source] for source in fit.sources}
         self._labelled = list(self.training.values())
+        self._weights = [examples.weights for examples in self._labelled]
         self.sizes = tuple(map(len, self._labelled))
         self.order = BatchOrder(self.sizes, fit.shares, settings.batch_size, settings.seed)
         self._starts = np.cumsum([0, *np.multiply(self.sizes, np.array(self.order.draws) > 0)])
@@ -57,6 +58,14 @@ class Batches:
         sources_B, rows_B = pairs[0].T
         arrays = self._task.arrays(runner, [self._labelled[source][row] for source, row in pairs[0]])
         arrays |= {"groups": sources_B, "examples": self._starts[sources_B] + rows_B}
+        if any(weights is not None for weights in self._weights):
+            arrays["weights"] = np.array(
+                [
+                    1.0 if self._weights[source] is None else self._weights[source][row]
+                    for source, row in pairs[0]
+                ],
+                np.float32,
+            )
         for own in pairs[1:]:
             more = self._task.arrays(runner, [self._unlabelled[domain][row] for domain, row in own])
             more["groups"] = self._unlabelled_groups[own[:, 0]]

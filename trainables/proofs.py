@@ -38,10 +38,10 @@ class Proofs:
         bf16 = bf16 and model.device.type == "cuda"
 
         def excess() -> float:
-            exact = self._found(PaddedRunner(model, bf16=False))
+            exact = self._found(PaddedRunner(model, False, self._job.task.output_kind))
             allowed = _TOLERANCE
             if bf16:
-                rounding = distance(self._found(PaddedRunner(model, bf16=True)), exact)
+                rounding = distance(self._found(PaddedRunner(model, True, self._job.task.output_kind)), exact)
                 allowed = max(_ROUNDING_FLOOR, _ROUNDING_FACTOR * rounding)
             return _beyond(distance(self._found(packed(bf16)), exact), allowed)
 

@@ -66,6 +66,10 @@ class Update:
             "sizes": torch.ones_like(losses_B) if sizes_B is None else sizes_B,
             "slopes": slopes() if self.method.uses_slopes else losses_B.detach()[:0],
         }
+        if "weights" in inputs:
+            outputs["losses"] = losses_B * inputs["weights"]
+            if self.method.uses_slopes:
+                outputs["slopes"] = outputs["slopes"] * inputs["weights"]
         if self._settings.ece_penalty and outcomes:
             outputs["confidence"], outputs["correct"] = outcomes()
         return outputs

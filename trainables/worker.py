@@ -66,11 +66,11 @@ class Worker:
     def runner(self, job: Job, model: PreTrainedModel, proofs: Proofs, notices: list[str]) -> Runner:
         bf16 = uses_bf16(job.settings.precision, self.device)
         if job.settings.fast and (architecture := architecture_of(model)):
-            packed = partial(PackedRunner, model, architecture=architecture)
+            packed = partial(PackedRunner, model, output_kind=job.task.output_kind, architecture=architecture)
             if not (fault := self._once("packing", job, lambda: proofs.of_packing(packed, bf16))):
                 return packed(bf16)
             notices.append(f"Batches were padded, as packing failed its check: {fault}")
-        return PaddedRunner(model, bf16)
+        return PaddedRunner(model, bf16, job.task.output_kind)
 
     def stepper(
         self, job: Job, fresh: Update, proofs: Proofs, notices: list[str]

@@ -48,7 +48,7 @@ class Predictor:
             raise InputError(f"{folder} lacks the weights {listed(missing, most=3)}. Export it again.")
         device = best_device()
         bf16 = described.precision == "bf16" and uses_bf16("auto", device)
-        self._runner = PaddedRunner(model.eval().to(device), bf16)
+        self._runner = PaddedRunner(model.eval().to(device), bf16, self._task({}).output_kind)
 
     def evaluate(self, part: Part, merge: dict[str, list[str]]) -> Evaluation:
         described, task = self.description, self._task(merge)

@@ -117,7 +117,8 @@ class _Soup:
         params, device = self._leader.params, best_device()
         self._batch_size = 2 * params["batch_size"]
         bf16 = self._leader.hardware["precision"] == "bf16" and uses_bf16("auto", device)
-        self._runner = PaddedRunner(models.load(self._leader, kept).eval().to(device), bf16)
+        model = models.load(self._leader, kept).eval().to(device)
+        self._runner = PaddedRunner(model, bf16, models.task.output_kind)
         files = ModelFiles(kept, None, manifest.models[params["model"]].fingerprint)
         self._splits = Encoder(models.task, files, params["max_length"]).splits(models.corpus)
         # The weights have seen every source, so none can be left out.

@@ -63,7 +63,12 @@ def test_both_runs_of_a_part_draw_the_same_dropout():
 
     def outputs_of(part):
         losses_B = weight * torch.nn.functional.dropout(torch.ones(50))
-        return {"losses": losses_B, "logits": torch.zeros(50, 2), "sizes": torch.ones(50)}
+        return {
+            "losses": losses_B,
+            "logits": torch.zeros(50, 2),
+            "labels": torch.zeros(50),
+            "sizes": torch.ones(50),
+        }
 
     def loss_of(outputs):
         seen.append(outputs["losses"].detach() * torch.rand(100))

@@ -52,7 +52,7 @@ def test_packed_and_padded_give_the_same_loss_and_gradients(project, tiny, task,
         assert isinstance(loop.runner, PackedRunner), loop.notices
         found, expected = (
             loss_and_gradients(job, job.fits[-1], splits, runner, loop.method)
-            for runner in (loop.runner, PaddedRunner(loop.model.eval(), bf16=False))
+            for runner in (loop.runner, PaddedRunner(loop.model.eval(), False, job.task.output_kind))
         )
         torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-3)
         assert any(gradient.abs().max() > 1e-3 for gradient in expected[1])
@@ -62,7 +62,9 @@ def attended(kernel, lengths, filler, causal, dropout=0.0, **kind):
     ends, positions = np.cumsum(lengths), np.arange(max(lengths))
     places = np.where(positions < np.array(lengths)[:, None], (ends - lengths)[:, None] + positions, -1)
     bounds = [0, *ends, ends[-1] + filler]
-    row = attention.Row(*(torch.tensor(each, device=kind.get("device")) for each in (bounds, places)), filler)
+    row = attention.PackedRow(
+        *(torch.tensor(each, device=kind.get("device")) for each in (bounds, places)), filler
+    )
     inputs = torch.randn(3, 2, bounds[-1], 8, generator=torch.Generator().manual_seed(0)).to(
         **kind or {"device": CPU}
     )

@@ -1,18 +1,21 @@
-"""Dropout for a CPU, where torch's own spends a fifth of a step on its random numbers."""
+"""Faster dropout for a CPU, where torch's own spends a fifth of a step on drawing random numbers."""
+
+import math
 
 import numpy as np
 import torch
 
-_LEVELS = 2**16  # a rate is rounded to these
+_LEVELS = 2**16  # Each value gets 16 random bits, so a rate is rounded to this many levels.
 
 
 def quick_dropout(values: torch.Tensor, rate: float) -> torch.Tensor:
-    """Its seed comes from torch's generator, which is all that a checkpoint needs."""
-    count, dropped = values.numel(), min(round(rate * _LEVELS), _LEVELS - 1)
-    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-count // 4)).view(np.uint16)[:count]
-    kept = torch.from_numpy((bits >= dropped).view(np.uint8)).view(values.shape).to(values.dtype)
-    # Not folded into the mask, where bf16 would round it the same way for every value.
-    return values * kept * (_LEVELS / (_LEVELS - dropped))
+    # The seed comes from torch's generator, so a checkpoint needs no further random state.
+    generator = np.random.SFC64(int(torch.randint(2**62, ())))
+    draws = generator.random_raw(math.ceil(values.numel() / 4)).view(np.uint16)[: values.numel()]
+    threshold = min(round(rate * _LEVELS), _LEVELS - 1)
+    mask = torch.from_numpy((draws >= threshold).view(np.uint8)).view(values.shape).to(values.dtype)
+    # The scale is not folded into the mask, where bf16 would round it the same way for every value.
+    return values * mask * (_LEVELS / (_LEVELS - threshold))
 
 
 class QuickDropout(torch.nn.Dropout):

@@ -1,4 +1,4 @@
-"""A function of a batch, replayed as a CUDA graph for each size of batch.
+"""Replaying a function of a batch as a CUDA graph, with one graph for each shape of batch.
 
 A graph holds the addresses of its tensors and the values of Python numbers. Whatever changes between replays
 must be a tensor that is changed in place.
@@ -9,27 +9,27 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 
-from shiftsweep.trainables.running.runner import Arrays, Tensors, on_host, views_of
+from shiftsweep.trainables.running.runner import Arrays, Tensors, device_buffers, host_buffers, split_buffers
 
 T = TypeVar("T")
 
-_MOST_GRAPHS = 128  # further sizes run eagerly
+_MOST_GRAPHS = 128  # Batches of further shapes run eagerly.
 
 
 class CaptureFailed(RuntimeError):
-    """The batch's own step is done."""
+    """The graph could not be captured. The batch has already had its eager step."""
 
 
 class Recorder(Protocol):
     def record(self, run: Callable[[], T]) -> Callable[[], T]:
-        """Run it once, which sets up whatever it needs; then capture it without running, for the replay."""
+        """Call `run` once as a warm-up, then capture it without running it, and return its replay."""
 
 
 class CudaRecorder:
     def __init__(self) -> None:
         cuda: Any = torch.cuda
         self._stream = cuda.Stream()
-        # One pool serves all, as no graph reads what another has made.
+        # The graphs share one memory pool, since none of them reads what another has made.
         self._pool = cuda.graph_pool_handle()
 
     def record(self, run: Callable[[], T]) -> Callable[[], T]:
@@ -40,7 +40,7 @@ class CudaRecorder:
         outer.wait_stream(self._stream)
         graph = torch.cuda.CUDAGraph()
         try:
-            # Ray's threads, and the checkpoint's, carry on meanwhile.
+            # Ray's threads and the checkpoint thread keep running during the capture.
             with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
                 result = run()
         except RuntimeError as error:
@@ -61,22 +61,23 @@ def recorder_for(device: torch.device) -> Recorder | None:
 class Graphs(Generic[T]):
     def __init__(self, function: Callable[[Tensors], T], device: torch.device, recorder: Recorder) -> None:
         self._function, self._device, self._recorder = function, device, recorder
-        self._by_size: dict[object, tuple[torch.Tensor, Callable[[], T]]] = {}
+        self._by_shape: dict[object, tuple[dict[type, torch.Tensor], Callable[[], T]]] = {}
 
     @property
     def is_full(self) -> bool:
-        return len(self._by_size) >= _MOST_GRAPHS
+        return len(self._by_shape) >= _MOST_GRAPHS
 
     def __call__(self, arrays: Arrays) -> T | None:
-        """The first batch of a size runs eagerly, so that no warm-up has to be undone, and gives None."""
-        size, flat = tuple((name, a.shape) for name, a in arrays.items()), on_host(arrays, self._device)
-        if size in self._by_size:
-            held, replay = self._by_size[size]
-            held.copy_(flat, non_blocking=True)
+        """Run the function. The first batch of each shape serves as the warm-up, and returns None."""
+        shape = tuple((name, array.shape, array.dtype.kind) for name, array in arrays.items())
+        if shape in self._by_shape:
+            buffers, replay = self._by_shape[shape]
+            for dtype, host_buffer in host_buffers(arrays, self._device).items():
+                buffers[dtype].copy_(host_buffer, non_blocking=True)
             return replay()
-        held = flat.to(self._device, non_blocking=True)
-        inputs = views_of(held, arrays)
+        buffers = device_buffers(arrays, self._device)
+        inputs = split_buffers(buffers, arrays)
         if self.is_full:
             return self._function(inputs)
-        self._by_size[size] = held, self._recorder.record(lambda: self._function(inputs))
+        self._by_shape[shape] = buffers, self._recorder.record(lambda: self._function(inputs))
         return None

@@ -1,4 +1,4 @@
-"""The plain layout, which suits any architecture: a row for each sequence, padded to the longest."""
+"""The plain layout, which suits any architecture: one row for each sequence, padded to the longest."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,20 +8,18 @@ import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedModel
 
-from shiftsweep.trainables.examples import Example
-from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
+from shiftsweep.trainables.examples import Example, stack_fields
+from shiftsweep.trainables.running.runner import Arrays, Forward, OutputKind, Runner, Tensors
 
-_MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 _ROWS_AT_A_TIME_ON_CPU = 16
 
 
 class PaddedRunner(Runner):
-    def __init__(self, model: PreTrainedModel, bf16: bool) -> None:
-        super().__init__(model, bf16)
+    def __init__(self, model: PreTrainedModel, bf16: bool, output_kind: OutputKind) -> None:
+        super().__init__(model, bf16, output_kind)
         self._pad_id = model.config.get_text_config().pad_token_id
-        self._takes_choices = "ForMultipleChoice" in self._class_names
-        # XLNet's pooling heads read the last position, whatever the mask says.
-        self._pads_left = model.config.model_type == "xlnet" and not self._gives_spans
+        # XLNet's pooled heads read the last position, whatever the mask says.
+        self._pads_left = model.config.model_type == "xlnet" and output_kind == "pooled"
         # Only a decoder's last token has seen the whole text. Transformers calls its head `score`.
         is_causal = any(getattr(module, "is_causal", False) for module in model.modules())
         self._reads_last = is_causal or hasattr(model, "score") or model.config.is_encoder_decoder
@@ -32,55 +30,59 @@ class PaddedRunner(Runner):
         if self._pads_left:
             mask_BL = mask_BL[:, ::-1]
         arrays = {
-            "input_ids": _padded([example.tokens for example in batch], mask_BL, self._pad_id),
+            "input_ids": _pad([example.tokens for example in batch], mask_BL, self._pad_id),
             "attention_mask": mask_BL.astype(np.int64),
             "lengths": lengths_B,
-            "real": np.flatnonzero(mask_BL),
+            "real_tokens": np.flatnonzero(mask_BL),
         }
         if batch[0].segments is not None:
-            arrays["token_type_ids"] = _padded([example.segments for example in batch], mask_BL, 0)
-        return arrays
+            arrays["token_type_ids"] = _pad([example.segments for example in batch], mask_BL, 0)
+        return arrays | stack_fields([example.token_fields for example in batch], mask_BL.shape[1])
 
     def forward(self, inputs: Tensors) -> Forward:
-        given = _given(inputs)
-        if self._takes_choices:  # as questions of one choice each, since their numbers differ
-            given = {name: tensor[:, None] for name, tensor in given.items()}
-        # Cheaper than `output_hidden_states`, which keeps every layer's output.
-        last_hidden: list[torch.Tensor] = []
-        hook = self.model.base_model.register_forward_hook(lambda _m, _i, out: last_hidden.append(out[0]))
+        model_inputs = _model_inputs(inputs)
+        if getattr(self.model, "takes_choice_axis", False):
+            # Questions differ in their number of choices, so each choice goes in as a question of its own.
+            model_inputs = {name: tensor[:, None] for name, tensor in model_inputs.items()}
+        # A hook is cheaper than `output_hidden_states`, which keeps every layer's output.
+        hidden: list[torch.Tensor] = []
+        hook = self.model.base_model.register_forward_hook(lambda _module, _args, out: hidden.append(out[0]))
         with hook, self.autocast():
-            output = self.model(**given)
-        if self._gives_spans:
-            logits = torch.stack([output.start_logits, output.end_logits], dim=-1)
-            logits = logits.masked_fill(inputs["attention_mask"][..., None] == 0, -torch.inf)
+            output = self.model(**model_inputs)
+        if self.output_kind == "pooled":
+            logits = output.logits.float()
         else:
-            logits = output.logits
-        return Forward(logits.float(), self._pooled(last_hidden[-1], inputs["lengths"]).float())
+            is_padding_BL = inputs["attention_mask"] == 0
+            logits = self._per_token_logits(output).masked_fill(is_padding_BL[..., None], -torch.inf)
+        return Forward(logits, self._pool(hidden[-1], inputs["lengths"]).float())
 
     def token_vectors(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
-        given, lengths_B = _given(inputs), inputs["lengths"]
+        model_inputs, lengths_B = _model_inputs(inputs), inputs["lengths"]
         with self.autocast():
             if self.device.type == "cuda" or self._pads_left:
-                return run(**given).flatten(0, 1).index_select(0, inputs["real"]).float()
-            # A CPU pays for padding and a GPU for calls, so only the first sorts a batch into parts.
-            rows: dict[int, torch.Tensor] = {}
-            for part in lengths_B.argsort(stable=True).split(_ROWS_AT_A_TIME_ON_CPU):
-                lengths = lengths_B[part].tolist()
-                vectors = run(**{name: tensor[part, : lengths[-1]] for name, tensor in given.items()})
-                rows |= {at: own[:n] for at, own, n in zip(part.tolist(), vectors, lengths, strict=True)}
-        return torch.cat([rows[at] for at in sorted(rows)]).float()
+                return run(**model_inputs).flatten(0, 1).index_select(0, inputs["real_tokens"]).float()
+            # Padding costs a CPU more than calls do, so it runs sequences of similar length together.
+            vectors_by_row = {}
+            for rows in lengths_B.argsort(stable=True).split(_ROWS_AT_A_TIME_ON_CPU):
+                lengths = lengths_B[rows].tolist()
+                output = run(**{name: tensor[rows, : lengths[-1]] for name, tensor in model_inputs.items()})
+                for row, vectors, length in zip(rows.tolist(), output, lengths, strict=True):
+                    vectors_by_row[row] = vectors[:length]
+        return torch.cat([vectors_by_row[row] for row in range(len(lengths_B))]).float()
 
-    def _pooled(self, hidden_BLH: torch.Tensor, lengths_B: torch.Tensor) -> torch.Tensor:
+    def _pool(self, hidden_BLH: torch.Tensor, lengths_B: torch.Tensor) -> torch.Tensor:
         if self._reads_last:
             return hidden_BLH[torch.arange(len(lengths_B), device=self.device), lengths_B - 1]
         return hidden_BLH[:, -1 if self._pads_left else 0]
 
 
-def _given(inputs: Tensors) -> dict[str, torch.Tensor]:
-    return {name: inputs[name] for name in _MODEL_INPUTS if name in inputs}
+def _model_inputs(inputs: Tensors) -> dict[str, torch.Tensor]:
+    return {
+        name: inputs[name] for name in ("input_ids", "attention_mask", "token_type_ids") if name in inputs
+    }
 
 
-def _padded(rows: Sequence[Any], mask_BL: NDArray[np.bool_], filler: int) -> NDArray[np.integer]:
-    padded_BL = np.full(mask_BL.shape, filler, np.int64)
+def _pad(rows: Sequence[Any], mask_BL: NDArray[np.bool_], padding: int) -> NDArray[np.int64]:
+    padded_BL = np.full(mask_BL.shape, padding, np.int64)
     padded_BL[mask_BL] = np.concatenate(rows)
     return padded_BL

@@ -1,14 +1,14 @@
-"""What every layout of a batch offers a task.
+"""The interface through which a task runs its model on a batch.
 
-A batch is first laid out as arrays on the host. All later work is on their tensors, and depends on their
-shapes alone, so that a CUDA graph can replay it. Names end in their shape: B sequences, L positions of a
-sequence, N tokens, H hidden width.
+A batch is first laid out as arrays on the host. All later work is done on their tensors and depends only on
+their shapes, so that a CUDA graph can replay it. Tensor names end in their shape: B sequences, L positions
+of a sequence, N tokens, H hidden width, C outputs of the head.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -17,13 +17,19 @@ from transformers import PreTrainedModel
 
 from shiftsweep.trainables.examples import Example
 
-Arrays = dict[str, NDArray[np.integer]]
+Arrays = dict[str, NDArray[Any]]
 Tensors = Mapping[str, torch.Tensor]
+
+# A pooled head gives logits_BC. A per-token head gives logits_BLC, which are -inf past a sequence's end.
+# A span head is a per-token head whose two outputs score the start and the end.
+OutputKind = Literal["pooled", "spans", "per_token"]
+
+_BUFFER_DTYPES = {"i": np.int64, "u": np.int64, "f": np.float32, "b": np.bool_}  # The key is `dtype.kind`.
 
 
 class Forward(NamedTuple):
-    logits: torch.Tensor  # of a span head: start and end for each position, and -inf past a sequence's end
-    features_BH: torch.Tensor  # the last layer, at the token that the head reads
+    logits: torch.Tensor
+    features_BH: torch.Tensor  # This is the last layer's output at the token that a pooled head reads.
 
 
 def best_device() -> torch.device:
@@ -39,47 +45,78 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
 
 
 def fork_rng(device: torch.device) -> AbstractContextManager[None]:
-    """After the block, the host's and the device's random numbers are as they were before it."""
+    """Return a context that restores the random state of the host and the device when it ends."""
     return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
 class Runner(ABC):
-    def __init__(self, model: PreTrainedModel, bf16: bool) -> None:
-        self.model, self.device, self.bf16 = model, model.device, bf16
-        self._class_names = f"{type(model).__name__} {model._auto_class}"  # the second for a model's own code
-        self._gives_spans = "ForQuestionAnswering" in self._class_names
+    def __init__(self, model: PreTrainedModel, bf16: bool, output_kind: OutputKind) -> None:
+        self.model = model
+        self.device = model.device
+        self.bf16 = bf16
+        self.output_kind = output_kind
 
     @abstractmethod
-    def lay_out(self, batch: Sequence[Example]) -> Arrays: ...
+    def lay_out(self, batch: Sequence[Example]) -> Arrays:
+        """Return the model's inputs, and the examples' token fields in the shape BL of per-token logits."""
 
     @abstractmethod
-    def forward(self, inputs: Tensors) -> Forward: ...
+    def forward(self, inputs: Tensors) -> Forward:
+        """Run the model with its head."""
 
     @abstractmethod
     def token_vectors(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
-        """The vectors_NH that `run` makes of the model's inputs: each sequence's, then any filler's."""
+        """Call `run` on the model's inputs, and return its vectors_NH: each sequence's, then any filler's."""
 
     def slots(self, tokens: int) -> int:
-        """N for a batch of this many tokens."""
+        """Return N for a batch with this many tokens."""
         return tokens
 
     def autocast(self) -> torch.autocast:
-        # A graph must not hold a cached cast of the weights.
-        return torch.autocast(self.device.type, torch.bfloat16, self.bf16, self.device.type == "cpu")
+        # A CUDA graph must not hold a cached cast of the weights.
+        return torch.autocast(
+            self.device.type, torch.bfloat16, enabled=self.bf16, cache_enabled=self.device.type == "cpu"
+        )
 
     def tensor(self, array: NDArray[Any]) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)
 
     def tensors(self, arrays: Arrays) -> Tensors:
-        return views_of(on_host(arrays, self.device).to(self.device, non_blocking=True), arrays)
+        """Copy a batch to the device. Integers become int64 and floats become float32."""
+        return split_buffers(device_buffers(arrays, self.device), arrays)
+
+    def _per_token_logits(self, output: Any) -> torch.Tensor:
+        if self.output_kind == "spans":
+            return torch.stack([output.start_logits, output.end_logits], dim=-1).float()
+        return output.logits.float()  # type: ignore[no-any-return]
 
 
-def on_host(arrays: Arrays, device: torch.device) -> torch.Tensor:
-    """All of them end to end, so that one copy, which does not wait, takes them to the device."""
-    flat = torch.from_numpy(np.concatenate([array.ravel() for array in arrays.values()], dtype=np.int64))
-    return flat.pin_memory() if device.type == "cuda" else flat
+def host_buffers(arrays: Arrays, device: torch.device) -> dict[type, torch.Tensor]:
+    """Join the arrays into one buffer for each dtype, so that each dtype needs one asynchronous copy."""
+    buffers = {}
+    for dtype, names in _names_by_dtype(arrays).items():
+        buffer = torch.from_numpy(np.concatenate([arrays[name].ravel() for name in names], dtype=dtype))
+        buffers[dtype] = buffer.pin_memory() if device.type == "cuda" else buffer
+    return buffers
 
 
-def views_of(flat: torch.Tensor, arrays: Arrays) -> Tensors:
-    parts = flat.split([array.size for array in arrays.values()])
-    return {name: part.view(array.shape) for (name, array), part in zip(arrays.items(), parts, strict=True)}
+def device_buffers(arrays: Arrays, device: torch.device) -> dict[type, torch.Tensor]:
+    buffers = host_buffers(arrays, device)
+    return {dtype: buffer.to(device, non_blocking=True) for dtype, buffer in buffers.items()}
+
+
+def split_buffers(buffers: Mapping[type, torch.Tensor], arrays: Arrays) -> Tensors:
+    """Return a view into the buffers for each of the arrays that they were made from."""
+    views = {}
+    for dtype, names in _names_by_dtype(arrays).items():
+        pieces = buffers[dtype].split([arrays[name].size for name in names])
+        for name, piece in zip(names, pieces, strict=True):
+            views[name] = piece.view(arrays[name].shape)
+    return views
+
+
+def _names_by_dtype(arrays: Arrays) -> dict[type, list[str]]:
+    names: dict[type, list[str]] = {}
+    for name, array in arrays.items():
+        names.setdefault(_BUFFER_DTYPES[array.dtype.kind], []).append(name)
+    return names

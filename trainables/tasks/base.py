@@ -15,8 +15,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from shiftsweep.analysis.calibration.forecasts import Forecasts
 from shiftsweep.analysis.calibration.measures import MEASURES
-from shiftsweep.trainables.examples import Example, Examples
-from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
+from shiftsweep.trainables.examples import Example, Examples, stack_fields
+from shiftsweep.trainables.running.runner import Arrays, Forward, OutputKind, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 
 if TYPE_CHECKING:  # training needs only torch and transformers
@@ -24,7 +24,6 @@ if TYPE_CHECKING:  # training needs only torch and transformers
 
 Direction = Literal["maximize", "minimize"]
 
-NO_LABEL = -1
 _EDITED_CHARACTERS = 100_000  # of a text that is truncated, since a model reads far fewer
 CALIBRATION_DIRECTIONS: dict[str, Direction] = dict.fromkeys(MEASURES, "minimize")
 
@@ -69,6 +68,7 @@ class Task(ABC):
     # The first is the default objective.
     directions: ClassVar[Mapping[str, Direction]]
     model_types: ClassVar[Collection[str]]  # for which Transformers has its head
+    output_kind: ClassVar[OutputKind] = "pooled"
     predicts_tokens: ClassVar[bool] = False
 
     def class_names(self, domain: str) -> Sequence[str]:
@@ -112,7 +112,10 @@ class Task(ABC):
 
     def arrays(self, runner: Runner, batch: Sequence[Example]) -> Arrays:
         """All that `forward` and the criterion need of a batch, since a CUDA graph replays no host code."""
-        return runner.lay_out(batch) | {"labels": np.array([example.target for example in batch])}
+        labels = np.array([example.target for example in batch])
+        return (
+            runner.lay_out(batch) | stack_fields([example.fields for example in batch]) | {"labels": labels}
+        )
 
     def forward(self, runner: Runner, inputs: Tensors) -> Forward:
         """Logits and pooled features for each example, which needs no label."""

@@ -23,13 +23,12 @@ from transformers.models.auto import modeling_auto
 
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.classification import scores
-from shiftsweep.trainables.examples import Example, Examples, batches_by_length, cut_notices
+from shiftsweep.trainables.examples import NO_LABEL, Example, Examples, batches_by_length, cut_notices
 from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import (
     CALIBRATION_DIRECTIONS,
-    NO_LABEL,
     Criterion,
     Direction,
     Evaluation,
@@ -86,7 +85,9 @@ class MultipleChoice(Task):
 
     def load_model(self, folder: Path) -> PreTrainedModel:
         auto_class, options = _model_class(folder)
-        return pretrained.load(auto_class, folder, **options)
+        model = pretrained.load(auto_class, folder, **options)
+        model.takes_choice_axis = auto_class is AutoModelForMultipleChoice  # type: ignore[assignment]
+        return model
 
     def arrays(self, runner: Runner, batch: Sequence[Example]) -> Arrays:
         sequences = [_sequences(example) for example in batch]

@@ -16,12 +16,11 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICA
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.classification import far_below_chance, scores
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.trainables.examples import Examples, batches_by_length, cut_notices
+from shiftsweep.trainables.examples import NO_LABEL, Examples, batches_by_length, cut_notices
 from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks.base import (
     CALIBRATION_DIRECTIONS,
-    NO_LABEL,
     Criterion,
     Direction,
     Evaluation,
@@ -103,6 +102,9 @@ class Classification(Task):
             # A merged label is right for any of its classes, so their probabilities add up.
             wrong_BC = groupings_SC[groups_B] != labels_B[:, None]
             log_p_right_B = log_p_BC.masked_fill(wrong_BC, -torch.inf).logsumexp(dim=-1)
+            if "soft_labels" in inputs:  # An example without soft labels has zeros there.
+                soft_BC = inputs["soft_labels"]
+                log_p_right_B = (soft_BC * log_p_BC).sum(dim=-1).where(soft_BC.any(dim=-1), log_p_right_B)
             losses_B = -(1 - smoothing) * log_p_right_B - smoothing * log_p_BC.mean(dim=-1)
 
             def outcomes() -> tuple[torch.Tensor, torch.Tensor]:
@@ -111,6 +113,8 @@ class Classification(Task):
 
             def slopes() -> torch.Tensor:
                 among_right_B = entropy(log_p_BC.masked_fill(wrong_BC, -torch.inf))
+                if "soft_labels" in inputs:
+                    among_right_B = among_right_B.masked_fill(soft_BC.any(dim=-1), 0)
                 return losses_B - entropy(log_p_BC) + (1 - smoothing) * among_right_B
 
             return Losses(losses_B, labels_B, forward, slopes, outcomes)

@@ -49,6 +49,7 @@ class ExtractiveQa(Task):
         **CALIBRATION_DIRECTIONS,
     }
     model_types = MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
+    output_kind = "spans"
 
     sources_with_unanswerable: Sequence[str]
 

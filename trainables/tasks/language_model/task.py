@@ -21,11 +21,11 @@ from transformers.models.auto import modeling_auto
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import has_weights
-from shiftsweep.trainables.examples import Example, Examples, batches_by_length, flatten_encoding
+from shiftsweep.trainables.examples import NO_LABEL, Example, Examples, batches_by_length, flatten_encoding
 from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.base import NO_LABEL, Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tasks.base import Criterion, Direction, Evaluation, Losses, Task
 from shiftsweep.trainables.tasks.language_model.head import Head
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
@@ -40,6 +40,7 @@ class LanguageModel(Task):
         ("perplexity", "bits_per_byte", "loss"), "minimize"
     )
     model_types = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    output_kind = "per_token"
     predicts_tokens = True
 
     def encode(
