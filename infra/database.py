@@ -1,4 +1,4 @@
-"""A database ledger's connections and outages, and PostgreSQL's lock, which holds across machines."""
+"""Connections to a ledger in a database, and a PostgreSQL lock that holds across machines."""
 
 import sqlite3
 import time
@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError, Unreachable, causes_of, first_line
-from shiftsweep.infra.lock import take
+from shiftsweep.infra.lock import TIMEOUT_SECONDS, already_running
 from shiftsweep.infra.passwords import for_sqlalchemy
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-# Either end gives a silent other end up after half a minute, which frees the lock of a lost machine.
+# Each end drops a silent peer after half a minute, which frees the lock of a lost machine.
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
 _SECONDS_BETWEEN_CHECKS = 1.0
 SQLITE = "sqlite:///"
-# Ctrl-C cannot end this wait for another program's transaction, so a longer one is an outage.
+# Ctrl-C cannot interrupt the wait for another program's transaction, so a longer wait counts as an outage.
 SQLITE_PATIENCE_SECONDS = 15.0
 
 
@@ -40,7 +40,7 @@ class Locked(Unreachable):
 
 @contextmanager
 def noticing_locks(ledger: object) -> Iterator[None]:
-    """Raise `Locked` in place of the errors in which SQLAlchemy and Optuna wrap a busy SQLite file."""
+    """Raise `Locked` in place of the errors with which SQLAlchemy and Optuna report a busy SQLite file."""
     try:
         yield
     except Exception as error:
@@ -62,35 +62,40 @@ def engine_options(url: str) -> dict[str, Any]:
 
 
 class DatabaseLock:
-    """An advisory lock, which lasts as long as its connection."""
+    """A PostgreSQL advisory lock, which lasts as long as its connection."""
 
     def __init__(self, url: str, name: str) -> None:
-        self._url, self._name, self._key = url, name, int(fingerprints.of_value(name)[:15], 16)
-        self._checked = 0.0
+        self._url, self._name = url, name
+        self._key = int(fingerprints.of_value(name)[:15], 16)
+        self._last_check = 0.0
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        with self._connected() as self._connection:
+        with self._connect() as self._connection:
             for setting, value in _KEEPALIVES.items():
                 self._connection.exec_driver_sql(f"SET tcp_{setting} = {value}")
-            take(self._name, lambda: self._try(self._connection, "pg_try_advisory_lock"))
+            deadline = time.monotonic() + TIMEOUT_SECONDS
+            while not self._try_lock(self._connection, "pg_try_advisory_lock"):
+                if time.monotonic() > deadline:
+                    raise already_running(self._name)
+                time.sleep(0.1)
             yield
 
     def check(self) -> None:
-        """Raises if the lock has gone with its connection, as when the server has restarted."""
-        if time.monotonic() - self._checked > _SECONDS_BETWEEN_CHECKS:
+        """Raise an error if the lock was lost with its connection, as after a restart of the server."""
+        if time.monotonic() - self._last_check > _SECONDS_BETWEEN_CHECKS:
             self._connection.exec_driver_sql("SELECT 1")
-            self._checked = time.monotonic()
+            self._last_check = time.monotonic()
 
     def is_held(self) -> bool:
-        with self._connected() as connection:
-            return not self._try(connection, "pg_try_advisory_lock_shared")
+        with self._connect() as connection:
+            return not self._try_lock(connection, "pg_try_advisory_lock_shared")
 
-    def _try(self, connection: "Connection", function: str) -> bool:
+    def _try_lock(self, connection: "Connection", function: str) -> bool:
         return bool(connection.exec_driver_sql(f"SELECT {function}({self._key})").scalar())
 
     @contextmanager
-    def _connected(self) -> Iterator["Connection"]:
+    def _connect(self) -> Iterator["Connection"]:
         import sqlalchemy
         from optuna.exceptions import StorageInternalError
 
@@ -106,6 +111,6 @@ class DatabaseLock:
         try:
             with engine.connect() as connection:
                 yield connection
-        # The ledger's own calls fail in this way too, and they all lie within the lock.
+        # This also catches the errors of the ledger's own calls, which all happen while the lock is held.
         except (sqlalchemy.exc.OperationalError, StorageInternalError) as error:
             raise Unreachable(f"The ledger {self._url} is out of reach ({first_line(error)}).") from error

@@ -1,46 +1,39 @@
-"""One driver to a folder. The system frees the lock when its holder dies, however that happens."""
+"""The lock that admits one driver to a folder. The system frees it when its holder dies."""
 
 import fcntl
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO
 
 from shiftsweep.infra.errors import InputError
 
-# A relaunch right after a kill can meet the dying driver, or a reader's probe.
-_PATIENCE_SECONDS = 3.0
+# A launch right after a kill can meet the dying driver, or a reader that is calling `is_held`.
+TIMEOUT_SECONDS = 3.0
 
 
-@contextmanager
-def driver_lock(path: Path) -> Iterator[None]:
-    with path.open("a") as file:
-        take(str(path.parent), lambda: _try_lock(file, fcntl.LOCK_EX))
-        yield
+def driver_lock(path: Path) -> AbstractContextManager[object]:
+    """Acquire the lock, and return a context manager that releases it."""
+    from filelock import FileLock, Timeout
+
+    try:
+        return FileLock(path).acquire(TIMEOUT_SECONDS)
+    except Timeout:
+        raise already_running(path.parent) from None
 
 
-def take(sweep: str, try_lock: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not try_lock():
-        if time.monotonic() > deadline:
-            raise InputError(
-                f"{sweep}: another driver is running this sweep. "
-                "Watch it with `shiftsweep status`, or stop it before starting a new one."
-            )
-        time.sleep(0.1)
+def already_running(sweep: object) -> InputError:
+    return InputError(
+        f"{sweep}: another driver is running this sweep. "
+        "Watch it with `shiftsweep status`, or stop it before starting a new one."
+    )
 
 
 def is_held(path: Path) -> bool:
     if not path.exists():
         return False
-    with path.open() as file:
-        return not _try_lock(file, fcntl.LOCK_SH)
-
-
-def _try_lock(file: IO[str], mode: int) -> bool:
+    # filelock has no shared mode, so readers would see each other, and it fails in a read-only folder.
     try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
-        return False
-    return True
+        return True
+    return False
