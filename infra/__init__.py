@@ -1,4 +1,4 @@
-"""The outside world: data readers, cache, storage, Ray, MLflow and errors."""
+"""Access to the outside world: data readers, the cache, storage, Ray, MLflow and errors."""
 
 from shiftsweep.infra.errors import InputError, ShiftsweepError, WorkFailed
 

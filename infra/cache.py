@@ -1,4 +1,4 @@
-"""Arrays and tables that are costly to make, kept by the fingerprint of what they were made from."""
+"""A disk cache of arrays and tables, keyed by a fingerprint of their inputs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from safetensors.numpy import load_file, save_file
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.files import PRIVATE, make_private_folder, replacing
 
-if TYPE_CHECKING:  # training needs only torch and transformers
+if TYPE_CHECKING:  # Training must work with only torch and transformers installed.
     import pyarrow as pa
 
 Arrays = dict[str, NDArray[Any]]
@@ -27,51 +27,52 @@ log = logging.getLogger(__name__)
 
 
 def cache_folder() -> Path:
-    """Return the cache. It holds users' texts, so it is private unless it is a folder that they made."""
-    named = os.environ.get("SHIFTSWEEP_CACHE")
+    """Return the cache folder. It holds users' texts, so it is private unless the user created it."""
+    configured = os.environ.get("SHIFTSWEEP_CACHE")
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(named or user_cache / "shiftsweep")
-    with suppress(OSError):  # a cache that fails only costs time
+    folder = Path(configured or user_cache / "shiftsweep")
+    with suppress(OSError):  # A cache that fails only costs time.
         make_private_folder(folder)
-        if not named:
+        if not configured:
             folder.chmod(PRIVATE)
     return folder
 
 
 def cached_arrays(kind: str, key: object, make: Callable[[], Arrays]) -> Arrays:
-    return _cached(_path(kind, key, ".safetensors"), make, load_file, save_file)
+    """Return the arrays that are cached under `kind` and `key`, calling `make` if there are none."""
+    return _load_or_make(_path(kind, key, ".safetensors"), make, load_file, save_file)
 
 
 def cached_table(kind: str, key: object, make: Callable[[], pa.Table]) -> pa.Table:
-    return _cached(_path(kind, key, ".arrow"), make, _read_table, _write_table)
+    """Return the table that is cached under `kind` and `key`, calling `make` if there is none."""
+    return _load_or_make(_path(kind, key, ".arrow"), make, _read_table, _write_table)
 
 
 def _path(kind: str, key: object, suffix: str) -> Path:
     return cache_folder() / kind / f"{fingerprints.of_value(key)}{suffix}"
 
 
-def _cached(
+def _load_or_make(
     path: Path, make: Callable[[], T], load: Callable[[Path], T], save: Callable[[T, Path], None]
 ) -> T:
-    """What `make` returns, computed at most once for a path. A cache that fails only costs time."""
     from pyarrow import ArrowException
 
-    faults = (OSError, SafetensorError, ArrowException)
-    with suppress(*faults):
+    cache_errors = (OSError, SafetensorError, ArrowException)
+    with suppress(*cache_errors):
         return load(path)
     with ExitStack() as stack:
         # Trials that start together wait for the first one's result.
-        with suppress(*faults, NotImplementedError):
+        with suppress(*cache_errors, NotImplementedError):
             path.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(path.with_suffix(".lock")))
             return load(path)
-        made = make()
+        value = make()
         try:
             with replacing(path) as scratch:
-                save(made, scratch)
-        except faults as error:
+                save(value, scratch)
+        except cache_errors as error:
             log.warning("Could not write to the cache: %s", error)
-        return made
+        return value
 
 
 def _read_table(path: Path) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Sending what libraries and their child processes print to a log file."""
+"""Redirection of what libraries and their child processes print to a log file."""
 
 import logging
 import os
@@ -21,24 +21,24 @@ class _PasswordFreeFormatter(logging.Formatter):
 
 @contextmanager
 def user_stream() -> Iterator[TextIO]:
-    """Standard error as it is now, which still reaches the user inside `chatter_to`."""
-    if sys.stderr is not sys.__stderr__:  # a notebook or a test: not the descriptor that gets redirected
+    """Yield a copy of standard error that still reaches the user while the output is redirected."""
+    if sys.stderr is not sys.__stderr__:  # A notebook's or a test's stream is not a redirected descriptor.
         yield sys.stderr
         return
     stream = os.fdopen(os.dup(2), "w", errors="backslashreplace")
     try:
         yield stream
     finally:
-        with suppress(BrokenPipeError):  # a reader such as `head` has gone
+        with suppress(BrokenPipeError):  # A reader such as `head` may have exited.
             stream.close()
 
 
 @contextmanager
 def announcing_death(log: Path) -> Iterator[None]:
-    """Tell the user if this process ends within the block, where its own last words go to `log`.
+    """Tell the user if this process dies within the block, since its own last output goes to `log`.
 
-    Native code can end the process without running any Python, so the line comes from a small process
-    that waits for a pipe from this one to close.
+    Native code can end the process without running any Python, so the message comes from a small child
+    process that waits for a pipe from this one to close.
     """
     where = "" if log == Path(os.devnull) else f" The log is {log}."
     message = f"shiftsweep ended abruptly.{where} Run the same command again to carry on."
@@ -48,17 +48,17 @@ def announcing_death(log: Path) -> Iterator[None]:
     )
     try:
         yield
-    except SystemExit as leaving:
-        if leaving.code == signal.SIGTERM:  # Ray's handler of that signal, which is an interruption
+    except SystemExit as error:
+        if error.code == signal.SIGTERM:  # Ray's signal handler raises this, and it is an interruption.
             raise
-        raise WorkFailed(message) from leaving
+        raise WorkFailed(message) from error
     finally:
         watcher.communicate(b"\n")
 
 
 @contextmanager
 def chatter_to(path: Path) -> Iterator[None]:
-    """Redirect at the descriptors, because Ray's C++ core and its processes bypass `sys.stdout`."""
+    """Append all output to `path`. The descriptors are redirected, as Ray's C++ core bypasses Python."""
     with ExitStack() as stack:
         file = stack.enter_context(path.open("a", buffering=1, encoding="utf-8", errors="backslashreplace"))
         for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):

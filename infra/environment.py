@@ -1,10 +1,10 @@
-"""Environment variables, set for the length of a block."""
+"""Temporary changes to environment variables."""
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-# Ray's processes run with a private HOME; workers take the user's back from this variable.
+# Ray's processes run with a private HOME. Workers restore the user's from this variable.
 REAL_HOME = "SHIFTSWEEP_REAL_HOME"
 
 

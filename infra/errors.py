@@ -1,4 +1,4 @@
-"""The errors that users see, each of which maps to one exit status."""
+"""The errors that users see, and helpers for their messages. Each error maps to one exit status."""
 
 import errno
 import os
@@ -9,31 +9,31 @@ from difflib import get_close_matches
 
 from shiftsweep.infra.passwords import without_passwords
 
-_LEAST_SIMILARITY = 0.8  # of a misspelling; one wrong letter of three makes another word
+_LEAST_SIMILARITY = 0.8  # Below this, a name is another word and not a misspelling.
 _NO_SPACE = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
 
 
 class ShiftsweepError(Exception):
-    """Base of every error whose message is written for the user."""
+    """The base class of every error whose message is written for the user."""
 
     def __init__(self, message: str) -> None:
         super().__init__(without_passwords(message))
 
 
 class InputError(ShiftsweepError):
-    """A mistake in the sweep file, the data or the resources. Exit status 2."""
+    """The sweep file, the data or the resources contain a mistake. The exit status is 2."""
 
 
 class WorkFailed(ShiftsweepError):
-    """The input was sound but the work did not succeed. Exit status 1."""
+    """The input was valid, but the work did not succeed. The exit status is 1."""
 
 
 class Outage(WorkFailed):
-    """What the trials depend on has failed, which is none of their faults. They stay unfinished."""
+    """Something that the trials depend on has failed. They stay unfinished, and do not count as failed."""
 
 
 class Unreachable(Outage):
-    """A server is away, and may come back."""
+    """A server does not answer, and may come back."""
 
 
 def causes_of(error: BaseException) -> Iterator[BaseException]:
@@ -48,12 +48,12 @@ def causes_of(error: BaseException) -> Iterator[BaseException]:
 
 @contextmanager
 def reporting_full_disk() -> Iterator[None]:
-    """Turn any error that a full disk has caused into `WorkFailed`, whichever step met it."""
+    """Turn any error that a full disk has caused into `WorkFailed`."""
     try:
         yield
     except Exception as error:
         for cause in causes_of(error):
-            # By the text, since a worker's error arrives without its cause.
+            # The message is matched, since a worker's error arrives without its cause.
             is_about_files = isinstance(cause, OSError | sqlite3.Error | Outage)
             if is_about_files and any(text in str(cause) for text in _NO_SPACE):
                 raise WorkFailed(
@@ -76,12 +76,13 @@ def suggest(given: object, options: Iterable[str]) -> str:
 
 
 def listed(items: Iterable[object], most: int = 20) -> str:
-    shown = [str(item) for item in items]
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    """Join the items with commas for a message, and only count those beyond the first `most`."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
 
 
 def first_line(error: BaseException) -> str:
-    """A library's exception as one line, for use inside a message."""
+    """Return an exception's type and the first line of its text, for use inside a message."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__

@@ -1,4 +1,4 @@
-"""Local files that are written whole or not at all."""
+"""Atomic writes of local files, and private folders."""
 
 import json
 import os
@@ -37,7 +37,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def user_output(path: Path) -> Iterator[Path]:
-    """As `replacing`, for a path that the user has named."""
+    """Work like `replacing` for a path that the user has named, where a failure is an `InputError`."""
     try:
         with reporting_full_disk(), replacing(path) as scratch:
             yield scratch
@@ -51,5 +51,5 @@ def write_json(path: Path, content: object) -> None:
 
 
 def user_path(written: str | os.PathLike[str]) -> Path:
-    """With `~` as the home folder. Unlike `Path.expanduser`, this leaves a name such as `~data` alone."""
+    """Expand `~` to the home folder. Unlike `Path.expanduser`, leave a name such as `~data` alone."""
     return Path(os.path.expanduser(written))  # noqa: PTH111

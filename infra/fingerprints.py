@@ -12,12 +12,12 @@ LENGTH = 16
 
 
 def of_value(value: object) -> str:
-    """The digest of anything that JSON can hold; key order does not matter."""
+    """Return the digest of a value that JSON can hold. The order of keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:LENGTH]
 
 
 def of_stream(values: Iterable[object]) -> str:
-    """The digest of a long sequence, without holding it all as one string."""
+    """Return the digest of a long sequence, without holding it all as one string."""
     digest = hashlib.sha256()
     for value in values:
         digest.update(json.dumps(value).encode() + b"\n")
@@ -25,7 +25,7 @@ def of_stream(values: Iterable[object]) -> str:
 
 
 def of_files(paths: Iterable[Path]) -> str:
-    """The digest of the files' content, in the order given."""
+    """Return the digest of the files' content, in the order given."""
     digests = []
     for path in paths:
         with path.open("rb") as file:
@@ -39,10 +39,10 @@ def of_arrays(*arrays: Any) -> str:
 
 @cache
 def of_code(package: ModuleType) -> str:
-    """The digest of a package's source, for the keys of what it makes."""
+    """Return the digest of a package's source, for the cache keys of what that package computes."""
     return of_files(sorted(Path(package.__path__[0]).rglob("*.py")))
 
 
 def derived_seed(*parts: object) -> int:
-    """A 32-bit seed for one purpose, independent of the seeds derived for others."""
+    """Return a 32-bit seed for one purpose, independent of the seeds derived for others."""
     return int(of_value(parts)[:8], 16)

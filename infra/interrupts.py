@@ -1,4 +1,4 @@
-"""Turning SIGINT and SIGTERM into an orderly stop."""
+"""Handlers that turn SIGINT and SIGTERM into an orderly stop."""
 
 import os
 import signal
@@ -12,7 +12,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupted(KeyboardInterrupt):
-    """The user or a scheduler asked the sweep to stop. Exit status 128 plus the signal's number."""
+    """The user or a scheduler asked the sweep to stop. The exit status is 128 plus the signal's number."""
 
     def __init__(self, signal_number: int, folder: Path | None) -> None:
         super().__init__()
@@ -21,30 +21,30 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Interrupts:
-    """While entered, a signal raises `Interrupted` at once, or inside `deferred` at the next `check`."""
+    """A context in which a signal raises `Interrupted`: at once, or within `deferred` at the next `check`."""
 
     def __init__(self) -> None:
         self.received: int | None = None
-        self.resumable: Path | None = None  # a folder, once it holds a sweep that `resume` can continue
+        self.resumable: Path | None = None  # The sweep's folder, once `resume` can continue it.
         self._deferring = False
+        self._previous_handlers = {number: signal.getsignal(number) for number in _SIGNALS}
 
     def __enter__(self) -> "Interrupts":
-        self._before = {number: signal.getsignal(number) for number in _SIGNALS}
         self.install()
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if _in_main_thread():
-            for number, handler in self._before.items():
+            for number, handler in self._previous_handlers.items():
                 signal.signal(number, handler)
         if isinstance(error, SystemExit) and error.code == signal.SIGTERM:
-            self.received = signal.SIGTERM  # met the handler that `ray.init` sets
-        # Libraries swallow exceptions or wrap them in their own; the signal is the real cause.
+            self.received = signal.SIGTERM  # The handler that `ray.init` sets got the signal.
+        # Libraries swallow exceptions or wrap them in their own, but the signal is the real cause.
         if not isinstance(error, Interrupted):
             self.check()
 
     def install(self) -> None:
-        """Set the handlers; needed again after `ray.init`, which replaces them."""
+        """Set the handlers. This is needed again after `ray.init`, which replaces them."""
         if _in_main_thread():
             for number in _SIGNALS:
                 signal.signal(number, self._handle)
@@ -65,7 +65,7 @@ class Interrupts:
 
     def _handle(self, number: int, _frame: FrameType | None) -> None:
         if self.received == number == signal.SIGINT:
-            os._exit(128 + number)  # a second Ctrl-C; the sweep survives this as it does a kill
+            os._exit(128 + number)  # A second Ctrl-C exits at once, which a sweep survives like a kill.
         self.received = self.received or number
         if not self._deferring:
             self.check()

@@ -1,4 +1,4 @@
-"""Finding a Hugging Face model's files, by hub name or folder."""
+"""Location and checks of a Hugging Face model's files, by hub name or folder."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _trusted: dict[Path, bool] = {}
 @dataclass(frozen=True)
 class ModelFiles:
     folder: Path
-    revision: str | None  # the hub commit; a folder has none
+    revision: str | None  # The hub commit, or None for a local folder.
     fingerprint: str
 
     def files(self) -> list[Path]:
@@ -26,13 +26,16 @@ class ModelFiles:
 
     @property
     def weight_bytes(self) -> int:
-        """Of the larger of the two formats, where a folder has both."""
-        sizes = (sum(f.stat().st_size for f in self.files() if f.suffix == s) for s in _WEIGHT_SUFFIXES)
-        return max(sizes)
+        """The size of the weights, in the larger format if the folder has both."""
+        sizes = dict.fromkeys(_WEIGHT_SUFFIXES, 0)
+        for file in self.files():
+            if file.suffix in sizes:
+                sizes[file.suffix] += file.stat().st_size
+        return max(sizes.values())
 
 
 def set_trust(folder: Path, is_trusted: bool) -> None:
-    """Whether this process may run the code in a model's folder."""
+    """Record whether this process may run the code in a model's folder."""
     _trusted[folder.resolve()] = is_trusted
 
 
@@ -41,16 +44,14 @@ def is_trusted(folder: Path) -> bool:
 
 
 def advice_on(error: Exception, otherwise: str) -> str:
-    """For a model that does not load."""
-    return (
-        "If you trust its code, add `trust_remote_code: true`."
-        if "trust_remote_code" in str(error)
-        else otherwise
-    )
+    """Return the advice for a model that does not load."""
+    if "trust_remote_code" in str(error):
+        return "If you trust its code, add `trust_remote_code: true`."
+    return otherwise
 
 
 def find_model(name: str, base: Path, revision: str | None = None, trusts_code: bool = False) -> ModelFiles:
-    """The folder `name`, relative to `base`, or else the hub model, downloaded if need be."""
+    """Return the model in the folder `name`, relative to `base`, or else download the hub's model."""
     folder = base / user_path(name.replace("\\", "/"))
     if (folder / "config.json").is_file():
         set_trust(folder, trusts_code)
@@ -75,8 +76,8 @@ def has_weights(folder: Path) -> bool:
 
 
 def drawn_weights(loading_info: Mapping[str, Any]) -> set[str]:
-    """The weights that `from_pretrained` drew at random, as the folder lacks them or has another size."""
-    return {*loading_info["missing_keys"], *(name for name, *_ in loading_info["mismatched_keys"])}
+    """Return the weights that `from_pretrained` initialised at random, being missing or of another shape."""
+    return set(loading_info["missing_keys"]) | {name for name, *_ in loading_info["mismatched_keys"]}
 
 
 def require_body_weights(model: Any, loading_info: Mapping[str, Any], unused: tuple[str, ...] = ()) -> None:
@@ -90,16 +91,16 @@ def require_body_weights(model: Any, loading_info: Mapping[str, Any], unused: tu
     )
     if not missing:
         return
-    resized = {name: (found, wanted) for name, found, wanted in loading_info["mismatched_keys"]}
-    if missing[0] in resized:
-        found, wanted = map(list, resized[missing[0]])
+    shapes = {name: (list(saved), list(wanted)) for name, saved, wanted in loading_info["mismatched_keys"]}
+    if missing[0] in shapes:
+        saved, wanted = shapes[missing[0]]
         raise InputError(
-            f"its weight {missing[0]} has the shape {found}, but its config.json implies {wanted}, so that "
+            f"its weight {missing[0]} has the shape {saved}, but its config.json implies {wanted}, so that "
             "part would be random. Save the model again with save_pretrained."
         )
-    others = sorted(loading_info["unexpected_keys"])
-    example = next((name for name in others if name.endswith(missing[0].removeprefix(prefix))), None)
-    instead = f" It has names such as {example or others[0]}." if others else ""
+    unexpected = sorted(loading_info["unexpected_keys"])
+    similar = [name for name in unexpected if name.endswith(missing[0].removeprefix(prefix))]
+    instead = f" It has names such as {(similar or unexpected)[0]}." if unexpected else ""
     raise InputError(
         f"{len(missing):,} of its weights are missing, such as {missing[0]}, so the network would be random."
         f"{instead} Save it again with save_pretrained on the model itself, not on a wrapper such as "
@@ -129,14 +130,13 @@ def _download(name: str, revision: str | None) -> Path:
 
 
 def _download_with_code(name: str, revision: str | None) -> Path:
-    """Not by loading it, as its code may have only the task's class."""
+    """Download a model without loading it, since its code may define only the task's class."""
     from huggingface_hub import snapshot_download
 
     def fetch(suffixes: set[str]) -> Path:
         patterns = [f"*{suffix}" for suffix in suffixes]
-        return Path(
-            snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*")
-        )
+        folder = snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*")
+        return Path(folder)
 
     snapshot = fetch(_MODEL_SUFFIXES - {".bin"})
     return snapshot if has_weights(snapshot) else fetch({".bin"})

@@ -1,4 +1,4 @@
-"""Matching names that people spell in several ways."""
+"""Normalisation of names and labels that people spell in several ways."""
 
 import re
 import unicodedata
@@ -11,18 +11,19 @@ WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+)?(?:e\+?0+)?")
 
 
 def fold(name: str) -> str:
-    """The form in which two column, class or domain names are compared."""
+    """Return the form in which column, class and domain names are compared."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def tidy(label: str) -> str:
-    """The form in which labels are compared: `Positive ` is `positive`, and `1.0` is `1`."""
-    number = WHOLE_NUMBER.fullmatch(folded := fold(label))
+    """Return the form in which labels are compared: `Positive ` is `positive`, and `1.0` is `1`."""
+    folded = fold(label)
+    number = WHOLE_NUMBER.fullmatch(folded)
     return str(int(number[1])) if number else folded
 
 
 def domains_named(name: str, domains: Sequence[str]) -> list[str]:
-    """The domain `name`, or else all that its `domain_column` gave."""
+    """Return the domain `name`, or else all the domains that its `domain_column` produced."""
     named = [domain for domain in domains if fold(domain) == fold(name)]
     named = named or [domain for domain in domains if fold(domain).startswith(f"{fold(name)}.")]
     if not named:

@@ -1,34 +1,34 @@
-"""Keeping the passwords in URLs out of files, logs and messages."""
+"""Removal of the passwords in URLs from files, logs and messages."""
 
 import re
 from urllib.parse import SplitResult, urlsplit
 
-_URL = re.compile(r"(?<=://)(?:(?!://)\S)+")  # without its scheme
+_URL = re.compile(r"(?<=://)(?:(?!://)\S)+")  # This matches a URL without its scheme.
 _IN_QUERY = re.compile(r"(?<=[?&])(?:password|passwd|pwd)=[^&\s'\"]*&?", re.IGNORECASE)
 
 
 def without_passwords(text: str) -> str:
     """Return `text` with the password of each URL removed. The rest of the URL is unchanged."""
-    return _URL.sub(lambda found: _without_password(found[0]), _IN_QUERY.sub("", text))
+    return _URL.sub(lambda match: _without_password(match[0]), _IN_QUERY.sub("", text))
 
 
 def has_unclear_password(url: str) -> bool:
-    """Whether an @ in the URL's path could be either the end of its password or part of the path."""
-    parts = _parsed(url.partition("://")[2])
+    """Return whether an @ in the URL's path could be either the end of its password or part of the path."""
+    parts = _split(url.partition("://")[2])
     return bool(parts and parts.password is not None and "@" in parts.path)
 
 
 def for_sqlalchemy(url: str) -> str:
     """Escape each @ after the host, since SQLAlchemy would read it as the end of a password."""
     scheme, mark, address = url.partition("://")
-    parts = _parsed(address)
+    parts = _split(address)
     if not (parts and parts.netloc):
         return url
     return scheme + mark + parts.netloc + address.removeprefix(parts.netloc).replace("@", "%40")
 
 
 def _without_password(address: str) -> str:
-    parts = _parsed(address)
+    parts = _split(address)
     if parts and parts.password is None:
         return address
     if parts:
@@ -41,7 +41,7 @@ def _without_password(address: str) -> str:
     return address[:end].partition(":")[0] + address[end:]
 
 
-def _parsed(address: str) -> SplitResult | None:
+def _split(address: str) -> SplitResult | None:
     """Return None if what follows the scheme does not begin with a valid host and port."""
     try:
         parts = urlsplit(f"//{address}")

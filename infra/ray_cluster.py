@@ -1,4 +1,4 @@
-"""Starting a private Ray on loopback, or joining a running cluster."""
+"""The connection to Ray: a private instance on loopback, or a running cluster."""
 
 import os
 import shutil
@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.environment import REAL_HOME, environment
@@ -17,24 +16,21 @@ from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.ray_jobs import is_jobs_url
 
 _CONNECT_SECONDS = 10
-_ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0"}
-# Without this Ray listens on the machine's routable address, whatever `_node_ip_address` says.
-_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 @dataclass(frozen=True)
 class Machine:
     cpus: float
     gpus: float
-    memory: float  # bytes
-    id: str = ""  # of a cluster's node
+    memory: float  # In bytes.
+    id: str = ""  # Only a cluster's nodes have an id and an address.
     address: str = ""
 
 
 @dataclass(frozen=True)
 class Cluster:
     machines: list[Machine]
-    lost: int  # the nodes that have left it
+    lost: int  # The number of nodes that have left.
     may_grow: bool
 
 
@@ -47,39 +43,37 @@ def this_machine() -> Machine:
 
 
 def is_connected() -> bool:
-    """Whether the caller has its own Ray connection. Ray is not imported to find out."""
+    """Return whether the caller has its own Ray connection, without importing Ray."""
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
 def joined_cluster() -> Cluster:
     import ray
 
-    def machine(node: dict[str, Any]) -> Machine:
+    machines, lost, may_grow = [], 0, "SLURM_JOB_ID" in os.environ
+    for node in ray.nodes():
+        if not node["Alive"]:
+            lost += 1
+            continue
         cpus, gpus, memory = (node["Resources"].get(kind, 0) for kind in ("CPU", "GPU", "memory"))
-        return Machine(cpus, gpus, memory, node["NodeID"], node["NodeManagerAddress"])
-
-    nodes = ray.nodes()
-    alive = [node for node in nodes if node["Alive"]]
-    # Ray's autoscaler and KubeRay label the nodes that they start.
-    is_managed = any(node["Labels"].get("ray.io/node-group") for node in alive)
-    return Cluster(
-        list(map(machine, alive)), len(nodes) - len(alive), is_managed or "SLURM_JOB_ID" in os.environ
-    )
+        machines.append(Machine(cpus, gpus, memory, node["NodeID"], node["NodeManagerAddress"]))
+        if node["Labels"].get("ray.io/node-group"):  # Ray's autoscaler and KubeRay label their nodes.
+            may_grow = True
+    return Cluster(machines, lost, may_grow)
 
 
 def on_idle_workers(function: Callable[[], None], count: int) -> Callable[[], object]:
-    """Start it on the processes that later actors will get. Returns the function that waits for that."""
+    """Start a function on the processes that later actors will get, and return one that waits for it."""
     import ray
 
-    # A lambda, as Ray takes no cached function.
     calls = [ray.remote(lambda: function()).remote() for _ in range(count)]
     return lambda: ray.wait(calls, num_returns=count)
 
 
 @contextmanager
 def scratch_folder(owner: Path) -> Iterator[Path]:
-    """A folder for one launch's throwaway files. Those of `owner`'s killed launches are removed."""
-    # Not TMPDIR, which is often too long for the socket paths that Ray puts inside.
+    """Yield a folder for one launch's temporary files, and remove those of `owner`'s killed launches."""
+    # TMPDIR is often too long for the socket paths that Ray puts inside.
     parent = Path(os.environ.get("RAY_TMPDIR") or "/tmp")
     prefix = f"sweep-{fingerprints.of_value(str(owner))[:8]}-"
     for leftover in parent.glob(f"{prefix}*"):
@@ -95,7 +89,7 @@ def connected(address: str | None, scratch: Path) -> Iterator[None]:
 
     with ExitStack() as stack:
         if not ray.is_initialized():
-            stack.enter_context(environment(_ALWAYS))
+            stack.enter_context(environment({"RAY_USAGE_STATS_ENABLED": "0"}))
             stack.callback(ray.shutdown)
             if address is None:
                 stack.enter_context(_confined_to_loopback())
@@ -107,14 +101,15 @@ def connected(address: str | None, scratch: Path) -> Iterator[None]:
 
 @contextmanager
 def _confined_to_loopback() -> Iterator[None]:
+    """Keep Ray off the machine's routable address, on which it listens whatever `_node_ip_address` says."""
     from ray._private import ray_constants
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-    # Ray reads the variable on import, which may be past, and caches the token of its last start.
+    # Ray reads the variable on import, which may have happened, and caches the token of its last start.
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     AuthenticationTokenLoader.instance().reset_cache()
     try:
-        with environment(_LOOPBACK_ONLY):
+        with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
             yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = before
@@ -138,7 +133,7 @@ def _start_private(scratch: Path) -> None:
             num_gpus=int(machine.gpus),
             include_dashboard=False,
             _node_ip_address="127.0.0.1",
-            _temp_dir=str(scratch / "ray"),  # Ray opens it to all users, so its parent keeps them out
+            _temp_dir=str(scratch / "ray"),  # Ray opens this to all users, but its parent keeps them out.
         )
 
 

@@ -25,20 +25,19 @@ class Jobs:
         self._client = client
 
     def start(self, arguments: Sequence[str], folder: str | None = None, files: Path | None = None) -> str:
-        """The job's id. `latest` finds it by its `folder`, and `files` are its working directory."""
-        # Ray's own three seconds are too few for an orderly stop.
-        runtime = {
-            "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "90"},
-            **({"working_dir": str(files)} if files else {}),
-        }
+        """Start a job in the working directory `files`, and return its id. `latest` finds it by `folder`."""
+        # Ray's default of three seconds is too short for an orderly stop.
+        runtime: dict[str, Any] = {"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "90"}}
+        if files:
+            runtime["working_dir"] = str(files)
         entrypoint = shlex.join(["exec", "shiftsweep", *arguments])
         tags = {_TAG: folder} if folder else {}
         return str(self._client.submit_job(entrypoint=entrypoint, runtime_env=runtime, metadata=tags))
 
     def latest(self, folder: str) -> "JobDetails | None":
-        """One that is under way comes before any that was refused beside it."""
-        own = (job for job in self._client.list_jobs() if (job.metadata or {}).get(_TAG) == folder)
-        return max(own, key=lambda job: (not job.status.is_terminal(), job.start_time), default=None)
+        """Return the folder's latest job. One that is running comes before any that was refused beside it."""
+        jobs = [job for job in self._client.list_jobs() if (job.metadata or {}).get(_TAG) == folder]
+        return max(jobs, key=lambda job: (not job.status.is_terminal(), job.start_time), default=None)
 
     def details(self, job: str) -> "JobDetails":
         return self._client.get_job_info(job)  # type: ignore[no-any-return]
@@ -65,7 +64,7 @@ def jobs_at(url: str) -> Iterator[Jobs]:
     for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
         logging.getLogger(name).setLevel(logging.ERROR)
     try:
-        # Or RAY_ADDRESS would override the URL.
+        # Without this variable, RAY_ADDRESS would override the URL.
         with environment({"RAY_API_SERVER_ADDRESS": url}):
             yield Jobs(JobSubmissionClient(url))
     except (OSError, RuntimeError, ValueError, RayError) as error:

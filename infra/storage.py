@@ -1,4 +1,4 @@
-"""Where trials keep checkpoints, predictions and weights: a folder or an object store."""
+"""The folder or object store in which trials keep checkpoints, predictions and weights."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from safetensors import SafetensorError
 from shiftsweep.infra.errors import InputError, Outage, Unreachable, first_line
 from shiftsweep.infra.files import flush_to_disk, make_private_folder, replacing
 
-if TYPE_CHECKING:  # training needs only torch and transformers
+if TYPE_CHECKING:  # Training must work with only torch and transformers installed.
     from pyarrow import fs
 
 _TOKEN = "launch-token"
@@ -37,7 +37,7 @@ class Storage:
 
     root: str
     token: str = ""
-    part: str = ""  # the folder under the root that names are relative to
+    part: str = ""  # The folder under the root that names are relative to.
 
     @property
     def is_local(self) -> bool:
@@ -50,7 +50,7 @@ class Storage:
         """Take over from earlier launches, whose workers may outlive their driver by a minute."""
         claimed = Storage(self.root, uuid.uuid4().hex)
         if self.is_local:
-            if not Path(self.root).parent.exists():  # or else its permissions are the user's choice
+            if not Path(self.root).parent.exists():  # An existing folder keeps the user's permissions.
                 make_private_folder(Path(self.root).parent)
             with replacing(Path(self.root, _TOKEN)) as scratch:
                 scratch.write_text(claimed.token)
@@ -58,16 +58,16 @@ class Storage:
             shutil.rmtree(Path(self.root, _STAGING), ignore_errors=True)
             Path(self.root, _STAGING, claimed.token).mkdir(parents=True)
         else:
-            with self._at(_TOKEN) as (system, path), system.open_output_stream(path) as stream:
+            with self._resolve(_TOKEN) as (filesystem, path), filesystem.open_output_stream(path) as stream:
                 stream.write(claimed.token.encode())
         return claimed
 
     @contextmanager
     def committing(self, name: str) -> Iterator[Path]:
-        """Yield a local path to write a file or folder to. Each file appears at `name` whole."""
+        """Yield a local path to write a file or folder to. Each file then appears at `name` atomically."""
         self._check_token()
         staging = Path(self.root, _STAGING, self.token) if self.is_local else None
-        with self._blamed(), tempfile.TemporaryDirectory(dir=staging) as scratch:
+        with self._as_outage(), tempfile.TemporaryDirectory(dir=staging) as scratch:
             staged = Path(scratch, "content")
             yield staged
             files = [path for path in Path(scratch).rglob("*") if path.is_file()]
@@ -90,8 +90,8 @@ class Storage:
             for file in [name] if self.has(name) else self.files(name):
                 target = copy / Path(file).relative_to(name)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                with self._at(file) as (system, path):
-                    fs.copy_files(path, str(target), source_filesystem=system)
+                with self._resolve(file) as (filesystem, path):
+                    fs.copy_files(path, str(target), source_filesystem=filesystem)
             yield copy
 
     def put(self, name: str, file: Path) -> None:
@@ -99,32 +99,33 @@ class Storage:
             shutil.copyfile(file, copy)
 
     def read(self, name: str) -> bytes:
-        with self._at(name) as (system, path), system.open_input_stream(path, compression=None) as stream:
+        with self._resolve(name) as (filesystem, path), filesystem.open_input_stream(path, None) as stream:
             return bytes(stream.read())
 
     def has(self, name: str) -> bool:
-        """Whether that is a file."""
-        with self._at(name) as (system, path):
-            return bool(system.get_file_info(path).is_file)
+        """Return whether `name` is a file."""
+        with self._resolve(name) as (filesystem, path):
+            return bool(filesystem.get_file_info(path).is_file)
 
     def names(self, folder: str) -> list[str]:
         return sorted(name for name, _ in self._entries(folder, recursive=False))
 
     def files(self, folder: str) -> list[str]:
-        """The whole names of those at any depth."""
+        """Return the full names of the files in `folder`, at any depth."""
         entries = self._entries(folder, recursive=True)
         return sorted(Path(folder, name).as_posix() for name, is_file in entries if is_file)
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError), self._at(name) as (system, path):
-            if (found := system.get_file_info(path)).is_file:
-                system.delete_file(path)
-            elif found.type.name == "Directory":
-                system.delete_dir(path)
+        with suppress(FileNotFoundError), self._resolve(name) as (filesystem, path):
+            entry = filesystem.get_file_info(path)
+            if entry.is_file:
+                filesystem.delete_file(path)
+            elif entry.type.name == "Directory":
+                filesystem.delete_dir(path)
 
     def location(self, name: str) -> str:
-        path, mark, query = self.root.partition("?") if not self.is_local else (self.root, "", "")
-        return self._joined(path, name) + mark + query
+        path, mark, query = (self.root, "", "") if self.is_local else self.root.partition("?")
+        return self._join(path, name) + mark + query
 
     def _check_token(self) -> None:
         if self.within("").read(_TOKEN).decode() != self.token:
@@ -133,34 +134,35 @@ class Storage:
     def _entries(self, folder: str, recursive: bool) -> list[tuple[str, bool]]:
         from pyarrow import fs
 
-        with self._at(folder) as (system, path):
-            entries = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
+        with self._resolve(folder) as (filesystem, path):
+            selector = fs.FileSelector(path, allow_not_found=True, recursive=recursive)
+            entries = filesystem.get_file_info(selector)
         return [(Path(entry.path).relative_to(path).as_posix(), entry.is_file) for entry in entries]
 
     def _move(self, file: Path, name: str) -> None:
         from pyarrow import fs
 
-        with self._at(name) as (system, path):
-            if system.type_name != "s3":  # which has no folders
-                system.create_dir(path.rpartition("/")[0])
+        with self._resolve(name) as (filesystem, path):
+            if filesystem.type_name != "s3":  # S3 has no folders.
+                filesystem.create_dir(path.rpartition("/")[0])
             if self.is_local:
                 file.replace(path)
             else:
-                fs.copy_files(str(file), path, destination_filesystem=system)
+                fs.copy_files(str(file), path, destination_filesystem=filesystem)
 
     @contextmanager
-    def _at(self, name: str) -> Iterator[tuple[fs.FileSystem, str]]:
+    def _resolve(self, name: str) -> Iterator[tuple[fs.FileSystem, str]]:
         from pyarrow import fs
 
-        with self._blamed():
+        with self._as_outage():
             if self.is_local:
                 yield fs.LocalFileSystem(), str(Path(self.root, self.part, name).absolute())
             else:
-                system, root = _remote(self.root)
-                yield system, self._joined(root, name)
+                filesystem, root = _remote_filesystem(self.root)
+                yield filesystem, self._join(root, name)
 
     @contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def _as_outage(self) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError:
@@ -168,18 +170,17 @@ class Storage:
         except (OSError, SafetensorError) as error:
             if isinstance(error, SafetensorError) and "I/O error" not in str(error):
                 raise
-            # A full disk, also that of a remote storage's scratch files, does not pass by itself.
+            # Waiting does not fix a full disk, even if it only holds a remote storage's scratch files.
             is_full = isinstance(error, SafetensorError) or error.errno in (errno.ENOSPC, errno.EDQUOT)
             kind = Outage if self.is_local or is_full else Unreachable
             raise kind(f"Files could not go to or from {self.root} ({first_line(error)}).") from error
 
-    def _joined(self, root: str, name: str) -> str:
-        return "/".join(filter(None, [root.rstrip("/"), self.part, name.rstrip("/")]))
+    def _join(self, root: str, name: str) -> str:
+        return "/".join(part for part in (root.rstrip("/"), self.part, name.rstrip("/")) if part)
 
 
-@cache
-def _remote(root: str) -> tuple[fs.FileSystem, str]:
-    """Kept, as each new one looks for its region and credentials."""
+@cache  # Each new file system looks up its region and credentials.
+def _remote_filesystem(root: str) -> tuple[fs.FileSystem, str]:
     from pyarrow import fs
 
     try:
@@ -191,6 +192,6 @@ def _remote(root: str) -> tuple[fs.FileSystem, str]:
 
 
 def arrow_uri(root: str) -> str:
-    """With its path escaped. A key that has lost its secret would hide the environment's, so it goes."""
+    """Escape the path, and drop an access key without its secret, which would hide the environment's."""
     location, mark, query = re.sub(r"://[^:/?@]*@", "://", root).partition("?")
     return quote(location, safe="/%:@+") + mark + query

@@ -1,4 +1,4 @@
-"""Reading the text of a traceback, which is all that reaches the driver from a worker."""
+"""Parsing of a traceback's text, which is all that reaches the driver from a worker."""
 
 import re
 from pathlib import PurePath

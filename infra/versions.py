@@ -11,6 +11,6 @@ _LIBRARIES = ("shiftsweep", "torch", "transformers", "tokenizers", "numpy", "ray
 
 
 def current_versions(code: Iterable[Path]) -> dict[str, str]:
-    """Library versions, and under `code` a fingerprint of the given source files."""
+    """Return the library versions, and under `code` a fingerprint of the given source files."""
     libraries = {name: version(name) for name in _LIBRARIES}
     return {"python": platform.python_version(), **libraries, "code": fingerprints.of_files(code)}

@@ -1,4 +1,4 @@
-"""Files of word vectors: GloVe's text, and word2vec's text and binary forms, gzipped or not."""
+"""A reader of word vectors in GloVe's text format and word2vec's text and binary formats."""
 
 import gzip
 import re
@@ -22,17 +22,17 @@ Vectors = dict[str, NDArray[np.float32]]
 
 
 def read_vectors(path: Path, words: Collection[str]) -> Vectors:
-    """Only those of `words` are kept, so a file of any size takes little memory."""
+    """Return the vectors of `words`. No others are kept, so a file of any size takes little memory."""
     wanted = {word.encode() for word in words}
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            found = list(_entries(file, wanted))
+            entries = list(_entries(file, wanted))
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise InputError(
             f"{path} does not read as word vectors ({first_line(error)}). Name a GloVe or word2vec file, "
             "unpacked or as .gz, or a Hugging Face encoder."
         ) from None
-    return {word.decode(): vector for word, vector in reversed(found) if np.isfinite(vector).all()}
+    return {word.decode(): vector for word, vector in reversed(entries) if np.isfinite(vector).all()}
 
 
 def _entries(file: BufferedIOBase, wanted: Collection[bytes]) -> Iterator[tuple[bytes, NDArray[np.float32]]]:
@@ -63,12 +63,14 @@ def _entries(file: BufferedIOBase, wanted: Collection[bytes]) -> Iterator[tuple[
 def _binary_entries(
     file: BufferedIOBase, wanted: Collection[bytes], count: int, width: int
 ) -> Iterator[tuple[bytes, NDArray[np.float32]]]:
-    held, at, size = b"", 0, 4 * width
+    buffer, offset, vector_bytes = b"", 0, 4 * width
     for _ in range(count):
-        if len(held) - at < size + _LONGEST_LINE:
-            held, at = held[at:] + file.read(size + 8 * _LONGEST_LINE), 0
-        if (space := held.find(b" ", at)) < 0 or space + size >= len(held):
+        if len(buffer) - offset < vector_bytes + _LONGEST_LINE:
+            buffer, offset = buffer[offset:] + file.read(vector_bytes + 8 * _LONGEST_LINE), 0
+        space = buffer.find(b" ", offset)
+        if space < 0 or space + vector_bytes >= len(buffer):
             raise ValueError(f"it ends before the {count:,} vectors that its first line announces")
-        if (word := held[at:space].lstrip(b"\n")) in wanted:
-            yield word, np.frombuffer(held, "<f4", width, space + 1).copy()
-        at = space + 1 + size
+        word = buffer[offset:space].lstrip(b"\n")
+        if word in wanted:
+            yield word, np.frombuffer(buffer, "<f4", width, space + 1).copy()
+        offset = space + 1 + vector_bytes

@@ -1,4 +1,4 @@
-"""The one reader through which every table of texts or predictions comes in."""
+"""The reader through which every table of texts or predictions comes in. It starts at `read_table`."""
 
 from shiftsweep.infra.tables.files import files_of, read_table
 from shiftsweep.infra.tables.hub import read_dataset

@@ -1,4 +1,4 @@
-"""Parquet files, and the Arrow tables that they and `datasets` give."""
+"""The reader of Parquet files, and the conversion of Arrow tables to shards."""
 
 import json
 from pathlib import Path
@@ -19,7 +19,7 @@ def read_parquet(path: Path) -> Shard:
             limits.check_unpacked_size(str(path), sum(group.total_byte_size for group in groups))
             table = parquet.read()
         return arrow_shard(str(path), "Parquet", table, _class_names(table.schema.metadata or {}))
-    except MemoryError:  # Arrow's is an ArrowException too
+    except MemoryError:  # Arrow's memory error is an ArrowException too.
         raise
     except (pa.ArrowException, ValueError) as error:
         raise InputError(
@@ -30,7 +30,7 @@ def read_parquet(path: Path) -> Shard:
 def text_array(texts: list[str]) -> Any:
     import pyarrow as pa
 
-    # Copied, since the array that is built has up to twice the room that it needs.
+    # The array is copied, since a newly built one has up to twice the room that it needs.
     return pa.concat_arrays([pa.array(texts, pa.large_string())])
 
 

@@ -1,4 +1,4 @@
-"""From a file, gzipped or not, to its text and lines."""
+"""Decompression and decoding of text files."""
 
 import codecs
 import gzip
@@ -11,19 +11,19 @@ from pathlib import Path
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.tables import limits
 
-# What editors and spreadsheets save. The DOS, Mac and ISO code pages would add near ties.
+# These are what editors and spreadsheets save. The DOS, Mac and ISO code pages would add near ties.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *(f"cp{page}" for page in (874, 932, 949, 950, *range(1250, 1259))),
     "gb18030",
 )
-_PIECE_BYTES = 2**20  # a whole file as one string can take four times its size
+_PIECE_BYTES = 2**20  # A whole file as one string can take four times its size.
 _GZIP_MARK = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
 class Document:
-    """Kept as bytes, since one emoji makes a string take four bytes for every character."""
+    """A text file. It is kept as bytes, since one emoji makes a string take four bytes a character."""
 
     source: str
     content: bytes = field(repr=False)
@@ -31,27 +31,27 @@ class Document:
 
     @property
     def text(self) -> str:
-        return self.opened().read()
+        return self.open().read()
 
-    def opened(self) -> io.TextIOWrapper:
+    def open(self) -> io.TextIOWrapper:
         file = io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="")
         if file.read(1) != "\ufeff":
             file.seek(0)
         return file
 
     def lines(self) -> Iterator[str]:
-        """With their endings. Unlike `str.splitlines`, not broken at U+0085 or U+2028, which texts have."""
-        return iter(self.opened())
+        """Iterate over the lines, with their endings. Unlike in `str.splitlines`, U+2028 ends none."""
+        return iter(self.open())
 
 
 def read_document(path: Path, encoding: str | None) -> Document:
-    content = _content(path)
-    document = Document(str(path), content, encoding or _encoding_of(content))
+    content = _read_bytes(path)
+    document = Document(str(path), content, encoding or _detect_encoding(content))
     _check_text(document)
     return document
 
 
-def _content(path: Path) -> bytes:
+def _read_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         if not file.peek().startswith(_GZIP_MARK):
             return file.read()
@@ -67,7 +67,7 @@ def _content(path: Path) -> bytes:
             ) from None
 
 
-def _encoding_of(content: bytes) -> str:
+def _detect_encoding(content: bytes) -> str:
     import chardet
 
     name = chardet.detect(content, max_bytes=max(len(content), 1), include_encodings=_ENCODINGS)["encoding"]
@@ -80,7 +80,7 @@ def _check_text(document: Document) -> None:
     try:
         decoder = codecs.getincrementaldecoder(encoding)()
         for end in range(_PIECE_BYTES, len(content) + _PIECE_BYTES, _PIECE_BYTES):
-            # Encoding it again refuses the halves of characters that a codec such as utf-7 lets through.
+            # Encoding it again refuses the lone surrogates that a codec such as UTF-7 lets through.
             str.encode(decoder.decode(content[end - _PIECE_BYTES : end], final=end >= len(content)))
     except UnicodeDecodeError as error:
         start = min(end, len(content)) - len(error.object) + error.start

@@ -1,4 +1,4 @@
-"""Which files a path means, and which reader each of them needs."""
+"""The entry point of the readers: it finds the files that a path means, and picks each one's reader."""
 
 import glob
 from collections.abc import Collection
@@ -21,17 +21,17 @@ _UNLABELLED_FOLDERS = ("unsup", "unlabelled", "unlabeled")
 
 
 def files_of(path: Path) -> list[Path]:
-    """A file, the data files of a folder, or a glob's matches, sorted."""
-    return _listed(path)[0]
+    """Return the file, the data files of a folder, or a glob's matches, sorted."""
+    return _list_files(path)[0]
 
 
 def read_table(path: Path, wanted: Collection[str], layout: Layout = Layout()) -> Table:  # noqa: B008
-    """The table in a file, a folder or a glob of shards.
+    """Read the table in a file, a folder or a glob of shards.
 
     `wanted` holds every column name that the caller could use, and serves to find the header under
     title rows. Choosing among the columns, and reporting missing ones, is left to the caller.
     """
-    files, unread = _listed(path)
+    files, unread = _list_files(path)
     has_class_folders = path.is_dir() and files[0].parent != path
     read = _read_labelled_text if has_class_folders else _read_file
     shards = []
@@ -49,12 +49,12 @@ def read_table(path: Path, wanted: Collection[str], layout: Layout = Layout()) -
     return Table(str(path), shards, notices)
 
 
-def _listed(path: Path) -> tuple[list[Path], list[Path]]:
-    """The files to read, and whatever else their folder holds."""
+def _list_files(path: Path) -> tuple[list[Path], list[Path]]:
+    """Return the files to read, and whatever else their folder holds."""
     try:
         if path.is_dir():
             return listing_of(path)
-        return [path] if path.exists() else _matches(path), []
+        return [path] if path.exists() else _expand_glob(path), []
     except OSError as error:
         raise _unreadable(path, error) from None
 
@@ -79,9 +79,9 @@ def _read_file(path: Path, wanted: Collection[str], layout: Layout) -> Shard:
 
 
 def _read_labelled_text(path: Path, wanted: Collection[str], layout: Layout) -> Shard:
-    """A file that is one text, in a folder that is named after its class."""
+    """Read a file that is one text, in a folder that is named after its class."""
     document = read_document(path, layout.encoding)
-    if _opens_as_json(document):  # RACE sorts its .txt files into folders too
+    if _opens_as_json(document):  # RACE sorts its .txt files into folders too.
         return read_json(document, wanted, layout)
     label = "" if path.parent.name.lower() in _UNLABELLED_FOLDERS else path.parent.name
     how = f"a folder for each class, {document.encoding}, one text a file"
@@ -90,29 +90,27 @@ def _read_labelled_text(path: Path, wanted: Collection[str], layout: Layout) -> 
 
 
 def _opens_as_json(document: Document) -> bool:
-    return "".join(document.opened().read(100).split()).startswith(('{"', '[{"'))
+    return "".join(document.open().read(100).split()).startswith(('{"', '[{"'))
 
 
-def _matches(pattern: Path) -> list[Path]:
+def _expand_glob(pattern: Path) -> list[Path]:
     # Folders that exist are taken literally, so that brackets in their names are not patterns.
     root = next(parent for parent in pattern.parents if parent.is_dir())
     rest = pattern.relative_to(root)
-    found = (root / name for name in glob.glob(str(rest), root_dir=root, recursive=True))  # noqa: PTH207
-    files = sorted(file for file in found if file.is_file() and not file.name.startswith(("~$", "_SUCCESS")))
+    paths = (root / name for name in glob.glob(str(rest), root_dir=root, recursive=True))  # noqa: PTH207
+    files = sorted(path for path in paths if path.is_file() and not path.name.startswith(("~$", "_SUCCESS")))
     if files:
         return files
     present = {entry.name.casefold(): entry.name for entry in sorted(root.iterdir())}
     near = get_close_matches(rest.parts[0].casefold(), present, n=1)
-    hint = (
-        f"Did you mean {root.joinpath(present[near[0]], *rest.parts[1:])}?"
-        if near
-        else f"Correct the path; {root} holds {listed(present.values(), most=10) or 'nothing'}."
-    )
+    if near:
+        hint = f"Did you mean {root.joinpath(present[near[0]], *rest.parts[1:])}?"
+    else:
+        hint = f"Correct the path; {root} holds {listed(present.values(), most=10) or 'nothing'}."
     problem = "matches no file" if glob.has_magic(str(rest)) else "does not exist"
     raise InputError(f"{pattern} {problem}. {hint}")
 
 
 def _unreadable(path: Path, error: OSError) -> InputError:
-    return InputError(
-        f"{path} cannot be read: {error.strerror or error}. Check the file and its permissions."
-    )
+    reason = error.strerror or error
+    return InputError(f"{path} cannot be read: {reason}. Check the file and its permissions.")

@@ -1,4 +1,4 @@
-"""Which files of a folder are its data: shards of a table, or texts in a subfolder for each class."""
+"""The data files of a folder: shards of a table, or texts in a subfolder for each class."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ JSON = (".jsonl", ".json", ".ndjson")
 PARQUET = (".parquet", ".pq")
 WORKBOOK = (".xlsx", ".xlsm")
 _DATA = (*DELIMITED, *JSON, *PARQUET, *WORKBOOK, ".txt")
-# Hidden files, Spark's _SUCCESS, Excel's lock files, and the notes that come with a download.
+# These are hidden files, Spark's _SUCCESS, Excel's lock files, and the notes that come with a download.
 _NOT_DATA = (".", "_", "~$", "readme.", "license.", "licence.", "dataset_info.", "dataset_infos.")
 
 
@@ -46,7 +46,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _has_class_folders(shards: list[Path], texts: list[Path]) -> bool:
-    """A few text files may lie beside the class folders, as IMDb's lists of URLs do."""
+    """Return whether the subfolders are classes. A few text files may lie beside them, as in IMDb."""
     if not shards:
         return bool(texts)
     has_tables = any(suffix_of(shard) != ".txt" for shard in shards)

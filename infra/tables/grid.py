@@ -1,8 +1,8 @@
-"""From rows of cells, as delimited text and spreadsheets have them, to named columns."""
+"""Conversion of rows of cells, as delimited text and spreadsheets have them, to named columns."""
 
 from array import array
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -14,7 +14,7 @@ from shiftsweep.infra.tables.header import Row, is_total, named_header, plain_he
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.table import ArrowColumn, Shard, shown
 
-_ROWS_AT_A_TIME = 500  # as Python objects, which take several times the memory of Arrow's columns
+_ROWS_AT_A_TIME = 500  # As Python objects, rows take several times the memory of Arrow's columns.
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Grid:
     how: str
     unit: str
     rows: Iterator[Row]
-    skipped: int = 0  # rows left out before `rows` begin
-    delimiter: str | None = None  # None in a spreadsheet, whose cells cannot spill into their neighbours
+    skipped: int = 0  # The number of rows that were left out before `rows` begin.
+    delimiter: str | None = None  # A spreadsheet has none, and its cells cannot spill into their neighbours.
 
 
 def shard_of(grid: Grid, wanted: Collection[str], layout: Layout) -> Shard:
@@ -37,25 +37,27 @@ def shard_of(grid: Grid, wanted: Collection[str], layout: Layout) -> Shard:
         return Shard(grid.source, grid.how, [], [], grid.unit, [], skipped)
     head = [first, *islice(grid.rows, limits.HEADER_SEARCH_ROWS)]
     if layout.header is None or layout.header is True:
-        at = 0 if layout.header else _find_header(grid, head, wanted)
-        how = f"{grid.how}, header on {grid.unit} {head[at].number}"
-        rows = chain(head[at + 1 :], grid.rows)
-        return _collect(grid, how, head[at].cells, rows, skipped + at, wanted, layout)
-    names = _given_names(grid, head, layout.header or ())
-    return _collect(grid, f"{grid.how}, no header", names, chain(head, grid.rows), skipped, wanted, layout)
+        position = 0 if layout.header else _find_header(grid, head, wanted)
+        header, head = head[position], head[position + 1 :]
+        how, names = f"header on {grid.unit} {header.number}", header.cells
+        skipped += position
+    else:
+        how, names = "no header", _given_names(grid, head, layout.header or ())
+    body = replace(grid, how=f"{grid.how}, {how}", rows=chain(head, grid.rows), skipped=skipped)
+    return _collect_columns(body, names, wanted, layout)
 
 
 def _find_header(grid: Grid, head: Sequence[Row], wanted: Collection[str]) -> int:
     named = named_header(head, wanted)
-    at = named.at if named else plain_header(head)
-    if at is None:
+    position = named.position if named else plain_header(head)
+    if position is None:
         raise InputError(
             f"{grid.source}, {grid.unit} {head[0].number}: {shown(head[0].cells)} looks like data, and no "
             f"row names a column such as {listed(wanted, most=5) or 'text'}. If the file has no header, name "
             "its columns in order, as in `header: [text, label]`. If it has one, set `columns` to its "
             "names, or `header: true`."
         )
-    return at
+    return position
 
 
 def _given_names(grid: Grid, head: Sequence[Row], names: Sequence[str]) -> list[str]:
@@ -76,26 +78,18 @@ def _given_names(grid: Grid, head: Sequence[Row], names: Sequence[str]) -> list[
     return list(names)
 
 
-def _collect(
-    grid: Grid,
-    how: str,
-    header: list[str],
-    rows: Iterator[Row],
-    skipped: int,
-    wanted: Collection[str],
-    layout: Layout,
-) -> Shard:
+def _collect_columns(grid: Grid, header: list[str], wanted: Collection[str], layout: Layout) -> Shard:
     import pyarrow as pa
 
     header_may_recur = layout.header is None or layout.header is True
     # Unnamed columns are pandas' index and the margins of a spreadsheet.
-    named = [at for at, name in enumerate(header) if name.strip()]
-    names = [header[at].strip() for at in named]
+    named = [index for index, name in enumerate(header) if name.strip()]
+    names = [header[index].strip() for index in named]
     width = max(named, default=-1) + 1
     chunks: list[list[pa.Array]] = [[] for _ in named]
     numbers = array("q")
-    short, last = 0, None
-    while batch := list(islice(rows, _ROWS_AT_A_TIME)):
+    how, skipped, short, last = grid.how, grid.skipped, 0, None
+    while batch := list(islice(grid.rows, _ROWS_AT_A_TIME)):
         kept = []
         for row in batch:
             cells = row.cells
@@ -105,7 +99,7 @@ def _collect(
                 cells = cells + [""] * (width - len(cells))
             # Joining files with `cat` leaves their headers, and their byte-order marks, in the middle.
             if not named or cells[named[0]].lstrip("\ufeff").strip() in ("", names[0]):
-                bare = [cells[at].lstrip("\ufeff").strip() for at in named]
+                bare = [cells[index].lstrip("\ufeff").strip() for index in named]
                 # A blank line has no cells, whereas `""` is how a missing text is written in one column.
                 is_missing_text = layout.keeps_empty_records and len(header) == len(row.cells) == 1
                 if not (any(bare) or is_missing_text) or (header_may_recur and bare == names):
@@ -115,9 +109,9 @@ def _collect(
             numbers.append(row.number)
             kept.append(cells)
             last = row
-        for own, at in zip(chunks, named, strict=True):
-            own.append(text_array([cells[at] for cells in kept]))
-    arrays = [pa.chunked_array(own, pa.large_string()) for own in chunks]
+        for column, index in zip(chunks, named, strict=True):
+            column.append(text_array([cells[index] for cells in kept]))
+    arrays = [pa.chunked_array(column, pa.large_string()) for column in chunks]
     if last and len(header) > 1 and is_total(last) and not _ends_in_a_label(names, arrays, wanted):
         how += f", totals on {grid.unit} {numbers.pop()} left out"
         skipped += 1
@@ -128,7 +122,7 @@ def _collect(
 
 
 def _ends_in_a_label(names: Sequence[str], columns: Sequence[Any], wanted: Collection[str]) -> bool:
-    """Whether the last row has a whole number that other rows have too, in a column that is in use."""
+    """Return whether the last row has a whole number that other rows have too, in a wanted column."""
     folded = set(map(fold, wanted))
     for name, cells in zip(names, columns, strict=True):
         last = tidy(cells[-1].as_py())

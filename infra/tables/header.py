@@ -1,4 +1,4 @@
-"""Finding the row that names the columns, and the row that sums them."""
+"""Detection of the row that names the columns, and of a row of totals."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -14,7 +14,7 @@ _MOST_TITLES = 10
 
 
 class Row(NamedTuple):
-    number: int  # of the line on which it starts, or of the spreadsheet's row
+    number: int  # The line on which it starts, or its row in the spreadsheet.
     cells: list[str]
 
     @property
@@ -22,42 +22,38 @@ class Row(NamedTuple):
         return [cell for cell in self.cells if cell.strip()]
 
 
-class Strength(NamedTuple):
+class Header(NamedTuple):
+    position: int  # Its index among the rows that were searched.
     wanted_names: int
     has_several_cells: bool
 
 
-class Header(NamedTuple):
-    at: int  # position among the rows searched
-    strength: Strength
-
-
 def named_header(rows: Sequence[Row], wanted: Collection[str]) -> Header | None:
-    """The first of the rows that name the most wanted columns."""
+    """Return the first of the rows that name the most wanted columns."""
     folded = set(map(fold, wanted))
     headers = []
-    for at, row in enumerate(rows):
-        found = {fold(cell): column for column, cell in enumerate(row.cells) if fold(cell) in folded}
+    for index, row in enumerate(rows):
+        columns = {fold(cell): column for column, cell in enumerate(row.cells) if fold(cell) in folded}
         # One cell that says "review" may be data, unless the rows around it show otherwise.
-        if len(found) > 1 or (
-            found and _are_titles(rows[:at], row) and not _recurs(rows, at, found.values())
+        if len(columns) > 1 or (
+            columns and _are_titles(rows[:index], row) and not _recurs(rows, index, columns.values())
         ):
-            headers.append(Header(at, Strength(len(found), len(row.cells) > 1)))
-    return max(headers, key=lambda header: header.strength, default=None)
+            headers.append(Header(index, len(columns), len(row.cells) > 1))
+    return max(headers, key=lambda header: (header.wanted_names, header.has_several_cells), default=None)
 
 
 def plain_header(rows: Sequence[Row]) -> int | None:
-    """The position of a row that is plainly a header, although it names no wanted column."""
-    filled = [at for at, row in enumerate(rows) if row.filled]
-    first_wide = [at for at in filled if len(rows[at].filled) > 1][:1]
-    for at in first_wide + filled[:1]:
-        if _reads_as_names(rows[at]) and not _recurs(rows, at, range(len(rows[at].cells))):
-            return at
+    """Return the position of a row that is plainly a header, although it names no wanted column."""
+    filled = [index for index, row in enumerate(rows) if row.filled]
+    wide = [index for index in filled if len(rows[index].filled) > 1]
+    for index in wide[:1] + filled[:1]:
+        if _reads_as_names(rows[index]) and not _recurs(rows, index, range(len(rows[index].cells))):
+            return index
     return None
 
 
 def is_total(row: Row) -> bool:
-    """Whether a table's last row is the word Total and numbers, as a spreadsheet adds it."""
+    """Return whether a row is the word Total and numbers, as a spreadsheet adds it under a table."""
     first, *others = map(fold, row.filled)
     return bool(_TOTAL.fullmatch(first.rstrip(": "))) and all(map(_NUMBER.fullmatch, others))
 
@@ -71,18 +67,18 @@ def _are_titles(above: Sequence[Row], header: Row) -> bool:
 def _reads_as_names(row: Row) -> bool:
     names = [cell.strip() for cell in row.filled]
     most_words = _MOST_WORDS_IN_A_NAME if len(names) > 1 else 1
-    return not any(
-        _NUMBER.fullmatch(name) or not _NAME.fullmatch(name) or len(name.split()) > most_words
-        for name in names
-    )
+    for name in names:
+        if _NUMBER.fullmatch(name) or not _NAME.fullmatch(name) or len(name.split()) > most_words:
+            return False
+    return True
 
 
-def _recurs(rows: Sequence[Row], at: int, columns: Collection[int]) -> bool:
-    """A label recurs in its column, whereas a column's name does so only in a repeated header."""
-    cells = rows[at].cells
-    below = (row.cells for row in rows[at + 1 :] if "".join(row.cells).lstrip("\ufeff") != "".join(cells))
-    return any(
-        cells[column].strip() and other[column : column + 1] == [cells[column]]
-        for other in below
-        for column in columns
-    )
+def _recurs(rows: Sequence[Row], index: int, columns: Collection[int]) -> bool:
+    """Return whether a cell of the row recurs below it, as a label does and a column's name does not."""
+    cells = rows[index].cells
+    for row in rows[index + 1 :]:
+        if "".join(row.cells).lstrip("\ufeff") != "".join(cells):  # A repeated header does not count.
+            for column in columns:
+                if cells[column].strip() and row.cells[column : column + 1] == [cells[column]]:
+                    return True
+    return False

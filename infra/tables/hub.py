@@ -1,4 +1,4 @@
-"""Whatever the `datasets` library loads."""
+"""The reader of whatever the `datasets` library loads."""
 
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,15 @@ def read_dataset(
     revision: str | None = None,
     data_files: str | None = None,
 ) -> Table:
-    """One split of a data set on the Hugging Face Hub or in a local folder."""
+    """Read one split of a data set on the Hugging Face Hub or in a local folder."""
     import datasets
 
-    source = f"{name}{f' ({config})' if config else ''}, split {split}"
+    source = f"{name} ({config}), split {split}" if config else f"{name}, split {split}"
     try:
         if is_saved_dataset(Path(name)):
             dataset = _saved_split(name, split)
         else:
-            # Loose files would otherwise always be the split "train".
+            # Without this key, loose files would always be the split "train".
             files = {split.partition("[")[0]: data_files} if data_files else None
             dataset = datasets.load_dataset(name, config, split=split, revision=revision, data_files=files)
         table = dataset.with_format("arrow")[:]
@@ -44,7 +44,7 @@ def read_dataset(
 
 
 def is_saved_dataset(folder: Path) -> bool:
-    """Whether `save_to_disk` wrote this folder, which `load_dataset` then refuses."""
+    """Return whether `save_to_disk` wrote this folder, which `load_dataset` then refuses."""
     return any((folder / mark).is_file() for mark in ("dataset_dict.json", "state.json"))
 
 

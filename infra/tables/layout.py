@@ -1,4 +1,4 @@
-"""What a user can say about a file that the file does not say itself."""
+"""The options with which a user says what a file does not show itself."""
 
 import re
 from dataclasses import dataclass, fields
@@ -16,11 +16,11 @@ class Layout:
     encoding: str | None = None
     header: bool | tuple[str, ...] | None = None
     sheet: str | None = None
-    quotes: bool | None = None  # whether they enclose cells
-    keeps_empty_records: bool = False  # whether `{}` and `""` are rows; `predict` sets this, and no user does
+    quotes: bool | None = None  # Whether quotes enclose cells.
+    keeps_empty_records: bool = False  # Whether `{}` and `""` are rows. Only `predict` sets this.
 
 
 def advises_a_key(message: object) -> bool:
-    """For the commands that have no sweep file to set one in."""
+    """Return whether a message advises a sweep-file key, which some commands have no way to set."""
     keys = ["columns", *(field.name for field in fields(Layout))]
     return bool(re.search(f"`({'|'.join(keys)})", str(message)))

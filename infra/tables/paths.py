@@ -11,18 +11,18 @@ def value_at(value: object, keys: Sequence[str]) -> object:
         return value
     key, *rest = keys
     if isinstance(value, dict):
-        matches = (inner for name, inner in value.items() if fold(name) == fold(key))
-        return value_at(value[key] if key in value else next(matches, None), rest)
+        matches = [inner for name, inner in value.items() if fold(name) == fold(key)]
+        return value_at(value.get(key, matches[0]), rest) if matches else None
     if not isinstance(value, list):
         return None
     if key.isdecimal():
         return value_at(value[int(key)], rest) if int(key) < len(value) else None
-    found: list[object] = []
+    values: list[object] = []
     for item in value:
         inner = value_at(item, keys)
         if inner is not None:
-            found += inner if isinstance(inner, list) else [inner]
-    return found or None
+            values += inner if isinstance(inner, list) else [inner]
+    return values or None
 
 
 def paths_in(name: str, value: object) -> list[str]:

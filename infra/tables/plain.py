@@ -1,4 +1,4 @@
-"""Plain text, one text a line, and the tables that are saved under the same .txt."""
+"""The reader of plain text with one text a line, and of tables that are saved as .txt."""
 
 import re
 from array import array
@@ -19,18 +19,22 @@ _FASTTEXT_LABELS = re.compile(rf"(?:\s*{_FASTTEXT_PREFIX}\S+)*\s*")
 
 
 def read_text(document: Document, wanted: Collection[str], layout: Layout) -> Shard:
-    first = next(filter(str.strip, document.lines()), "")
-    if first.lstrip().startswith(_FASTTEXT_PREFIX) and layout.header is None and not layout.delimiter:
-        return _fasttext(document)
+    head = list(islice((line for line in document.lines() if line.strip()), limits.HEADER_SEARCH_ROWS))
+    if (
+        head
+        and head[0].lstrip().startswith(_FASTTEXT_PREFIX)
+        and layout.header is None
+        and not layout.delimiter
+    ):
+        return _read_fasttext(document)
     names = layout.header if isinstance(layout.header, tuple) else ()
     if layout.delimiter or (layout.header is None and _has_header(document, wanted)):
         return read_delimited(document, wanted, layout)
     if len(names) == 1:
-        return _lines(document, names[0])
-    head = list(islice(filter(str.strip, document.lines()), limits.HEADER_SEARCH_ROWS))
+        return _read_lines(document, names[0])
     has_tabs = bool(head) and all("\t" in line.strip() for line in head)
     if has_tabs and layout.header is None:
-        # Read whole, each text would end in its own label.
+        # If the lines were read whole, each text would end in its own label.
         raise InputError(
             f"{document.source}: every line has tabs, as in {shown(head[0].rstrip())}, but none names the "
             "columns. Name them in order, as in `header: [text, label]`; or set `header: true` if that line "
@@ -38,7 +42,7 @@ def read_text(document: Document, wanted: Collection[str], layout: Layout) -> Sh
         )
     if has_tabs:
         return read_delimited(document, wanted, replace(layout, delimiter="\t"))
-    return read_delimited(document, wanted, layout) if layout.header else _lines(document, "text")
+    return read_delimited(document, wanted, layout) if layout.header else _read_lines(document, "text")
 
 
 def _has_header(document: Document, wanted: Collection[str]) -> bool:
@@ -46,18 +50,18 @@ def _has_header(document: Document, wanted: Collection[str]) -> bool:
     folded = set(map(fold, wanted))
     for delimiter, header in named_headers(heads, wanted).items():
         rows = heads[delimiter]
-        cells = rows[header.at].filled
+        cells = rows[header.position].filled
         if delimiter == "\t" and len(cells) > 1:
             return True
         # Prose has commas too, and may well begin "Question, why ...".
-        is_first = not any(row.filled for row in rows[: header.at])
-        is_prose = f"{delimiter} " in next(islice(document.lines(), rows[header.at].number - 1, None))
+        is_first = not any(row.filled for row in rows[: header.position])
+        is_prose = f"{delimiter} " in next(islice(document.lines(), rows[header.position].number - 1, None))
         if is_first and all(fold(cell) in folded or not (is_prose or " " in cell) for cell in cells):
             return True
     return False
 
 
-def _lines(document: Document, name: str) -> Shard:
+def _read_lines(document: Document, name: str) -> Shard:
     texts, numbers, skipped = [], array("q"), 0
     for number, line in enumerate(document.lines(), start=1):
         if line.strip():
@@ -69,9 +73,9 @@ def _lines(document: Document, name: str) -> Shard:
     return Shard(document.source, how, [name.strip()], [texts], "line", numbers, skipped)
 
 
-def _fasttext(document: Document) -> Shard:
-    """Each line starts with its labels, which become a list."""
-    shard = _lines(document, "text")
+def _read_fasttext(document: Document) -> Shard:
+    """Read fastText's format, in which each line starts with its labels. They become a list."""
+    shard = _read_lines(document, "text")
     texts, labels = [], []
     for line in map(str, shard.columns[0]):
         start = _FASTTEXT_LABELS.match(line)

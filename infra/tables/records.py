@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""The reader of JSON and JSON Lines."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 @dataclass(frozen=True)
 class _Field:
-    """One key of every record. Not a list, which would cost keys times records where keys vary."""
+    """A view of one key in every record. Lists would cost keys times records where the keys vary."""
 
     records: Sequence[dict[str, Any]]
     key: str
@@ -33,23 +33,22 @@ class _Field:
 
 
 def read_json(document: Document, wanted: Collection[str], layout: Layout) -> Shard:
-    """Goes by content, since JSON Lines is often saved as .json, and an array as .jsonl."""
-    rest = _values(document)
+    """Tell JSON from JSON Lines by content, since each is often saved with the other's suffix."""
+    rest = _top_level_values(document)
     values = list(islice(rest, 2))
     if len(values) == 1 and (records := _records_in(document, values[0][1], wanted)) is not None:
-        return _shard(document, "JSON", "record", enumerate(records, start=1), 0, layout)
-    empty_lines = sum(line.isspace() for line in document.lines())
-    return _shard(document, "JSON Lines", "line", chain(values, rest), empty_lines, layout)
+        return _shard(document, "record", enumerate(records, start=1), layout)
+    return _shard(document, "line", chain(values, rest), layout)
 
 
-def _values(document: Document) -> Iterator[tuple[int, Any]]:
-    """Each top-level value, with the line on which it starts."""
-    text, decoder = document.text, json.JSONDecoder(object_pairs_hook=_object)
+def _top_level_values(document: Document) -> Iterator[tuple[int, Any]]:
+    """Yield each top-level value, with the line on which it starts."""
+    text, decoder = document.text, json.JSONDecoder(object_pairs_hook=_build_object)
     line, start, end = 1, 0, 0
-    while found := _VALUE_START.search(text, end):
+    while match := _VALUE_START.search(text, end):
         is_first = end == 0
-        line += count_line_ends(text, start, found.start())
-        start = found.start()
+        line += count_line_ends(text, start, match.start())
+        start = match.start()
         try:
             value, end = decoder.raw_decode(text, start)
             is_long = end - start > 2 * limits.JSON_DEPTH
@@ -57,11 +56,11 @@ def _values(document: Document) -> Iterator[tuple[int, Any]]:
                 _check_depth(value)
         except json.JSONDecodeError as error:
             # The parser notices a cut-off line only on the next one.
-            at = error.pos if is_first else start
+            position = error.pos if is_first else start
+            excerpt = text[position : position + 200].partition("\n")[0]
             raise InputError(
-                f"{document.source}, line {line + count_line_ends(text, start, at)}: "
-                f"{shown(text[at : at + 200].partition(chr(10))[0])} is not valid JSON ({error.msg}). "
-                "Correct it, or write the file with a JSON library."
+                f"{document.source}, line {line + count_line_ends(text, start, position)}: {shown(excerpt)} "
+                f"is not valid JSON ({error.msg}). Correct it, or write the file with a JSON library."
             ) from None
         except RecursionError:
             raise InputError(
@@ -73,8 +72,8 @@ def _values(document: Document) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    # Or each line of JSON Lines would have its own copy of every key.
+def _build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Without interning, each line of JSON Lines would have its own copy of every key.
     record = {intern(key): value for key, value in pairs}
     if len(record) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -82,22 +81,17 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _check_depth(value: object) -> None:
-    level = [value]
-    for _ in range(limits.JSON_DEPTH):
-        level = [
-            child
-            for parent in level
-            if isinstance(parent, dict | list)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-    if level:
-        raise RecursionError
+def _check_depth(value: object, depth: int = 0) -> None:
+    if isinstance(value, dict | list):
+        if depth >= limits.JSON_DEPTH:
+            raise RecursionError
+        for child in value.values() if isinstance(value, dict) else value:
+            if isinstance(child, dict | list):
+                _check_depth(child, depth + 1)
 
 
 def _records_in(document: Document, value: Any, wanted: Collection[str]) -> list[Any] | None:
-    """The records of a file that is one JSON value, or None if that value is itself a record."""
+    """Return the records of a file that is one JSON value, or None if that value is itself a record."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
     folded = set(map(fold, wanted))
@@ -109,15 +103,15 @@ def _records_in(document: Document, value: Any, wanted: Collection[str]) -> list
         return _race_questions(document, value)
     if folded.isdisjoint(map(fold, value)):
         if tables := [key for key, inner in value.items() if _is_list_of(inner, dict)]:
-            return _wrapped(document, value, tables)
+            return _unwrap(document, value, tables)
         rows = list(value.values())
         if _is_list_of(rows, dict) and not folded.isdisjoint(map(fold, rows[0])):
             return rows
-    return _transposed(document, value)
+    return _transpose(document, value)
 
 
 def _race_questions(document: Document, article: dict[str, Any]) -> list[Any]:
-    """RACE has a file for each article, with its questions as parallel lists."""
+    """Return the questions of a RACE file, which holds one article and its questions as parallel lists."""
     lists = [article[key] for key in _RACE_LISTS]
     _check_lengths(document, lists, "lists of questions, options and answers")
     shared = {key: value for key, value in article.items() if key not in _RACE_LISTS}
@@ -127,7 +121,7 @@ def _race_questions(document: Document, article: dict[str, Any]) -> list[Any]:
     ]
 
 
-def _wrapped(document: Document, wrapper: dict[str, Any], tables: list[str]) -> list[Any]:
+def _unwrap(document: Document, wrapper: dict[str, Any], tables: list[str]) -> list[Any]:
     if len(tables) > 1 and "data" not in tables:
         raise InputError(
             f"{document.source} holds several lists of records, {shown(tables)}, but a file must be one "
@@ -136,7 +130,7 @@ def _wrapped(document: Document, wrapper: dict[str, Any], tables: list[str]) -> 
     return list(wrapper["data" if "data" in tables else tables[0]])
 
 
-def _transposed(document: Document, columns: dict[str, Any]) -> list[Any] | None:
+def _transpose(document: Document, columns: dict[str, Any]) -> list[Any] | None:
     cells = list(columns.values())
     if _is_list_of(cells, dict):
         index = dict.fromkeys(key for column in cells for key in column)
@@ -160,14 +154,9 @@ def _check_lengths(document: Document, lists: list[list[Any]], noun: str) -> Non
         )
 
 
-def _shard(
-    document: Document,
-    form: str,
-    unit: str,
-    numbered: Iterable[tuple[int, Any]],
-    skipped: int,
-    layout: Layout,
-) -> Shard:
+def _shard(document: Document, unit: str, numbered: Iterable[tuple[int, Any]], layout: Layout) -> Shard:
+    form = "JSON Lines" if unit == "line" else "JSON"
+    skipped = sum(line.isspace() for line in document.lines()) if unit == "line" else 0
     records, numbers = [], array("q")
     for number, value in numbered:
         record = {"text": value} if isinstance(value, str) else value

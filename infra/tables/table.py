@@ -1,11 +1,11 @@
-"""A table, whatever it was read from: named columns whose rows know their place."""
+"""The table that every reader returns: named columns, whose rows know their place in their file."""
 
 import math
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, compress
+from itertools import accumulate, chain, compress
 from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-SKIPPED = "empty, a title, a total or a repeated header"  # what `Table.skipped` counts
+SKIPPED = "empty, a title, a total or a repeated header"  # These rows are what `Table.skipped` counts.
 
 _ROWS_AT_A_TIME = 10_000
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", r
 
 @dataclass(frozen=True)
 class ArrowColumn:
-    """Becomes Python values only when it is asked for, since most columns never are."""
+    """A column that becomes Python values only when it is iterated, since most columns never are."""
 
     array: Any
 
@@ -35,7 +35,7 @@ class ArrowColumn:
 
         array = self.array
         if pa.types.is_float32(array.type):
-            # By way of text, so that 0.1 does not widen to 0.10000000149011612.
+            # Casting by way of text keeps 0.1 from widening to 0.10000000149011612.
             array = array.cast(pa.string()).cast(pa.float64())
         for start in range(0, len(array), _ROWS_AT_A_TIME):
             yield from array[start : start + _ROWS_AT_A_TIME].to_pylist()
@@ -46,10 +46,10 @@ class Shard:
     """The rows of one file."""
 
     source: str
-    how: str
+    how: str  # A description of how the file was read, for `check`.
     names: list[str]
     columns: Sequence[Iterable[object]]
-    unit: str  # what `numbers` count: "line", "row" or "record"
+    unit: str  # What `numbers` count: "line", "row" or "record".
     numbers: Sequence[int]
     skipped: int = 0
     class_names: Mapping[str, list[str]] = field(default_factory=dict)
@@ -58,14 +58,14 @@ class Shard:
         return f"{self.source}, {self.unit} {self.numbers[row]}"
 
     def position(self, column: str) -> int:
-        positions = [at for at, name in enumerate(self.names) if fold(name) == fold(column)]
+        positions = [index for index, name in enumerate(self.names) if fold(name) == fold(column)]
         if not positions:
             raise InputError(
                 f"{self.source} has no column {column!r}, and every file of a split needs it. "
                 f"{suggest(column, self.names)} Rename the column, or choose another with `columns`."
             )
         if len(positions) > 1:
-            twins = listed(f"{self.names[at]!r}" for at in positions)
+            twins = listed(repr(self.names[index]) for index in positions)
             raise InputError(
                 f"{self.source} has {len(positions)} columns that could be {column!r}: {twins}. Names must "
                 "differ in more than letter case or spaces. Rename one, or choose another with `columns`."
@@ -83,7 +83,10 @@ class Table:
         if not self._shards:
             raise InputError(f"{source} has no rows of data. Name a file that has at least one.")
         self._starts = [0, *accumulate(len(shard.numbers) for shard in self._shards)]
-        self.names = _all_names(self._shards)
+        self.names: list[str] = []
+        for shard in self._shards:
+            known = set(map(fold, self.names))
+            self.names += [name for name in shard.names if fold(name) not in known]
         ways = listed(dict.fromkeys(shard.how for shard in self._shards), most=1)
         self.how = ways if len(shards) == 1 else f"{len(shards)} files: {ways}"
 
@@ -91,22 +94,22 @@ class Table:
         return self._starts[-1]
 
     def find(self, name: str) -> str | None:
-        """The column that `name` means, whatever its letter case, spacing or Unicode form."""
-        if fold(name) in map(fold, self.names):
-            shard = next(shard for shard in self._shards if fold(name) in map(fold, shard.names))
-            return shard.names[shard.position(name)]
+        """Return the column that `name` means, whatever its letter case, spacing or Unicode form."""
+        for shard in self._shards:
+            if fold(name) in map(fold, shard.names):
+                return shard.names[shard.position(name)]
         if "." in name and any(value is not None for value in self._at_path(name) or ()):
             return name
         return None
 
     def values(self, column: str) -> list[object]:
-        """A column as its format holds it, lists and objects included. `data.text` looks inside `data`."""
+        """Return a column's values with their types. A path such as `data.text` looks inside `data`."""
         if (inner := self._at_path(column)) is not None:
             return inner
         return [value for shard in self._shards for value in shard.columns[shard.position(column)]]
 
     def _at_path(self, path: str) -> list[object] | None:
-        """None if `path` is a column's own name, or does not start with one."""
+        """Return the values at a dotted path, or None if it is a column's name or starts with none."""
         outer, *keys = path.split(".")
         names = set(map(fold, self.names))
         if not keys or fold(path) in names or fold(outer) not in names:
@@ -114,42 +117,41 @@ class Table:
         return [value_at(value, keys) for value in self.values(outer)]
 
     def paths(self) -> list[str]:
-        """The names of the columns, with dotted paths in place of those whose first row has objects."""
+        """Return the column names, with dotted paths in place of those whose first row has objects."""
         shard = self._shards[0]
         firsts = {name: next(iter(cells)) for name, cells in zip(shard.names, shard.columns, strict=True)}
         return [path for name in self.names for path in paths_in(name, firsts.get(name))]
 
     def columns(self) -> dict[str, Any]:
-        """Every column with its types, as an Arrow array or a list. It is None where a shard lacks it."""
+        """Return every column as an Arrow array or a list. Its values are None where a shard lacks it."""
         by_shard = [_by_distinct_name(shard) for shard in self._shards]
         columns: dict[str, Any] = {}
-        for name in dict.fromkeys(name for own in by_shard for name in own):
-            pieces: list[Any] = [
-                own.get(name, [None] * len(shard.numbers))
-                for own, shard in zip(by_shard, self._shards, strict=True)
-            ]
+        for name in dict.fromkeys(chain.from_iterable(by_shard)):
+            pieces: list[Any] = []
+            for shard_columns, shard in zip(by_shard, self._shards, strict=True):
+                pieces.append(shard_columns.get(name, [None] * len(shard.numbers)))
             is_arrow = len(pieces) == 1 and isinstance(pieces[0], ArrowColumn)
-            columns[name] = pieces[0].array if is_arrow else [value for piece in pieces for value in piece]
+            columns[name] = pieces[0].array if is_arrow else list(chain.from_iterable(pieces))
         return columns
 
     def where(self, is_kept: "NDArray[np.bool_]") -> "Table":
-        """The table without the other rows, which count as skipped."""
+        """Return a table of the rows that the mask keeps. The others count as skipped."""
         shards = []
         for shard, start in zip(self._shards, self._starts, strict=False):
-            own = is_kept[start : start + len(shard.numbers)]
-            columns = [
-                ArrowColumn(cells.array.filter(own))
-                if isinstance(cells, ArrowColumn)
-                else list(compress(cells, own))
-                for cells in shard.columns
-            ]
-            shards.append(replace(shard, columns=columns, numbers=list(compress(shard.numbers, own))))
+            mask = is_kept[start : start + len(shard.numbers)]
+            columns: list[Iterable[object]] = []
+            for cells in shard.columns:
+                if isinstance(cells, ArrowColumn):
+                    columns.append(ArrowColumn(cells.array.filter(mask)))
+                else:
+                    columns.append(list(compress(cells, mask)))
+            shards.append(replace(shard, columns=columns, numbers=list(compress(shard.numbers, mask))))
         table = Table(self.source, shards, self.notices)
         table.skipped = self.skipped + len(self) - len(table)
         return table
 
     def cells(self, column: str) -> list[str]:
-        """A column as text, exactly as written. A missing value is the empty string."""
+        """Return a column as text, exactly as written. A missing value is the empty string."""
         cells: list[str] = []
         for row, value in enumerate(self.values(column)):
             try:
@@ -166,7 +168,7 @@ class Table:
         return InputError(f"{self.place(row)}: column {column!r} holds {shown(value)}, {problem}. {fix}")
 
     def numbers(self, column: str, empty: float = math.nan) -> "NDArray[np.float64]":
-        """A comma is a decimal comma, so this is not for counts that may have a separator of thousands."""
+        """Return a column as floats. A comma is read as a decimal comma, never as a thousands separator."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -177,7 +179,7 @@ class Table:
         try:
             numbers: NDArray[np.float64] = cells.cast(pa.float64(), safe=False).fill_null(empty).to_numpy()
         except pa.ArrowInvalid:
-            row = next(at for at, cell in enumerate(cells.to_pylist()) if not _NUMBER.fullmatch(cell or "0"))
+            row = [bool(_NUMBER.fullmatch(cell or "0")) for cell in cells.to_pylist()].index(False)
             written = self.cells(column)[row]
             fix = "Write percentages as shares, such as 0.25." if "%" in written else "Correct the cell."
             raise InputError(
@@ -186,7 +188,7 @@ class Table:
         return numbers
 
     def distinct(self, column: str) -> "tuple[list[str], NDArray[np.int64]]":
-        """A column's different texts in sorted order, and for each row the position of its own."""
+        """Return a column's distinct texts in sorted order, and each row's index among them."""
         import pyarrow.compute as pc
 
         texts = self._texts(column)
@@ -194,7 +196,7 @@ class Table:
         return distinct.to_pylist(), pc.index_in(texts, distinct).to_numpy().astype("int64")
 
     def _array(self, column: str) -> Any:
-        """A column without a Python object for each cell, where the format allows."""
+        """Return a column without a Python object for each cell, where the format allows it."""
         import pyarrow as pa
 
         first, *others = (shard.columns[shard.position(column)] for shard in self._shards)
@@ -202,7 +204,7 @@ class Table:
             return first.array
         try:
             return pa.chunked_array([pa.array(self.values(column), from_pandas=True)])
-        except (pa.ArrowException, OverflowError, UnicodeError):  # cells of several types
+        except (pa.ArrowException, OverflowError, UnicodeError):  # The cells have several types.
             return pa.chunked_array([pa.array(self.cells(column))])
 
     def _texts(self, column: str) -> Any:
@@ -214,13 +216,12 @@ class Table:
         return pa.chunked_array([pa.array(self.cells(column))])
 
     def class_names(self, column: str) -> list[str] | None:
-        """The names that a `datasets` ClassLabel column's indices stand for."""
+        """Return the names that the indices of a `datasets` ClassLabel column stand for."""
         if not any(shard.class_names for shard in self._shards) or fold(column) not in map(fold, self.names):
             return None
-        first, *others = (
-            shard.class_names.get(shard.names[shard.position(column)]) for shard in self._shards
-        )
-        for shard, names in zip(self._shards[1:], others, strict=True):
+        by_shard = [shard.class_names.get(shard.names[shard.position(column)]) for shard in self._shards]
+        first = by_shard[0]
+        for shard, names in zip(self._shards, by_shard, strict=True):
             if names != first:
                 raise InputError(
                     f"{shard.source} numbers the classes of {column!r} as {names}, but "
@@ -230,20 +231,20 @@ class Table:
         return first
 
     def forget_cells(self) -> None:
-        """Free their memory, once a caller has its own copy. Names and places stay."""
+        """Free the cells' memory, once the caller has its own copy. Names and places stay."""
         import pyarrow as pa
 
         self._shards = [replace(shard, columns=[]) for shard in self._shards]
         pa.default_memory_pool().release_unused()
 
     def place(self, row: int) -> str:
-        """Where a user finds this row, counted from 0, such as "reviews.csv, line 14"."""
-        at = bisect_right(self._starts, row) - 1
-        return self._shards[at].place(row - self._starts[at])
+        """Return where a user finds this row, counted from 0, such as "reviews.csv, line 14"."""
+        index = bisect_right(self._starts, row) - 1
+        return self._shards[index].place(row - self._starts[index])
 
 
 def text_of(value: object) -> str:
-    """A typed value's natural text. Raises ValueError for a value that has none."""
+    """Return a typed value as text. Raise ValueError for a list or an object."""
     if isinstance(value, str):
         return value
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -258,13 +259,13 @@ def text_of(value: object) -> str:
 
 
 def shown(value: object) -> str:
-    """A value cut to a length that suits a message."""
+    """Return a value's repr, cut to a length that suits a message."""
     text = repr(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def checked_text(value: object) -> str:
-    """Raises ValueError with the rest of a sentence about the value."""
+    """Return a cell's text, or raise ValueError with the rest of a sentence about the value."""
     text = text_of(value)
     if len(text) > limits.CELL_CHARACTERS:
         raise ValueError(f"which is longer than the limit of {limits.CELL_CHARACTERS:,} characters")
@@ -272,14 +273,6 @@ def checked_text(value: object) -> str:
     if not text.isascii() and (broken := _LONE_SURROGATE.search(text)):
         raise ValueError(f"in which {broken.group()!r} is not a whole Unicode character")
     return text
-
-
-def _all_names(shards: Sequence[Shard]) -> list[str]:
-    names: list[str] = []
-    for shard in shards:
-        known = set(map(fold, names))
-        names += [name for name in shard.names if fold(name) not in known]
-    return names
 
 
 def _by_distinct_name(shard: Shard) -> dict[str, Iterable[object]]:

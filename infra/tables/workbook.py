@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""The reader of Excel workbooks."""
 
 import warnings
 from collections.abc import Collection, Iterator
@@ -27,7 +27,7 @@ def read_workbook(path: Path, wanted: Collection[str], layout: Layout) -> Shard:
             limits.check_unpacked_size(str(path), sum(part.file_size for part in ZipFile(file).infolist()))
             with closing(load_workbook(file, read_only=True, data_only=True)) as book:
                 sheets = book.worksheets
-                sheet = _named(path, sheets, layout.sheet) if layout.sheet else _only(path, sheets, wanted)
+                sheet = _choose_sheet(path, sheets, wanted, layout.sheet)
                 source = f"{path}, sheet {sheet.title}" if len(sheets) > 1 else str(path)
                 grid = Grid(source, f"Excel, sheet {sheet.title}", "row", _rows(sheet))
                 return shard_of(grid, wanted, layout)
@@ -40,21 +40,16 @@ def read_workbook(path: Path, wanted: Collection[str], layout: Layout) -> Shard:
             ) from error
 
 
-def _named(path: Path, sheets: list[Any], name: str) -> Any:
-    for sheet in sheets:
-        if fold(sheet.title) == fold(name):
-            return sheet
-    titles = [sheet.title for sheet in sheets]
-    raise InputError(f"{path} has no sheet {name!r}. Correct `sheet`. {suggest(name, titles)}")
-
-
-def _only(path: Path, sheets: list[Any], wanted: Collection[str]) -> Any:
-    """The one visible sheet that names wanted columns, or else the one that is not empty."""
-    heads = {
-        sheet: list(islice(_rows(sheet), limits.HEADER_SEARCH_ROWS))
-        for sheet in sheets
-        if sheet.sheet_state == "visible"
-    }
+def _choose_sheet(path: Path, sheets: list[Any], wanted: Collection[str], name: str | None) -> Any:
+    """Return the named sheet, else the one visible sheet with wanted columns, else the one with content."""
+    if name:
+        for sheet in sheets:
+            if fold(sheet.title) == fold(name):
+                return sheet
+        titles = [sheet.title for sheet in sheets]
+        raise InputError(f"{path} has no sheet {name!r}. Correct `sheet`. {suggest(name, titles)}")
+    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    heads = {sheet: list(islice(_rows(sheet), limits.HEADER_SEARCH_ROWS)) for sheet in visible}
     used = [sheet for sheet, head in heads.items() if any(row.filled for row in head)]
     candidates = [sheet for sheet in used if named_header(heads[sheet], wanted)] or used or sheets[:1]
     if len(candidates) > 1:

@@ -1,4 +1,4 @@
-"""Tables as files. No cell of a delimited one can start a formula in a spreadsheet."""
+"""Writers of tables. In a delimited file, no cell can start a formula in a spreadsheet."""
 
 import csv
 import io
@@ -18,7 +18,7 @@ from shiftsweep.infra.tables.table import ArrowColumn
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Columns = Mapping[str, Any]  # each an Arrow array, or a list of values of any types
+Columns = Mapping[str, Any]  # Each is an Arrow array, or a list of values of any types.
 
 _ROWS_AT_A_TIME = 10_000
 _SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl")
@@ -27,12 +27,13 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def inert(text: str) -> str:
+    """Escape a text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def delimited(rows: Iterable[Sequence[object]], delimiter: str = ",") -> str:
     text = io.StringIO()
-    # Text is always quoted, or a spreadsheet that splits at another sign would find a cell inside it.
+    # Text is always quoted, since a spreadsheet that splits at another sign would find a cell inside it.
     writer = csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()
@@ -54,7 +55,7 @@ def write_table(columns: Columns, path: Path) -> None:
         if suffix == ".parquet":
             pq.write_table(arrow_table(columns), scratch)
             return
-        # Half of a character, which JSON can spell, is written back as JSON spells it.
+        # A lone surrogate, which JSON can spell, is written back as JSON spells it.
         with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             delimiter = "\t" if suffix == ".tsv" else ","
             if suffix != ".jsonl":
@@ -71,25 +72,24 @@ def write_table(columns: Columns, path: Path) -> None:
 def arrow_table(columns: Columns) -> "pa.Table":
     import pyarrow as pa
 
-    return pa.table(
-        {name: _array(cells) if isinstance(cells, list) else cells for name, cells in columns.items()}
-    )
+    arrays = {name: _array(cells) if isinstance(cells, list) else cells for name, cells in columns.items()}
+    return pa.table(arrays)
 
 
 def _array(values: list[object]) -> "pa.Array":
-    """A Parquet column has one type, so values of several types become JSON texts."""
+    """Convert values to Arrow. A Parquet column has one type, so mixed values become JSON texts."""
     import pyarrow as pa
 
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
         array = pa.array(values, from_pandas=True)
         is_mixed = len({isinstance(value, bool) for value in values if value is not None}) > 1
-        if not is_mixed and "struct<>" not in str(array.type):  # which Parquet cannot hold
+        if not is_mixed and "struct<>" not in str(array.type):  # Parquet cannot hold an empty struct.
             return array
     return pa.array([None if value is None else json.dumps(value, default=str) for value in values])
 
 
 def _json(value: object) -> str:
-    if isinstance(value, dict):  # JSON has no NaN
+    if isinstance(value, dict):  # JSON has no NaN.
         value = {
             key: None if isinstance(cell, float) and math.isnan(cell) else cell for key, cell in value.items()
         }

@@ -44,11 +44,11 @@ class EmbeddedStore:
         return (self.folder / "artifacts").as_uri()
 
     def is_sound(self) -> bool:
-        """Whether the database exists and is whole."""
+        """Return whether the database exists and is undamaged."""
         if not self.database.exists():
             return False
         try:
-            with self._connected() as connection:
+            with self._connect() as connection:
                 is_whole = connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
                 return is_whole and bool(connection.execute("PRAGMA table_info(experiments)").fetchall())
         except sqlite3.DatabaseError as error:
@@ -57,7 +57,7 @@ class EmbeddedStore:
             raise
 
     def prepare(self) -> list[str]:
-        """Create the database if it is missing or damaged, and return notices of what that has cost."""
+        """Create the database if it is missing or damaged, and return notices of what was lost."""
         notices = []
         if not self.is_sound():
             if self.database.exists():
@@ -71,27 +71,27 @@ class EmbeddedStore:
 
     def save_registry(self) -> None:
         if os.access(self.folder, os.W_OK):
-            with self._connected() as connection:
+            with self._connect() as connection:
                 save_registry(connection, self.folder / _REGISTRY, self.artifact_root)
 
     def retag(self, tag: str, old: str, new: str) -> None:
         """Change a tag's value in all runs at once."""
-        with self._connected() as connection:
+        with self._connect() as connection:
             connection.execute("UPDATE tags SET value = ? WHERE key = ? AND value = ?", (new, tag, old))
 
     def _create(self) -> list[str]:
-        """Build the schema aside: MLflow cannot open a database whose creation was cut short."""
+        """Create the database atomically, since MLflow cannot open one whose creation was cut short."""
         from shiftsweep.infra.cache import cached_arrays
 
-        empty = cached_arrays("mlflow", version("mlflow"), _empty_database)  # its migrations take seconds
-        (self.folder / "mlflow.db-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file
+        empty = cached_arrays("mlflow", version("mlflow"), _empty_database)  # Its migrations take seconds.
+        (self.folder / "mlflow.db-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file.
         with replacing(self.database) as scratch:
             scratch.write_bytes(empty["bytes"].tobytes())
             with closing(sqlite3.connect(scratch)) as connection, connection:
                 return restore_registry(connection, self.folder / _REGISTRY, self.folder / "artifacts")
 
     def _drop_connections(self) -> None:
-        """MLflow keeps its connections for the life of a process, and these lead to the old file."""
+        """Close the connections to the old file, which MLflow keeps for the life of a process."""
         from mlflow.store.model_registry import sqlalchemy_store as registry
         from mlflow.store.tracking import sqlalchemy_store as tracking
 
@@ -100,13 +100,13 @@ class EmbeddedStore:
                 engine.dispose()
 
     @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
+    def _connect(self) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(self.database, timeout=30)) as connection, connection:
             yield connection
 
     def follow_move(self) -> None:
-        """MLflow stores absolute artifact paths and has no call to change them."""
-        with self._connected() as connection:
+        """Update the absolute artifact paths after the folder has moved. MLflow has no call for this."""
+        with self._connect() as connection:
             stale = connection.execute(
                 "SELECT artifact_location FROM experiments"
                 " WHERE artifact_location LIKE 'file:%/artifacts' AND artifact_location != ?",
@@ -132,7 +132,8 @@ def _empty_database() -> "Arrays":
     from sqlalchemy import NullPool, create_engine
 
     with tempfile.TemporaryDirectory() as scratch:
-        _initialize_tables(create_engine(_sqlite_uri(file := Path(scratch, "db")), poolclass=NullPool))
+        file = Path(scratch, "db")
+        _initialize_tables(create_engine(_sqlite_uri(file), poolclass=NullPool))
         return {"bytes": np.fromfile(file, np.uint8)}
 
 

@@ -1,4 +1,4 @@
-"""A copy of the embedded store's model registry, which is the one part that the ledger cannot rebuild."""
+"""A backup of the embedded store's model registry, which is the one part that the ledger cannot rebuild."""
 
 import json
 import sqlite3
@@ -36,7 +36,7 @@ def restore_registry(connection: sqlite3.Connection, file: Path, artifacts: Path
     tables: dict[str, list[dict[str, Any]]] = json.loads(file.read_bytes()) if file.exists() else {}
     notices, known = [], set()
     for version in tables.get("model_versions", []):
-        version["run_id"] = None  # the rebuilt runs have new ids
+        version["run_id"] = None  # The rebuilt runs have new ids.
         if not version["source"].startswith("/"):
             continue
         folder = artifacts / unquote(version["source"]).lstrip("/")
@@ -56,9 +56,8 @@ def restore_registry(connection: sqlite3.Connection, file: Path, artifacts: Path
             names = sorted(columns & row.keys())
             marks = ", ".join("?" for _ in names)
             quoted = ", ".join(f'"{name}"' for name in names)
-            connection.execute(
-                f"INSERT INTO {table} ({quoted}) VALUES ({marks})", [row[name] for name in names]
-            )
+            values = [row[name] for name in names]
+            connection.execute(f"INSERT INTO {table} ({quoted}) VALUES ({marks})", values)
     for folder in sorted(set(artifacts.glob("*/artifacts/models/*")) - known):
         notices.append(
             f"MLflow's database was rebuilt, and no registered model names the files in {folder} any more. "

@@ -29,12 +29,12 @@ class Gate:
         self._entrance = _ENTRANCE % json.dumps(json.loads(browser_state)).replace("<", "\\u003c")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        own = None if scope["type"] == "lifespan" else self._answer(HTTPConnection(scope))
-        await (own or self._app)(scope, receive, send)
+        response = None if scope["type"] == "lifespan" else self._intercept(HTTPConnection(scope))
+        await (response or self._app)(scope, receive, send)
 
-    def _answer(self, request: HTTPConnection) -> Response | None:
-        """Return None for a request that MLflow may answer."""
-        # A browser sends a host's cookies to all its ports, so each server's has a name of its own.
+    def _intercept(self, request: HTTPConnection) -> Response | None:
+        """Return the gate's response, or None for a request that MLflow may answer."""
+        # A browser sends a host's cookies to all its ports, so each server's cookie has a different name.
         cookie = f"shiftsweep-{request.scope['server'][1]}"
         if self._is_token(request.query_params.get("token")):
             response = HTMLResponse(self._entrance, headers={"Cache-Control": "no-store"})
@@ -49,7 +49,7 @@ class Gate:
 
 
 def _is_from_another_page(request: HTTPConnection) -> bool:
-    """A page on another local port counts as the same site, and so its requests carry the cookie."""
+    """Detect a page on another local port. It counts as the same site, so its requests carry the cookie."""
     own_origin = f"http://{request.headers.get('host')}"
     is_cross_origin = request.headers.get("origin", own_origin) != own_origin
     return is_cross_origin or request.headers.get("sec-fetch-site") in ("same-site", "cross-site")

@@ -1,4 +1,4 @@
-"""Writing to MLflow on a thread of its own, so that it can neither slow a sweep nor end one."""
+"""A thread that writes to MLflow, so that MLflow can neither slow a sweep nor end one."""
 
 import logging
 import threading
@@ -17,7 +17,7 @@ _GROWTH_TO_ANNOUNCE = 1.1
 
 
 class Mirror:
-    """Keeps the latest view of each run until it is written. `on_new_runs` hears of new run ids."""
+    """Keeps the latest view of each run until it is written, and calls `on_new_runs` when runs are added."""
 
     def __init__(self, connect: Callable[[], RunWriter], on_new_runs: Callable[[RunWriter], None]) -> None:
         self._connect = connect
@@ -25,7 +25,7 @@ class Mirror:
         self._writer: RunWriter | None = None
         self._announced = 0
         self._pending: dict[str, RunView] = {}
-        self._guard = threading.Lock()
+        self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="mlflow", daemon=True)
         self.error: str | None = None
@@ -35,16 +35,16 @@ class Mirror:
             self._thread.start()
 
     def publish(self, view: RunView) -> None:
-        with self._guard:
+        with self._lock:
             self._pending[view.key] = view
 
     def close(self) -> bool:
-        """Wait for one last pass, as long as it advances. True if MLflow is then up to date."""
+        """Wait for one last pass as long as it makes progress, and return whether MLflow is up to date."""
         self._closing.set()
         self.start()
-        left = None
-        while self._thread.is_alive() and left != len(self._pending):
-            left = len(self._pending)
+        remaining = None
+        while self._thread.is_alive() and remaining != len(self._pending):
+            remaining = len(self._pending)
             self._thread.join(_STALLED_SECONDS)
         return not self._pending
 
@@ -55,11 +55,11 @@ class Mirror:
         self._write_pending()
 
     def _write_pending(self) -> None:
-        with self._guard:
+        with self._lock:  # Parents are written before their children.
             keys = sorted(self._pending, key=lambda key: self._pending[key].parent is not None)
         self.error = None
         for key in keys:
-            view = self._pending[key]  # the latest, where the pass is long
+            view = self._pending[key]  # The view may have been replaced during this pass.
             try:
                 self._write(view, is_last=key == keys[-1])
             except Exception as error:
@@ -77,6 +77,6 @@ class Mirror:
         if len(self._writer.run_ids) > self._announced * (1 if is_last else _GROWTH_TO_ANNOUNCE):
             self._on_new_runs(self._writer)
             self._announced = len(self._writer.run_ids)
-        with self._guard:
+        with self._lock:
             if self._pending[view.key] is view:
                 del self._pending[view.key]

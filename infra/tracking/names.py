@@ -10,7 +10,7 @@ _MEANING = "name."
 
 
 def accepted_name(name: str) -> str:
-    """A name that MLflow accepts. One that had to change gets a suffix, so that no two collide."""
+    """Return a name that MLflow accepts. One that had to change gets a suffix, so that no two collide."""
     parts = [re.sub(r"[^\w.\- :]|^\.+$", "_", part) or "_" for part in name.split("/")]
     accepted = "/".join(parts)
     if accepted == name and len(name) <= _LONGEST_NAME:
@@ -19,7 +19,7 @@ def accepted_name(name: str) -> str:
 
 
 def meanings_of(names: Iterable[str]) -> dict[str, str]:
-    """Return a tag for each name that has to change: `name.<as MLflow has it>`, with the real one."""
+    """Return a tag `name.<accepted name>` that holds the original, for each name that has to change."""
     tags = {}
     for name in names:
         if (accepted := accepted_name(name)) != name:

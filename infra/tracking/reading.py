@@ -1,10 +1,10 @@
-"""Reading sweeps back from MLflow, and adding results to them."""
+"""Access to sweeps that MLflow already has, to read them and to add results."""
 
 import json
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,8 @@ class TrackedSweep:
     """A parent run and its children."""
 
     def __init__(self, client: Any, parent: "Run") -> None:
-        self._client, self.run_id, self.name = client, parent.info.run_id, str(parent.info.run_name)
+        self._client = client
+        self.run_id, self.name = parent.info.run_id, str(parent.info.run_name)
         self.sweep_id: str = parent.data.tags[SWEEP_TAG]
         self._experiment_id = parent.info.experiment_id
 
@@ -29,14 +30,18 @@ class TrackedSweep:
         return all_runs(self._client, [self._experiment_id], f"tags.`mlflow.parentRunId` = '{self.run_id}'")
 
     def json(self, name: str) -> Any:
-        """None if the parent has no such artifact."""
+        """Return the content of the parent's JSON artifact, or None if it has none of that name."""
         if name not in {file.path for file in self._client.list_artifacts(self.run_id)}:
             return None
         with tempfile.TemporaryDirectory() as scratch:
             return json.loads(Path(self._client.download_artifacts(self.run_id, name, scratch)).read_bytes())
 
     def add_metrics(self, metrics: Mapping[str, float]) -> None:
-        self._client.log_batch(self.run_id, metrics=_metrics(metrics))
+        from mlflow.entities import Metric
+
+        now = round(1000 * time.time())
+        batch = [Metric(accepted_name(name), value, now, 0) for name, value in metrics.items()]
+        self._client.log_batch(self.run_id, metrics=batch)
 
     def add_files(self, files: Mapping[str, bytes], folder: str | None = None) -> None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -55,16 +60,17 @@ class TrackedSweep:
 
 
 def tracked_sweeps(uri: str, experiment: str, sweep_id: str | None = None) -> list[TrackedSweep]:
-    """The one with this id, or else all that the experiment has."""
+    """Return the sweep with this id, or without an id all the sweeps of the experiment."""
     from mlflow import MlflowClient
 
     client = MlflowClient(uri, registry_uri=uri)
-    if not (found := client.get_experiment_by_name(experiment)):
+    stored = client.get_experiment_by_name(experiment)
+    if not stored:
         return []
-    conditions = [f"tags.`{KEY_TAG}` = '{PARENT}'", *([filter_for(sweep_id)] if sweep_id else [])]
-    return [
-        TrackedSweep(client, run) for run in all_runs(client, [found.experiment_id], " and ".join(conditions))
-    ]
+    condition = f"tags.`{KEY_TAG}` = '{PARENT}'"
+    if sweep_id:
+        condition += f" and {filter_for(sweep_id)}"
+    return [TrackedSweep(client, run) for run in all_runs(client, [stored.experiment_id], condition)]
 
 
 @contextmanager
@@ -75,13 +81,5 @@ def asking_mlflow() -> Iterator[None]:
     try:
         yield
     except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
-        raise WorkFailed(
-            f"MLflow failed ({first_line(error)}). Check its address and your access."
-        ) from error
-
-
-def _metrics(values: Mapping[str, float]) -> Sequence[Any]:
-    from mlflow.entities import Metric
-
-    now = round(1000 * time.time())
-    return [Metric(accepted_name(name), value, now, 0) for name, value in values.items()]
+        message = f"MLflow failed ({first_line(error)}). Check its address and your access."
+        raise WorkFailed(message) from error

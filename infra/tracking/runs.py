@@ -1,4 +1,4 @@
-"""Making MLflow runs equal to their descriptions. Every step is safe to repeat."""
+"""A writer that makes MLflow's runs equal to their descriptions. Every step is idempotent."""
 
 import json
 import logging
@@ -32,27 +32,27 @@ _OPENS_ON_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 
 @dataclass(frozen=True)
 class RunView:
-    """What one run should look like. Times are milliseconds, and fixed, so a replay doubles nothing."""
+    """What one run should look like. Times are fixed, in milliseconds, so a replay duplicates nothing."""
 
-    key: str  # its identity within its sweep
-    parent: str | None  # that run's key
+    key: str  # It identifies the run within its sweep.
+    parent: str | None  # The parent's key.
     name: str
     status: Status
     started: int
     ended: int | None = None
     params: Mapping[str, str] = field(default_factory=dict)
-    tags: Mapping[str, str | None] = field(default_factory=dict)  # None removes a tag
-    points: Sequence[tuple[str, float, int, int]] = ()  # name, value, time, step
-    withdrawn: Sequence[str] = ()  # metrics that the run must not show, should it have them
-    texts: Mapping[str, str] = field(default_factory=dict)  # artifact name to content
-    folders: Mapping[str, str] = field(default_factory=dict)  # artifact name to its folder in storage
-    # Artifact name to what makes its content, which must follow from the other fields.
-    # One that turns out empty is left out.
+    tags: Mapping[str, str | None] = field(default_factory=dict)  # None removes a tag.
+    points: Sequence[tuple[str, float, int, int]] = ()  # Each is a metric's name, value, time and step.
+    withdrawn: Sequence[str] = ()  # Metrics that the run must no longer show.
+    # Artifacts by name: as a text, as a folder in storage, or as a function that returns the content.
+    # That content must follow from the other fields, and is left out if it is empty.
+    texts: Mapping[str, str] = field(default_factory=dict)
+    folders: Mapping[str, str] = field(default_factory=dict)
     made: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
 
 
 class RunWriter:
-    """One sweep's runs. Creating a writer finds those that earlier launches made."""
+    """Writes one sweep's runs. A new writer first looks up the runs of earlier launches."""
 
     def __init__(
         self, uri: str, experiment: str, sweep_id: str, artifact_root: str | None, storage: Storage
@@ -62,32 +62,32 @@ class RunWriter:
         self._client = MlflowClient(uri)
         self._sweep_id = sweep_id
         self._storage = storage
-        found = self._client.get_experiment_by_name(experiment)
+        stored = self._client.get_experiment_by_name(experiment)
         self.experiment_id: str = (
-            found.experiment_id if found else self._client.create_experiment(experiment, artifact_root)
+            stored.experiment_id if stored else self._client.create_experiment(experiment, artifact_root)
         )
         self.run_ids: dict[str, str] = {}
         self._tags: dict[str, Mapping[str, str]] = {}
-        self._params: dict[str, set[str]] = {}  # MLflow lets none change once it is logged
-        self._found_metrics: dict[str, set[str]] = {}
-        self._sent: dict[str, set[object]] = {}  # the points of the runs that go on
+        self._params: dict[str, set[str]] = {}  # MLflow lets no parameter change once it is logged.
+        self._earlier_metrics: dict[str, set[str]] = {}
+        self._sent_points: dict[str, set[object]] = {}  # These are kept only for unfinished runs.
         for run in all_runs(self._client, [self.experiment_id], filter_for(sweep_id)):
             key = run.data.tags[KEY_TAG]
             self.run_ids[key], self._tags[key] = run.info.run_id, run.data.tags
             self._params[key] = set(run.data.params)
-            self._found_metrics[key] = set(run.data.metrics)
+            self._earlier_metrics[key] = set(run.data.metrics)
 
     def save_table(self, table: RunTable) -> None:
-        """Save it as a view of the experiment, under the sweep's id."""
+        """Save the table as a view of the experiment, under the sweep's id."""
         from mlflow.exceptions import MlflowException
 
         tags = {f"mlflow.sharedViewState.{self._sweep_id}": json.dumps(table.state), **_OPENS_ON_TRAINING}
-        with suppress(MlflowException):  # a shared server may take runs from a user who cannot do this
+        with suppress(MlflowException):  # A shared server may let a user add runs, but not do this.
             for key, value in tags.items():
                 self._client.set_experiment_tag(self.experiment_id, key, value)
 
     def write(self, view: RunView) -> None:
-        """The digest is written last, and so shows that all else is there."""
+        """Update one run. Its digest is written last, and so shows that everything else is there."""
         digest = fingerprints.of_value(vars(view) | {"made": list(view.made)})
         if self._tags.get(view.key, {}).get(_DIGEST_TAG) == digest:
             return
@@ -100,31 +100,31 @@ class RunWriter:
                 if local.is_dir():
                     self._client.log_artifacts(run_id, str(local), name)
         if view.made:
-            self._log_made(run_id, view.made)
+            self._generate_artifacts(run_id, view.made)
         if view.ended is not None:
             self._client.set_terminated(run_id, view.status, view.ended)
         elif not is_new:
             self._client.update_run(run_id, view.status)
-        for name in self._found_metrics.get(view.key, set()) & set(view.withdrawn):
+        for name in self._earlier_metrics.get(view.key, set()) & set(view.withdrawn):
             self._withdraw(run_id, name)
         self._log(run_id, view, digest)
 
     def _withdraw(self, run_id: str, name: str) -> None:
-        """MLflow cannot delete a metric, so it gets a last value of NaN, which is sorted after all others."""
+        """Give a metric the last value NaN, which sorts after all others. MLflow cannot delete a metric."""
         history = self._client.get_metric_history(run_id, name)
         last = max(history, key=lambda point: (point.step, point.timestamp))
         if not math.isnan(last.value):
             self._client.log_metric(run_id, name, math.nan, last.timestamp + 1, last.step)
 
-    def _log_made(self, run_id: str, made: Mapping[str, Callable[[], bytes]]) -> None:
+    def _generate_artifacts(self, run_id: str, makers: Mapping[str, Callable[[], bytes]]) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            for name, make in made.items():
+            for name, make in makers.items():
                 path = Path(scratch, name)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 try:
                     if content := make():
                         path.write_bytes(content)
-                # A deleted file costs the run nothing else.
+                # A file that was deleted must not keep the rest of the run from being written.
                 except (ShiftsweepError, FileNotFoundError) as error:
                     log.warning("Could not make %s: %s", name, error)
             self._client.log_artifacts(run_id, scratch)
@@ -138,34 +138,33 @@ class RunWriter:
         return str(run.info.run_id)
 
     def _log(self, run_id: str, view: RunView, digest: str) -> None:
-        """Only what this writer has not yet sent, and in as few calls as MLflow allows."""
+        """Log what this writer has not yet sent, in as few calls as MLflow allows."""
         from mlflow.entities import Metric, Param, RunTag
 
-        before, sent = self._tags.get(view.key, {}), self._sent.pop(view.key, set())
-        texts = {accepted_name(name): (text or "")[:_LONGEST_VALUE] for name, text in view.tags.items()}
-        texts |= meanings_of(dict.fromkeys([*view.params, *(point[0] for point in view.points)]))
-        texts[_DIGEST_TAG] = digest
-        for name in (name for name, text in texts.items() if not text and before.get(name)):
-            self._client.delete_tag(run_id, name)
-        news: dict[str, Any] = {
-            "metrics": [
-                Metric(accepted_name(each[0]), *each[1:]) for each in view.points if each not in sent
-            ],
-            "params": [
-                Param(accepted_name(name), text[:_LONGEST_VALUE])
-                for name, text in view.params.items()
-                if accepted_name(name) not in self._params.get(view.key, ())
-            ],
-            "tags": [RunTag(name, text) for name, text in texts.items() if text and before.get(name) != text],
-        }
-        for kind, most in _MOST_IN_A_BATCH.items():
-            while len(news[kind]) > most:
-                self._client.log_batch(run_id, **{kind: news[kind][:most]})
-                del news[kind][:most]
-        self._client.log_batch(run_id, **news)
-        self._tags[view.key], self._params[view.key] = texts, set(map(accepted_name, view.params))
+        old_tags, sent = self._tags.get(view.key, {}), self._sent_points.pop(view.key, set())
+        tags = {accepted_name(name): (text or "")[:_LONGEST_VALUE] for name, text in view.tags.items()}
+        tags |= meanings_of(dict.fromkeys([*view.params, *(point[0] for point in view.points)]))
+        tags[_DIGEST_TAG] = digest
+        batch: dict[str, Any] = {"metrics": [], "params": [], "tags": []}
+        for name, text in tags.items():
+            if text and text != old_tags.get(name):
+                batch["tags"].append(RunTag(name, text))
+            elif not text and old_tags.get(name):
+                self._client.delete_tag(run_id, name)
+        for name, value, time, step in view.points:
+            if (name, value, time, step) not in sent:
+                batch["metrics"].append(Metric(accepted_name(name), value, time, step))
+        for name, text in view.params.items():
+            if accepted_name(name) not in self._params.get(view.key, ()):
+                batch["params"].append(Param(accepted_name(name), text[:_LONGEST_VALUE]))
+        for kind, limit in _MOST_IN_A_BATCH.items():
+            while len(batch[kind]) > limit:
+                self._client.log_batch(run_id, **{kind: batch[kind][:limit]})
+                del batch[kind][:limit]
+        self._client.log_batch(run_id, **batch)
+        self._tags[view.key], self._params[view.key] = tags, set(map(accepted_name, view.params))
         if view.ended is None:
-            self._sent[view.key] = set(view.points)
+            self._sent_points[view.key] = set(view.points)
 
 
 def all_runs(client: Any, experiment_ids: list[str], condition: str) -> Iterator["Run"]:

@@ -1,4 +1,4 @@
-"""MLflow's UI, on loopback and for one user."""
+"""A server of MLflow's UI that listens on loopback and admits one user."""
 
 import json
 import os
@@ -29,7 +29,7 @@ def serving(
     `browser_state` goes into the local storage of the browser that opens the URL.
     """
     port, token = _free_port(port), secrets.token_urlsafe(24)
-    # `mlflow server` takes no application but those that are installed as its plug-ins.
+    # `mlflow server` only runs applications that are installed as its plug-ins.
     command = [sys.executable, "-P", "-m", "uvicorn", "--factory", f"{__package__}.gate:gated_app"]
     command += ["--host", HOST, "--port", str(port), "--no-access-log"]
     # Other users can read a process's arguments, but not its environment.

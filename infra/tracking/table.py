@@ -9,14 +9,14 @@ from urllib.parse import quote, urlencode
 from shiftsweep.infra.tracking.names import accepted_name
 
 _MOST_COLUMNS = 16
-_PARAM_PIXELS = 130  # enough for the first digits of 0.000000001
+_PARAM_PIXELS = 130  # This is enough for the first digits of 0.000000001.
 
 
 @dataclass(frozen=True)
 class RunTable:
     experiment_id: str
-    parent_id: str  # of the run whose children it shows
-    columns: Sequence[tuple[str, str]]  # a kind, such as `tags`, and a name
+    parent_id: str  # The table shows this run's children.
+    columns: Sequence[tuple[str, str]]  # Each is a kind, such as `tags`, and a name.
     sort_by: str
     ascending: bool
 
@@ -34,7 +34,7 @@ class RunTable:
 
     @property
     def browser_state(self) -> dict[str, str]:
-        """The entries of a browser's local storage that make this its own table of the experiment."""
+        """The entries of a browser's local storage that make this the experiment's default table."""
         key = f'MLflowLocalStorage-1.1-ExperimentPage-["{self.experiment_id}"]-ReactComponentState'
         return {key: json.dumps(self.state)}
 

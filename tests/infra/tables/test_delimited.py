@@ -169,6 +169,12 @@ def test_unquoted_tsv_keeps_its_quotes(tmp_path: Path, texts: list[str]) -> None
     assert table.cells("sentence") == texts
 
 
+def test_stray_quotes_are_noticed_far_down(tmp_path: Path) -> None:
+    texts = ['"Great"', 'a 5" disk', 'so "good"']
+    content = "text\tlabel\n" + "plain\t0\n" * 30_000 + "".join(f"{text}\t1\n" for text in texts)
+    assert read(tmp_path, content, "a.tsv").cells("text")[-3:] == texts
+
+
 def test_quoted_tsv_is_noticed_on_its_last_row(tmp_path: Path) -> None:
     table = read(tmp_path, "text\tlabel\n" + "plain\t0\n" * 30_000 + '"a ""b""\nc"\t1\n', "a.tsv")
     assert (len(table), table.cells("text")[-1]) == (30_001, 'a "b"\nc')
