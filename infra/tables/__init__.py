@@ -1,7 +1,7 @@
 """The reader through which every table of texts or predictions comes in. It starts at `read_table`."""
 
+from shiftsweep.infra.tables.arrow import read_dataset
 from shiftsweep.infra.tables.files import files_of, read_table
-from shiftsweep.infra.tables.hub import read_dataset
 from shiftsweep.infra.tables.layout import Layout, advises_a_key
 from shiftsweep.infra.tables.table import SKIPPED, Table
 

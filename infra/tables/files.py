@@ -6,10 +6,9 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.infra.tables.arrow import read_parquet
+from shiftsweep.infra.tables.arrow import is_saved_dataset, read_parquet
 from shiftsweep.infra.tables.decoding import Document, read_document
 from shiftsweep.infra.tables.delimited import read_delimited
-from shiftsweep.infra.tables.folders import DELIMITED, JSON, PARQUET, WORKBOOK, listing_of, suffix_of
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.plain import read_text
 from shiftsweep.infra.tables.records import read_json
@@ -18,6 +17,13 @@ from shiftsweep.infra.tables.workbook import read_workbook
 
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".tar", ".bz2", ".xz", ".zst", ".pkl", ".arrow")
 _UNLABELLED_FOLDERS = ("unsup", "unlabelled", "unlabeled")
+DELIMITED = (".csv", ".tsv", ".tab", ".psv")
+JSON = (".jsonl", ".json", ".ndjson")
+PARQUET = (".parquet", ".pq")
+WORKBOOK = (".xlsx", ".xlsm")
+_DATA = (*DELIMITED, *JSON, *PARQUET, *WORKBOOK, ".txt")
+# These are hidden files, Spark's _SUCCESS, Excel's lock files, and the notes that come with a download.
+_NOT_DATA = (".", "_", "~$", "readme.", "license.", "licence.", "dataset_info.", "dataset_infos.")
 
 
 def files_of(path: Path) -> list[Path]:
@@ -114,3 +120,42 @@ def _expand_glob(pattern: Path) -> list[Path]:
 def _unreadable(path: Path, error: OSError) -> InputError:
     reason = error.strerror or error
     return InputError(f"{path} cannot be read: {reason}. Check the file and its permissions.")
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def listing_of(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Return the files to read, and the files and subfolders that are skipped."""
+    if is_saved_dataset(folder):
+        raise InputError(f"{folder} was written by `save_to_disk`. Name it as `{{dataset: {folder}}}`.")
+    entries = _entries(folder)
+    shards = [entry for entry in entries if suffix_of(entry) in _DATA and not entry.is_dir()]
+    below = [inner for entry in entries if entry.is_dir() for inner in _entries(entry)]
+    texts = [entry for entry in below if suffix_of(entry) == ".txt" and not entry.is_dir()]
+    if _has_class_folders(shards, texts):
+        loose = [entry for entry in entries if not entry.is_dir()]
+        return texts, sorted({*loose, *below} - set(texts))
+    if not shards:
+        deeper = (file for file in folder.glob("*/**/*") if suffix_of(file) in _DATA and file.is_file())
+        example = next(deeper, Path("a.csv"))
+        ending = example.name[example.name.lower().rindex(suffix_of(example)) :]
+        raise InputError(
+            f"{folder} has no data files ({listed(_DATA)}); it holds "
+            f"{listed((entry.name for entry in entries), most=5) or 'nothing'}. "
+            f"Name a file, or a pattern such as {folder / '**' / f'*{ending}'}."
+        )
+    return shards, sorted(set(entries) - set(shards))
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if not entry.name.lower().startswith(_NOT_DATA))
+
+
+def _has_class_folders(shards: list[Path], texts: list[Path]) -> bool:
+    """Return whether the subfolders are classes. A few text files may lie beside them, as in IMDb."""
+    if not shards:
+        return bool(texts)
+    has_tables = any(suffix_of(shard) != ".txt" for shard in shards)
+    return not has_tables and len(texts) > len(shards) and len({text.parent for text in texts}) > 1

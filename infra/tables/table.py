@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import limits
-from shiftsweep.infra.tables.paths import paths_in, value_at
 
 if TYPE_CHECKING:
     import numpy as np
@@ -282,3 +281,32 @@ def _by_distinct_name(shard: Shard) -> dict[str, Iterable[object]]:
             name += "_"
         columns[name] = cells
     return columns
+
+
+def value_at(value: object, keys: Sequence[str]) -> object:
+    """Follow the keys, or return None. In a list, a number is a position and a name applies to each item."""
+    if not keys:
+        return value
+    key, *rest = keys
+    if isinstance(value, dict):
+        matches = [inner for name, inner in value.items() if fold(name) == fold(key)]
+        return value_at(value.get(key, matches[0]), rest) if matches else None
+    if not isinstance(value, list):
+        return None
+    if key.isdecimal():
+        return value_at(value[int(key)], rest) if int(key) < len(value) else None
+    values: list[object] = []
+    for item in value:
+        inner = value_at(item, keys)
+        if inner is not None:
+            values += inner if isinstance(inner, list) else [inner]
+    return values or None
+
+
+def paths_in(name: str, value: object) -> list[str]:
+    """Return the path of everything inside a value, or just `name` if it holds no object."""
+    if isinstance(value, list) and value:
+        return paths_in(name, value[0])
+    if isinstance(value, dict) and value:
+        return [path for key, inner in value.items() for path in paths_in(f"{name}.{key}", inner)]
+    return [name]
