@@ -54,7 +54,7 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 schema: $(READY)
-	$(BIN)/python -m shiftsweep.sweeps.file.schema > sweeps/recipes/sweep.schema.json
+	$(BIN)/python -m shiftsweep.sweeps.commands.schema > sweeps/recipes/sweep.schema.json
 
 # Records what .venv holds. A build tag such as +cpu is dropped, so that the pins install anywhere.
 pins:

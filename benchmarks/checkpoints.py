@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.launch.planning import plan_for
-from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.request import from_file
 from shiftsweep.trainables import checkpoints
 from shiftsweep.trainables.trial import run_trial
 from shiftsweep.trainables.worker import Worker

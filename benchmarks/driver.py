@@ -12,9 +12,9 @@ from measuring import measured
 OURS = """
 import sys, time
 from shiftsweep import sweeps
-from shiftsweep.sweeps.launch import tuning
+from shiftsweep.sweeps.execution import tuning
 from shiftsweep.sweeps.recipes import DEMO
-from shiftsweep.trainables.job import Report
+from shiftsweep.trainables.config import Report
 
 class Empty(tuning.TuneTrial):
     def step(self):

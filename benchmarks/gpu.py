@@ -19,13 +19,13 @@ import transformers as hf
 from tokenizers import BertWordPieceTokenizer
 
 from shiftsweep.infra.storage import Storage
+from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, flatten_encoding
-from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.running.runner import best_device
 from shiftsweep.trainables.settings import Settings, TrainingSettings
-from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tasks.classes import Classes
 from shiftsweep.trainables.tasks.classification.task import Classification
 from shiftsweep.trainables.worker import Worker
 
@@ -74,7 +74,7 @@ def ours(folder, rows, batch_size):
     seconds = []
     for rate in (2e-5, 3e-5, 5e-5):
         settings = TrainingSettings(learning_rate=rate, batch_size=batch_size, epochs=1 + 2 * bool(seconds))
-        job = Job(
+        job = TrialConfig(
             0, task, Storage(folder), settings, Erm, Settings(), [fit], ("all",), [], False, Storage("")
         )
         began, loop = now(), Loop(job, fit, splits, worker)

@@ -23,7 +23,7 @@ def trial(config, workload, is_tuned):
     import torch
     import transformers as hf
 
-    class Report(hf.TrainerCallback):
+    class TrialResult(hf.TrainerCallback):
         def on_evaluate(self, args, state, control, metrics, **_):
             self.metrics = metrics
 
@@ -73,7 +73,7 @@ def trial(config, workload, is_tuned):
         sorted(validation, key=lambda row: len(row["input_ids"])) if is_tuned else validation,
         processing_class=tokenizer,
         compute_metrics=accuracy if task == "classification" else None,
-        callbacks=[Report()],
+        callbacks=[TrialResult()],
     ).train()
 
 

@@ -24,8 +24,8 @@ params: {{max_length: 256, learning_rate: {learning_rate}}}
 """
 OURS = """
 import sys, pathlib
-from shiftsweep.sweeps.launch.planning import plan_for
-from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.request import from_file
 plan = plan_for(from_file(pathlib.Path(sys.argv[1]), None, {}, None), None)
 splits = plan.splits({"model": sys.argv[2], "max_length": 256})
 print(sum(len(split["reviews"].tokens) for split in splits.values()))

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from measuring import measured, shiftsweep
 
-from shiftsweep.sweeps.folder.manifest import read_manifest
-from shiftsweep.sweeps.folder.places import Places
-from shiftsweep.sweeps.launch.planning import plan_for
-from shiftsweep.sweeps.launch.request import from_folder
+from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.request import from_folder
 from shiftsweep.sweeps.recipes import DEMO
-from shiftsweep.sweeps.search.ledger import Ledger
 from shiftsweep.sweeps.search.searcher import Searcher
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import read_manifest
+from shiftsweep.sweeps.store.paths import Paths
 
 TRIALS = 1000
 
@@ -35,7 +35,7 @@ for plot in (plots.plot_optimization_history, plots.plot_param_importances, plot
 def add_trials(folder):
     manifest = read_manifest(folder)
     plan = plan_for(from_folder(folder, TRIALS, False, None), manifest)
-    journal = Places.of(folder, manifest).ledger
+    journal = Paths.of(folder, manifest).ledger
     ledger = Ledger.open(journal, manifest.id, writing=True)
     searcher, real, chance = (
         Searcher(ledger, plan.space, plan.spec.search, 0),

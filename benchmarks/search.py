@@ -12,13 +12,13 @@ import numpy as np
 import optuna
 import pandas as pd
 
-from shiftsweep.sweeps.file.spec import SearchSpec
-from shiftsweep.sweeps.search.distributions import Choice, Range
-from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.config.distributions import Choice, Range
+from shiftsweep.sweeps.config.space import Space
+from shiftsweep.sweeps.config.spec import SearchSpec
+from shiftsweep.sweeps.planning.warm_start import earlier_ledger, warm_points
 from shiftsweep.sweeps.search.searcher import Searcher
-from shiftsweep.sweeps.search.space import Space
-from shiftsweep.sweeps.warm_start import earlier_ledger, warm_points
-from shiftsweep.trainables.job import RUNGS
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.trainables.config import RUNGS
 
 TABLE = Path(__file__).with_suffix(".csv")
 SETTINGS = ["learning_rate", "batch_size", "warmup", "schedule"]

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from measuring import measured, shiftsweep
 
-from shiftsweep.sweeps.launch.planning import plan_for
-from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.request import from_file
 
 HERE = Path(__file__).parent
 TARGETS = {

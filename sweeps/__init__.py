@@ -25,8 +25,8 @@ from shiftsweep.sweeps.api import (
 )
 
 if TYPE_CHECKING:
-    from shiftsweep.sweeps.preview import Preview
-    from shiftsweep.sweeps.results import Results
+    from shiftsweep.sweeps.planning.preview import Preview
+    from shiftsweep.sweeps.store.results import Results
 
 __all__ = [
     "InputError",
@@ -53,9 +53,11 @@ __all__ = [
     "ui",
 ]
 
+_LAZY = {"Preview": "planning.preview", "Results": "store.results"}
+
 
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that `--help` does not import Optuna.
-    if name in ("Preview", "Results"):
-        return getattr(import_module(f"{__name__}.{name.lower()}"), name)
+    if name in _LAZY:
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

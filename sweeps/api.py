@@ -12,8 +12,8 @@ from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps import recipes
 
 if TYPE_CHECKING:
-    from shiftsweep.sweeps.preview import Preview
-    from shiftsweep.sweeps.results import Results
+    from shiftsweep.sweeps.planning.preview import Preview
+    from shiftsweep.sweeps.store.results import Results
 
 AnyPath = str | PathLike[str]
 
@@ -31,8 +31,8 @@ def check(
     overrides: Mapping[str, object] | None = None,
 ) -> "Preview":
     """Validate the file, its data and its resources, and say what would run."""
-    from shiftsweep.sweeps.checking import preview
-    from shiftsweep.sweeps.launch.request import from_file
+    from shiftsweep.sweeps.commands.check import preview
+    from shiftsweep.sweeps.planning.request import from_file
 
     return preview(from_file(user_path(file), _optional(dir), _as_yaml(overrides), address))
 
@@ -49,8 +49,8 @@ def run(
 
     `overrides` replace values of the file by their dotted keys, as in `{"search.trials": 8}`.
     """
-    from shiftsweep.sweeps.launch.launching import launch_search
-    from shiftsweep.sweeps.launch.request import from_file
+    from shiftsweep.sweeps.execution.launch import launch_search
+    from shiftsweep.sweeps.planning.request import from_file
 
     return launch_search(from_file(user_path(file), _optional(dir), _as_yaml(overrides), address), quiet)
 
@@ -64,8 +64,8 @@ def resume(
     quiet: bool = False,
 ) -> "Results":
     """Continue the sweep in `dir`, up to a total of `trials` if that is given."""
-    from shiftsweep.sweeps.launch.launching import launch_search
-    from shiftsweep.sweeps.launch.request import from_folder
+    from shiftsweep.sweeps.execution.launch import launch_search
+    from shiftsweep.sweeps.planning.request import from_folder
 
     return launch_search(from_folder(folder_of(dir), trials, retry_failed, address), quiet)
 
@@ -79,15 +79,15 @@ def submit(
     file: AnyPath, *, address: str, dir: str | None = None, overrides: Mapping[str, object] | None = None
 ) -> dict[str, Any]:
     """Run the sweep as a job of the Ray cluster whose dashboard is at `address`."""
-    from shiftsweep.sweeps.submitting import remote
+    from shiftsweep.sweeps.commands.submit import remote
 
     return remote.submit(user_path(file), dir, _as_yaml(overrides), address)
 
 
 def status(dir: AnyPath, *, address: str | None = None) -> "Results":
     """The results so far; with `address`, of a submitted sweep. This never disturbs a running one."""
-    from shiftsweep.sweeps.results import read_results
-    from shiftsweep.sweeps.submitting import remote
+    from shiftsweep.sweeps.commands.submit import remote
+    from shiftsweep.sweeps.store.results import read_results
 
     return remote.status(str(dir), address) if address else read_results(folder_of(dir))
 
@@ -105,24 +105,24 @@ def confirm(
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Retrain finalists and a baseline on fresh seeds. Returns what `confirm --json` prints."""
-    from shiftsweep.sweeps.confirming.choices import Choices
-    from shiftsweep.sweeps.launch.launching import launch_confirmation
-    from shiftsweep.sweeps.launch.request import from_folder
+    from shiftsweep.sweeps.commands.confirm.options import ConfirmOptions
+    from shiftsweep.sweeps.execution.launch import launch_confirmation
+    from shiftsweep.sweeps.planning.request import from_folder
 
-    choices = Choices(top, by, tuple(trials), against, seeds)
+    choices = ConfirmOptions(top, by, tuple(trials), against, seeds)
     return launch_confirmation(from_folder(folder_of(dir), None, retry_failed, address), choices, quiet)
 
 
 def report(dir: AnyPath, *, out: AnyPath | None = None) -> dict[str, Any]:
     """Write the sweep's HTML report, by default into its folder. Returns what `report --json` prints."""
-    from shiftsweep.sweeps.reporting.writing import report_of
+    from shiftsweep.sweeps.reporting.report import report_of
 
     return report_of(folder_of(dir), _optional(out))
 
 
 def soup(dir: AnyPath) -> dict[str, Any]:
     """Average the kept trials' weights as far as that helps. Returns what `soup --json` prints."""
-    from shiftsweep.sweeps.souping.command import soup_of
+    from shiftsweep.sweeps.commands.soup.command import soup_of
 
     return soup_of(folder_of(dir))
 
@@ -167,7 +167,7 @@ def calibration(
     plot: AnyPath | None = None,
 ) -> dict[str, Any]:
     """What `calibration --json` prints, for a predictions file or a sweep's folder."""
-    from shiftsweep.sweeps.calibrating.command import calibration_of
+    from shiftsweep.sweeps.commands.calibration.command import calibration_of
 
     return calibration_of(user_path(path), bins, binning, p, resamples, trial, _optional(plot))
 
@@ -183,7 +183,7 @@ def similarity(
     seed: int = 0,
 ) -> dict[str, Any]:
     """What `similarity --json` prints, for two files of texts."""
-    from shiftsweep.sweeps.transfer.similarity import similarity_of
+    from shiftsweep.sweeps.commands.similarity import similarity_of
 
     return similarity_of([user_path(a), user_path(b)], _text(embedding), samples, task.lower(), column, seed)
 
@@ -196,7 +196,7 @@ def correlate(
     plot: AnyPath | None = None,
 ) -> dict[str, Any]:
     """What `correlate --json` prints. With `tracking`, a sweep may be given by its name."""
-    from shiftsweep.sweeps.transfer.correlate import correlations_of
+    from shiftsweep.sweeps.commands.correlate.command import correlations_of
 
     folders = [folder_of(sweep) if "://" in str(sweep) else user_path(sweep) for sweep in sweeps]
     return correlations_of(folders, tracking, _text(embedding), metric, _optional(plot))
@@ -219,17 +219,17 @@ def estimate(
 ) -> dict[str, Any]:
     """What `estimate --json` prints. `rules` name slices: regular expressions or functions of a text."""
     from shiftsweep.analysis.estimates.estimate import Options
-    from shiftsweep.sweeps.estimating.request import Request
+    from shiftsweep.sweeps.commands.estimate.request import Request
 
     options = Options(metric.lower(), resamples, ridge)
     request = Request(slices, rules or {}, edges, {} if noise is None else noise, options, _text(embedding))
     if source and target and not dir:
-        from shiftsweep.sweeps.estimating.files import of_files
+        from shiftsweep.sweeps.commands.estimate.files import of_files
 
         return of_files(user_path(source), user_path(target), request)
     if source or target or not dir:
         raise InputError("Give either a sweep's folder, or both --source and --target.")
-    from shiftsweep.sweeps.estimating.sweep import of_sweep
+    from shiftsweep.sweeps.commands.estimate.sweep import of_sweep
 
     return of_sweep(folder_of(dir), request, top)
 
@@ -237,7 +237,7 @@ def estimate(
 @contextmanager
 def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
     """Serve the MLflow UI on loopback for the length of a `with` block, and give the sweep's URL."""
-    from shiftsweep.sweeps.viewing import viewing
+    from shiftsweep.sweeps.commands.ui import viewing
 
     with viewing(folder_of(dir), port) as (url, _server):
         yield url
@@ -246,7 +246,7 @@ def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
 def folder_of(dir: AnyPath) -> Path:
     if "://" not in str(dir):
         return user_path(dir).resolve()
-    from shiftsweep.sweeps.folder.portable import stand_in_for
+    from shiftsweep.sweeps.store.portable import stand_in_for
 
     return stand_in_for(str(dir))
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
-from shiftsweep.trainables.job import Fit, Job
 from shiftsweep.trainables.running.runner import Arrays, Runner
 from shiftsweep.trainables.sampling import BatchOrder
 from shiftsweep.trainables.update import UNLABELLED
@@ -14,7 +14,7 @@ Pairs = NDArray[np.int64]  # a domain's index and a row, for each example
 
 
 class Batches:
-    def __init__(self, job: Job, fit: Fit, splits: Splits) -> None:
+    def __init__(self, job: TrialConfig, fit: Fit, splits: Splits) -> None:
         self._task, settings = job.task, job.settings
         self.training = {source: splits["train"][source] for source in fit.sources}
         self._labelled = list(self.training.values())

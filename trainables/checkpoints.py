@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 
 from shiftsweep.infra.errors import Unreachable
 from shiftsweep.infra.storage import Storage
-from shiftsweep.trainables.job import Point, trial_folder
+from shiftsweep.trainables.config import Point, trial_folder
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ import torch
 
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.batches import Batches
+from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Splits
-from shiftsweep.trainables.job import Fit, Job
-from shiftsweep.trainables.lora.adapters import changing, set_changing
+from shiftsweep.trainables.lora.adapters import load_trainable_state, trainable_state
 from shiftsweep.trainables.methods.base import Context
 from shiftsweep.trainables.methods.groups import TrainingData
 from shiftsweep.trainables.optimisation import learning_rate_at, load_slots, set_learning_rate
-from shiftsweep.trainables.proofs import Proofs
+from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running.runner import Tensors
 from shiftsweep.trainables.tasks.base import Evaluation
 from shiftsweep.trainables.update import Update, under
@@ -26,7 +26,7 @@ class Diverged(ArithmeticError):
 
 
 class Loop:
-    def __init__(self, job: Job, fit: Fit, splits: Splits, worker: Worker, parts: int = 1) -> None:
+    def __init__(self, job: TrialConfig, fit: Fit, splits: Splits, worker: Worker, parts: int = 1) -> None:
         self._job, self._splits, self._parts = job, splits, parts
         self._batches = batches = Batches(job, fit, splits)
         self.step, self.steps = 0, batches.order.steps(job.settings.epochs)
@@ -42,14 +42,14 @@ class Loop:
         if self.steps:
             self.method.prepare(TrainingData(batches.training, batches.order.draws, self.model_folder))
         self.method.to(worker.device)
-        proofs = Proofs(job, fit, splits, batches, self.method if self.steps else None)
-        self.runner = worker.runner(job, self.model, proofs, self.notices)
+        parity_checks = ParityChecks(job, fit, splits, batches, self.method if self.steps else None)
+        self.runner = worker.runner(job, self.model, parity_checks, self.notices)
         self._update = Update(job, fit, self.runner, self.method)
         if parts > 1:
             worker.drop_graphs()
             self.notices.append(f"Each batch was taken in {parts} parts, as it did not fit in memory.")
         elif self.steps:
-            self._update, self._take_step = worker.stepper(job, self._update, proofs, self.notices)
+            self._update, self._take_step = worker.stepper(job, self._update, parity_checks, self.notices)
             self.method = self._update.method
         # Whatever the method drew to set itself up, dropout is the same as under any other.
         torch.manual_seed(derived_seed(job.settings.seed, "dropout"))
@@ -95,7 +95,7 @@ class Loop:
 
     def state(self) -> dict[str, torch.Tensor]:
         """A copy of all that decides the rest of the fit, with `step`, which gives rate and batches."""
-        state = {f"model/{name}": tensor for name, tensor in changing(self.model).items()}
+        state = {f"model/{name}": tensor for name, tensor in trainable_state(self.model).items()}
         state |= {f"method/{name}": tensor for name, tensor in self.method.state_dict().items()}
         for which, optimizer in enumerate(self._update.optimizers):
             for index, slots in optimizer.state_dict()["state"].items():
@@ -106,7 +106,7 @@ class Loop:
         return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in state.items()}
 
     def restore(self, state: Tensors, step: int) -> None:
-        set_changing(self.model, under("model/", state))
+        load_trainable_state(self.model, under("model/", state))
         self.method.load_state_dict(under("method/", state))
         for which, optimizer in enumerate(self._update.optimizers):
             slots: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)

@@ -8,23 +8,25 @@ import pyarrow.parquet as pq
 from safetensors.torch import save_file
 from transformers import PreTrainedModel
 
-from shiftsweep.trainables.job import Job, predictions_file, trial_folder
-from shiftsweep.trainables.lora.adapters import changing
+from shiftsweep.trainables.config import TrialConfig, predictions_file, trial_folder
+from shiftsweep.trainables.lora.adapters import trainable_state
 from shiftsweep.trainables.lora.settings import ADAPTER
 from shiftsweep.trainables.stamps import STAMP, stamp_of
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
-def write_predictions(job: Job, split: str, domain: str, predictions: pa.Table) -> None:
+def write_predictions(job: TrialConfig, split: str, domain: str, predictions: pa.Table) -> None:
     with job.storage.committing(predictions_file(job.number, split, domain)) as path:
         pq.write_table(predictions, path)
 
 
-def write_model(job: Job, model: PreTrainedModel, original: Path) -> None:
+def write_model(job: TrialConfig, model: PreTrainedModel, original: Path) -> None:
     with job.storage.committing(trial_folder(job.number, "model")) as folder:
         if job.lora.rank:
             model.config.save_pretrained(folder)
-            save_file({name: own.contiguous() for name, own in changing(model).items()}, folder / ADAPTER)
+            save_file(
+                {name: own.contiguous() for name, own in trainable_state(model).items()}, folder / ADAPTER
+            )
         else:
             model.save_pretrained(folder)
         load_tokenizer(original).save_pretrained(folder)

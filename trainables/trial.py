@@ -11,8 +11,8 @@ import torch
 
 from shiftsweep.trainables import outputs, scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
+from shiftsweep.trainables.config import GROUPS, TrialConfig, TrialResult, named_objectives
 from shiftsweep.trainables.examples import Splits
-from shiftsweep.trainables.job import GROUPS, Job, Report, named_objectives
 from shiftsweep.trainables.loop import Diverged, Loop
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.usage import Usage
@@ -24,7 +24,7 @@ _REPORT_SECONDS = 2.0
 Scores = Mapping[str, Mapping[str, float]]  # domain, then metric
 
 
-def run_trial(job: Job, splits: Splits, worker: Worker) -> Iterator[Report]:
+def run_trial(job: TrialConfig, splits: Splits, worker: Worker) -> Iterator[TrialResult]:
     """The last report is `finished`, or has a `failure` if training diverged. Other errors are raised."""
     with Checkpoints(job.storage, job.number, job.checkpoint_seconds) as checkpoints:
         trial = _Trial(job, splits, worker, checkpoints)
@@ -35,12 +35,12 @@ def run_trial(job: Job, splits: Splits, worker: Worker) -> Iterator[Report]:
 
 
 class _Trial:
-    def __init__(self, job: Job, splits: Splits, worker: Worker, checkpoints: Checkpoints) -> None:
+    def __init__(self, job: TrialConfig, splits: Splits, worker: Worker, checkpoints: Checkpoints) -> None:
         self._job, self._splits, self._worker, self._checkpoints = job, splits, worker, checkpoints
         self._usage = Usage(worker.device)
         self._reported = -math.inf
 
-    def run(self) -> Iterator[Report]:
+    def run(self) -> Iterator[TrialResult]:
         """A step that runs out of memory may be half done, so the trial goes back to its checkpoint."""
         parts = 1
         while True:
@@ -55,7 +55,7 @@ class _Trial:
             gc.collect()
             self._checkpoints.wait()
 
-    def _from_checkpoint(self, least_parts: int) -> Iterator[Report]:
+    def _from_checkpoint(self, least_parts: int) -> Iterator[TrialResult]:
         self._at, tensors = self._checkpoints.latest()
         self._at.parts = max(self._at.parts, least_parts)
         while True:
@@ -74,7 +74,7 @@ class _Trial:
                 return
             self._next_fit()
 
-    def report(self, **fields: Any) -> Report:
+    def report(self, **fields: Any) -> TrialResult:
         if fields:  # the driver may answer by removing the trial's files
             self._checkpoints.wait()
         self._reported, device = time.monotonic(), self._worker.device
@@ -85,9 +85,9 @@ class _Trial:
         }
         groups = self._loop.method.groups if self._on_last_fit else []
         history, usage = list(self._at.history), self._usage.figures()
-        return Report(self._progress, history, groups=groups, hardware=hardware, usage=usage, **fields)
+        return TrialResult(self._progress, history, groups=groups, hardware=hardware, usage=usage, **fields)
 
-    def _train(self) -> Iterator[Report]:
+    def _train(self) -> Iterator[TrialResult]:
         loop = self._loop
         rungs = self._rung_steps()
         while loop.step < loop.steps:
@@ -135,7 +135,7 @@ class _Trial:
         del self._loop  # two models need not fit in memory at once
         self._checkpoints.write(self._at, dict)
 
-    def _finish(self) -> Report:
+    def _finish(self) -> TrialResult:
         loop = self._loop
         notices = loop.notices + [
             f"The model has seen the unlabelled text of {domain}, so that domain is not unseen."

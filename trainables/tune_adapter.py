@@ -15,8 +15,8 @@ from shiftsweep.infra.cache import cache_folder
 from shiftsweep.infra.errors import Outage, first_line
 from shiftsweep.infra.files import replacing
 from shiftsweep.trainables.augmentation.stored import stored_augmented
+from shiftsweep.trainables.config import TrialResult
 from shiftsweep.trainables.examples import with_training
-from shiftsweep.trainables.job import Report
 from shiftsweep.trainables.libraries import import_libraries
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def _worker() -> "Worker":
     return Worker(best_device() if ray.get_gpu_ids() else torch.device("cpu"))
 
 
-def _reports(config: dict[str, Any]) -> Iterator[Report]:
+def _reports(config: dict[str, Any]) -> Iterator[TrialResult]:
     worker = _worker()
     import torch
 

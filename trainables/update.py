@@ -7,7 +7,7 @@ import torch
 
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.accumulation import backward_in_parts
-from shiftsweep.trainables.job import Fit, Job
+from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.methods.base import Method, Step
 from shiftsweep.trainables.optimisation import make_optimizer
 from shiftsweep.trainables.penalty import soft_binned_ece
@@ -18,7 +18,7 @@ _STEP = [re.sub("_[A-Z]+$", "", field.name) for field in fields(Step)[1:]]  # wi
 
 
 class Update:
-    def __init__(self, job: Job, fit: Fit, runner: Runner, method: Method) -> None:
+    def __init__(self, job: TrialConfig, fit: Fit, runner: Runner, method: Method) -> None:
         self.runner, self.method = runner, method
         self._task, self._settings = job.task, job.settings
         self._criterion = job.task.criterion(runner, fit.sources, job.settings)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-from shiftsweep.trainables.job import USAGE_PARTS
+from shiftsweep.trainables.config import USAGE_PARTS
 from shiftsweep.trainables.running import memory
 
 

@@ -12,9 +12,9 @@ from transformers import PreTrainedModel
 
 from shiftsweep.infra.errors import first_line
 from shiftsweep.infra.models import set_trust
-from shiftsweep.trainables.job import Job
-from shiftsweep.trainables.lora.adapters import add_adapters, changing, set_changing
-from shiftsweep.trainables.proofs import Proofs
+from shiftsweep.trainables.config import TrialConfig
+from shiftsweep.trainables.lora.adapters import add_adapters, load_trainable_state, trainable_state
+from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running import graphs
 from shiftsweep.trainables.running.architectures import architecture_of
 from shiftsweep.trainables.running.dropout import quicken_dropout
@@ -47,7 +47,7 @@ class Worker:
         if device.type == "cuda":  # cuDNN's attention plans anew for each length
             torch.backends.cuda.enable_cudnn_sdp(False)
 
-    def model(self, job: Job) -> tuple[PreTrainedModel, Path]:
+    def model(self, job: TrialConfig) -> tuple[PreTrainedModel, Path]:
         """With the weights that the job starts from, and its folder."""
         identity, seed = (job.model, job.task, job.lora, job.settings.fast), job.settings.seed
         if self._kept and (self._kept.identity != identity or not job.settings.fast):
@@ -59,21 +59,23 @@ class Worker:
         else:
             if self._kept.seed != seed:
                 self._kept.seed, self._kept.start = seed, _start_of(_fresh(job, self._kept.folder))
-            set_changing(self._kept.model, self._kept.start)
+            load_trainable_state(self._kept.model, self._kept.start)
             self._kept.model.zero_grad()
         return self._kept.model, self._kept.folder
 
-    def runner(self, job: Job, model: PreTrainedModel, proofs: Proofs, notices: list[str]) -> Runner:
+    def runner(
+        self, job: TrialConfig, model: PreTrainedModel, parity_checks: ParityChecks, notices: list[str]
+    ) -> Runner:
         bf16 = uses_bf16(job.settings.precision, self.device)
         if job.settings.fast and (architecture := architecture_of(model)):
             packed = partial(PackedRunner, model, output_kind=job.task.output_kind, architecture=architecture)
-            if not (fault := self._once("packing", job, lambda: proofs.of_packing(packed, bf16))):
+            if not (fault := self._once("packing", job, lambda: parity_checks.of_packing(packed, bf16))):
                 return packed(bf16)
             notices.append(f"Batches were padded, as packing failed its check: {fault}")
         return PaddedRunner(model, bf16, job.task.output_kind)
 
     def stepper(
-        self, job: Job, fresh: Update, proofs: Proofs, notices: list[str]
+        self, job: TrialConfig, fresh: Update, parity_checks: ParityChecks, notices: list[str]
     ) -> tuple[Update, Callable[[Arrays], None]]:
         """The update to use, which may be an earlier trial's, and the function that takes a step with it."""
         assert self._kept
@@ -81,7 +83,7 @@ class Worker:
         if kept.graphed and kept.graphed[0].frozen == fresh.frozen and not kept.graphed[1].is_full:
             kept.graphed[0].start_again_as(fresh)
         else:
-            kept.graphed = self._graphed(job, fresh, proofs, notices)
+            kept.graphed = self._graphed(job, fresh, parity_checks, notices)
         update = kept.graphed[0] if kept.graphed else fresh
 
         def step(arrays: Arrays) -> None:
@@ -102,7 +104,7 @@ class Worker:
         self._kept.graphed = None
 
     def _graphed(
-        self, job: Job, update: Update, proofs: Proofs, notices: list[str]
+        self, job: TrialConfig, update: Update, parity_checks: ParityChecks, notices: list[str]
     ) -> tuple[Update, graphs.Graphs[None]] | None:
         if not (job.settings.fast and (recorder := graphs.recorder_for(self.device))):
             return None
@@ -111,14 +113,14 @@ class Worker:
         elif not update.method.is_capturable or update.method.context.unlabelled:
             fault = f"{update.method.name} cannot be captured with these settings"
         else:
-            fault = self._once("graphs", job, lambda: proofs.of_graphs(update.runner, recorder))
+            fault = self._once("graphs", job, lambda: parity_checks.of_graphs(update.runner, recorder))
         if fault:
             notices.append(_eager(fault))
             return None
         # A recorder of its own, as the proof's pool has ended with its graph.
         return update, graphs.Graphs(update, self.device, graphs.recorder_for(self.device) or recorder)
 
-    def _once(self, name: str, job: Job, proof: Callable[[], str | None]) -> str | None:
+    def _once(self, name: str, job: TrialConfig, proof: Callable[[], str | None]) -> str | None:
         path = (
             name,
             job.model,
@@ -137,7 +139,7 @@ def _eager(fault: str) -> str:
     return f"Training ran without CUDA graphs: {fault}"
 
 
-def _fresh(job: Job, folder: Path) -> PreTrainedModel:
+def _fresh(job: TrialConfig, folder: Path) -> PreTrainedModel:
     torch.manual_seed(job.settings.seed)
     set_trust(folder, job.trusts_code)
     model = job.task.load_model(folder)
@@ -147,10 +149,10 @@ def _fresh(job: Job, folder: Path) -> PreTrainedModel:
 
 
 def _start_of(model: PreTrainedModel) -> dict[str, torch.Tensor]:
-    return {name: tensor.detach().clone() for name, tensor in changing(model).items()}
+    return {name: tensor.detach().clone() for name, tensor in trainable_state(model).items()}
 
 
-def _loaded(job: Job, identity: object, device: torch.device) -> _Kept:
+def _loaded(job: TrialConfig, identity: object, device: torch.device) -> _Kept:
     files = ExitStack()
     folder = files.enter_context(job.model.fetched())
     model, fast = _fresh(job, folder), job.settings.fast

@@ -15,7 +15,7 @@ from scipy.special import entr, rel_entr
 
 from shiftsweep.analysis.embedding import Vectors
 from shiftsweep.analysis.intervals import centred, resampled_shares
-from shiftsweep.infra.chatter import chatter_to
+from shiftsweep.infra.log_redirection import redirect_logs
 
 Floats = NDArray[np.float64]
 Measured = dict[str, float | None]  # `value`, `low` and `high`
@@ -94,7 +94,7 @@ def _histograms(a_ND: Vectors, b_MD: Vectors, seed: int) -> tuple[Floats, Floats
 
     clusters = int(np.clip(round(min(len(a_ND), len(b_MD)) / 10), 2, _MOST_CLUSTERS))
     # faiss warns, past Python, of every clustering with under 39 points a cluster.
-    with chatter_to(Path(os.devnull)), np.errstate(invalid="ignore"):
+    with redirect_logs(Path(os.devnull)), np.errstate(invalid="ignore"):
         found = compute_mauve(
             a_ND, b_MD, num_buckets=clusters, kmeans_num_redo=1, kmeans_max_iter=100, seed=seed
         )

@@ -112,7 +112,7 @@ def estimate(
 ) -> None:
     """Estimate a model's performance on a domain without labels."""
     from shiftsweep.sweeps.cli.estimate_text import print_estimates
-    from shiftsweep.sweeps.estimating.request import read_noise, rules_of
+    from shiftsweep.sweeps.commands.estimate.request import read_noise, rules_of
 
     found = api.estimate(
         folder,

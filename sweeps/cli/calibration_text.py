@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from shiftsweep.analysis.calibration.measures import MEASURES
-from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
+from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
 from shiftsweep.sweeps.wording import counted
 
 Found = Mapping[str, Any]

@@ -17,7 +17,7 @@ from shiftsweep.sweeps.cli.flags import Address, File, Folder, Json, RetryFailed
 from shiftsweep.sweeps.recipes import recipe_names
 
 if TYPE_CHECKING:
-    from shiftsweep.sweeps.results import Results
+    from shiftsweep.sweeps.store.results import Results
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
@@ -137,7 +137,7 @@ def ui(
     ] = None,
 ) -> None:
     """Serve the MLflow UI, on loopback."""
-    from shiftsweep.sweeps.viewing import viewing
+    from shiftsweep.sweeps.commands.ui import viewing
 
     with viewing(api.folder_of(folder), port) as (url, server):
         print(f"MLflow is at {url}{' (Ctrl-C stops it)' if server else ''}", flush=True)
@@ -151,7 +151,7 @@ app.add_typer(analyses.app)
 
 
 def _launch(start: Callable[[], "Results"], as_json: bool) -> None:
-    from shiftsweep.sweeps.results import SweepFailed
+    from shiftsweep.sweeps.store.results import SweepFailed
 
     try:
         _show(start(), as_json)

@@ -121,8 +121,8 @@ def predict(
 
 
 def _print_soup(found: Mapping[str, Any]) -> None:
-    from shiftsweep.sweeps.souping.stored import soup_sentence, soup_table
-    from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
+    from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
+    from shiftsweep.sweeps.store.soup import soup_sentence, soup_table
 
     console = console_for(None)
     console.print(soup_sentence(found), style="bold")
@@ -131,7 +131,7 @@ def _print_soup(found: Mapping[str, Any]) -> None:
 
 
 def _print(lines: list[str], found: Mapping[str, Any], written: str) -> None:
-    from shiftsweep.sweeps.terminal import console_for, print_notes
+    from shiftsweep.sweeps.formatting.terminal import console_for, print_notes
 
     console = console_for(None)
     for line in lines:

@@ -3,7 +3,7 @@
 from rich.console import Console
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.estimating.rows import (
+from shiftsweep.sweeps.formatting.estimates import (
     ERROR_HEADINGS,
     Found,
     error_rows,
@@ -11,7 +11,7 @@ from shiftsweep.sweeps.estimating.rows import (
     lead_of,
     leading_targets,
 )
-from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
+from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
 from shiftsweep.sweeps.wording import counted, figure, with_interval
 
 _MOST_SLICES = 5

@@ -10,7 +10,7 @@ import typer
 from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps import api
 from shiftsweep.sweeps.cli.flags import File, Folder, Json, Sets, overrides_of, show
-from shiftsweep.sweeps.submitting import remote
+from shiftsweep.sweeps.commands.submit import remote
 
 app = typer.Typer()
 
@@ -41,7 +41,7 @@ def logs(
     as_json: Json = False,
 ) -> None:
     """Print a sweep's log and its failed trials' tracebacks, or what its latest job has printed."""
-    from shiftsweep.sweeps.logs import logs_of
+    from shiftsweep.sweeps.commands.logs import logs_of
 
     found = remote.logs(folder, address) if address else logs_of(api.folder_of(folder))
     show(found, lambda it: print(it["log"].rstrip()), as_json)
@@ -57,8 +57,8 @@ def stop(folder: Submitted, address: Url, as_json: Json = False) -> None:
 def receive(folder: Submitted) -> None:
     """What a submitted job runs, among the files that came with it."""
     from shiftsweep.sweeps.cli.leaderboard import print_leaderboard
-    from shiftsweep.sweeps.launch.launching import launch_search
-    from shiftsweep.sweeps.launch.request import from_packed
+    from shiftsweep.sweeps.execution.launch import launch_search
+    from shiftsweep.sweeps.planning.request import from_packed
 
     print_leaderboard(launch_search(from_packed(Path.cwd(), user_path(folder)), quiet=False), False)
 

@@ -8,15 +8,15 @@ from rich.console import Console
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.passwords import without_passwords
-from shiftsweep.sweeps import standing
-from shiftsweep.sweeps.confirming.sentences import answer_of
-from shiftsweep.sweeps.groups import HEADINGS, group_rows
-from shiftsweep.sweeps.launch.timing import time_text
-from shiftsweep.sweeps.results import Results
-from shiftsweep.sweeps.standing import Entry
-from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
+from shiftsweep.sweeps.execution.timing import time_text
+from shiftsweep.sweeps.formatting import leaderboard
+from shiftsweep.sweeps.formatting.leaderboard import Entry
+from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
+from shiftsweep.sweeps.formatting.verdict_sentences import answer_of
+from shiftsweep.sweeps.store.groups import HEADINGS, group_rows
+from shiftsweep.sweeps.store.results import Results
 from shiftsweep.sweeps.wording import score_text, settings_line, value_text
-from shiftsweep.trainables.job import GROUPS
+from shiftsweep.trainables.config import GROUPS
 
 _MOST_ROWS = 20
 _MOST_REASONS = 5
@@ -24,8 +24,8 @@ _MOST_REASONS = 5
 
 def print_leaderboard(results: Results, every_trial: bool) -> None:
     console = console_for(None)
-    entries = standing.entries_of(results)
-    console.print(f"{results.name} is {results.state}: {standing.tally(results)}", style="bold")
+    entries = leaderboard.entries_of(results)
+    console.print(f"{results.name} is {results.state}: {leaderboard.tally(results)}", style="bold")
     if entries:
         _print_trials(console, results, entries if every_trial else entries[:_MOST_ROWS])
     if len(entries) > _MOST_ROWS and not every_trial:
@@ -47,7 +47,7 @@ def print_leaderboard(results: Results, every_trial: bool) -> None:
         console.print(f"To resume: shiftsweep resume {folder}")
     if results.confirmation:
         _print_confirmation(console, results.confirmation, folder)
-    elif results.state == "complete" and len(standing.rivals_of(entries)) > 1:
+    elif results.state == "complete" and len(leaderboard.rivals_of(entries)) > 1:
         console.print(f"For a verdict: shiftsweep confirm {folder}")
     if results.report:
         console.print(f"The report: {results.report}")
@@ -67,11 +67,11 @@ def _print_confirmation(console: Console, confirmation: Mapping[str, Any], folde
 
 
 def _print_trials(console: Console, results: Results, entries: Sequence[Entry]) -> None:
-    objectives = standing.objective_names(results)
+    objectives = leaderboard.objective_names(results)
     rows = [
         [
             entry.numbers,
-            standing.state_text(entry.first, results),
+            leaderboard.state_text(entry.first, results),
             *(score_text(entry.metric(name)) for name in objectives),
             score_text(entry.test),
             *(value_text(entry.setting(name)) for name in results.searched),
@@ -81,9 +81,9 @@ def _print_trials(console: Console, results: Results, entries: Sequence[Entry]) 
     console.print()
     print_table(console, ["trial", "state", *objectives, "test", *results.searched], rows)
     if objectives:
-        console.print(f"objective: {standing.objective_meaning(results)}", style="dim")
+        console.print(f"objective: {leaderboard.objective_meaning(results)}", style="dim")
     console.print(
-        f"test: {standing.meaning_of_test_score(results, entries)}. It decides nothing", style="dim"
+        f"test: {leaderboard.meaning_of_test_score(results, entries)}. It decides nothing", style="dim"
     )
 
 
@@ -97,7 +97,9 @@ def _print_best(console: Console, results: Results, entries: Sequence[Entry]) ->
         console.print(
             f"It is one seed of the best recipe, whose trials are {entries[0].numbers}.", style="dim"
         )
-    scores = standing.score_table(best["metrics"], best["trained_on"], best["adapted_to"], results.objectives)
+    scores = leaderboard.score_table(
+        best["metrics"], best["trained_on"], best["adapted_to"], results.objectives
+    )
     print_table(console, *scores)
     if figures := [
         f"{name[6:]} {value:.3f}"
@@ -109,9 +111,9 @@ def _print_best(console: Console, results: Results, entries: Sequence[Entry]) ->
         console.print()
         print_table(console, HEADINGS, group_rows(best["groups"][:_MOST_ROWS]))
         console.print("weight: the mean over training, where plain training has 1", style="dim")
-    if len(standing.rivals_of(entries)) > 1:
+    if len(leaderboard.rivals_of(entries)) > 1:
         console.print(
-            f"It is {standing.luck_text(results, entries)}, so its objective is partly luck.", style="dim"
+            f"It is {leaderboard.luck_text(results, entries)}, so its objective is partly luck.", style="dim"
         )
     if best["weights"]:
         console.print(f"Weights: {best['weights']}")

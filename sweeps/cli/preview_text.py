@@ -1,8 +1,8 @@
 """What `check` found, as text."""
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.preview import Preview
-from shiftsweep.sweeps.terminal import console_for, print_table
+from shiftsweep.sweeps.formatting.terminal import console_for, print_table
+from shiftsweep.sweeps.planning.preview import Preview
 from shiftsweep.sweeps.wording import counted, duration, size, value_text
 
 _EXAMPLE_CHARACTERS = 70

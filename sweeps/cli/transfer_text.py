@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
-from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
+from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
 from shiftsweep.sweeps.wording import figure, with_interval
 
 Found = Mapping[str, Any]

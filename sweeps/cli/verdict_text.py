@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shiftsweep.sweeps.confirming.sentences import answer_of, differences_of
-from shiftsweep.sweeps.confirming.tables import verdict_tables
-from shiftsweep.sweeps.terminal import console_for, print_notes, print_table
+from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
+from shiftsweep.sweeps.formatting.verdict_sentences import answer_of, differences_of
+from shiftsweep.sweeps.formatting.verdict_tables import verdict_tables
 
 
 def print_verdict(result: Mapping[str, Any]) -> None:

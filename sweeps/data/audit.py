@@ -6,7 +6,7 @@ from itertools import chain
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.data.corpus import Part
-from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tasks.classes import Classes
 
 _DOMINANT_SHARE = 0.8
 

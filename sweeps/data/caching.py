@@ -11,10 +11,10 @@ import pyarrow as pa
 from shiftsweep.infra import fingerprints, names, tables
 from shiftsweep.infra.cache import cached_table
 from shiftsweep.sweeps import data
+from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.digests import regular_files
-from shiftsweep.sweeps.file.spec import Spec
-from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tasks.classes import Classes
 
 LEAST_BYTES = 10_000_000  # less is read in a second or two, and not worth a copy
 

@@ -11,7 +11,7 @@ from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.names import domains_named
 from shiftsweep.sweeps.data.splitting import identity
-from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tasks.classes import Classes
 
 TEXT_COLUMNS = ("text", "text_pair")
 _ROWS_AT_A_TIME = 10_000  # stored fingerprints depend on it

@@ -5,8 +5,8 @@ from pathlib import Path
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.tables import files_of
+from shiftsweep.sweeps.config.spec import Spec, SplitSpec
 from shiftsweep.sweeps.data.reading import local_path
-from shiftsweep.sweeps.file.spec import Spec, SplitSpec
 
 _READING_KEYS = {"columns", "delimiter", "encoding", "header", "quotes", "sheet"}
 

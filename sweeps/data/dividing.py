@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.spec import SPLITS
 from shiftsweep.sweeps.data import splitting
 from shiftsweep.sweeps.data.reading import Reading
 from shiftsweep.sweeps.data.splitting import Row
-from shiftsweep.sweeps.file.document import Document
-from shiftsweep.sweeps.file.spec import SPLITS
 
 _HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 2000

@@ -14,6 +14,8 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import domains_named, fold
 from shiftsweep.infra.tables import SKIPPED
 from shiftsweep.infra.tables.arrow import text_array
+from shiftsweep.sweeps.config.document import Document, Keys
+from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data import audit
 from shiftsweep.sweeps.data.caching import cached_corpus
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
@@ -22,9 +24,7 @@ from shiftsweep.sweeps.data.dividing import Portion, divide
 from shiftsweep.sweeps.data.reader import NO_LABEL, Reader
 from shiftsweep.sweeps.data.reading import Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
-from shiftsweep.sweeps.file.document import Document, Keys
-from shiftsweep.sweeps.file.spec import Spec
-from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tasks.classes import Classes
 
 MOST_DOMAINS_IN_A_COLUMN = 1000
 _ROWS_AT_A_TIME = 10_000

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.columns import Picker
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.reading import Reading
 from shiftsweep.sweeps.data.splitting import Row
-from shiftsweep.sweeps.file.document import Document
-from shiftsweep.sweeps.file.spec import Spec
 from shiftsweep.trainables.tasks.base import Task
-from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tasks.classes import Classes
 
 NO_TEXT, NO_LABEL = "without text", "without a label"
 REJECTED = "rejected or ignored by their annotator"

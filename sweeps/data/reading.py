@@ -11,9 +11,9 @@ from shiftsweep.infra.files import user_path
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import Layout, Table, read_dataset, read_table
 from shiftsweep.infra.tables.table import checked_text
+from shiftsweep.sweeps.config.spec import DomainSpec, SplitSpec
 from shiftsweep.sweeps.data.columns import Picker, named_column
 from shiftsweep.sweeps.data.nested import unpacked
-from shiftsweep.sweeps.file.spec import DomainSpec, SplitSpec
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.data.reader import Reader

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.confirming.sentences import verdicts_on
 from shiftsweep.sweeps.exporting.description import Description
-from shiftsweep.sweeps.folder.manifest import Manifest
-from shiftsweep.sweeps.results import Results
-from shiftsweep.sweeps.search.records import TrialRecord
-from shiftsweep.sweeps.standing import objective_meaning, score_table, tally
+from shiftsweep.sweeps.formatting.leaderboard import objective_meaning, score_table, tally
+from shiftsweep.sweeps.formatting.verdict_sentences import verdicts_on
+from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.records import TrialRecord
+from shiftsweep.sweeps.store.results import Results
 from shiftsweep.sweeps.wording import counted, value_text
 
 # The task's name on the hub, and its class in Transformers.

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.files import write_json
-from shiftsweep.sweeps.folder.manifest import holds_sweep
+from shiftsweep.sweeps.store.manifest import holds_sweep
 
 FORMAT = 1
 _KEY = "shiftsweep"

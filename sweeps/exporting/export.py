@@ -9,25 +9,25 @@ from typing import Any, NamedTuple
 
 from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS
 from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.confirming.design import CONFIRM, first_runs
 from shiftsweep.sweeps.exporting.card import model_card
 from shiftsweep.sweeps.exporting.description import Description, amend
 from shiftsweep.sweeps.exporting.staging import appearing, refuse_used
-from shiftsweep.sweeps.folder.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.folder.places import Places
-from shiftsweep.sweeps.folder.portable import copy_into
-from shiftsweep.sweeps.folder.provenance import has_own_weights, is_own_soup
-from shiftsweep.sweeps.folder.redaction import Redaction
-from shiftsweep.sweeps.folder.stored_rows import stored_rows
-from shiftsweep.sweeps.launch.quiet import quietly
+from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.reporting.redacted import redacted_sweep
-from shiftsweep.sweeps.reporting.sweep import Sweep
-from shiftsweep.sweeps.results import results_of, score_parts
-from shiftsweep.sweeps.search.ledger import Ledger
-from shiftsweep.sweeps.search.records import TrialRecord, ranked
-from shiftsweep.sweeps.souping.stored import SOUP, outdated_notices, stored_soup
-from shiftsweep.trainables.job import trial_folder
+from shiftsweep.sweeps.store.confirmations import CONFIRM, first_runs
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.portable import copy_into
+from shiftsweep.sweeps.store.provenance import has_own_weights, is_own_soup
+from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.store.results import results_of, score_parts
+from shiftsweep.sweeps.store.soup import SOUP, outdated_notices, stored_soup
+from shiftsweep.sweeps.store.stored_rows import stored_rows
+from shiftsweep.sweeps.tracking.redaction import Redaction
+from shiftsweep.trainables.config import trial_folder
 from shiftsweep.trainables.lora.settings import ADAPTER
 from shiftsweep.trainables.stamps import STAMP
 
@@ -50,15 +50,15 @@ def export_of(
     if register is not None and not _REGISTERED_NAME.fullmatch(register):
         raise InputError(f"--register is {register!r}. Use up to 200 letters, digits, spaces and . _ -")
     refuse_used(out)
-    places = Places.of(folder, manifest)
-    ledger = Ledger.open(places.ledger, manifest.id, writing=False)
-    results = results_of(manifest, places, ledger, live=False)
+    paths = Paths.of(folder, manifest)
+    ledger = Ledger.open(paths.ledger, manifest.id, writing=False)
+    results = results_of(manifest, paths, ledger, live=False)
     if is_soup and number is not None:
         raise InputError("--trial and --soup each name a model. Use one.")
     source = (
-        _soup(ledger, places, results.best)
+        _soup(ledger, paths, results.best)
         if is_soup
-        else _trial(results.best if number is None else number, ledger, places)
+        else _trial(results.best if number is None else number, ledger, paths)
     )
     number, run, notices = source.trial, source.run, source.notices
     uri = None
@@ -67,11 +67,11 @@ def export_of(
         copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
         (staged / STAMP).unlink(missing_ok=True)
         if (staged / ADAPTER).exists():
-            _merge_adapter(staged, run, manifest, places)
+            _merge_adapter(staged, run, manifest, paths)
         description = _described(manifest, folder, source, staged)
         if description.task in ("classification", "multiple_choice"):  # the others read a long text in pieces
             amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
-        sweep = Sweep(manifest, places, ledger, results)
+        sweep = ReportData(manifest, paths, ledger, results)
         if register:
             uri = _register(register, staged, description, source, sweep)
         _describe(staged, description, source, sweep)
@@ -86,17 +86,17 @@ def export_of(
     }
 
 
-def _describe(staged: Path, description: Description, source: _Source, sweep: Sweep) -> None:
+def _describe(staged: Path, description: Description, source: _Source, sweep: ReportData) -> None:
     description.add_to(staged)
     card = model_card(description, source.run, sweep.manifest, sweep.results, staged, source.notices)
     (staged / "README.md").write_text(card, encoding="utf-8")
 
 
-def _register(name: str, staged: Path, description: Description, source: _Source, sweep: Sweep) -> str:
+def _register(name: str, staged: Path, description: Description, source: _Source, sweep: ReportData) -> str:
     """Return the model's URI. On a shared store, its card and settings have no text and no local path."""
     from shiftsweep.sweeps.exporting.registry import register_model
 
-    if sweep.places.embedded:
+    if sweep.paths.embedded:
         _describe(staged, description, source, sweep)
     else:
         run = Redaction(sweep.manifest).record(source.run)
@@ -105,18 +105,18 @@ def _register(name: str, staged: Path, description: Description, source: _Source
             shown = description.model_copy(update={"params": params})
             _describe(staged, shown, source._replace(run=run), redacted)
     with quietly(Path(os.devnull)):
-        uri = register_model(name, staged, sweep.manifest, sweep.places, source.trial)
-    if sweep.places.embedded:
-        sweep.places.embedded.save_registry()
+        uri = register_model(name, staged, sweep.manifest, sweep.paths, source.trial)
+    if sweep.paths.embedded:
+        sweep.paths.embedded.save_registry()
     return uri
 
 
-def _trial(number: int | None, ledger: Ledger, places: Places) -> _Source:
+def _trial(number: int | None, ledger: Ledger, paths: Paths) -> _Source:
     if number is None:
         raise InputError(
-            f"{places.folder} has no best trial. Wait for one to complete, or name one with --trial."
+            f"{paths.folder} has no best trial. Wait for one to complete, or name one with --trial."
         )
-    run, storage = _with_weights(number, ledger, places.storage)
+    run, storage = _with_weights(number, ledger, paths.storage)
     notices = []
     if run is not ledger.records[number]:
         notices.append(
@@ -125,9 +125,9 @@ def _trial(number: int | None, ledger: Ledger, places: Places) -> _Source:
     return _Source(number, run, storage, trial_folder(run.number, "model"), notices, [])
 
 
-def _soup(ledger: Ledger, places: Places, best: int | None) -> _Source:
-    if not ((soup := stored_soup(places.storage)) and is_own_soup(soup, ledger)):
-        raise InputError(f"{places.folder} has no soup. `shiftsweep soup` makes one.")
+def _soup(ledger: Ledger, paths: Paths, best: int | None) -> _Source:
+    if not ((soup := stored_soup(paths.storage)) and is_own_soup(soup, ledger)):
+        raise InputError(f"{paths.folder} has no soup. `shiftsweep soup` makes one.")
     records = [ledger.records[number] for number in soup["trials"]]
     run = replace(
         records[0],
@@ -136,15 +136,15 @@ def _soup(ledger: Ledger, places: Places, best: int | None) -> _Source:
         notices=list(dict.fromkeys(notice for record in records for notice in record.notices)),
     )
     return _Source(
-        run.number, run, places.storage, f"{SOUP}/model", outdated_notices(soup, best), soup["trials"]
+        run.number, run, paths.storage, f"{SOUP}/model", outdated_notices(soup, best), soup["trials"]
     )
 
 
-def _merge_adapter(staged: Path, run: TrialRecord, manifest: Manifest, places: Places) -> None:
-    from shiftsweep.sweeps.folder.kept_models import KeptModels
+def _merge_adapter(staged: Path, run: TrialRecord, manifest: Manifest, paths: Paths) -> None:
+    from shiftsweep.sweeps.store.kept_models import KeptModels
 
     with quietly(Path(os.devnull)):
-        KeptModels(manifest, places).load(run, staged).save_pretrained(staged)
+        KeptModels(manifest, paths).load(run, staged).save_pretrained(staged)
     (staged / ADAPTER).unlink()
 
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.tables import SKIPPED
+from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.parsing import overridden
+from shiftsweep.sweeps.config.spec import Spec
+from shiftsweep.sweeps.config.validation import validated
 from shiftsweep.sweeps.data.preparing import refuse_unread_keys
 from shiftsweep.sweeps.data.reader import REJECTED
-from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.reading import Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.sweeps.exporting.description import Description
-from shiftsweep.sweeps.file.document import Document
-from shiftsweep.sweeps.file.parsing import overridden
-from shiftsweep.sweeps.file.spec import Spec
-from shiftsweep.sweeps.file.validation import validated
+from shiftsweep.sweeps.tasks.registry import READERS
 
 _DOMAIN = "file"
 _KEYS = ("columns", "label_map", "merge", "delimiter", "encoding", "header", "quotes", "sheet")

@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from shiftsweep.analysis.predictions import USUAL_NAMES
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
+from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.tables.writing import require_known_format, write_table
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.sweeps.data.preparing import as_table
 from shiftsweep.sweeps.data.texts import texts_of
 from shiftsweep.sweeps.exporting.input_rows import InputRows, read_input
 from shiftsweep.sweeps.exporting.predictor import Predictor
-from shiftsweep.sweeps.launch.quiet import quietly
 
 # Analyses would take the file's own for the model's.
 _RESERVED = (*USUAL_NAMES, "temperature", "passage")

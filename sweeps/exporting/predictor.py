@@ -12,13 +12,13 @@ from shiftsweep.analysis.calibration.forecasts import scaled
 from shiftsweep.infra.errors import InputError, first_line, listed
 from shiftsweep.infra.models import ModelFiles, set_trust
 from shiftsweep.sweeps.data.corpus import Corpus, Part
-from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.exporting.description import description_of
+from shiftsweep.sweeps.tasks.registry import READERS
 from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.running.runner import best_device, uses_bf16
 from shiftsweep.trainables.tasks.base import Evaluation, Task
-from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tasks.classes import Classes
 from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
 
 INPUT = "the file"  # as a domain

@@ -2,13 +2,13 @@
 
 from shiftsweep.analysis.report.page import Cell, Chart, Rows, Section, Table
 from shiftsweep.analysis.similarity.measures import SET_LEVEL
-from shiftsweep.analysis.similarity.pictures import transfer_maps
+from shiftsweep.analysis.similarity.plots import transfer_maps
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.sweeps import pictures
-from shiftsweep.sweeps.estimating.rows import ERROR_HEADINGS, error_rows, lead_of, leading_targets
-from shiftsweep.sweeps.folder.analyses import kept_analysis
-from shiftsweep.sweeps.reporting.sweep import Sweep, count_cell, score_cell
-from shiftsweep.sweeps.souping.stored import outdated_notices, soup_sentence, soup_table, stored_soup
+from shiftsweep.sweeps.formatting.estimates import ERROR_HEADINGS, error_rows, lead_of, leading_targets
+from shiftsweep.sweeps.reporting.data import ReportData, count_cell, score_cell
+from shiftsweep.sweeps.store.analyses import kept_analysis
+from shiftsweep.sweeps.store.soup import outdated_notices, soup_sentence, soup_table, stored_soup
+from shiftsweep.sweeps.tracking import plots
 from shiftsweep.sweeps.wording import figure, with_interval
 
 _MOST_DIAGRAMS = 6
@@ -16,16 +16,16 @@ _MOST_EFFECTS = 3
 _CALIBRATION = ("ece", "scaled_ece", "temperature", "overconfidence", "underconfidence", "brier")
 
 
-def soup(sweep: Sweep) -> Section:
-    if not (found := stored_soup(sweep.places.storage)):
+def soup(sweep: ReportData) -> Section:
+    if not (found := stored_soup(sweep.paths.storage)):
         return Section("Soup")
     paragraphs = [*outdated_notices(found, sweep.results.best), soup_sentence(found)]
     return Section("Soup", paragraphs, [Table(*soup_table(found))], items=found["notices"])
 
 
-def calibration(sweep: Sweep) -> Section:
+def calibration(sweep: ReportData) -> Section:
     best = sweep.best
-    if not best or not (places := pictures.one_per_domain(pictures.places_with("ece", best.metrics))):
+    if not best or not (places := plots.one_per_domain(plots.places_with("ece", best.metrics))):
         return Section("Calibration")
     rows: Rows = [
         ["/".join(place), *(score_cell(best.metrics.get("/".join([*place, name]))) for name in _CALIBRATION)]
@@ -37,23 +37,23 @@ def calibration(sweep: Sweep) -> Section:
         "confidence of the wrong predictions, and underconfidence the mean doubt of the right ones. Brier is "
         "the mean squared error of the probabilities. Lower is better for all but the temperature."
     )
-    drawings = pictures.trial_pictures(best, sweep.places.storage)
+    drawings = plots.trial_pictures(best, sweep.paths.storage)
     drawn, problems = [], []
     for place in sorted(places, key=lambda place: place[0] != "test")[:_MOST_DIAGRAMS]:
         try:
-            diagram = drawings[pictures.picture_name("reliability", place)]()
+            diagram = drawings[plots.picture_name("reliability", place)]()
             drawn.append(
                 Chart.of(diagram, f"Reliability on {'/'.join(place)}. Below the diagonal is too confident.")
             )
         except InputError as error:
             problems.append(str(error))
-    effects = pictures.effect_pictures(pictures.augmentation_effects(sweep.trials))
+    effects = plots.effect_pictures(plots.augmentation_effects(sweep.trials))
     drawn += [Chart.of(draw(), "What augmentation did.") for draw in list(effects.values())[:_MOST_EFFECTS]]
     return Section("Calibration", (), [Table(["on", *_CALIBRATION], rows, caption)], drawn, problems)
 
 
-def similarity(sweep: Sweep) -> Section:
-    if not (found := kept_analysis(sweep.places.folder, "correlate")):
+def similarity(sweep: ReportData) -> Section:
+    if not (found := kept_analysis(sweep.paths.folder, "correlate")):
         hint = "“shiftsweep correlate” adds how the similarity of domains goes with these scores."
         return Section("Similarity", [hint] if "sources" in sweep.results.searched else [])
     name, scopes = (
@@ -82,8 +82,8 @@ def similarity(sweep: Sweep) -> Section:
     )
 
 
-def estimates(sweep: Sweep) -> Section:
-    if not (found := kept_analysis(sweep.places.folder, "estimate")):
+def estimates(sweep: ReportData) -> Section:
+    if not (found := kept_analysis(sweep.paths.folder, "estimate")):
         unlabelled = [part.domain for part in sweep.manifest.data.parts if part.split == "unlabelled"]
         applies = unlabelled and sweep.manifest.sweep["task"] != "language_model"
         hint = (

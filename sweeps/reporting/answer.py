@@ -6,14 +6,14 @@ from statistics import fmean
 from typing import Any
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.confirming import sentences
-from shiftsweep.sweeps.confirming.choices import MOST_SEEDS
-from shiftsweep.sweeps.confirming.sentences import Found
-from shiftsweep.sweeps.points import amount, as_score, with_unit
-from shiftsweep.sweeps.reporting.sweep import Sweep
-from shiftsweep.sweeps.search.arms import is_plain, method_name
-from shiftsweep.sweeps.search.space import frozen
-from shiftsweep.sweeps.standing import luck_text, rivals_of
+from shiftsweep.sweeps.commands.confirm.options import MOST_SEEDS
+from shiftsweep.sweeps.config.arms import is_plain, method_name
+from shiftsweep.sweeps.config.space import frozen
+from shiftsweep.sweeps.formatting import verdict_sentences
+from shiftsweep.sweeps.formatting.leaderboard import luck_text, rivals_of
+from shiftsweep.sweeps.formatting.points import amount, as_score, with_unit
+from shiftsweep.sweeps.formatting.verdict_sentences import Found
+from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.wording import counted, joined, value_text
 
 _MOST_DOMAINS = 6
@@ -21,7 +21,7 @@ _MOST_SETTINGS = 4
 _MOST_METHODS = 3
 
 
-def answer(sweep: Sweep) -> tuple[list[str], str]:
+def answer(sweep: ReportData) -> tuple[list[str], str]:
     """Return the sentences, and the verdict that colours them if there is one."""
     results, verdict = sweep.results, sweep.verdict
     said = []
@@ -39,7 +39,7 @@ def answer(sweep: Sweep) -> tuple[list[str], str]:
     return [*said, *_before_confirmation(sweep)], ""
 
 
-def _before_confirmation(sweep: Sweep) -> list[str]:
+def _before_confirmation(sweep: ReportData) -> list[str]:
     best = sweep.entries[0]
     trial = best.first
     scores = {domain: sweep.test_score(best, domain) for domain in trial["targets"]}
@@ -70,10 +70,10 @@ def _before_confirmation(sweep: Sweep) -> list[str]:
     return [f"{first}.", f"{second}.", third]
 
 
-def _after_confirmation(sweep: Sweep, result: Found) -> tuple[list[str], str]:
+def _after_confirmation(sweep: ReportData, result: Found) -> tuple[list[str], str]:
     finalists = _contenders(result)
     finalist = min(finalists, key=lambda finalist: _standing(result, finalist))
-    mean, baseline = sentences.mean_comparison(result, finalist), finalist["baseline"]
+    mean, baseline = verdict_sentences.mean_comparison(result, finalist), finalist["baseline"]
     assert mean
     # A recipe that is not shown to be better gives way to the baseline, if that is a trial to export.
     wins = mean["verdict"] == "better" or (mean["verdict"] == "inconclusive" and baseline["trial"] is None)
@@ -113,39 +113,45 @@ def _contenders(result: Found) -> list[Found]:
         objectives = [recipe["search_objective"] for recipe in (finalist, finalist["baseline"])]
         return float(min((sign * value for value in objectives if value is not None), default=math.inf))
 
-    judged = [finalist for finalist in result["finalists"] if sentences.mean_comparison(result, finalist)]
+    judged = [
+        finalist for finalist in result["finalists"] if verdict_sentences.mean_comparison(result, finalist)
+    ]
     baseline = min(judged, key=cost_in_search)["baseline"]
     return [finalist for finalist in judged if finalist["baseline"]["params"] == baseline["params"]]
 
 
 def _standing(result: Found, finalist: Found) -> tuple[int, bool]:
     """Lower is better. Among equals the search's order decides, and no test score."""
-    mean, effect = sentences.mean_comparison(result, finalist), sentences.method_effect(result, finalist)
+    mean, effect = (
+        verdict_sentences.mean_comparison(result, finalist),
+        verdict_sentences.method_effect(result, finalist),
+    )
     assert mean
     has_helped = bool(effect and effect["verdict"] == "better")
     return ("better", "inconclusive", "worse").index(mean["verdict"]), not has_helped
 
 
 def _whether_it_helped(result: Found, finalist: Found, mean: Found, contenders: Sequence[Found]) -> str:
-    metric, effect = result["metric"], sentences.method_effect(result, finalist)
+    metric, effect = result["metric"], verdict_sentences.method_effect(result, finalist)
     if not effect:
-        return sentences.recipe_sentence(result, finalist)
+        return verdict_sentences.recipe_sentence(result, finalist)
     if effect["verdict"] == "better":
-        return sentences.method_sentence(result, effect)
+        return verdict_sentences.method_sentence(result, effect)
     if mean["verdict"] == "better":
         is_plain_trial = finalist["baseline"] == finalist["plain"]
-        baseline = sentences.OPPONENTS["plain"] if is_plain_trial else finalist["baseline"]["name"]
+        baseline = verdict_sentences.OPPONENTS["plain"] if is_plain_trial else finalist["baseline"]["name"]
         return (
-            f"It beats {baseline} by {sentences.size_of(mean, metric)}, but the method "
-            f"is not shown to be the cause: it differs from {sentences.OPPONENTS[effect['against']]} by "
-            f"{amount(effect['difference'], metric, '+')} ({sentences.interval(effect, metric)})."
+            f"It beats {baseline} by {verdict_sentences.size_of(mean, metric)}, but the method "
+            f"is not shown to be the cause: it differs from "
+            f"{verdict_sentences.OPPONENTS[effect['against']]} by "
+            f"{amount(effect['difference'], metric, '+')} ({verdict_sentences.interval(effect, metric)})."
         )
     numbers = [contender["trial"] for contender in contenders]
     effects = [each for each in result["method_effects"] if each["trial"] in numbers][:_MOST_METHODS]
     figures = []
     for each in effects:
         difference = (with_unit if each is effects[0] else amount)(each["difference"], metric, "+")
-        ends = ("95% interval " if each is effects[0] else "") + sentences.interval(each, metric)
+        ends = ("95% interval " if each is effects[0] else "") + verdict_sentences.interval(each, metric)
         harm = ", which is worse" if each["verdict"] == "worse" else ""
         figures.append(f"{difference} for {each['method']} ({ends}{harm})")
     helped = any(each["verdict"] == "better" for each in result["method_effects"])
@@ -169,7 +175,7 @@ def _next_step(result: Found, winner: Found, mean: Found) -> str:
     return f"{step}."
 
 
-def _recipe(sweep: Sweep, params: Mapping[str, Any], trial: int | None) -> str:
+def _recipe(sweep: ReportData, params: Mapping[str, Any], trial: int | None) -> str:
     """Describe a recipe by its method and its searched settings."""
     method = "plain training (erm)" if is_plain(params) else method_name(params)
     if not params["epochs"]:
@@ -189,7 +195,7 @@ def _recipe(sweep: Sweep, params: Mapping[str, Any], trial: int | None) -> str:
     return described if trial is None else f"trial {trial}, {described}"
 
 
-def _scores(sweep: Sweep, scores: Mapping[str, float], metric: str, higher_is_better: bool) -> str:
+def _scores(sweep: ReportData, scores: Mapping[str, float], metric: str, higher_is_better: bool) -> str:
     if len(scores) > _MOST_DOMAINS:
         worst = (min if higher_is_better else max)(scores, key=scores.__getitem__)
         mean = as_score(fmean(scores.values()), metric)

@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from shiftsweep.sweeps.confirming.design import CONFIRM
-from shiftsweep.sweeps.folder.analyses import Command, keep_analysis, kept_analysis
-from shiftsweep.sweeps.folder.redaction import WITHHELD, Redaction, redacted_analysis
-from shiftsweep.sweeps.reporting.sweep import Sweep
-from shiftsweep.sweeps.results import results_of
+from shiftsweep.sweeps.reporting.data import ReportData
+from shiftsweep.sweeps.store.analyses import Command, keep_analysis, kept_analysis
+from shiftsweep.sweeps.store.confirmations import CONFIRM
+from shiftsweep.sweeps.store.results import results_of
+from shiftsweep.sweeps.tracking.redaction import WITHHELD, Redaction, redacted_analysis
 
 
 @contextmanager
-def redacted_sweep(sweep: Sweep) -> Iterator[Sweep]:
+def redacted_sweep(sweep: ReportData) -> Iterator[ReportData]:
     """Yield the sweep without its text and paths. Its folder is a temporary one with only the analyses."""
     redaction = Redaction(sweep.manifest)
     manifest, ledger = redaction.manifest, redaction.ledger(sweep.ledger)
@@ -23,11 +23,11 @@ def redacted_sweep(sweep: Sweep) -> Iterator[Sweep]:
     if confirmation := sweep.ledger.sibling(CONFIRM):
         records += confirmation.records.values()
     with tempfile.TemporaryDirectory() as folder:
-        places = replace(sweep.places, folder=Path(folder))
+        paths = replace(sweep.paths, folder=Path(folder))
         for command in get_args(Command):
-            if found := kept_analysis(sweep.places.folder, command):
-                keep_analysis(places.folder, command, redacted_analysis(found))
-        results = results_of(manifest, places, ledger, live=sweep.results.state == "running")
+            if found := kept_analysis(sweep.paths.folder, command):
+                keep_analysis(paths.folder, command, redacted_analysis(found))
+        results = results_of(manifest, paths, ledger, live=sweep.results.state == "running")
         results = replace(
             results,
             folder="DIR",
@@ -35,4 +35,4 @@ def redacted_sweep(sweep: Sweep) -> Iterator[Sweep]:
             notices=redaction.verdict(results.notices, records),
             confirmation=redaction.verdict(sweep.results.confirmation, records),
         )
-        yield Sweep(manifest, places, ledger, results)
+        yield ReportData(manifest, paths, ledger, results)

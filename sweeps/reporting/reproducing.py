@@ -8,12 +8,12 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from shiftsweep.analysis.report.page import Rows, Section, Table
-from shiftsweep.sweeps.folder.text_samples import requested_sample
-from shiftsweep.sweeps.reporting.sweep import Sweep, count_cell
+from shiftsweep.sweeps.reporting.data import ReportData, count_cell
+from shiftsweep.sweeps.tracking.text_samples import requested_sample
 from shiftsweep.sweeps.wording import value_text
 
 
-def reproducing(sweep: Sweep) -> Section:
+def reproducing(sweep: ReportData) -> Section:
     manifest = sweep.manifest
     data: Rows = [[part.name, count_cell(part.rows), part.fingerprint] for part in manifest.data.parts]
     hardware = {f"{key} {value}": None for record in sweep.trials for key, value in record.hardware.items()}
@@ -23,7 +23,7 @@ def reproducing(sweep: Sweep) -> Section:
         ["trials ran with", value_text(list(hardware))],
     ]
     written = manifest.sweep
-    if not sweep.places.embedded:  # a stored default must not turn into a request to send text
+    if not sweep.paths.embedded:  # a stored default must not turn into a request to send text
         written = written | {"text_sample": requested_sample(sweep.ledger)}
     commands = [["run", "sweep.yaml", "--dir", "again"], *_confirming(sweep.results.confirmation or {})]
     return Section(

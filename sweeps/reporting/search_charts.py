@@ -13,11 +13,11 @@ from optuna.samplers import RandomSampler
 from shiftsweep.analysis.budget import expected_best
 from shiftsweep.analysis.report import charts
 from shiftsweep.analysis.report.page import Chart, Section
-from shiftsweep.sweeps.reporting.sweep import Sweep
-from shiftsweep.sweeps.search.arms import method_name
-from shiftsweep.sweeps.search.distributions import Range
-from shiftsweep.sweeps.search.records import TrialRecord
-from shiftsweep.sweeps.search.space import stored_distribution
+from shiftsweep.sweeps.config.arms import method_name
+from shiftsweep.sweeps.config.distributions import Range
+from shiftsweep.sweeps.config.space import stored_distribution
+from shiftsweep.sweeps.reporting.data import ReportData
+from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.wording import value_text
 
 Locate = Callable[[TrialRecord], tuple[float | None, float | None]]
@@ -29,7 +29,7 @@ _LEADERS = 3
 _OUTLIER = 10  # times the best objective, where lower is better
 
 
-def budget(sweep: Sweep) -> Section:
+def budget(sweep: ReportData) -> Section:
     if len(sweep.scored) < 2:
         return Section("Budget")
     curves = {}
@@ -50,7 +50,7 @@ def budget(sweep: Sweep) -> Section:
     return Section("Budget", charts=[Chart.of(figure, " ".join(cautions))])
 
 
-def settings(sweep: Sweep) -> Section:
+def settings(sweep: ReportData) -> Section:
     searched = [n for n in sweep.results.searched if any(n in record.params for record in sweep.scored)]
     if len(sweep.scored) < 2 or not searched:
         return Section("Settings")
@@ -74,7 +74,7 @@ def settings(sweep: Sweep) -> Section:
     return Section("Settings", remarks, charts=drawn)
 
 
-def learning_curves(sweep: Sweep) -> Section:
+def learning_curves(sweep: ReportData) -> Section:
     order = [*sweep.completed, *(record for record in sweep.trials if record.outcome != "complete")]
     drawn = []
     for name, label in (("objective", f"validation {sweep.metric}"), ("train/loss", "training loss")):
@@ -100,7 +100,7 @@ def learning_curves(sweep: Sweep) -> Section:
     return Section("Learning curves", charts=drawn)
 
 
-def trade_offs(sweep: Sweep) -> Section:
+def trade_offs(sweep: ReportData) -> Section:
     trials = {trial["number"]: trial for trial in sweep.results.to_dict()["trials"]}
 
     def source_and_target(record: TrialRecord) -> tuple[float | None, float | None]:
@@ -131,12 +131,12 @@ def trade_offs(sweep: Sweep) -> Section:
     return Section("Trade-offs", charts=drawn)
 
 
-def _by_method(sweep: Sweep, records: Sequence[TrialRecord]) -> dict[str, list[TrialRecord]]:
+def _by_method(sweep: ReportData, records: Sequence[TrialRecord]) -> dict[str, list[TrialRecord]]:
     """Every method has an entry, in the order that gives it its colour."""
     return {name: [each for each in records if method_name(each.params) == name] for name in sweep.methods}
 
 
-def _importances(sweep: Sweep) -> dict[str, float]:
+def _importances(sweep: ReportData) -> dict[str, float]:
     """PED-ANOVA reads only the order of the trials, so their scores at different rungs need not compare."""
     sign = -1 if sweep.higher_is_better else 1
     standings = {
@@ -158,7 +158,7 @@ def _importances(sweep: Sweep) -> dict[str, float]:
     }
 
 
-def _slice(sweep: Sweep, name: str) -> Chart:
+def _slice(sweep: ReportData, name: str) -> Chart:
     distribution = stored_distribution(sweep.manifest.sweep, name)
     choices = [] if isinstance(distribution, Range) else list(distribution.values)
 
@@ -182,7 +182,7 @@ def _slice(sweep: Sweep, name: str) -> Chart:
 
 
 def _scatter(
-    sweep: Sweep,
+    sweep: ReportData,
     series: Mapping[str, Sequence[TrialRecord]],
     locate: Locate,
     labels: tuple[str, str],

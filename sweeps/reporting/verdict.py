@@ -2,11 +2,11 @@
 
 from shiftsweep.analysis.report import charts
 from shiftsweep.analysis.report.page import Cell, Chart, Section, Table
-from shiftsweep.sweeps.confirming import sentences
-from shiftsweep.sweeps.confirming.sentences import Found
-from shiftsweep.sweeps.confirming.tables import VerdictTable, verdict_tables
-from shiftsweep.sweeps.points import points_in
-from shiftsweep.sweeps.reporting.sweep import Sweep
+from shiftsweep.sweeps.formatting import verdict_sentences
+from shiftsweep.sweeps.formatting.points import points_in
+from shiftsweep.sweeps.formatting.verdict_sentences import Found
+from shiftsweep.sweeps.formatting.verdict_tables import VerdictTable, verdict_tables
+from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.wording import capitalised
 
 _MOST_CHARTS = 6
@@ -14,17 +14,17 @@ _MOST_INTERVALS = 22
 _SORTED_BY = {"95% interval": "low", "p": "p_value"}  # the columns whose text is no number
 
 
-def verdict_section(sweep: Sweep) -> Section:
+def verdict_section(sweep: ReportData) -> Section:
     if not (result := sweep.verdict):
         return Section("Verdict")
     drawn = [_intervals(result, finalist) for finalist in result["finalists"][:_MOST_CHARTS]]
-    primary, *details = sentences.answer_of(result)
+    primary, *details = verdict_sentences.answer_of(result)
     return Section(
         "Verdict",
         [f"Outdated: {primary}" if result["outdated"] else primary],
         [_table(table) for table in verdict_tables(result)],
         [chart for chart in drawn if chart],
-        [*result["notices"], *details, *sentences.differences_of(result)],
+        [*result["notices"], *details, *verdict_sentences.differences_of(result)],
     )
 
 
@@ -41,9 +41,9 @@ def _table(table: VerdictTable) -> Table:
 
 def _intervals(result: Found, finalist: Found) -> Chart | None:
     unit, rows = points_in(result["metric"]), []
-    for comparison in sentences.distinct(result):
+    for comparison in verdict_sentences.distinct(result):
         if comparison["trial"] == finalist["trial"]:
-            name = sentences.scope_of(result, comparison)
+            name = verdict_sentences.scope_of(result, comparison)
             if comparison["trained_on"] and comparison["domain"]:
                 name += " (source)"
             difference, low, high = (unit * comparison[key] for key in ("difference", "low", "high"))

@@ -1,1 +1,1 @@
-"""What to try next: the search space, samplers, pruners and the ledger of trials."""
+"""Hyperparameter search: which trial runs next, and which trials are pruned."""

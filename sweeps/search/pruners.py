@@ -5,7 +5,7 @@ from optuna.pruners import BasePruner, MedianPruner, NopPruner
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from shiftsweep.trainables.job import RUNGS
+from shiftsweep.trainables.config import RUNGS
 
 
 class Halving(BasePruner):

@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 
-from shiftsweep.sweeps.file.spec import SearchSpec
-from shiftsweep.sweeps.search.arms import arm_of
-from shiftsweep.sweeps.search.ledger import Ledger
-from shiftsweep.sweeps.search.pace import has_stalled
-from shiftsweep.sweeps.search.proposer import Proposer
+from shiftsweep.sweeps.config.arms import arm_of
+from shiftsweep.sweeps.config.enqueued import EnqueuedParams
+from shiftsweep.sweeps.config.space import Space
+from shiftsweep.sweeps.config.spec import SearchSpec
 from shiftsweep.sweeps.search.pruners import make_pruner
-from shiftsweep.sweeps.search.records import TrialRecord, in_keeping_order, ranked
-from shiftsweep.sweeps.search.space import Space
-from shiftsweep.sweeps.search.wishes import Wish
+from shiftsweep.sweeps.search.sampler import Sampler
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.patience import has_stalled
+from shiftsweep.sweeps.store.records import TrialRecord, in_keeping_order, ranked
 
 
 class Searcher:
     """`search` must have its `trials` and `pruner` filled in. `warm` are an earlier sweep's best points."""
 
     def __init__(
-        self, ledger: Ledger, space: Space, search: SearchSpec, keep: int, warm: Sequence[Wish] = ()
+        self, ledger: Ledger, space: Space, search: SearchSpec, keep: int, warm: Sequence[EnqueuedParams] = ()
     ) -> None:
         assert search.trials
         assert search.pruner
@@ -25,21 +25,21 @@ class Searcher:
         self._keep, self._warm = keep, warm
         self._repeats_recipes = space.repeats_recipes()
         self._unfinished = [number for number, record in ledger.records.items() if not record.outcome]
-        self._proposer = Proposer(ledger, space, search, warm)
+        self._sampler = Sampler(ledger, space, search, warm)
         ledger.study.pruner = make_pruner(search.pruner)
 
     @property
     def has_next(self) -> bool:
         return bool(self._unfinished) or (
             len(self._ledger.records) < self._total
-            and not has_stalled(self._ledger, vars(self._search), len(self._proposer.arms), len(self._warm))
+            and not has_stalled(self._ledger, vars(self._search), len(self._sampler.arms), len(self._warm))
         )
 
     def next_trial(self) -> int:
         """The number of an unfinished trial, or else of a new one. The ledger has its settings."""
         number = self._unfinished.pop(0) if self._unfinished else self._ledger.add()
         if not self._ledger.records[number].params:
-            self._ledger.note_point(number, self._proposer.propose(number), self._space)
+            self._ledger.note_point(number, self._sampler.propose(number), self._space)
         return number
 
     def hand_back(self, number: int) -> None:
@@ -53,7 +53,7 @@ class Searcher:
             return False  # judged before an interruption
         if rung not in self._ledger.frozen(number).intermediate_values:
             trial.report(objective, rung)
-        is_spared = number in self._proposer.listed or self._leads_its_method(number, rung)
+        is_spared = number in self._sampler.listed or self._leads_its_method(number, rung)
         if not is_spared and trial.should_prune():
             return True
         self._ledger.note(number, passed=rung)

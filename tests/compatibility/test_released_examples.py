@@ -18,8 +18,8 @@ from typer.testing import CliRunner
 
 from shiftsweep import sweeps
 from shiftsweep.sweeps.cli.commands import app
-from shiftsweep.sweeps.launch.planning import plan_for
-from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.request import from_file
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv, write_jsonl
 

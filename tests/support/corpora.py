@@ -8,8 +8,8 @@ from ruamel.yaml import YAML
 
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.data import preparing
-from shiftsweep.sweeps.data.readers import READERS
-from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.sweeps.planning.request import from_file
+from shiftsweep.sweeps.tasks.registry import READERS
 
 
 def prepared(folder, domains, labels=None, task="classification", **options):

@@ -9,8 +9,8 @@ def install(monkeypatch):
     import torch
 
     from shiftsweep.infra.errors import first_line
-    from shiftsweep.sweeps.launch.driver import Driver
-    from shiftsweep.sweeps.reporting import writing
+    from shiftsweep.sweeps.execution.driver import Driver
+    from shiftsweep.sweeps.reporting import report
     from shiftsweep.trainables.examples import with_training
     from shiftsweep.trainables.trial import run_trial
     from shiftsweep.trainables.worker import Worker
@@ -31,7 +31,7 @@ def install(monkeypatch):
 
     torch.set_num_threads(1)
     # A launch survives a report that fails, but a test should not.
-    monkeypatch.setattr(writing.log, "exception", pytest.fail)
+    monkeypatch.setattr(report.log, "exception", pytest.fail)
     monkeypatch.setattr(Driver, "_connect", lambda _driver: None)
     monkeypatch.setattr(Driver, "_start_workers", lambda _driver, _allocation: None)
     monkeypatch.setattr(Driver, "_run_trials", run_trials)

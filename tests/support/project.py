@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.sweeps.planning.request import from_file
 from tests.support.reviews import chants, choice_questions, questions, reviews, write_csv, write_jsonl
 
 DOMAINS = {
@@ -55,6 +55,6 @@ class Project:
         return {"task": task, "model": model, "labels": None, "domains": domains}
 
     def plan(self, params=None, **keys):
-        from shiftsweep.sweeps.launch.planning import plan_for
+        from shiftsweep.sweeps.planning.planner import plan_for
 
         return plan_for(from_file(self.write(params, **keys), None, {}, None), None)

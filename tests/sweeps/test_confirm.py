@@ -11,8 +11,8 @@ from shiftsweep import sweeps
 from shiftsweep.analysis.verdicts.resampling import Resamples
 from shiftsweep.sweeps import InputError, WorkFailed
 from shiftsweep.sweeps.cli.verdict_text import print_verdict
-from shiftsweep.sweeps.confirming.judging import clusters_of
-from shiftsweep.sweeps.launch.supervisor import Supervisor
+from shiftsweep.sweeps.commands.confirm.judging import clusters_of
+from shiftsweep.sweeps.execution.supervisor import Supervisor
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
 from tests.support.trials import Trial

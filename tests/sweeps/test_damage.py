@@ -16,8 +16,8 @@ from mlflow.artifacts import download_artifacts
 from shiftsweep import sweeps
 from shiftsweep.infra import database
 from shiftsweep.sweeps import InputError, WorkFailed
-from shiftsweep.sweeps.launch import outages
-from shiftsweep.sweeps.launch.supervisor import Supervisor
+from shiftsweep.sweeps.execution import outages
+from shiftsweep.sweeps.execution.supervisor import Supervisor
 from tests.support.commands import as_json, mlflow_runs
 
 pytestmark = pytest.mark.usefixtures("without_ray")
@@ -153,7 +153,7 @@ def die(*_):
     os.write(2, b"the last words of native code")
     {ending}
 
-sys.modules["shiftsweep.sweeps.launch.driver"] = types.SimpleNamespace(Driver=die)
+sys.modules["shiftsweep.sweeps.execution.driver"] = types.SimpleNamespace(Driver=die)
 main()
 """
     done = subprocess.run(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.data import splitting, tokenising
 from shiftsweep.sweeps.data.splitting import Row
-from shiftsweep.sweeps.selection import fits_for
+from shiftsweep.sweeps.planning.fits import fits_for
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
 

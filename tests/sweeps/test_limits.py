@@ -10,7 +10,7 @@ import pytest
 
 from shiftsweep.infra.tables import limits
 from shiftsweep.sweeps import InputError
-from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.sweeps.planning.request import from_file
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
 from tests.support.trials import Trial
@@ -21,7 +21,7 @@ from pathlib import Path
 resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.tables import read_table
-from shiftsweep.sweeps.file.parsing import read_sweep_file
+from shiftsweep.sweeps.config.parsing import read_sweep_file
 messages = {}
 for path in Path(sys.argv[1]).iterdir():
     try:

@@ -7,11 +7,11 @@ import pytest
 from shiftsweep import sweeps
 from shiftsweep.sweeps.cli.leaderboard import print_leaderboard
 from shiftsweep.sweeps.cli.verdict_text import print_verdict
-from shiftsweep.sweeps.folder.manifest import read_manifest
-from shiftsweep.sweeps.folder.places import Places
 from shiftsweep.sweeps.reporting.answer import answer
-from shiftsweep.sweeps.reporting.sweep import Sweep
-from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.reporting.data import ReportData
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import read_manifest
+from shiftsweep.sweeps.store.paths import Paths
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
 from tests.support.shortcut import plant_shortcut
@@ -106,8 +106,8 @@ def test_each_set_of_sources_has_its_own_finalist_and_baseline(project):
         is_weaker = results.trials.sources[comparison["trial"]] != best_sources
         comparison["verdict"] = "better" if is_weaker else "inconclusive"
     manifest = read_manifest(project.folder)
-    places = Places.of(project.folder, manifest)
-    sweep = Sweep(manifest, places, Ledger.open(places.ledger, manifest.id, writing=False), results)
+    places = Paths.of(project.folder, manifest)
+    sweep = ReportData(manifest, places, Ledger.open(places.ledger, manifest.id, writing=False), results)
     assert f"plain training (erm) with sources {best_sources[0]}, as no other" in answer(sweep)[0][0]
 
 

@@ -8,12 +8,12 @@ import pytest
 from shiftsweep import sweeps
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.cli.leaderboard import print_leaderboard
-from shiftsweep.sweeps.file.spec import SearchSpec
-from shiftsweep.sweeps.launch.supervisor import Supervisor
-from shiftsweep.sweeps.search.distributions import Choice
-from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.config.distributions import Choice
+from shiftsweep.sweeps.config.space import Space
+from shiftsweep.sweeps.config.spec import SearchSpec
+from shiftsweep.sweeps.execution.supervisor import Supervisor
 from shiftsweep.sweeps.search.searcher import Searcher
-from shiftsweep.sweeps.search.space import Space
+from shiftsweep.sweeps.store.ledger import Ledger
 from tests.support.project import DOMAINS, PARAMS
 from tests.support.reviews import reviews, write_csv
 from tests.support.trials import Trial

@@ -10,7 +10,7 @@ from shiftsweep import sweeps
 from shiftsweep.analysis.report.page import Chart
 from shiftsweep.infra.tables.writing import inert
 from shiftsweep.sweeps import InputError
-from shiftsweep.sweeps.launch.supervisor import Supervisor
+from shiftsweep.sweeps.execution.supervisor import Supervisor
 from tests.support.browser import browser_page
 from tests.support.commands import mlflow_runs
 from tests.support.project import DOMAINS

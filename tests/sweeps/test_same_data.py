@@ -7,10 +7,10 @@ from shiftsweep.sweeps.data import preparing
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.preparing import as_table
 from shiftsweep.sweeps.data.splitting import Row
-from shiftsweep.sweeps.folder.recording import described
-from shiftsweep.sweeps.folder.snapshot import save_snapshot
-from shiftsweep.sweeps.launch.planning import untokenised_plan
-from shiftsweep.sweeps.launch.request import from_file, from_folder
+from shiftsweep.sweeps.planning.planner import untokenised_plan
+from shiftsweep.sweeps.planning.recording import described
+from shiftsweep.sweeps.planning.request import from_file, from_folder
+from shiftsweep.sweeps.store.snapshot import save_snapshot
 from tests.support.project import DOMAINS
 
 N, P = "negative", "positive"

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shiftsweep.sweeps.file.spec import SearchSpec
-from shiftsweep.sweeps.search.distributions import Choice, Range
-from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.config.distributions import Choice, Range
+from shiftsweep.sweeps.config.space import Space
+from shiftsweep.sweeps.config.spec import SearchSpec
 from shiftsweep.sweeps.search.pruners import Halving
 from shiftsweep.sweeps.search.searcher import Searcher
-from shiftsweep.sweeps.search.space import Space
+from shiftsweep.sweeps.store.ledger import Ledger
 
 PLAIN = {
     "method": Choice(["erm"]),

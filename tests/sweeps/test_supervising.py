@@ -6,11 +6,11 @@ from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError, WorkFailed
 from shiftsweep.infra.ray_cluster import Cluster, Machine
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.launch.allocation import allocate, parallel_on
-from shiftsweep.sweeps.launch.supervisor import Supervisor
-from shiftsweep.sweeps.launch.time_limits import Clocks
-from shiftsweep.sweeps.search.ledger import Ledger
+from shiftsweep.sweeps.execution.supervisor import Supervisor
+from shiftsweep.sweeps.execution.time_limits import Clocks
+from shiftsweep.sweeps.planning.allocation import allocate, parallel_on
 from shiftsweep.sweeps.search.searcher import Searcher
+from shiftsweep.sweeps.store.ledger import Ledger
 
 RATES = {"learning_rate": {"choice": [0.01, 0.003, 0.001]}, "epochs": 0.2}
 

@@ -7,11 +7,11 @@ from ruamel.yaml import YAML
 
 from shiftsweep.infra.ray_cluster import Machine
 from shiftsweep.sweeps import InputError, recipes
-from shiftsweep.sweeps.file.params import read_space
-from shiftsweep.sweeps.file.schema import sweep_schema
-from shiftsweep.sweeps.launch.allocation import allocate
-from shiftsweep.sweeps.launch.planning import plan_for
-from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.sweeps.commands.schema import sweep_schema
+from shiftsweep.sweeps.config.params import read_space
+from shiftsweep.sweeps.planning.allocation import allocate
+from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.request import from_file
 
 CLEAN = """\
 name: reviews

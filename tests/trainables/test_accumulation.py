@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from shiftsweep.sweeps.data.readers import READERS
+from shiftsweep.sweeps.tasks.registry import READERS
 from shiftsweep.trainables.accumulation import backward_in_parts
 from shiftsweep.trainables.running.packed import PackedRunner
 from tests.support.trials import Trial

@@ -3,7 +3,7 @@
 import pytest
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.data.readers import READERS
+from shiftsweep.sweeps.tasks.registry import READERS
 from shiftsweep.trainables.methods import METHODS
 from tests.support.models import DECODERS
 from tests.support.trials import Trial

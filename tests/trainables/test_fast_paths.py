@@ -9,8 +9,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shiftsweep.sweeps.data.readers import READERS
 from shiftsweep.sweeps.exporting.description import amend
+from shiftsweep.sweeps.tasks.registry import READERS
 from shiftsweep.trainables.batches import Batches
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods import METHODS

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from shiftsweep.sweeps.data.readers import READERS
+from shiftsweep.sweeps.tasks.registry import READERS
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.running import graphs

@@ -7,8 +7,8 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.launch.planning import plan_for
-from shiftsweep.sweeps.launch.request import from_file
+from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.request import from_file
 from shiftsweep.trainables.tasks.language_model import head
 from tests.support.reviews import chants, write_jsonl
 from tests.support.trials import Trial

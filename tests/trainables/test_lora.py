@@ -7,9 +7,9 @@ from transformers import AutoModelForQuestionAnswering, T5Config, T5Model
 
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.launch.planning import plan_for
-from shiftsweep.sweeps.launch.request import from_file
-from shiftsweep.trainables.lora.adapters import add_adapters, changing
+from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.request import from_file
+from shiftsweep.trainables.lora.adapters import add_adapters, trainable_state
 from shiftsweep.trainables.lora.settings import LoraSettings
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.tasks import pretrained
@@ -72,7 +72,7 @@ def test_a_head_that_lies_beside_the_layers_is_trained_too(tmp_path):
     shape = {"vocab_size": 8, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
     T5Model(T5Config(**shape)).save_pretrained(tmp_path)
     add_adapters(model := pretrained.load(AutoModelForQuestionAnswering, tmp_path), LoraSettings())
-    assert {name for name in changing(model) if "lora_" not in name} == {
+    assert {name for name in trainable_state(model) if "lora_" not in name} == {
         "qa_outputs.weight",
         "qa_outputs.bias",
     }

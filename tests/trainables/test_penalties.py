@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.data.readers import READERS
+from shiftsweep.sweeps.tasks.registry import READERS
 from shiftsweep.trainables import Context, Step
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods import METHODS

@@ -15,7 +15,7 @@ from scipy.optimize import linprog
 
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.data.readers import READERS
+from shiftsweep.sweeps.tasks.registry import READERS
 from shiftsweep.trainables.examples import Examples, flatten_encoding
 from shiftsweep.trainables.methods.base import Context, Step
 from shiftsweep.trainables.methods.group_dro import GroupDro, GroupDroSettings

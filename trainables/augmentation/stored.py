@@ -13,8 +13,8 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from shiftsweep.infra.storage import Storage
+from shiftsweep.trainables.config import trial_folder
 from shiftsweep.trainables.examples import Examples
-from shiftsweep.trainables.job import trial_folder
 
 AUGMENTED = "augmented.safetensors"
 

@@ -41,7 +41,7 @@ def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[],
     return adapted.merge_and_unload
 
 
-def changing(model: PreTrainedModel) -> Mapping[str, torch.Tensor]:
+def trainable_state(model: PreTrainedModel) -> Mapping[str, torch.Tensor]:
     """The part of its `state_dict` that training can change, with tied weights listed once."""
     saved = model.state_dict()
     learnt = (each for each in model.named_parameters() if each[1].requires_grad)
@@ -49,6 +49,6 @@ def changing(model: PreTrainedModel) -> Mapping[str, torch.Tensor]:
 
 
 @torch.no_grad()
-def set_changing(model: PreTrainedModel, tensors: Mapping[str, torch.Tensor]) -> None:
-    for name, tensor in changing(model).items():
+def load_trainable_state(model: PreTrainedModel, tensors: Mapping[str, torch.Tensor]) -> None:
+    for name, tensor in trainable_state(model).items():
         tensor.copy_(tensors[name])

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import torch
 
 from shiftsweep.infra.fingerprints import derived_seed
-from shiftsweep.trainables.job import Fit, Group, Job
+from shiftsweep.trainables.config import Fit, Group, TrialConfig
 from shiftsweep.trainables.methods.groups import TrainingData
 from shiftsweep.trainables.settings import Settings
 
@@ -32,7 +32,9 @@ class Context:
     predicts_tokens: bool = False
 
     @classmethod
-    def of(cls, job: Job, fit: Fit, sizes: Sequence[int], feature_width: int, steps: int) -> "Context":
+    def of(
+        cls, job: TrialConfig, fit: Fit, sizes: Sequence[int], feature_width: int, steps: int
+    ) -> "Context":
         weights = fit.shares or sizes
         shares = tuple(weight / sum(weights) for weight in weights)
         return cls(

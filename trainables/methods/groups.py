@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from shiftsweep.infra.fingerprints import of_arrays
+from shiftsweep.trainables.config import Group, group_metric
 from shiftsweep.trainables.examples import Examples, concatenate_examples
-from shiftsweep.trainables.job import Group, group_metric
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shiftsweep.infra.cache import Arrays, cached_arrays
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.fingerprints import of_arrays, of_code
-from shiftsweep.trainables.job import Group
+from shiftsweep.trainables.config import Group
 from shiftsweep.trainables.methods import topic_cvar
 from shiftsweep.trainables.methods.base import Context, Method, Step
 from shiftsweep.trainables.methods.groups import TrainingData, group_losses, group_metrics

@@ -10,7 +10,7 @@ from transformers import AutoModelForSequenceClassification, PreTrainedConfig, P
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.classification.classes import Classes
+from shiftsweep.trainables.tasks.classes import Classes
 
 
 def own_classes(folder: Path) -> list[str] | None:

@@ -29,8 +29,8 @@ from shiftsweep.trainables.tasks.base import (
     class_columns,
     top_outcomes,
 )
+from shiftsweep.trainables.tasks.classes import Classes, Grouping, coarser, grouped_by
 from shiftsweep.trainables.tasks.classification import head
-from shiftsweep.trainables.tasks.classification.classes import Classes, Grouping, coarser, grouped_by
 from shiftsweep.trainables.tasks.pretrained import check_weights, entropy
 from shiftsweep.trainables.tokenizers import encode_texts
 

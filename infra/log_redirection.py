@@ -1,0 +1,79 @@
+"""Redirection of what libraries and their child processes print to a log file."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
+from typing import TextIO
+
+from shiftsweep.infra.errors import WorkFailed
+from shiftsweep.infra.passwords import without_passwords
+
+
+class _PasswordFreeFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_passwords(super().format(record))
+
+
+@contextmanager
+def user_stream() -> Iterator[TextIO]:
+    """Yield a copy of standard error that still reaches the user while the output is redirected."""
+    if sys.stderr is not sys.__stderr__:  # A notebook's or a test's stream is not a redirected descriptor.
+        yield sys.stderr
+        return
+    stream = os.fdopen(os.dup(2), "w", errors="backslashreplace")
+    try:
+        yield stream
+    finally:
+        with suppress(BrokenPipeError):  # A reader such as `head` may have exited.
+            stream.close()
+
+
+@contextmanager
+def announcing_death(log: Path) -> Iterator[None]:
+    """Tell the user if this process dies within the block, since its own last output goes to `log`.
+
+    Native code can end the process without running any Python, so the message comes from a small child
+    process that waits for a pipe from this one to close.
+    """
+    where = "" if log == Path(os.devnull) else f" The log is {log}."
+    message = f"shiftsweep ended abruptly.{where} Run the same command again to carry on."
+    watch = ["/bin/sh", "-c", 'read -r _ || printf "%s\\n" "$0" >&2', f"Error: {message}"]
+    watcher = subprocess.Popen(
+        watch, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+    )
+    try:
+        yield
+    except SystemExit as error:
+        if error.code == signal.SIGTERM:  # Ray's signal handler raises this, and it is an interruption.
+            raise
+        raise WorkFailed(message) from error
+    finally:
+        watcher.communicate(b"\n")
+
+
+@contextmanager
+def redirect_logs(path: Path) -> Iterator[None]:
+    """Append all output to `path`. The descriptors are redirected, as Ray's C++ core bypasses Python."""
+    with ExitStack() as stack:
+        file = stack.enter_context(path.open("a", buffering=1, encoding="utf-8", errors="backslashreplace"))
+        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+            stream.flush()
+            saved = os.dup(descriptor)
+            stack.callback(os.close, saved)
+            stack.callback(os.dup2, saved, descriptor)
+            stack.callback(stream.flush)
+            os.dup2(file.fileno(), descriptor)
+        # Libraries keep the stream that they find on import, so it must outlive this block.
+        stack.enter_context(redirect_stdout(sys.__stdout__))
+        stack.enter_context(redirect_stderr(sys.__stderr__))
+        handler = logging.StreamHandler(file)
+        handler.setFormatter(_PasswordFreeFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+        logger = logging.getLogger("shiftsweep")
+        logger.addHandler(handler)
+        stack.callback(logger.removeHandler, handler)
+        yield

@@ -1,0 +1,87 @@
+"""Everything that `run` checks before its first trial, and a forecast. Nothing is written but the cache."""
+
+import shutil
+import tempfile
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shiftsweep.infra import ray_cluster
+from shiftsweep.infra.errors import WorkFailed
+from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.tracebacks import with_place
+from shiftsweep.sweeps.execution.reasons import reason_for
+from shiftsweep.sweeps.planning.preview import Preview
+from shiftsweep.sweeps.planning.request import Request
+from shiftsweep.sweeps.store.locking import refuse_foreign
+from shiftsweep.sweeps.store.manifest import holds_sweep, read_manifest
+from shiftsweep.sweeps.wording import size
+
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.planning.allocation import Allocation
+    from shiftsweep.sweeps.planning.plan import Plan
+
+
+def preview(request: Request) -> Preview:
+    refuse_foreign(request.folder)
+    with tempfile.TemporaryDirectory() as scratch, quietly(Path(scratch, "log")):
+        return _preview(request, Path(scratch))
+
+
+def _preview(request: Request, scratch: Path) -> Preview:
+    from shiftsweep.sweeps.planning.forecast import forecast_bytes, forecast_seconds
+    from shiftsweep.sweeps.planning.planner import plan_for
+
+    resumes = holds_sweep(request.folder)
+    plan = plan_for(request, read_manifest(request.folder) if resumes else None)
+    allocation, remarks = _allocation(request, plan, scratch)
+    allocation = allocation.for_at_most(plan.trials)
+    try:
+        seconds = forecast_seconds(plan, allocation)
+    except Exception as error:  # the model's code or the user's method
+        reason = with_place(reason_for(error), traceback.format_exc())
+        raise WorkFailed(f"A few steps of a trial were tried, and failed: {reason}") from error
+    disk_bytes = forecast_bytes(plan, allocation)
+    free = shutil.disk_usage(next(path for path in request.folder.parents if path.exists())).free
+    notices = [*plan.notices, *remarks]
+    if disk_bytes > free and not plan.spec.storage:
+        notices.append(f"Only {size(free)} of disk is free. Lower `keep` or `resources.parallel`.")
+    data = [
+        {
+            "domain": part.domain,
+            "split": part.split,
+            "rows": len(part.rows),
+            "classes": part.class_counts(),
+            "origin": part.origin,
+            "example": part.rows.slice(0, 1).to_pylist()[0],
+        }
+        for part in plan.corpus.parts
+    ]
+    return Preview(
+        name=plan.spec.name,
+        folder=str(request.folder),
+        resumes=resumes,
+        labels=list(plan.corpus.classes.names),
+        params={name: distribution.written() for name, distribution in plan.space.dimensions.items()},
+        searched=plan.space.searched,
+        search=plan.spec.search.model_dump(),
+        resources={"cpus": allocation.cpus, "gpus": allocation.gpus, "parallel": allocation.parallel},
+        seconds=seconds,
+        disk_bytes=disk_bytes,
+        notices=notices,
+        _data=data,
+    )
+
+
+def _allocation(request: Request, plan: "Plan", scratch: Path) -> tuple["Allocation", list[str]]:
+    from shiftsweep.sweeps.execution.cluster import Nodes
+    from shiftsweep.sweeps.planning.allocation import allocate
+
+    if request.address or ray_cluster.is_connected():
+        with ray_cluster.connected(request.address, scratch):
+            nodes = Nodes(request, plan)
+            return nodes.allocation, nodes.notices
+    machine = ray_cluster.this_machine()
+    is_queued = bool(plan.spec.resources.gpus and not machine.gpus and shutil.which("sbatch"))
+    notice = "This machine has no GPU, so the batch queue must supply one. The forecast is for a CPU."
+    return allocate(request.document, plan, [machine], may_grow=is_queued), [notice] * is_queued

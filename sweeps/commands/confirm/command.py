@@ -1,0 +1,91 @@
+"""A launch that confirms."""
+
+from dataclasses import replace
+from typing import Any
+
+from shiftsweep.infra.errors import listed
+from shiftsweep.sweeps.commands.confirm.finalists import choose
+from shiftsweep.sweeps.commands.confirm.judging import judge
+from shiftsweep.sweeps.commands.confirm.options import ConfirmOptions
+from shiftsweep.sweeps.commands.confirm.queue import ConfirmationQueue
+from shiftsweep.sweeps.config.space import Space
+from shiftsweep.sweeps.execution.driver import Driver
+from shiftsweep.sweeps.execution.progress import Progress
+from shiftsweep.sweeps.planning.rescoring import rescored
+from shiftsweep.sweeps.store.confirmations import CONFIRM, Confirmation, Design, confirmations, make_current
+from shiftsweep.sweeps.store.verdicts import current_result
+from shiftsweep.sweeps.wording import counted
+
+
+def confirm(driver: Driver, choices: ConfirmOptions) -> dict[str, Any]:
+    search = driver.ledger = rescored(driver.ledger, driver.plan, driver.storage)
+    spec = driver.plan.spec
+    # A run is one of the confirmation's own seeds.
+    one_seed = spec.model_copy(update={"search": spec.search.model_copy(update={"seeds": 1})})
+    plan = driver.plan = replace(driver.plan, spec=one_seed)
+    ledger = search.sibling(CONFIRM)
+    confirmation = _asked_for(choices, driver, confirmations(ledger))
+    design = confirmation.design
+    ledger = (ledger or search.create_sibling(CONFIRM)).adapted(
+        Space({}, {}, {}), driver.request.retry_failed
+    )
+    storage = driver.storage.within(CONFIRM)
+    ledger = rescored(ledger, plan, storage)
+    make_current(ledger, confirmation)
+    for study in (ledger, search):
+        study.begin_launch(storage.token)
+
+    queue = ConfirmationQueue(ledger, design, keeps_weights=plan.spec.keep > 0)
+    progress = Progress(
+        driver.console,
+        lambda: [ledger.records[number] for number in queue.numbers],
+        queue.total,
+        list(dict.fromkeys([*plan.space.searched, "seed"])),
+        directions=None,
+    )
+    driver.console.print(_announcement(design))
+    with driver.mirrored(ledger):
+        supervisor = driver.work_through(ledger, storage, queue, progress)
+        if queue.has_next:
+            raise driver.failure(f"The first {len(supervisor.failures)} runs all failed", ledger, "confirm")
+        result = judge(confirmation, plan, search, ledger, storage)
+        if (looks := sum(bool(each.result) for each in confirmations(ledger)[:-1]) + 1) > 1:
+            result["notices"].append(
+                f"These test sets have served {looks} confirmations, and the p-values allow for only one."
+            )
+        make_current(ledger, confirmation.model_copy(update={"result": result}))
+    report = driver.write_report()
+    if not result["comparisons"]:
+        raise driver.failure(
+            "Fewer than two seeds completed for both a finalist and the baseline", ledger, "confirm"
+        )
+    return {**(current_result(search, ledger) or {}), "report": report}
+
+
+def _announcement(design: Design) -> str:
+    finalists = listed(matchup.finalist.name for matchup in design.matchups)
+    opponents = listed(dict.fromkeys(matchup.baseline.name for matchup in design.matchups))
+    if any(matchup.control for matchup in design.matchups):
+        opponents += " and a matched control for each method"
+    primary = design.matchups[0]
+    return (
+        f"Confirming {finalists} against {opponents}, on {counted(len(design.seeds), 'fresh seed')}. "
+        f"The primary comparison is the test {design.metric} of {primary.finalist.name} "
+        f"on {listed(primary.targets)}."
+    )
+
+
+def _asked_for(choices: ConfirmOptions, driver: Driver, earlier: list[Confirmation]) -> Confirmation:
+    """Without flags, an unfinished confirmation is carried on, and the latest one is retried."""
+    if earlier and choices == ConfirmOptions():
+        latest = earlier[-1]
+        if driver.request.retry_failed or not latest.result:
+            if not latest.is_migrated:
+                return latest.model_copy(update={"result": None})
+            # Its runs are reused, and its finalists get their matched controls.
+            matchups = latest.design.matchups
+            finalists = [each.finalist.trial for each in matchups if each.finalist.trial is not None]
+            choices = ConfirmOptions(
+                trials=finalists, against=matchups[0].baseline.trial, seeds=len(latest.design.seeds)
+            )
+    return choose(choices, driver.plan, driver.ledger, driver.manifest)

@@ -1,0 +1,218 @@
+"""Choosing finalists, their opponents and the seeds, by objectives and settings. No test score is read."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import count, islice
+from typing import Any
+
+from shiftsweep.infra.errors import InputError, listed, suggest
+from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.sweeps.commands.confirm.baselines import default_recipe, matched_control
+from shiftsweep.sweeps.commands.confirm.judging import clusters_of
+from shiftsweep.sweeps.commands.confirm.options import MOST_FINALISTS, SEEDS, ConfirmOptions
+from shiftsweep.sweeps.config.arms import arm_of, is_plain
+from shiftsweep.sweeps.config.space import frozen
+from shiftsweep.sweeps.planning.fits import sources_of
+from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.sweeps.store.confirmations import Confirmation, Design, Matchup, Recipe
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.store.results import has_more
+from shiftsweep.sweeps.store.targets import target_domains
+from shiftsweep.sweeps.store.verdicts import leading_trials
+from shiftsweep.trainables.tasks.classes import coarser
+
+
+def choose(choices: ConfirmOptions, plan: Plan, search: Ledger, manifest: Manifest) -> Confirmation:
+    notices: list[str] = []
+    records = {number: record for number, record in search.records.items() if record.params}
+    domains = _test_domains(plan, notices)
+    order = ranked(records.values(), search.directions)
+    named = [_named(records, number, "--trial") for number in dict.fromkeys(choices.trials)]
+    if not named and not any(record.objectives for record in order):
+        raise InputError(
+            "No completed trial has a validation score to choose finalists by. "
+            "Resume the sweep, or name them with --trial."
+        )
+    against = None if choices.against is None else _named(records, choices.against, "--against")
+    pairing = _Pairing(plan, list(records.values()), order, domains, against)
+    if named:
+        matchups = [pairing.matchup(record) for record in named]
+    else:
+        matchups = _best(choices, plan, order, pairing, notices)
+    for matchup in matchups:
+        if matchup.finalist.trial == matchup.baseline.trial:
+            which = "the best plain trial" if matchup.baseline == matchup.finalist else "the default recipe"
+            raise InputError(
+                f"Trial {matchup.baseline.trial} is {which}, and so the baseline. Use --against."
+            )
+        if matchup.plain and matchup.plain.trial is None:
+            notices.append(
+                f"No plain trial with the sources of {matchup.finalist.name} has completed, so it is "
+                "compared only with plain training at its own hyperparameters."
+            )
+    if len(matchups) > MOST_FINALISTS:
+        raise InputError(
+            f"That makes {len(matchups)} finalists, over the limit of {MOST_FINALISTS}. Use --top."
+        )
+    if apart := pairing.scored_on_other_classes(matchups):
+        problem = f"On {listed(apart)}, `merge` has these recipes scored on different classes"
+        domains = [domain for domain in domains if domain not in apart]
+        for matchup in matchups:
+            matchup.targets = [domain for domain in matchup.targets if domain in domains]
+            if not matchup.targets:
+                raise InputError(f"{problem}. Name trials with the same sources, with --trial and --against.")
+        notices.append(f"{problem}, so that is left out.")
+    if has_more(search, manifest):
+        notices.append("The search was unfinished when the finalists were chosen.")
+
+    used = {record.params["seed"] for record in records.values()}
+    fresh = (
+        seed for at in count() if (seed := derived_seed(plan.spec.search.seed, "confirm", at)) not in used
+    )
+    design = Design(
+        matchups=matchups,
+        seeds=list(islice(fresh, choices.seeds or SEEDS)),
+        metric=_metric(plan, notices),
+        domains=domains,
+    )
+    leaders = [record.number for record in leading_trials(design, search)]
+    return Confirmation(design=design, notices=notices, leaders=leaders)
+
+
+class _Pairing:
+    """Finds a finalist's opponents. `order` has the completed trials, with the best first."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        records: Sequence[TrialRecord],
+        order: Sequence[TrialRecord],
+        domains: Sequence[str],
+        against: TrialRecord | None,
+    ) -> None:
+        self._plan, self._domains = plan, domains
+        self._plain_trials = [record for record in order if is_plain(record.params)]
+        self._all_sources = {domain for record in records for domain in self.sources(record.params)}
+        self._baseline = Recipe.of(against) if against else None
+        if not against and all(is_plain(record.params) for record in records):
+            self._baseline = self._default()
+
+    def sources(self, params: Mapping[str, Any]) -> frozenset[str]:
+        return frozenset(sources_of(params["sources"], self._plan.corpus) if params["epochs"] else ())
+
+    def matchup(self, record: TrialRecord) -> Matchup:
+        finalist, sources = Recipe.of(record), self.sources(record.params)
+        control = plain = None
+        if is_plain(record.params):
+            baseline = self._baseline or self._best_plain(None) or self._default()
+        else:
+            control = matched_control(finalist)
+            plain = self._best_plain(sources) or control
+            baseline = self._baseline or plain
+        sources |= self.sources(baseline.params)
+        targets = target_domains(self._domains, self._all_sources | sources, sources)
+        return Matchup(finalist=finalist, baseline=baseline, control=control, plain=plain, targets=targets)
+
+    def scored_on_other_classes(self, matchups: Sequence[Matchup]) -> list[str]:
+        """Return the test domains on which the recipes' scores would not compare."""
+        classes = self._plan.corpus.classes
+        source_sets = {self.sources(recipe.params) for matchup in matchups for recipe in matchup.recipes}
+        learnt = {classes.learnt_from(sorted(sources)) for sources in source_sets if sources}
+        return [
+            domain
+            for domain in self._domains
+            if len({coarser(grouping, classes.grouping(domain)) for grouping in learnt}) > 1
+        ]
+
+    def _default(self) -> Recipe:
+        """Return the default settings, with the number of any trial that has them."""
+        recipe = default_recipe(self._plan)
+        matching = (record.number for record in self._plain_trials if record.recipe == frozen(recipe.params))
+        return recipe.model_copy(update={"trial": next(matching, None)})
+
+    def _best_plain(self, sources: frozenset[str] | None) -> Recipe | None:
+        for record in self._plain_trials:
+            if sources is None or self.sources(record.params) == sources:
+                return Recipe.of(record)
+        return None
+
+
+def _test_domains(plan: Plan, notices: list[str]) -> list[str]:
+    units = {p.domain: len(set(clusters_of(p.rows))) for p in plan.corpus.parts if p.split == "test"}
+    if lone := [domain for domain, own in units.items() if own < 2]:
+        notices.append(f"Left out for having one test example or passage: {listed(lone)}.")
+    if len(lone) == len(units):
+        raise InputError(
+            "A verdict needs a test split with two examples or passages, as the validation data has chosen "
+            "the finalists. Give a domain a `test` split, in a new sweep."
+        )
+    return [domain for domain in units if domain not in lone]
+
+
+def _metric(plan: Plan, notices: list[str]) -> str:
+    metric = plan.spec.search.objective[0]
+    if (plan.spec.task, metric) == ("extractive_qa", "loss"):
+        notices.append("The verdict is on f1, as a question has no loss of its own.")
+        return "f1"
+    return metric
+
+
+def _named(records: Mapping[int, TrialRecord], number: int, flag: str) -> TrialRecord:
+    if number not in records:
+        raise InputError(f"{flag} {number} is no trial of this sweep. `shiftsweep status` lists them.")
+    return records[number]
+
+
+def _best(
+    choices: ConfirmOptions, plan: Plan, order: Sequence[TrialRecord], pairing: _Pairing, notices: list[str]
+) -> list[Matchup]:
+    """By default, the finalists are each method's best trial for each set of sources."""
+    with_method = [record for record in order if not is_plain(record.params)]
+    most = choices.top
+    if choices.by:
+        key = _searched_key(choices.by, plan)
+        candidates = _first_of_each(order, lambda record: frozen(record.params.get(key)))
+    elif with_method and not choices.top:
+        # Against a trial that the user has named, plain training is a method like the others.
+        rivals = with_method if choices.against is None else order
+        candidates = _first_of_each(
+            rivals, lambda record: (arm_of(record.params), pairing.sources(record.params))
+        )
+    else:
+        candidates, most = _first_of_each(order, lambda record: record.recipe), choices.top or 1
+
+    matchups: list[Matchup] = []
+    for record in candidates:
+        matchup = pairing.matchup(record)
+        if matchup.finalist.params != matchup.baseline.params:
+            matchups.append(matchup)
+        elif record is order[0]:
+            notices.append(f"The search's best, trial {record.number}, has the baseline's settings.")
+        if len(matchups) == most:
+            break
+    if not matchups:
+        raise InputError(
+            f"No completed trial differs from the baseline, {matchup.baseline.name}, in more than its seed. "
+            "Search more settings, or name two trials with --trial and --against."
+        )
+    return matchups
+
+
+def _searched_key(written: str, plan: Plan) -> str:
+    keys = [name for name in plan.space.searched if name != "seed"]
+    given = written.strip().removeprefix("params.")
+    key = next((name for name in (given, given.lower().replace("-", "_")) if name in keys), None)
+    if key is None:
+        hint = suggest(given, keys) if keys else "It has none."
+        raise InputError(f"--by is {written}, which is no searched setting of this sweep. {hint}")
+    if plan.space.dimensions[key].values is None:
+        raise InputError(f"--by is {key}, a range in which every trial has its own value. Use --top.")
+    return key
+
+
+def _first_of_each(records: Iterable[TrialRecord], key: Callable[[TrialRecord], object]) -> list[TrialRecord]:
+    firsts: dict[object, TrialRecord] = {}
+    for record in records:
+        firsts.setdefault(key(record), record)
+    return list(firsts.values())

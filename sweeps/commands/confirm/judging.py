@@ -1,0 +1,245 @@
+"""From a confirmation's finished runs to what `confirm --json` prints.
+
+Names end in their shape: D domains, S seeds, R test sets (the real one, then its resamples), N rows.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean, stdev
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shiftsweep.analysis.calibration.forecasts import Floats
+from shiftsweep.analysis.calibration.measures import MEASURES
+from shiftsweep.analysis.predictions import stored_table
+from shiftsweep.analysis.verdicts.family import Comparison, Contest, compare
+from shiftsweep.analysis.verdicts.resampling import Resamples
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.config.arms import method_name
+from shiftsweep.sweeps.config.space import frozen
+from shiftsweep.sweeps.store.confirmations import Confirmation, Design, Matchup, Recipe, runs_by_settings
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.records import TrialRecord
+from shiftsweep.sweeps.store.results import mixed_versions
+from shiftsweep.trainables.config import predictions_file
+
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.planning.plan import Plan
+
+# How far apart two scores can be. The other metrics have no upper end.
+_SPANS = dict.fromkeys(("accuracy", "macro_f1", *MEASURES), 1.0)
+_SPANS |= {"f1": 100.0, "exact_match": 100.0, "brier": 2.0, "log_loss": math.inf}
+
+
+def clusters_of(rows: pa.Table) -> NDArray[np.int64]:
+    """The same number for the questions on one passage, and one of its own for any other row."""
+    column = "text" if "question" in rows.column_names else "context"
+    passages = rows[column].to_pylist() if column in rows.column_names else [""] * len(rows)
+    first_with: dict[str, int] = {}
+    return np.array(
+        [first_with.setdefault(own, at) if own.strip() else at for at, own in enumerate(passages)]
+    )
+
+
+def judge(
+    confirmation: Confirmation, plan: "Plan", search: Ledger, ledger: Ledger, storage: Storage
+) -> dict[str, Any]:
+    design = confirmation.design
+    runs = _Runs(design, ledger)
+    scores, units_D = _resampled(design, plan, [run.number for run in runs.completed], storage)
+    direction = plan.task.directions[design.metric]
+    contests = [_contest(matchup, design, runs, scores) for matchup in design.matchups]
+
+    comparisons, effects = [], []
+    for found in compare(contests, units_D, direction == "maximize"):
+        matchup = design.matchups[found.finalist]
+        opponent: Recipe = getattr(matchup, found.against)
+        winner = matchup.finalist if found.verdict == "better" else opponent
+        # Leaving out a recipe's failures flatters it.
+        is_withheld = any(run.number not in scores for run in runs.of(winner))
+        figures = {"trial": matchup.finalist.trial, **_figures(found, design.metric, is_withheld)}
+        if found.against == "baseline":
+            trained_on = runs.trained_on(matchup.finalist) | runs.trained_on(matchup.baseline)
+            comparisons += [figures | scope for scope in _scopes(found, matchup, design, trained_on)]
+        else:
+            effects.append(
+                figures | {"method": method_name(matchup.finalist.params), "against": found.against}
+            )
+    comparisons.sort(key=lambda comparison: _row_order(comparison, design))
+
+    def described(recipe: Recipe | None) -> dict[str, Any] | None:
+        return _recipe(recipe, runs.of(recipe), search) if recipe else None
+
+    finalists = [
+        _recipe(matchup.finalist, runs.of(matchup.finalist), search)
+        | {role: described(getattr(matchup, role)) for role in ("baseline", "control", "plain")}
+        | {"targets": matchup.targets}
+        for matchup in design.matchups
+    ]
+    return {
+        "state": "complete" if comparisons else "failed",
+        "metric": design.metric,
+        "direction": direction,
+        "objective": plan.spec.search.objective[0],
+        "objective_direction": plan.directions[0],
+        "seeds": design.seeds,
+        "domains": design.domains,
+        "finalists": finalists,
+        "baseline": finalists[0]["baseline"],
+        "comparisons": comparisons,
+        "method_effects": effects,
+        "notices": [
+            *confirmation.notices,
+            *_failures(design, runs, scores),
+            *_cautions(plan, design, runs.completed),
+        ],
+    }
+
+
+class _Runs:
+    """The finished runs of a design."""
+
+    def __init__(self, design: Design, ledger: Ledger) -> None:
+        self._seeds, self._by_settings = design.seeds, runs_by_settings(ledger)
+        runs = (self._by_settings[frozen(params)] for params in design.runs())
+        self.completed = [run for run in runs if run.outcome == "complete"]
+
+    def of(self, recipe: Recipe) -> list[TrialRecord]:
+        return [self._by_settings[frozen(recipe.with_seed(seed))] for seed in self._seeds]
+
+    def trained_on(self, recipe: Recipe) -> set[str]:
+        return {domain for run in self.of(recipe) for domain in run.trained_on}
+
+
+def _contest(matchup: Matchup, design: Design, runs: _Runs, scores: Mapping[int, Floats]) -> Contest | None:
+    """Gather the seeds on which the finalist and its opponents are all sound. None if under two are.
+
+    If too few of those remain for the method's effect, the finalist still meets its baseline.
+    """
+    targets = [design.domains.index(domain) for domain in matchup.targets]
+    with_method = [matchup.finalist, matchup.baseline, *filter(None, [matchup.control, matchup.plain])]
+    for recipes in (with_method, with_method[:2]):
+        by_seed = zip(*map(runs.of, recipes), strict=True)
+        sound = [own for own in by_seed if all(run.number in scores for run in own)]
+        if len(sound) > 1:
+            stacked = [
+                np.stack([scores[run.number] for run in own], axis=1) for own in zip(*sound, strict=True)
+            ]
+            return Contest(stacked[0], stacked[1], targets, *stacked[2:])
+    return None
+
+
+def _resampled(
+    design: Design, plan: "Plan", numbers: Sequence[int], storage: Storage
+) -> tuple[dict[int, Floats], list[int]]:
+    """Return the scores_DR of each run whose scores are finite, and the units of each domain."""
+    scores: dict[int, list[Floats]] = {number: [] for number in numbers}
+    units_D = []
+    for domain in design.domains:
+        (part,) = plan.corpus.parts_of("test", [domain])
+        resamples = Resamples(clusters_of(part.rows), derived_seed("resamples", domain))
+        units_D.append(resamples.units)
+        classes = set()
+        for number in numbers:
+            with storage.fetched(predictions_file(number, "test", domain)) as path:
+                scores[number].append(resamples.scores(path, design.metric))
+                names = stored_table(path).column_names
+                classes.add(frozenset(name for name in names if name.startswith("prob_")))
+        if len(classes) > 1:  # only a model that is evaluated as it is can still differ here
+            raise InputError(
+                f"On {domain}, these recipes are scored on different classes, as one model's own head joins "
+                "some. Name other trials, with --trial and --against."
+            )
+    return {number: np.array(own) for number, own in scores.items() if np.isfinite(own).all()}, units_D
+
+
+def _figures(found: Comparison, metric: str, is_withheld: bool) -> dict[str, Any]:
+    difference, margin = found.difference, found.difference.margin()
+    span = _SPANS.get(metric, math.inf)
+    margins = {
+        "seeds": difference.with_twice_the_seeds().margin(),
+        "test_data": difference.with_twice_the_examples().margin(),
+    }
+    is_open = found.verdict == "inconclusive" and margin > 0
+    return {
+        "score": found.baseline_score + difference.value,
+        "baseline_score": found.baseline_score,
+        "difference": difference.value,
+        "low": max(difference.value - margin, -span),
+        "high": min(difference.value + margin, span),
+        "p_value": found.p_value,
+        "verdict": "inconclusive" if is_withheld else found.verdict,
+        "seeds": difference.seeds.units,
+        "margin_with_twice": {key: min(value, span) for key, value in margins.items()},
+        "needs": min(margins, key=margins.__getitem__) if is_open else None,
+    }
+
+
+def _scopes(
+    found: Comparison, matchup: Matchup, design: Design, trained_on: set[str]
+) -> list[dict[str, Any]]:
+    """Say what a comparison is on. That on a lone target stands for its mean, its worst and itself."""
+    scopes = [found.scope]
+    if found.scope == "mean" and len(matchup.targets) == 1:
+        scopes += ["worst", design.domains.index(matchup.targets[0])]
+    described = []
+    for scope in scopes:
+        domain = design.domains[scope] if isinstance(scope, int) else None
+        described.append(
+            {
+                "metric": f"{scope if domain is None else f'test/{domain}'}/{design.metric}",
+                "scope": scope if domain is None else "domain",
+                "domain": domain,
+                "trained_on": not trained_on.isdisjoint(matchup.targets if domain is None else [domain]),
+                "primary": (found.finalist, scope) == (0, "mean"),
+            }
+        )
+    return described
+
+
+def _row_order(comparison: Mapping[str, Any], design: Design) -> tuple[int, int]:
+    finalists = [matchup.finalist.trial for matchup in design.matchups]
+    place = design.domains.index(comparison["domain"]) if comparison["scope"] == "domain" else -1
+    return finalists.index(comparison["trial"]), place
+
+
+def _recipe(recipe: Recipe, runs: Sequence[TrialRecord], search: Ledger) -> dict[str, Any]:
+    fresh = [run.objectives[0] for run in runs if run.objectives]
+    key = frozen(recipe.params) if recipe.trial is not None else None
+    searched = [
+        trial.objectives[0] for trial in search.records.values() if trial.objectives and trial.recipe == key
+    ]
+    return {
+        **recipe.model_dump(),
+        "runs": [run.number for run in runs],
+        "search_objective": fmean(searched) if searched else None,
+        "fresh_objective": fmean(fresh) if fresh else None,
+        "fresh_error": stdev(fresh) / math.sqrt(len(fresh)) if len(fresh) > 1 else None,
+        "luck": fmean(searched) - fmean(fresh) if searched and fresh else None,
+    }
+
+
+def _failures(design: Design, runs: _Runs, scores: Mapping[int, Floats]) -> list[str]:
+    notices = {}
+    for recipe in design.recipes:
+        if lost := [run for run in runs.of(recipe) if run.number not in scores]:
+            notices[lost[0].number] = (
+                f"{len(lost)} of {len(design.seeds)} runs of {recipe.name} failed, so it cannot win, and "
+                f"those seeds are left out. {lost[0].reason or 'A test score is not finite.'}"
+            )
+    return list(notices.values())
+
+
+def _cautions(plan: "Plan", design: Design, runs: Sequence[TrialRecord]) -> list[str]:
+    cautions = []
+    select_on = plan.spec.search.select_on
+    if chosen_on := (select_on if isinstance(select_on, list) else plan.common_validation):
+        cautions.append(f"The finalists were chosen on the validation data of {listed(chosen_on)}.")
+    if adapted := [domain for domain in design.domains if any(domain in run.adapted_to for run in runs)]:
+        cautions.append(f"Some recipes have seen the unlabelled text of {listed(adapted)}.")
+    return [*cautions, *mixed_versions(runs)]

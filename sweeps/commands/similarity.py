@@ -1,0 +1,98 @@
+"""Two files' texts, compared."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shiftsweep.analysis.embedding import Embedding, Vectors
+from shiftsweep.analysis.similarity.measures import LEAST_FOR_MAUVE, compare
+from shiftsweep.infra.errors import InputError, suggest
+from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.tables import advises_a_key
+from shiftsweep.sweeps.config.spec import DomainSpec
+from shiftsweep.sweeps.data.preparing import as_table
+from shiftsweep.sweeps.data.reading import read_split
+from shiftsweep.sweeps.data.texts import sampled_texts
+from shiftsweep.sweeps.tasks.registry import READERS
+
+_RESAMPLES = 200
+_MOST_SAMPLES = 50_000
+
+
+def similarity_of(
+    paths: Sequence[Path], embedding: str | None, samples: int, task: str, column: str | None, seed: int
+) -> dict[str, Any]:
+    if not 2 <= samples <= _MOST_SAMPLES:
+        raise InputError(f"--samples is {samples}, but must be from 2 to {_MOST_SAMPLES:,}.")
+    if task not in READERS:
+        raise InputError(f"--task is {task}. {suggest(task, READERS)}")
+    warnings: list[str] = []
+    with quietly(Path(os.devnull)):
+        texts = [_texts(path, task, column, samples, seed, warnings) for path in paths]
+        embed = Embedding(embedding)
+        one, other = embedded(
+            embed, [(str(path), own) for path, own in zip(paths, texts, strict=True)], warnings
+        )
+        metrics = compare(one, other, _RESAMPLES, derived_seed(seed))
+    return {
+        "metrics": metrics,
+        "embedding": embed.name,
+        "texts": [len(one), len(other)],
+        "warnings": warnings,
+    }
+
+
+def embedded(
+    embed: Embedding, named: Sequence[tuple[str, Sequence[str]]], warnings: list[str]
+) -> list[Vectors]:
+    """Without the texts that have no vector. All at once, as a file of word vectors is read for each call."""
+    vectors = embed([text for _, texts in named for text in texts])
+    by_name = np.split(vectors, np.cumsum([len(texts) for _, texts in named])[:-1])
+    return [_usable(own, name, warnings) for (name, _), own in zip(named, by_name, strict=True)]
+
+
+def _usable(vectors: Vectors, name: str, warnings: list[str]) -> Vectors:
+    count = len(vectors)
+    vectors = vectors[vectors.any(axis=1)]
+    if len(vectors) < 2:
+        raise InputError(f"{name} has under two texts with a known word. Add some.")
+    if len(vectors) < count:
+        warnings.append(f"{name}: texts left out for having no known word: {count - len(vectors):,}.")
+    if len(vectors) < LEAST_FOR_MAUVE:
+        warnings.append(
+            f"{name} gives {len(vectors)} texts. MAUVE is erratic below {LEAST_FOR_MAUVE}, and is left out."
+        )
+    return vectors
+
+
+def _texts(
+    path: Path, task: str, column: str | None, count: int, seed: int, warnings: list[str]
+) -> list[str]:
+    """Read as a sweep would read an unlabelled split."""
+    reader = READERS["language_model" if column else task]()
+    domain = DomainSpec.model_validate({"unlabelled": str(path), "columns": {"text": column}})
+    try:
+        reading = read_split("", domain, "unlabelled", Path(), reader)
+        rows = [row for _, row in reader.rows(reading, []) if not isinstance(row, str)]
+    except InputError as error:
+        # The readers' advice is for a sweep file.
+        message = re.sub(
+            r"`columns: \{.*?\}`", "--column, or say with --task whose layout it has", str(error)
+        )
+        raise InputError(_without_keys(re.sub(r"`columns[.\w]*`", "--column", message))) from None
+    if not rows:
+        raise InputError(f"{path} has no texts. Check --column.")
+    if left_out := reading.table.skipped + max(len(reading.table) - len(rows), 0):
+        warnings.append(f"{path}: rows left out for having no text: {left_out:,}.")
+    warnings += reading.table.notices
+    return sampled_texts(as_table(rows), count, seed)
+
+
+def _without_keys(message: str) -> str:
+    fix = " No such key can be set here, so save the file as one UTF-8 table with a header."
+    return message + fix * advises_a_key(message)

@@ -1,0 +1,204 @@
+"""`soup`: choosing the ingredients, judging their means on validation data, and scoring the result."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import torch
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.lock import driver_lock
+from shiftsweep.infra.models import ModelFiles
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.commands.soup.greedy import Weights, greedy_soup
+from shiftsweep.sweeps.data.tokenising import Encoder
+from shiftsweep.sweeps.planning.fits import fits_for
+from shiftsweep.sweeps.store.copies import separate_copy
+from shiftsweep.sweeps.store.kept_models import KeptModels
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.store.paths import LOCK, LOG, Paths
+from shiftsweep.sweeps.store.provenance import has_own_weights
+from shiftsweep.sweeps.store.records import TrialRecord, best_of, ranked
+from shiftsweep.sweeps.store.results import score_parts
+from shiftsweep.sweeps.store.soup import RESULT, SOUP
+from shiftsweep.trainables import scoring
+from shiftsweep.trainables.config import file_stem, trial_folder
+from shiftsweep.trainables.running.padded import PaddedRunner
+from shiftsweep.trainables.running.runner import best_device, uses_bf16
+from shiftsweep.trainables.tasks.base import Evaluation
+from shiftsweep.trainables.tokenizers import load_tokenizer
+
+_CAUTION = (
+    "The soup was chosen on the validation data, so its scores there are partly luck. Its test scores are "
+    "one model's, and no verdict."
+)
+
+
+def soup_of(folder: Path) -> dict[str, Any]:
+    manifest = read_manifest(folder)
+    paths = Paths.of(folder, manifest)
+    with ExitStack() as stack:
+        # A running sweep would delete weights meanwhile.
+        stack.enter_context(driver_lock(folder / LOCK))
+        if paths.shared_lock:
+            stack.enter_context(paths.shared_lock.held())
+        stack.enter_context(quietly(folder / LOG))
+        separated = separate_copy(folder)
+        manifest = read_manifest(folder)
+        paths = Paths.of(folder, manifest)
+        ledger = Ledger.open(paths.ledger, manifest.id, writing=False)
+        records, notices = _candidates(ledger, paths.storage)
+        kept = stack.enter_context(_own_weights(records[0], paths.storage))
+        best = best_of(ledger.records.values(), ledger.directions)
+        common = ledger.basis.get("domains", [])
+        soup = _Soup(manifest, paths, records, kept, common).make(notices, best.number if best else None)
+        return soup | {"notices": [*separated, *soup["notices"]]}
+
+
+@contextmanager
+def _own_weights(record: TrialRecord, storage: Storage) -> Iterator[Path]:
+    with storage.fetched(trial_folder(record.number, "model")) as model:
+        if not has_own_weights(record, storage, model):
+            place = without_passwords(storage.location(trial_folder(record.number, "model")))
+            raise InputError(
+                f"The weights in {place} are not those that trial {record.number} saved. "
+                "Delete that folder, and the soup is made without the trial."
+            )
+        yield model
+
+
+def _candidates(ledger: Ledger, storage: Storage) -> tuple[list[TrialRecord], list[str]]:
+    """The best kept trial that has others with its start, then those; and notices."""
+    stored = set(storage.names("trials"))
+    kept = [
+        record
+        for record in ranked(ledger.records.values(), ledger.directions)
+        if record.objectives and record.trained_on and str(record.number) in stored
+        if storage.has(trial_folder(record.number, "model/config.json"))
+    ]
+    by_start: dict[object, list[TrialRecord]] = {}
+    for record in kept:
+        start = record.params["model"], record.params["seed"], frozenset(record.trained_on)
+        by_start.setdefault(start, []).append(record)
+    if not (chosen := next((own for own in by_start.values() if len(own) > 1), None)):
+        found = f"only trials {listed(record.number for record in kept)} have" if kept else "no trial has"
+        raise InputError(
+            f"A soup needs two trained and validated trials with the same model, seed and sources, and "
+            f"{found} kept weights. Raise `keep`, and `run` more trials."
+        )
+    others = sorted({record.number for record in kept} - {record.number for record in chosen})
+    return chosen, [f"Left out for another model, seed or sources: trial {listed(others)}."] if others else []
+
+
+class _Soup:
+    """It runs with the settings of the first of its `records`, whose `model` folder is `kept`.
+
+    `common` are the domains that rank every trial, if `sources` is searched.
+    """
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        paths: Paths,
+        records: Sequence[TrialRecord],
+        kept: Path,
+        common: Sequence[str],
+    ) -> None:
+        self._storage, self._records, self._kept = paths.storage, records, kept
+        self._search, self._leader = manifest.sweep["search"], records[0]
+        self._models = models = KeptModels(manifest, paths)
+        params, device = self._leader.params, best_device()
+        self._batch_size = 2 * params["batch_size"]
+        bf16 = self._leader.hardware["precision"] == "bf16" and uses_bf16("auto", device)
+        model = models.load(self._leader, kept).eval().to(device)
+        self._runner = PaddedRunner(model, bf16, models.task.output_kind)
+        files = ModelFiles(kept, None, manifest.models[params["model"]].fingerprint)
+        self._splits = Encoder(models.task, files, params["max_length"]).splits(models.corpus)
+        # The weights have seen every source, so none can be left out.
+        rule = "sources" if self._search["select_on"] == "leave_one_out" else self._search["select_on"]
+        self._judged_on = fits_for(params, rule, models.corpus, common=common)[-1].scored_on
+        self._metric = self._search["objective"][0]
+        self._sign = -1 if models.task.directions[self._metric] == "maximize" else 1
+
+    def make(self, notices: list[str], best: int | None) -> dict[str, Any]:
+        weights, tried = greedy_soup(self._ingredients(), self._cost)
+        self._runner.model.load_state_dict(weights)
+        evaluations = list(scoring.final_evaluations(self._evaluate, self._splits, self._leader.trained_on))
+        metrics = {
+            f"{split}/{domain}/{name}": value
+            for split, domain, found in evaluations
+            for name, value in found.metrics.items()
+            if math.isfinite(value)
+        }
+        candidates = [
+            {
+                "trial": record.number,
+                "objective": self._sign * cost if math.isfinite(cost) else None,
+                "taken": is_taken,
+            }
+            for record, (cost, is_taken) in zip(self._records, tried, strict=True)
+        ]
+        taken = [each for each in candidates if each["taken"]]
+        result = {
+            "trials": [each["trial"] for each in taken],
+            "candidates": candidates,
+            "best": best,  # of the search when the soup was made
+            "metric": self._metric,
+            "judged_on": list(self._judged_on),
+            "metrics": {"objective": taken[-1]["objective"], **metrics},
+            "leader_metrics": {
+                name: value for name, value in self._leader.metrics.items() if score_parts(name)
+            },
+            "notices": [*notices, _CAUTION],
+        }
+        self._store(result, evaluations)
+        parts = {"weights": "model", "predictions": "predictions"}
+        return result | {
+            key: without_passwords(self._storage.location(f"{SOUP}/{own}")) for key, own in parts.items()
+        }
+
+    def _ingredients(self) -> Iterator[Weights]:
+        yield {name: own.to("cpu", copy=True) for name, own in self._runner.model.state_dict().items()}
+        for record in self._records[1:]:
+            with _own_weights(record, self._storage) as kept:
+                yield self._models.load(record, kept).state_dict()
+
+    def _cost(self, weights: Weights) -> float:
+        self._runner.model.load_state_dict(weights)
+        scores = [scoring.scored(self._evaluate("validation", name)).metrics for name in self._judged_on]
+        is_worst = self._search["select_on"] == "worst_source"
+        return self._sign * scoring.objective(scores, self._metric, self._models.task, is_worst)
+
+    @torch.no_grad()
+    def _evaluate(self, split: str, domain: str) -> Evaluation:
+        examples, trained_on = self._splits[split][domain], self._leader.trained_on
+        while True:
+            try:
+                return self._models.task.evaluate(
+                    self._runner, examples, domain, trained_on, self._batch_size
+                )
+            except torch.OutOfMemoryError:  # its trials may have taken their batches in parts
+                if self._batch_size == 1:
+                    raise
+                self._batch_size //= 2
+
+    def _store(self, result: dict[str, Any], evaluations: Sequence[tuple[str, str, Evaluation]]) -> None:
+        """The result goes last, and so shows that the rest is whole."""
+        storage = self._storage.claim()
+        for name in (RESULT, SOUP):
+            storage.remove(name)
+        with storage.committing(f"{SOUP}/model") as folder:
+            self._runner.model.save_pretrained(folder)
+            load_tokenizer(self._kept).save_pretrained(folder)
+        for split, domain, found in evaluations:
+            with storage.committing(f"{SOUP}/predictions/{split}/{file_stem(domain)}.parquet") as path:
+                pq.write_table(found.predictions, path)
+        with storage.committing(RESULT) as path:
+            path.write_text(json.dumps(result, indent=2))

@@ -1,0 +1,40 @@
+"""A sweep file with all that it names, checked here and packed for a cluster's head."""
+
+import os
+from pathlib import Path
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.quiet import quietly
+from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.recording import described
+from shiftsweep.sweeps.planning.request import Request
+from shiftsweep.sweeps.planning.user_files import own_files
+from shiftsweep.sweeps.store.paths import URL_KEYS
+from shiftsweep.sweeps.store.portable import copy_into
+from shiftsweep.sweeps.wording import size
+
+_MOST_BYTES = 100e6  # that Ray's dashboard takes with a job
+
+
+def pack(request: Request, folder: Path) -> list[str]:
+    """Fills it as a sweep's folder without trials, and returns notices."""
+    for key in URL_KEYS:
+        place = (getattr(request.spec, key) or "/").removeprefix("sqlite:///")
+        if not ("://" in place or place.startswith(("/", "~", "databricks"))):
+            problem = "is relative to a sweep file that the cluster does not have. Give its whole path there."
+            raise request.document.error((key,), problem)
+    with quietly(Path(os.devnull)):
+        plan = plan_for(request, None)
+    manifest = described(plan, request.file, folder, None, {})
+    manifest.write(folder)
+    copy_into(folder, own_files(plan, request.module_roots))
+    if (total := sum(file.stat().st_size for file in folder.rglob("*"))) > _MOST_BYTES:
+        raise InputError(
+            f"The rows and local models come to {size(total)}, over the {size(_MOST_BYTES)} that a job can "
+            "carry. Name a model of the hub, or use `run --address` on a node of the cluster."
+        )
+    return [
+        f"The password in `{key}` stays here, as Ray would log it. The cluster needs it in its environment."
+        for key in URL_KEYS
+        if manifest.sweep[key] != getattr(request.spec, key)
+    ]

@@ -1,0 +1,40 @@
+"""The MLflow UI for a sweep."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from shiftsweep.infra.tracking.runs import PARENT
+from shiftsweep.infra.tracking.server import serving
+from shiftsweep.infra.tracking.table import RunTable
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.tracking.tracked import open_embedded, trials_table
+
+
+@contextmanager
+def viewing(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
+    """Yield the URL of the sweep's trials, and the server, unless the sweep is tracked on one."""
+    manifest = read_manifest(folder)
+    paths = Paths.of(folder, manifest)
+    table = _table(manifest, paths)
+    if paths.artifact_root is None:
+        yield f"{paths.tracking_uri.rstrip('/')}/{table.shared_page(manifest.id) if table else ''}", None
+        return
+    open_embedded(paths)
+    try:
+        with serving(paths.tracking_uri, port, table.browser_state if table else {}) as (url, server):
+            yield url + (table.page if table else ""), server
+    finally:
+        if paths.embedded:  # the UI can change a registered model's aliases and tags
+            paths.embedded.save_registry()
+
+
+def _table(manifest: Manifest, paths: Paths) -> RunTable | None:
+    experiment_id, run_ids = paths.run_ids()
+    if not (experiment_id and PARENT in run_ids):
+        return None
+    direction = Ledger.open(paths.ledger, manifest.id, writing=False).directions[0]
+    return trials_table(manifest, experiment_id, run_ids[PARENT], direction)

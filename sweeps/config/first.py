@@ -1,0 +1,54 @@
+"""`search.first`, checked against the search space."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from shiftsweep.infra.errors import suggest
+from shiftsweep.sweeps.config.distributions import holds, is_distribution
+from shiftsweep.sweeps.config.document import Document, Keys
+from shiftsweep.sweeps.config.enqueued import is_possible
+from shiftsweep.sweeps.config.params import checked_value
+from shiftsweep.sweeps.config.space import CHOICE, Params, Space
+from shiftsweep.sweeps.config.validation import shown
+
+
+def read_first(document: Document, entries: list[dict[str, Any]], space: Space) -> list[Params]:
+    """Each with dotted names, and values as a point has them."""
+    return [_entry(document, ("search", "first", at), entry, space) for at, entry in enumerate(entries)]
+
+
+def _entry(document: Document, keys: Keys, entry: Mapping[str, Any], space: Space) -> Params:
+    wish = {}
+    for name, written in _flat(entry, space):
+        try:
+            wish[name] = _value(name, written, space)
+        except ValueError as error:
+            raise document.error((*keys, name), str(error)) from None
+    if not is_possible(wish, space):
+        raise document.error(
+            keys,
+            f"has {shown(wish, most=300)}, but no trial can have all these. Remove those that have no effect "
+            "beside the others, or that belong to another group of `params.choice`.",
+        )
+    return wish
+
+
+def _flat(entry: Mapping[str, Any], space: Space) -> Iterator[tuple[str, Any]]:
+    for name, value in entry.items():
+        if isinstance(value, dict) and any(known.startswith(f"{name}.") for known in space.dimensions):
+            yield from ((f"{name}.{key}", inner) for key, inner in value.items())
+        else:
+            yield name, value
+
+
+def _value(name: str, written: Any, space: Space) -> Any:
+    if name not in space.dimensions:
+        raise ValueError(f"is not a setting of this sweep. {suggest(name, space.dimensions)}")
+    if is_distribution(written):
+        raise ValueError("is a distribution, but must be one value. Leave it out to have it sampled.")
+    value = written if name == CHOICE else checked_value(name, written, space)
+    if not holds(allowed := space.dimensions[name], value):
+        raise ValueError(
+            f"is {shown(value)}, but the sweep has {shown(allowed.written())}. Change one to fit the other."
+        )
+    return value

@@ -1,0 +1,177 @@
+"""YAML text and `--set` arguments as a `Document`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.tables.decoding import read_document
+from shiftsweep.sweeps.config.document import Document, Keys, dotted
+
+MOST_BYTES = 1_000_000
+MOST_VALUES = 100_000  # with every alias written out
+MOST_LEVELS = 30
+
+# The keys inside these blocks are the user's names. All others are ours, in any letter case.
+_USER_NAMED = {"domains", "label_map", "merge", "mixture", "groups", "focal_alpha"}
+# Under these, `007`, `1.10` and `true` are names and stay as written.
+_TEXTS = {"name", "model", "labels", "label_map", "merge", "columns", "domain_column", "sheet", "path"}
+_TEXTS |= {"dataset", "split", "config", "revision", "sources", "select_on", "groups", "warm_start"}
+# Under these, a value is one of our words.
+_WORDS = {"task", "optimizer", "schedule", "precision", "method", "mixture", "sampler", "pruner", "objective"}
+_WORDS |= {"loss", "kind", "topic_model", "baseline", "unit", "by"}
+
+_TAG = "tag:yaml.org,2002:"
+
+
+def read_sweep_file(path: Path, overrides: Mapping[str, str]) -> Document:
+    """`overrides` maps dotted keys to YAML text, which replaces what the file has."""
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is over {MOST_BYTES:,} bytes. Name the sweep file, not the data.")
+        text = read_document(path, None).text
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read: {error.strerror}. Name a sweep file; `shiftsweep init` writes one."
+        ) from None
+    places: dict[Keys, str] = {}
+    values = _Reader(places, lambda line: f"{path}, line {line}").read(text, ())
+    if not isinstance(values, dict):
+        raise InputError(f"{path} holds no keys such as `model:`. `shiftsweep init` writes an example.")
+    return overridden(Document(str(path), values, places), overrides)
+
+
+def overridden(document: Document, overrides: Mapping[str, str]) -> Document:
+    for key, value in overrides.items():
+        _override(document, key, value)
+    return document
+
+
+def _override(document: Document, dotted_key: str, text: str) -> None:
+    place = f"--set {dotted_key}"
+    keys: Keys = ()
+    block = document.values
+    *parents, last = _parts(dotted_key)
+    for part in parents:
+        keys += (key := _key(part, keys),)
+        if not isinstance(block.get(key), dict):
+            # `train: a.csv` is short for `train: {path: a.csv}`.
+            is_path = keys[0] == "domains" and isinstance(block.get(key), str)
+            block[key] = {"path": block[key]} if is_path else {}
+            document.places[keys] = place
+        block = block[key]
+    keys += (key := _key(last, keys),)
+    for stale in [known for known in document.places if known[: len(keys)] == keys]:
+        del document.places[stale]
+    document.places[keys] = place
+    block[key] = _Reader(document.places, lambda _line: place).read(text, keys)
+
+
+def _parts(dotted_key: str) -> list[str]:
+    # A domain of a `domain_column`, such as shop.toys, has a dot of its own.
+    return dotted_key.split(".", 2 if dotted_key.startswith("params.mixture.") else -1)
+
+
+def _key(written: str, parent: Keys) -> str:
+    is_users = bool(parent) and parent[-1] in _USER_NAMED and parent[:-1] != ("domains",)
+    if is_users:
+        return written
+    block, dot, key = written.strip().partition(".")
+    own = block.lower().replace("-", "_")
+    return own + dot + (key and _key(key, (own,)))
+
+
+class _Reader:
+    def __init__(self, places: dict[Keys, str], place_of_line: Callable[[int], str]) -> None:
+        self._places = places
+        self._place_of_line = place_of_line
+        self._yaml = YAML(typ="safe", pure=True)
+        self._budget = MOST_VALUES
+
+    def read(self, text: str, keys: Keys) -> Any:
+        try:
+            node = self._yaml.compose(text)
+            return None if node is None else self._value(node, keys)
+        except MarkedYAMLError as error:
+            raise InputError(self._syntax_message(error, text)) from None
+        except YAMLError as error:
+            raise InputError(f"{self._place_of_line(1)}: this is not YAML ({first_line(error)}).") from None
+        except RecursionError:
+            raise InputError(f"{self._place_of_line(1)}: blocks nest over {MOST_LEVELS} deep.") from None
+
+    def _value(self, node: Node, keys: Keys) -> Any:
+        self._spend(node, keys)
+        if isinstance(node, SequenceNode):
+            return [self._child(item, item, (*keys, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, MappingNode):
+            return {key: self._child(at, value, (*keys, key)) for key, at, value in self._pairs(node, keys)}
+        return self._scalar(node, keys)
+
+    def _child(self, at: Node, node: Node, keys: Keys) -> Any:
+        self._places[keys] = self._place(at)
+        return self._value(node, keys)
+
+    def _pairs(self, node: Node, keys: Keys) -> Iterator[tuple[str, Node, Node]]:
+        """A block's entries, those that it takes over with `<<` first, so that its own replace them."""
+        self._spend(node, keys)
+        own: dict[str, tuple[Node, Node]] = {}
+        for at, value in node.value:
+            if at.tag == f"{_TAG}merge":
+                for other in reversed(value.value) if isinstance(value, SequenceNode) else [value]:
+                    if not isinstance(other, MappingNode):
+                        raise InputError(f"{self._place(at)}: `<<` needs an alias of a block of keys.")
+                    yield from self._pairs(other, keys)
+                continue
+            if not isinstance(at, ScalarNode):
+                raise InputError(f"{self._place(at)}: a key must be a name. Remove the brackets or quote it.")
+            if (key := _key(at.value, keys)) in own:
+                raise InputError(
+                    f"{self._place(at)}: {dotted((*keys, key))} is already set on line "
+                    f"{own[key][0].start_mark.line + 1}. Remove one of the two."
+                )
+            own[key] = at, value
+        yield from ((key, at, value) for key, (at, value) in own.items())
+
+    def _scalar(self, node: Node, keys: Keys) -> Any:
+        kind = str(node.tag).removeprefix(_TAG)
+        path = [part for key in keys for part in (str(key).split(".", 1) if keys[0] != "domains" else [key])]
+        ours = {key for at, key in enumerate(path) if path[at - 1 : at] not in (["domains"], ["mixture"])}
+        if kind == "null" and not ("labels" in ours and isinstance(keys[-1], int)):
+            return None
+        if ours & _TEXTS or keys[-2:-1] == ("header",):
+            return node.value
+        if kind in ("int", "float", "bool"):
+            try:
+                return self._yaml.constructor.construct_object(node)
+            except (ValueError, KeyError):
+                return node.value
+        if kind not in ("str", "timestamp", "value"):
+            raise InputError(f"{self._place(node)}: the tag {node.tag} is not read. Quote the value.")
+        return node.value.lower() if ours & _WORDS and ":" not in node.value else node.value
+
+    def _spend(self, node: Node, keys: Keys) -> None:
+        self._budget -= 1
+        if self._budget < 0 or len(keys) > MOST_LEVELS:
+            raise InputError(
+                f"{self._place(node)}: with its aliases written out, the file is over the limit of "
+                f"{MOST_VALUES:,} values or {MOST_LEVELS} levels. Use fewer aliases."
+            )
+
+    def _place(self, node: Node) -> str:
+        return self._place_of_line(node.start_mark.line + 1)
+
+    def _syntax_message(self, error: MarkedYAMLError, text: str) -> str:
+        number = error.problem_mark.line + 1
+        line = "".join(text.splitlines()[number - 1 : number])
+        if "\t" in line:
+            problem = "YAML does not allow this tab. Use spaces."
+        elif "escape" in error.problem:
+            problem = "in double quotes a backslash starts an escape. Use / or single quotes."
+        else:
+            opened = error.context_mark and error.context_mark.line + 1
+            since = f", in what starts on line {opened}" if opened and opened != number else ""
+            problem = f"this is not YAML ({error.problem}{since}). Check indentation, brackets and quotes."
+        return f"{self._place_of_line(number)}: {problem}"

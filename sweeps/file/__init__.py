@@ -1,1 +1,0 @@
-"""The sweep file: its YAML, its keys and their schema."""

@@ -1,0 +1,147 @@
+"""What the terminal, the report and a model card all say of a sweep's trials."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from shiftsweep.infra.errors import listed
+from shiftsweep.sweeps.store.results import SCORED_SPLITS, Results, score_parts
+from shiftsweep.sweeps.wording import counted, score_text
+
+Trial = Mapping[str, Any]  # as `--json` has it
+
+_MAIN_METRICS = ("accuracy", "macro_f1", "f1", "exact_match", "perplexity", "bits_per_byte", "loss")
+_CALIBRATION_METRICS = ("ece", "scaled_ece")
+_STATE_ORDER = ("complete", "running", "waiting", "pruned", "failed")
+_SELECTED_ON = {
+    "sources": "mean validation {} of the sources",
+    "worst_source": "validation {} of the worst source",
+    "leave_one_out": "mean validation {} of each source when it is left out of training",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of the leaderboard: one trial, or the completed trials that differ only in their seed."""
+
+    trials: Sequence[Trial]  # the best first
+
+    @property
+    def first(self) -> Trial:
+        return self.trials[0]
+
+    @property
+    def numbers(self) -> str:
+        return listed(sorted(trial["number"] for trial in self.trials), most=5)
+
+    @property
+    def test(self) -> float | None:
+        return _mean([trial["test"] for trial in self.trials])
+
+    def metric(self, name: str) -> float | None:
+        return _mean([trial["metrics"].get(name) for trial in self.trials])
+
+    def setting(self, name: str) -> object:
+        if name == "seed" and len(self.trials) > 1:
+            return f"mean of {len(self.trials)}"
+        return self.first["params"].get(name, "")
+
+
+def entries_of(results: Results) -> list[Entry]:
+    """Return the leaderboard's rows, with the best first."""
+
+    def place(trial: Trial) -> tuple[int, float, int]:
+        return _STATE_ORDER.index(trial["state"]), trial["rank"] or -trial["progress"], trial["number"]
+
+    by_recipe: dict[int, list[Trial]] = {}
+    for trial in sorted(results.to_dict()["trials"], key=place):
+        by_recipe.setdefault(min(trial["replicates"], default=trial["number"]), []).append(trial)
+    return [Entry(trials) for trials in by_recipe.values()]
+
+
+def rivals_of(entries: Sequence[Entry]) -> list[Entry]:
+    """Return the entries among which the best was chosen."""
+    return [entry for entry in entries if entry.first["state"] in ("complete", "pruned")]
+
+
+def luck_text(results: Results, entries: Sequence[Entry]) -> str:
+    """Say of how many the best is the best, such as `the best of 6 single runs`."""
+    rivals = rivals_of(entries)
+    seeds = sorted({results.seeds * len(entry.trials) for entry in rivals})
+    if seeds == [1]:
+        return f"the best of {len(rivals)} single runs"
+    amount = seeds[0] if len(seeds) == 1 else f"{seeds[0]} to {seeds[-1]}"
+    return f"the best of {len(rivals)} recipes with {amount} seeds each"
+
+
+def meaning_of_test_score(results: Results, entries: Sequence[Entry]) -> str:
+    metric, completed = results.objectives[0], [entry.first for entry in entries if entry.first["targets"]]
+    if len({tuple(trial["targets"]) for trial in completed}) != 1:
+        return f"mean test {metric} of the domains that a trial was not trained on"
+    targets = completed[0]["targets"]
+    is_unseen = all(set(targets).isdisjoint(trial["trained_on"]) for trial in completed)
+    which = "which no trial was trained on" if is_unseen else "which trials were also trained on"
+    return f"{'mean ' if len(targets) > 1 else ''}test {metric} of {listed(targets, most=6)}, {which}"
+
+
+def tally(results: Results) -> str:
+    states = Counter(trial["state"] for trial in results.to_dict()["trials"])
+    counts = listed(f"{states[state]:,} {state}" for state in _STATE_ORDER if states[state])
+    return f"{counted(results.planned_trials, 'trial')}, {counts or 'none started'}"
+
+
+def objective_names(results: Results) -> list[str]:
+    """Those that some trial has."""
+    names = [f"objective/{m}" for m in results.objectives] if len(results.objectives) > 1 else ["objective"]
+    return [name for name in names if any(name in trial["metrics"] for trial in results.to_dict()["trials"])]
+
+
+def objective_meaning(results: Results) -> str:
+    rule, metrics = results.select_on, listed(results.objectives)
+    return (
+        _SELECTED_ON[rule].format(metrics)
+        if isinstance(rule, str)
+        else f"mean validation {metrics} of {listed(rule)}"
+    )
+
+
+def state_text(trial: Trial, results: Results) -> str:
+    if trial["state"] in ("running", "waiting", "pruned"):
+        return f"{trial['state']} at {trial['progress']:.0%}"
+    marks = ["Pareto"] * (len(results.objectives) > 1 and trial["pareto"]) + ["adapted"] * bool(
+        trial["adapted_to"]
+    )
+    return ", ".join([trial["state"], *marks])
+
+
+def score_table(
+    metrics: Mapping[str, float],
+    trained_on: Sequence[str],
+    adapted_to: Sequence[str],
+    objectives: Sequence[str],
+) -> tuple[list[str], list[list[str]]]:
+    """One trial's headings, and a row for each split and domain."""
+
+    def role(split: str, domain: str) -> str:
+        if split == "held_out":
+            return "no"
+        return "yes" if domain in trained_on else "its text" if domain in adapted_to else "no"
+
+    scores: dict[tuple[str, str], dict[str, float]] = {}
+    for name, value in metrics.items():
+        if parts := score_parts(name):
+            scores.setdefault(parts[:2], {})[parts[2]] = value
+    found = dict.fromkeys(metric for by_metric in scores.values() for metric in by_metric)
+    shown = [metric for metric in found if metric in (*_MAIN_METRICS, *_CALIBRATION_METRICS, *objectives)]
+    rows = [
+        [*place, role(*place), *(score_text(scores[place].get(metric)) for metric in shown)]
+        for place in sorted(scores, key=lambda place: SCORED_SPLITS.index(place[0]))
+    ]
+    return ["split", "domain", "trained on", *shown], rows
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

@@ -1,0 +1,177 @@
+"""A confirmation's result in words, for the terminal, the report and the model card."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from shiftsweep.sweeps.config.space import frozen
+from shiftsweep.sweeps.formatting.points import amount, with_unit
+from shiftsweep.sweeps.wording import capitalised, counted, joined, settings_line
+
+Found = Mapping[str, Any]
+OPPONENTS = {"control": "plain training with the same hyperparameters", "plain": "the best plain trial"}
+_MOST_NAMED_DOMAINS = 3
+
+
+def answer_of(result: Found) -> list[str]:
+    """Return the primary comparison, each method's effect, what else was decided, and the search's luck."""
+    first = result["finalists"][0]
+    primary = mean_comparison(result, first)
+    if primary is None:
+        return verdicts_on(result, first)
+    sentences = [recipe_sentence(result, first)]
+    sentences += [method_sentence(result, effect) for effect in result["method_effects"]]
+    return [*sentences, *_advice(result, primary), *_others(result), *_luck(result)]
+
+
+def verdicts_on(result: Found, finalist: Found) -> list[str]:
+    """Return both answers for one finalist. A recipe's lead is never quoted without its method's effect."""
+    effect = method_effect(result, finalist)
+    if not mean_comparison(result, finalist):
+        return [f"There is no verdict on {finalist['name']}: too few runs completed."]
+    return [recipe_sentence(result, finalist), *([method_sentence(result, effect)] if effect else [])]
+
+
+def finalist_of(result: Found, comparison: Found) -> Found:
+    finalist: Found = next(each for each in result["finalists"] if each["trial"] == comparison["trial"])
+    return finalist
+
+
+def mean_comparison(result: Found, finalist: Found) -> Found | None:
+    comparisons = (each for each in result["comparisons"] if each["trial"] == finalist["trial"])
+    return next((each for each in comparisons if each["scope"] == "mean"), None)
+
+
+def method_effect(result: Found, finalist: Found) -> Found | None:
+    return next((each for each in result["method_effects"] if each["trial"] == finalist["trial"]), None)
+
+
+def distinct(result: Found) -> list[Found]:
+    """Return each finalist's comparisons, with the targets first. A lone one is its own mean and worst."""
+    comparisons = []
+    for finalist in result["finalists"]:
+        targets = finalist["targets"]
+        own = [each for each in result["comparisons"] if each["trial"] == finalist["trial"]]
+        on_targets = [each for each in own if each["domain"] in (None, *targets)]
+        comparisons += on_targets if len(targets) > 1 else on_targets[:1]
+        comparisons += [each for each in own if each not in on_targets]
+    return comparisons
+
+
+def scope_of(result: Found, comparison: Found) -> str:
+    targets = finalist_of(result, comparison)["targets"]
+    if comparison["domain"] or len(targets) == 1:
+        return str(comparison["domain"] or targets[0])
+    return f"{comparison['scope']} of {len(targets)}" + (
+        " unseen" if comparison["trained_on"] is False else ""
+    )
+
+
+def interval(found: Found, metric: str) -> str:
+    return f"{amount(found['low'], metric, '+')} to {amount(found['high'], metric, '+')}"
+
+
+def differences_of(result: Found) -> list[str]:
+    """Return a line for each recipe, with the settings in which they differ."""
+    roles: dict[object, tuple[str, Found]] = {}
+    for finalist in result["finalists"]:
+        roles[frozen(finalist["params"])] = "Finalist", finalist
+    for key, role in (
+        ("baseline", "Baseline"),
+        ("plain", "Best plain trial"),
+        ("control", "Matched control"),
+    ):
+        for recipe in filter(None, (finalist[key] for finalist in result["finalists"])):
+            roles.setdefault(frozen(recipe["params"]), (role, recipe))
+    settings = [recipe["params"] for _, recipe in roles.values()]
+    names = dict.fromkeys(name for params in settings for name in params)
+    differing = [name for name in names if len({frozen(params.get(name)) for params in settings}) > 1]
+    return [
+        f"{role}, {recipe['name']}: {settings_line(recipe['params'], differing) or 'no other settings'}"
+        for role, recipe in roles.values()
+    ]
+
+
+def recipe_sentence(result: Found, finalist: Found) -> str:
+    comparison, metric, targets = mean_comparison(result, finalist), result["metric"], finalist["targets"]
+    assert comparison
+    name, baseline = finalist["name"], finalist["baseline"]["name"]
+    where = f"on {joined(targets)}"
+    if len(targets) > _MOST_NAMED_DOMAINS:
+        where = f"over {len(targets)} {'unseen' if comparison['trained_on'] is False else 'test'} domains"
+    if comparison["verdict"] == "inconclusive":
+        difference = with_unit(comparison["difference"], metric, "+")
+        return (
+            f"Inconclusive: {name} differs from {baseline} by {difference} "
+            f"({interval(comparison, metric)}) {where}."
+        )
+    size = size_of(comparison, metric)
+    return f"{capitalised(name)} is {comparison['verdict']} than {baseline}, by {size} {where}."
+
+
+def method_sentence(result: Found, effect: Found) -> str:
+    method, metric = f"The method {effect['method']} (trial {effect['trial']})", result["metric"]
+    opponent = OPPONENTS[effect["against"]]
+    if effect["verdict"] == "better":
+        sentence = f"{method} helped: it beats {opponent} by {size_of(effect, metric)}"
+        finalist = finalist_of(result, effect)
+        if finalist["plain"]["params"] != finalist["control"]["params"]:
+            other = "plain" if effect["against"] == "control" else "control"
+            sentence += f", and {OPPONENTS[other]} by at least as much"
+        return f"{sentence}."
+    if effect["verdict"] == "worse":
+        return f"{method} did harm: it trails {opponent} by {size_of(effect, metric)}."
+    return (
+        f"{method} is not shown to help: it differs from {opponent} by "
+        f"{with_unit(effect['difference'], metric, '+')} ({interval(effect, metric)})."
+    )
+
+
+def size_of(found: Found, metric: str) -> str:
+    """Return a difference and its interval without their sign, for a sentence that gives the direction."""
+    sign = 1 if found["difference"] > 0 else -1
+    low, high = sorted([sign * found["low"], sign * found["high"]])
+    return f"{with_unit(abs(found['difference']), metric)} ({amount(low, metric)} to {amount(high, metric)})"
+
+
+def _advice(result: Found, primary: Found) -> list[str]:
+    if not primary["needs"]:
+        return []
+    now = max(primary["high"] - primary["difference"], primary["difference"] - primary["low"])
+    margins = (now, primary["margin_with_twice"]["seeds"], primary["margin_with_twice"]["test_data"])
+    now, seeds, data = (amount(margin, result["metric"]) for margin in margins)
+    what = "More seeds" if primary["needs"] == "seeds" else "More test data"
+    return [
+        f"{what} would help most: the primary interval's margin of ±{now} would be about ±{seeds} with twice "
+        f"the seeds, and ±{data} with twice the test data."
+    ]
+
+
+def _others(result: Found) -> list[str]:
+    others = [comparison for comparison in distinct(result) if not comparison["primary"]]
+    parts = []
+    for verdict in ("better", "worse"):
+        decided = [f"trial {c['trial']} on {scope_of(result, c)}" for c in others if c["verdict"] == verdict]
+        if decided:
+            names = f" ({', '.join(decided)})" if len(decided) <= 2 else ""
+            parts.append(f"{len(decided)} {'is' if len(decided) == 1 else 'are'} {verdict}{names}")
+    if parts:
+        return [f"Of {counted(len(others), 'other comparison')}, {' and '.join(parts)}."]
+    return ["Every other comparison of recipes is inconclusive."] if others else []
+
+
+def _luck(result: Found) -> list[str]:
+    sentences = []
+    for recipe in (result["finalists"][0], result["baseline"]):
+        if recipe["luck"] is None or recipe["fresh_error"] is None:
+            continue
+        metric = result["objective"]
+        before, after, error = (
+            amount(recipe[key], metric) for key in ("search_objective", "fresh_objective", "fresh_error")
+        )
+        was_lucky = recipe["luck"] * (1 if result["objective_direction"] == "maximize" else -1) > 0
+        luck = f"about {amount(abs(recipe['luck']), metric)} was luck" if was_lucky else "it was not lucky"
+        sentences.append(
+            f"{capitalised(recipe['name'])} had an objective of {before} in the search and {after} on fresh "
+            f"seeds (standard error {error}), so {luck}."
+        )
+    return sentences

@@ -1,1 +1,0 @@
-"""Running a sweep: the driver, Ray Tune, and what the user sees meanwhile."""

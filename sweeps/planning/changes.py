@@ -1,0 +1,135 @@
+"""What may differ when a sweep is resumed: anything that leaves its finished trials comparable."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.sweeps.config.document import Document, Keys, dotted
+from shiftsweep.sweeps.config.params import read_space
+from shiftsweep.sweeps.config.space import CHOICE, Space
+from shiftsweep.sweeps.config.validation import shown, validated
+from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.sweeps.store.manifest import Manifest, stored_document
+from shiftsweep.trainables.tasks.language_model.scratch import Shape
+
+_FIXED: tuple[Keys, ...] = (
+    *((key,) for key in ("name", "task", "trust_remote_code", "labels", "ledger", "storage")),
+    *(("search", key) for key in ("sampler", "objective", "select_on", "pruner", "seed", "seeds")),
+)
+
+Change = tuple[Keys, str]
+
+
+def refuse_changes(
+    document: Document,
+    plan: Plan,
+    base: Path,
+    folder: Path,
+    manifest: Manifest,
+    edited: Sequence[tuple[str, str]],
+) -> None:
+    """`edited` has the domain and key of each split whose file or keys are not what they were."""
+    stored = stored_document(folder, manifest)
+    old_space = read_space(stored, validated(stored), base)
+    changes = [
+        *_changed_keys(manifest.sweep, plan.written()),
+        *_causes(list(_changed_data(manifest, plan)), edited),
+        *_changed_models(manifest, plan),
+        *_narrowed_groups(old_space, plan.space),
+    ]
+    if changes:
+        described = listed((f"{dotted(keys)} {what}" for keys, what in changes), most=5)
+        raise InputError(
+            f"{document.place(changes[0][0])}: since the sweep in {folder} began, {described}. Its trials "
+            "would not be comparable. Undo that, or start a new sweep with another `name` or --dir."
+        )
+
+
+def changed_versions(manifest: Manifest, versions: Mapping[str, str]) -> list[str]:
+    before = manifest.versions
+    changed = [
+        f"{name} {before[name]} is now {new}"
+        for name, new in versions.items()
+        if before.get(name, new) != new
+    ]
+    return (
+        [f"Since the last launch, {listed(changed)}. Each trial records what it ran on."] if changed else []
+    )
+
+
+def _changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
+    for keys in _FIXED:
+        if keys == ("search", "objective") and _is_now_per_byte(_at(old, keys), _at(new, keys)):
+            continue
+        before, after = (without_passwords(shown(_at(values, keys), most=None)) for values in (old, new))
+        if before != after:
+            yield keys, f"changed from {before} to {after}"
+
+
+def _is_now_per_byte(old: Sequence[str], new: Sequence[str]) -> bool:
+    """Scores per token give way to bits per byte once tokenisers differ, and the trials are ranked anew."""
+    return list(new) == ["bits_per_byte"] and set(old) <= {"perplexity", "loss", "bits_per_byte"}
+
+
+def _at(values: Any, keys: Keys) -> Any:
+    for key in keys:
+        values = values[key]
+    return values
+
+
+def _changed_data(manifest: Manifest, plan: Plan) -> Iterator[Change]:
+    old = {(part.domain, part.split): part.fingerprint for part in manifest.data.parts}
+    new = {(part.domain, part.split): part.fingerprint for part in plan.corpus.parts}
+    for key in {**old, **new}:
+        if old.get(key) != new.get(key):
+            what = "was added" if key not in old else "was removed" if key not in new else "has other rows"
+            yield ("domains", *key), what
+    for domain in {**manifest.data.merges, **plan.corpus.classes.merges}:
+        if manifest.data.merges.get(domain) != plan.corpus.classes.merges.get(domain):
+            yield ("domains", domain, "merge"), "changed"
+
+
+def _causes(changes: Sequence[Change], edited: Sequence[tuple[str, str]]) -> Sequence[Change]:
+    """One edited file can change other splits, which leave out its texts. Only its own are named."""
+
+    def is_edited(keys: Keys) -> bool:
+        _, domain, split = map(str, keys)
+        return any(
+            (domain == name or domain.startswith(f"{name}.")) and (key in (split, "data") or split == "merge")
+            for name, key in edited
+        )
+
+    return [change for change in changes if is_edited(change[0])] or changes
+
+
+def _changed_models(manifest: Manifest, plan: Plan) -> Iterator[Change]:
+    for name, model in plan.models.items():
+        if name in manifest.models and manifest.models[name].fingerprint != model.fingerprint:
+            why = (
+                "has another tokeniser, as that is fitted to all the sources"
+                if Shape.named(name)
+                else "has other files"
+            )
+            yield ("model",), f"{name} {why}"
+
+
+def _narrowed_groups(old: Space, new: Space) -> Iterator[Change]:
+    if len(new.groups) < len(old.groups) or (new.groups and not old.groups):
+        yield ("params", CHOICE), f"changed from {len(old.groups)} groups to {len(new.groups)}"
+    for before, after in zip(old.plain, new.plain, strict=False):
+        yield from _narrowed_space(before, after)
+
+
+def _narrowed_space(old: Space, new: Space) -> Iterator[Change]:
+    one_sided_blocks = set(old.blocks.values()) ^ set(new.blocks.values())
+    never_used = {name for name in old.dimensions if not old.is_used(name)}
+    for name in (name for name in {**old.dimensions, **new.dimensions} if name not in never_used):
+        keys = ("model",) if name == "model" else ("params", *name.split(".", 1))
+        before, after = old.dimensions.get(name), new.dimensions.get(name)
+        if before and after:
+            if not after.covers(before):
+                yield keys, f"changed from {shown(before.written())} to {shown(after.written())}"
+        elif keys[1] not in one_sided_blocks:
+            yield keys, "was added" if after else "was removed"

@@ -1,0 +1,62 @@
+"""Trying out what trials will set up, so that what a method or task refuses is found before they start."""
+
+from collections.abc import Iterator
+from itertools import islice, product
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.config.distributions import Range
+from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.space import Params, Space
+from shiftsweep.sweeps.data.audit import shared_texts
+from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.trainables.config import Fit, TrialConfig
+from shiftsweep.trainables.methods.base import Context
+
+_MOST_COMBINATIONS = 500
+_SOME_WIDTH, _SOME_STEPS = 8, 100
+
+
+def dry_run(document: Document, plan: Plan) -> list[str]:
+    """Returns notices of test texts that a method sees without their labels."""
+    fits: set[Fit] = set()
+    for group, method, block in ((it, *own) for it in plan.space.plain for own in it.blocks.items()):
+        for params in islice(_corners(group, method, block), _MOST_COMBINATIONS):
+            with document.blaming("params", block if block in plan.spec.params else "method"):
+                job = plan.job(0, params, Storage(""))
+                _set_up_method(job, plan.corpus.sizes("train"))
+            fits.update(job.fits)
+    with document.blaming("domains"):
+        for sources in {fit.sources for fit in fits if fit.sources}:
+            plan.task.check_domains(sources, plan.corpus.domains)
+    adapted = {domain for fit in fits for domain in fit.unlabelled}
+    seen = [part for part in plan.corpus.parts if part.split == "unlabelled" and part.domain in adapted]
+    tests = [part for part in plan.corpus.parts if part.split == "test"]
+    return list(shared_texts(seen, tests))
+
+
+def _set_up_method(job: TrialConfig, sizes: dict[str, int]) -> None:
+    for fit in job.fits:
+        context = Context.of(job, fit, [sizes[source] for source in fit.sources], _SOME_WIDTH, _SOME_STEPS)
+        with torch.random.fork_rng(devices=[]):
+            job.method(job.method_settings, context)
+
+
+def _corners(space: Space, method: str, block: str) -> Iterator[Params]:
+    """Each choice or end of a range by itself first, then their combinations."""
+
+    def values_of(name: str) -> list[Any]:
+        # A share of exactly 0 or 1 is never drawn from a range.
+        is_share = name.startswith("mixture.") and isinstance(space.dimensions[name], Range)
+        return [fmean(space.candidates(name))] if is_share else space.candidates(name)
+
+    def point(chosen: Params) -> Params:
+        return space.sample(lambda name, _found: {"method": method, **chosen}.get(name, values_of(name)[0]))
+
+    names = [name for name in space.searched if name.partition(".")[0] in ("sources", "mixture", block)]
+    yield from (point({name: value}) for name in names for value in values_of(name))
+    for values in product(*map(values_of, names)):
+        yield point(dict(zip(names, values, strict=True)))

@@ -1,0 +1,132 @@
+"""How long a sweep takes and how much disk it needs, from a few real steps on this machine."""
+
+import math
+import random
+import time
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.config.distributions import draw
+from shiftsweep.sweeps.config.space import Params
+from shiftsweep.sweeps.planning.allocation import Allocation
+from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.trainables.config import TrialConfig
+from shiftsweep.trainables.loop import Loop
+from shiftsweep.trainables.running.packed import PackedRunner
+from shiftsweep.trainables.running.runner import best_device
+from shiftsweep.trainables.worker import Worker
+
+_POINTS = 50
+_TIMED_SECONDS = 4.0
+_MOST_TIMED_STEPS = 20
+_START_SECONDS = 30.0  # libraries, Ray and its workers
+_TRAINING_PER_EVALUATION = 3  # a backward pass costs two forward passes
+# A running trial holds two checkpoints and writes a third, each with the optimiser's two moments.
+_COPIES_WHILE_RUNNING = 9
+_PREDICTION_BYTES_PER_CELL = 10
+
+
+def forecast_seconds(plan: Plan, allocation: Allocation) -> float:
+    """Without pruning, and with this machine's kind of device."""
+    chance = random.Random(0)
+    points = [plan.space.sample(lambda _name, found: draw(found, chance)) for _ in range(_POINTS)]
+    seconds = []
+    for model in {point["model"] for point in points}:
+        # One length for all of a model's points, as each would have to be tokenised.
+        own = [point for point in points if point["model"] == model]
+        typical = sorted(own, key=lambda point: (point["max_length"], point["batch_size"]))[len(own) // 2]
+        meter = _Meter(plan, typical, allocation)
+        seconds += [meter.seconds(point) for point in own]
+    return _START_SECONDS + fmean(seconds) * math.ceil(plan.trials / allocation.parallel)
+
+
+def forecast_bytes(plan: Plan, allocation: Allocation) -> int:
+    weights = max(model.weight_bytes for model in plan.models.values())
+    trains = max(plan.space.candidates("epochs")) > 0
+    copies = min(plan.spec.keep, plan.trials) + allocation.parallel * (_COPIES_WHILE_RUNNING if trains else 1)
+    predicted = sum(len(part.rows) for part in plan.corpus.parts if part.split != "train")
+    # Twice, as MLflow has a copy.
+    predictions = (
+        2 * plan.trials * predicted * (len(plan.corpus.classes.names) + 1) * _PREDICTION_BYTES_PER_CELL
+    )
+    return weights * copies + predictions + sum(part.rows.nbytes for part in plan.corpus.parts)
+
+
+class _Meter:
+    def __init__(self, plan: Plan, typical: Params, allocation: Allocation) -> None:
+        self._plan, self._splits = plan, plan.splits(typical)
+        # A rate that cannot diverge: only the time counts.
+        job = plan.job(0, typical | {"learning_rate": 1e-9}, Storage(""))
+        threads = torch.get_num_threads()
+        torch.set_num_threads(allocation.threads)
+        try:
+            began = time.perf_counter()
+            device = best_device() if allocation.gpus else torch.device("cpu")
+            loop = Loop(job, job.fits[-1], self._splits, Worker(device))
+            self._is_packed = isinstance(loop.runner, PackedRunner)
+            self._per_fit = time.perf_counter() - began
+            self._per_token = self._training_pace(loop, job) if loop.steps else self._evaluation_pace(loop)
+        finally:
+            torch.set_num_threads(threads)
+
+    def seconds(self, params: Params) -> float:
+        job = self._plan.job(0, params, Storage(""))
+        tokens = {
+            (split, domain): float(examples.lengths.sum())
+            for split, by_domain in self._splits.items()
+            for domain, examples in by_domain.items()
+        }
+        evaluated = sum(count for (split, _), count in tokens.items() if split != "train")
+        trained = 0.0
+        for fit in job.fits if job.settings.epochs else ():
+            passes = (2 if fit.unlabelled else 1) * job.settings.epochs * (1 + params["augment.ratio"])
+            trained += passes * self._epoch(fit.sources, job.settings.batch_size)
+            rungs = job.rungs(
+                passes * self._rows("train", fit.sources), self._rows("validation", fit.scored_on)
+            )
+            evaluated += (
+                len(rungs) / len(job.fits) * sum(tokens["validation", name] for name in fit.scored_on)
+            )
+        return len(job.fits) * self._per_fit + self._per_token * (
+            trained + evaluated / _TRAINING_PER_EVALUATION
+        )
+
+    def _rows(self, split: str, domains: Sequence[str]) -> int:
+        return sum(len(self._splits[split][domain]) for domain in domains)
+
+    def _epoch(self, sources: Sequence[str], batch_size: int) -> float:
+        lengths = np.concatenate([self._splits["train"][source].lengths for source in sources])
+        return float(lengths.sum() * self._padding(lengths, batch_size))
+
+    def _padding(self, lengths: NDArray[np.int64], batch_size: int) -> float:
+        """What a batch costs for each of its real tokens."""
+        if self._is_packed:
+            return 1.0
+        batches = np.random.default_rng(0).choice(lengths, (200, min(batch_size, len(lengths))))
+        return float(batches.max(axis=1).mean() / lengths.mean())
+
+    def _training_pace(self, loop: Loop, job: TrialConfig) -> float:
+        if loop.steps > 1:
+            loop.train_step()  # the first one allocates
+            loop.take_metrics()
+        began, tokens = time.perf_counter(), 0
+        while loop.step < min(loop.steps, _MOST_TIMED_STEPS) and time.perf_counter() - began < _TIMED_SECONDS:
+            tokens += loop.train_step()
+        loop.take_metrics()  # waits for the device
+        lengths = np.concatenate([self._splits["train"][source].lengths for source in job.fits[-1].sources])
+        return (time.perf_counter() - began) / tokens / self._padding(lengths, job.settings.batch_size)
+
+    def _evaluation_pace(self, loop: Loop) -> float:
+        examples = next(iter(next(iter(self._splits.values())).values()))
+        batch = [examples[index] for index in range(min(len(examples), 16))]
+        with torch.no_grad():
+            began = time.perf_counter()
+            self._plan.task.run(loop.runner, batch).features_BH.cpu()
+        lengths = [len(example.tokens) for example in batch]
+        tokens = sum(lengths) if self._is_packed else len(batch) * max(lengths)
+        return _TRAINING_PER_EVALUATION * (time.perf_counter() - began) / tokens

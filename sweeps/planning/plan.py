@@ -1,0 +1,203 @@
+"""A sweep file checked against its data and models, with every default filled in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.models import ModelFiles
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.first import read_first
+from shiftsweep.sweeps.config.param_groups import groups_of
+from shiftsweep.sweeps.config.params import adapter, read_space
+from shiftsweep.sweeps.config.space import CHOICE, Params, Space, nested
+from shiftsweep.sweeps.config.spec import Spec
+from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.data.preparing import prepare_corpus
+from shiftsweep.sweeps.data.tokenising import Encoder
+from shiftsweep.sweeps.planning.defaults import (
+    rate_notices,
+    settled_search,
+    settled_trials,
+    with_comparable_objective,
+    with_defaults,
+)
+from shiftsweep.sweeps.planning.fits import (
+    check_fits,
+    common_validation,
+    fits_for,
+    possible_sources,
+    selection_notices,
+    sources_of,
+    with_seeds,
+    without_lone_mixtures,
+)
+from shiftsweep.sweeps.planning.models import longest_inputs, pretrained_models, untrained_models
+from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
+from shiftsweep.trainables.config import Fit, TrialConfig
+from shiftsweep.trainables.examples import Examples, Splits
+from shiftsweep.trainables.lora.settings import LORA, LoraSettings
+from shiftsweep.trainables.methods import find_method
+from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.tasks.base import Task
+from shiftsweep.trainables.tasks.classification import head
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: Spec
+    space: Space
+    corpus: Corpus
+    task: Task
+    models: Mapping[str, ModelFiles]
+    notices: Sequence[str]
+    warm_points: Sequence[Params] = ()
+
+    @property
+    def trials(self) -> int:
+        assert self.spec.search.trials
+        return self.spec.search.trials
+
+    @property
+    def directions(self) -> list[str]:
+        return [self.task.directions[metric] for metric in self.spec.search.objective]
+
+    def written(self) -> dict[str, Any]:
+        """The sweep file that means the same whatever the defaults are."""
+        params = self.space.written()
+        # Only a domain's own keys, since a split inherits the ones that it does not set.
+        domains = {name: domain.model_dump(exclude_unset=True) for name, domain in self.spec.domains.items()}
+        return self.spec.model_dump() | {
+            "model": params.pop("model", None),
+            "domains": domains,
+            "params": params,
+        }
+
+    def splits(self, params: Mapping[str, Any]) -> Splits:
+        """Without augmentation."""
+        return self._encoder(params).splits(self.corpus)
+
+    def augmented(self, params: Mapping[str, Any]) -> dict[str, Examples]:
+        """The training examples of the sources that this point augments."""
+        settings = AugmentSettings(**nested(params)[AUGMENT])
+        if not (settings.ratio and params["epochs"]):
+            return {}
+        encoder, sources = self._encoder(params), sources_of(params["sources"], self.corpus)
+        parts = self.corpus.parts_of("train", sources)
+        return {part.domain: encoder.augmented(part, settings, params["seed"]) for part in parts}
+
+    def _encoder(self, params: Mapping[str, Any]) -> Encoder:
+        return Encoder(self.task, self.models[params["model"]], params["max_length"])
+
+    @cached_property
+    def common_validation(self) -> list[str]:
+        return common_validation(self.space, self.spec.search.select_on, self.corpus)
+
+    def fits(self, params: Mapping[str, Any], unlabelled: Sequence[str] = ()) -> list[Fit]:
+        return fits_for(params, self.spec.search.select_on, self.corpus, unlabelled, self.common_validation)
+
+    def job(self, number: int, params: Mapping[str, Any], storage: Storage) -> TrialConfig:
+        blocks = nested(params)
+        model = self.models[blocks.pop("model")]
+        lora = LoraSettings(**blocks.pop(LORA))
+        blocks = {key: value for key, value in blocks.items() if key not in (AUGMENT, CHOICE)}
+        method = find_method(params["method"])
+        method_settings = adapter(method.settings_class).validate_python(blocks.pop(method.name, {}))
+        search, unlabelled = self.spec.search, method.unlabelled_domains(method_settings)
+        return TrialConfig(
+            number=number,
+            task=self.task,
+            model=Storage(str(model.folder)),
+            settings=adapter(TrainingSettings).validate_python(blocks),
+            method=method,
+            method_settings=method_settings,
+            fits=with_seeds(self.fits(params, unlabelled), search.seeds),
+            domains=self.corpus.domains,
+            objectives=search.objective,
+            worst_domain=search.select_on == "worst_source",
+            storage=storage,
+            may_be_pruned=search.pruner != "none",
+            checkpoint_seconds=self.spec.resources.checkpoint_seconds,
+            lora=lora,
+            trusts_code=self.spec.trust_remote_code,
+        )
+
+
+def make_plan(
+    document: Document,
+    spec: Spec,
+    base: Path,
+    revisions: Mapping[str, str | None],
+    corpus: Corpus | None,
+    model_copies: Mapping[str, Path],
+) -> Plan:
+    """`revisions` pins hub models by name. `corpus` and `model_copies` stand in for files that are gone."""
+    space = read_space(document, spec, base)
+    reader = READERS[spec.task]()
+    kind, names = reader.task_class, space.candidates("model")
+    search = settled_search(document, spec.search, space, list(kind.directions))
+    if kind.predicts_tokens and max(space.candidates("ece_penalty")):
+        raise document.error(("params", "ece_penalty"), "means nothing for a language model. Remove it.")
+    with document.blaming("model"):
+        models = pretrained_models(names, kind, base, revisions, model_copies, spec.trust_remote_code)
+        limits = longest_inputs(models, kind)
+    corpus = corpus or prepare_corpus(
+        document, spec, base, reader, _head_classes(space, models), space.candidates("sources")
+    )
+    with document.blaming("params", "sources"):
+        training = possible_sources(space, corpus)
+    with document.blaming("model"):
+        untrained = untrained_models(names, training)
+        models, limits = models | untrained, limits | longest_inputs(untrained, kind)
+    task = reader.task(corpus)
+    notices = [*corpus.notices, *_checked_heads(document, space, task, models)]
+    if task.predicts_tokens:
+        asked_for, search = search.objective, with_comparable_objective(search, models)
+        if search.objective != asked_for:
+            notices.append("The models' tokenisers differ, so trials are ranked by bits_per_byte.")
+    groups: list[Space] = []
+    for (own_document, own_spec), group in zip(groups_of(document, spec), space.plain, strict=True):
+        groups.append(
+            without_lone_mixtures(with_defaults(own_document, own_spec, group, corpus, limits), corpus)
+        )
+        notices += rate_notices(groups[-1])
+        if groups[-1] in groups[:-1]:
+            raise document.error(("params", CHOICE, len(groups) - 1), "has this group twice. Remove one.")
+        check_fits(own_document, groups[-1], search.select_on, corpus)
+    space = Space.of(groups)
+    search = search.model_copy(update={"first": read_first(document, search.first, space)})
+    trials, remarks = settled_trials(document, search, space)
+    notices += [*remarks, *selection_notices(space, search.select_on, corpus)]
+    search = search.model_copy(update={"trials": trials})
+    spec = spec.model_copy(update={"search": search, "labels": list(corpus.classes.names) or None})
+    return Plan(spec, space, corpus, task, models, notices)
+
+
+def _checked_heads(
+    document: Document, space: Space, task: Task, models: Mapping[str, ModelFiles]
+) -> list[str]:
+    notices = []
+    for name, model in models.items():
+        try:
+            remarks = task.check_head(model.folder, untrained=_may_stay_untrained(space, name))
+        except InputError as error:
+            raise document.error(("model",), f"is {name}, but {error}") from None
+        notices += [f"{name}: {remark}" for remark in remarks]
+    return notices
+
+
+def _head_classes(space: Space, models: Mapping[str, ModelFiles]) -> list[str] | None:
+    name = next((name for name in models if _may_stay_untrained(space, name)), None)
+    if not (own := name and head.own_classes(models[name].folder)):
+        return None
+    return [str(index) for index in range(len(own))] if head.is_unnamed(own) else own
+
+
+def _may_stay_untrained(space: Space, model: str) -> bool:
+    return any(
+        model in group.candidates("model") and 0 in group.candidates("epochs") for group in space.plain
+    )

@@ -1,0 +1,122 @@
+"""A request's plan, held against what its folder already has."""
+
+import inspect
+import sys
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from shiftsweep import analysis, trainables
+from shiftsweep.infra.versions import current_versions
+from shiftsweep.sweeps.config.distributions import Choice
+from shiftsweep.sweeps.config.space import Space
+from shiftsweep.sweeps.config.spec import Spec
+from shiftsweep.sweeps.config.validation import validated
+from shiftsweep.sweeps.data.augmenting import try_out
+from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.planning.changes import refuse_changes
+from shiftsweep.sweeps.planning.data_changes import changed_inputs
+from shiftsweep.sweeps.planning.dry_run import dry_run
+from shiftsweep.sweeps.planning.fits import possible_sources
+from shiftsweep.sweeps.planning.plan import Plan, make_plan
+from shiftsweep.sweeps.planning.request import Request
+from shiftsweep.sweeps.planning.user_files import model_copies
+from shiftsweep.sweeps.planning.warm_start import earlier_ledger, warm_points
+from shiftsweep.sweeps.store.manifest import Manifest, read_manifest, stored_document
+from shiftsweep.sweeps.store.snapshot import has_snapshot, load_snapshot, originals_exist
+from shiftsweep.trainables.methods import METHODS, find_method
+
+
+def plan_for(request: Request, stored: Manifest | None) -> Plan:
+    return tokenised(untokenised_plan(request, stored))
+
+
+def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
+    document, spec, base = request.document, request.spec, request.base
+    if any(root != base and root.is_dir() for root in request.module_roots):
+        sys.path += map(str, request.module_roots)
+    packed = read_manifest(request.packed) if request.packed else None
+    known = [each for each in (packed, stored) if each]
+    revisions = {name: model.revision for each in known for name, model in each.models.items()}
+    corpus, edited = _stored_corpus(request, packed, stored)
+    plan = make_plan(document, spec, base, revisions, corpus, _model_copies(request, packed, stored))
+    with document.blaming("search", "warm_start"):
+        plan = _warmed(plan, base, known)
+    if stored:
+        plan = _with_stored_defaults(plan, spec, stored)
+        refuse_changes(document, plan, base, request.folder, stored, edited)
+    adaptations = dry_run(document, plan)
+    kinds = plan.space.candidates("augment.kind") if plan.space.is_used("augment.kind") else []
+    with document.blaming("params", "augment"):
+        edits = try_out(possible_sources(plan.space, plan.corpus), plan.task, kinds)
+    return replace(plan, notices=[*plan.notices, *adaptations, *edits])
+
+
+def _stored_corpus(
+    request: Request, packed: Manifest | None, stored: Manifest | None
+) -> tuple[Corpus | None, list[tuple[str, str]]]:
+    """Return the folder's rows if they stand in for the user's files, or else the splits that were edited."""
+    if packed and request.packed:
+        return load_snapshot(request.packed, packed), []
+    if not stored:
+        return None, []
+    if request.from_folder and not originals_exist(request.spec, request.base):
+        return load_snapshot(request.folder, stored), []
+    if not has_snapshot(request.folder, stored):
+        return None, []
+    corpus, before = load_snapshot(request.folder, stored), validated(stored_document(request.folder, stored))
+    edited = changed_inputs(request.document, request.spec, request.base, before, corpus)
+    return None if edited else corpus, edited
+
+
+def _model_copies(request: Request, packed: Manifest | None, stored: Manifest | None) -> dict[str, Path]:
+    """The copies of local models that are used in place of the user's folders."""
+    if packed and request.packed:
+        return model_copies(request.packed, packed, None)
+    if stored and request.from_folder:
+        return model_copies(request.folder, stored, request.base)
+    return {}
+
+
+def _warmed(plan: Plan, base: Path, known: list[Manifest]) -> Plan:
+    if not (written := plan.spec.search.warm_start):
+        return plan
+    kept = (each.warm_points for each in known if each.sweep["search"]["warm_start"] == written)
+    points = next(kept, None) or warm_points(earlier_ledger(written, base), plan.space)
+    notice = f"The search starts from the best settings of {written}, none of whose scores count here."
+    return replace(plan, warm_points=points, notices=[*plan.notices, notice])
+
+
+def tokenised(plan: Plan) -> Plan:
+    """So that what a model cannot take is found before any trial starts."""
+    notices: list[str] = []
+    for group in plan.space.plain:
+        for model, max_length in product(group.candidates("model"), group.candidates("max_length")):
+            prefix = f"{model}: " if len(plan.models) > 1 else ""
+            for split, by_domain in plan.splits({"model": model, "max_length": max_length}).items():
+                for domain, examples in by_domain.items():
+                    notices += (f"{prefix}{split}/{domain} {notice}" for notice in examples.notices)
+    return replace(plan, notices=[*plan.notices, *dict.fromkeys(notices)])
+
+
+def _with_stored_defaults(plan: Plan, given: Spec, stored: Manifest) -> Plan:
+    """A default that follows from other keys stays as it began, when those keys change as they may."""
+    search, space = plan.spec.search, plan.space
+    if given.search.pruner is None:
+        search = search.model_copy(update={"pruner": stored.sweep["search"]["pruner"]})
+    sources = stored.sweep["params"].get("sources", [])
+    if "sources" not in given.params and list(map(sorted, space.candidates("sources"))) == [sorted(sources)]:
+        in_order = {"sources": Choice([sources])}
+        space = Space.of([replace(it, dimensions={**it.dimensions, **in_order}) for it in space.plain])
+    return replace(plan, spec=plan.spec.model_copy(update={"search": search}), space=space)
+
+
+def versions_for(plan: Plan) -> dict[str, str]:
+    """`code` covers what a trial runs: the loop, tasks, metrics and the user's own methods."""
+    folders = [Path(package.__path__[0]) for package in (trainables, analysis)]
+    own_methods = [
+        Path(inspect.getfile(find_method(name))) for name in plan.space.blocks if name not in METHODS
+    ]
+    return current_versions(
+        [*(file for folder in folders for file in sorted(folder.rglob("*.py"))), *own_methods]
+    )

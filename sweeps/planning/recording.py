@@ -1,0 +1,75 @@
+"""Recording a launch's plan in its folder."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.infra.errors import InputError, Outage, first_line
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.sweeps.store.ledger import Ledger, now
+from shiftsweep.sweeps.store.manifest import Manifest, StoredModel
+from shiftsweep.sweeps.store.paths import Paths, home_of
+from shiftsweep.sweeps.store.snapshot import save_snapshot
+
+
+def record_plan(
+    document: Document,
+    plan: Plan,
+    file: Path,
+    folder: Path,
+    old: Manifest | None,
+    versions: Mapping[str, str],
+) -> tuple[Manifest, Paths, Storage]:
+    """The manifest is written last: once it exists, so does all that it speaks of."""
+    manifest = described(plan, file, folder, old, versions)
+    paths = Paths.of(folder, manifest, plan.written())
+    with document.blaming("storage"):
+        storage = _claimed(paths.storage)
+    if old is None:
+        with document.blaming("ledger"):
+            Ledger.create(paths.ledger, manifest.id, plan.directions)
+    manifest.write(folder)
+    return manifest, paths, storage
+
+
+def described(
+    plan: Plan, file: Path, folder: Path, old: Manifest | None, versions: Mapping[str, str]
+) -> Manifest:
+    """It also writes the folder's copy of the rows."""
+    return Manifest(
+        id=old.id if old else uuid.uuid4().hex,
+        created=old.created if old else now(),
+        file=str(file),
+        file_from_folder=os.path.relpath(file, folder),
+        home=old.home if old else home_of(plan.spec.ledger, plan.spec.storage, folder),
+        sweep=_without_passwords(plan.written()),
+        searched=plan.space.searched,
+        warm_points=list(plan.warm_points),
+        models={
+            n: StoredModel(revision=m.revision, fingerprint=m.fingerprint) for n, m in plan.models.items()
+        },
+        data=save_snapshot(folder, plan.corpus),
+        notices=list(plan.notices),
+        versions=dict(versions),
+    )
+
+
+def _claimed(storage: Storage) -> Storage:
+    try:
+        return storage.claim()
+    except (OSError, ValueError, Outage) as error:
+        raise InputError(
+            f"{storage.root} cannot be written ({first_line(error)}). Check your access to it. "
+            "It must be a folder or an s3:// URI."
+        ) from error
+
+
+def _without_passwords(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_passwords(inner) for key, inner in value.items()}
+    return without_passwords(value) if isinstance(value, str) else value

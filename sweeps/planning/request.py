@@ -1,0 +1,69 @@
+"""What a user asks to have run, from a sweep file or from a sweep's folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.parsing import read_sweep_file
+from shiftsweep.sweeps.config.spec import Spec
+from shiftsweep.sweeps.config.validation import validated
+from shiftsweep.sweeps.planning.user_files import MODULES
+from shiftsweep.sweeps.store.manifest import NAME, holds_sweep, read_manifest, stored_document
+
+
+@dataclass(frozen=True)
+class Request:
+    document: Document
+    spec: Spec
+    file: Path
+    folder: Path
+    address: str | None = None
+    from_folder: bool = False  # then the folder's copy of the data may stand in for the files
+    retry_failed: bool = False
+    trials: int | None = None  # in place of the folder's total
+    packed: Path | None = None  # a folder whose copies stand in for all the user's files
+
+    @property
+    def base(self) -> Path:
+        """What the sweep file's paths are relative to."""
+        return self.file.parent
+
+    @property
+    def module_roots(self) -> list[Path]:
+        """Where the user's own modules are looked for, in this order."""
+        if self.packed:
+            return [self.packed / MODULES]
+        return [self.base, self.folder / MODULES] if self.from_folder else [self.base]
+
+    @property
+    def file_is_newer(self) -> bool:
+        return self.file.exists() and self.file.stat().st_mtime > (self.folder / NAME).stat().st_mtime
+
+
+def from_file(file: Path, folder: Path | None, overrides: Mapping[str, str], address: str | None) -> Request:
+    if holds_sweep(file):
+        raise InputError(f"{file} is a sweep's folder. Continue it with `shiftsweep resume`, or name a file.")
+    document = read_sweep_file(file, overrides)
+    spec = validated(document)
+    file = file.parent.resolve() / file.name
+    return Request(document, spec, file, (folder or file.parent / "runs" / spec.name).resolve(), address)
+
+
+def from_folder(folder: Path, trials: int | None, retry_failed: bool, address: str | None) -> Request:
+    manifest = read_manifest(folder)
+    document = stored_document(folder, manifest)
+    if trials is not None:
+        document.values["search"]["trials"] = trials
+        document.places["search", "trials"] = "--trials"
+    folder = folder.resolve()
+    file = manifest.sweep_file(folder)
+    return Request(document, validated(document), file, folder, address, True, retry_failed, trials)
+
+
+def from_packed(packed: Path, folder: Path) -> Request:
+    """For the job that `submit` starts."""
+    manifest = read_manifest(packed)
+    document, file = Document(manifest.file, manifest.sweep), Path(manifest.file)
+    return Request(document, validated(document), file, folder.resolve(), "auto", packed=packed)

@@ -1,0 +1,59 @@
+"""The user's modules and models, which other machines need copies of."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shiftsweep.infra.files import user_path
+from shiftsweep.infra.models import ModelFiles
+from shiftsweep.sweeps.store.manifest import Manifest
+
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.planning.plan import Plan
+
+MODULES, MODELS = "modules", "models"  # the folders of the copies
+
+
+def own_modules(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
+    """Those that planning has imported from `roots`, with the rest of their packages, by relative path."""
+    if not any(":" in method for method in plan.space.blocks):
+        return {}
+    files: dict[str, Path] = {}
+    for name, module in list(sys.modules.items()):
+        if "." in name or name in ("__main__", "__mp_main__", "shiftsweep"):
+            continue
+        attributes = getattr(module, "__dict__", {})
+        for place in map(Path, attributes.get("__path__") or [attributes.get("__file__") or ""]):
+            if place.parent in roots:
+                found = place.rglob("*.py") if place.is_dir() else [place]
+                files |= {file.relative_to(place.parent).as_posix(): file for file in found}
+    return files
+
+
+def model_copy(fingerprint: str) -> str:
+    return f"{MODELS}/{fingerprint}"
+
+
+def model_copies(folder: Path, manifest: Manifest, base: Path | None) -> dict[str, Path]:
+    """Those that the folder has of the local models that are not where `base` says."""
+    copies = {
+        name: folder / model_copy(model.fingerprint)
+        for name, model in manifest.models.items()
+        if not (model.revision or (base and (base / user_path(name)).is_dir()))
+    }
+    return {name: copy for name, copy in copies.items() if copy.is_dir()}
+
+
+def own_files(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
+    """By their names in a sweep's folder. A hub model is left out, as its revision finds it anywhere."""
+    files = {f"{MODULES}/{name}": file for name, file in own_modules(plan, roots).items()}
+    for model in _from_folders(plan.models):
+        files |= {f"{model_copy(model.fingerprint)}/{file.name}": file for file in model.files()}
+    return files
+
+
+def _from_folders(models: Mapping[str, ModelFiles]) -> list[ModelFiles]:
+    from shiftsweep.trainables.tasks.language_model.scratch import Shape
+
+    return [model for name, model in models.items() if not (model.revision or Shape.named(name))]

@@ -1,0 +1,61 @@
+"""What a sweep takes from an earlier one: the settings of its best trials, and none of its scores."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.files import user_path
+from shiftsweep.sweeps.config.distributions import Distribution, Range
+from shiftsweep.sweeps.config.enqueued import towards
+from shiftsweep.sweeps.config.space import CHOICE, Params, Space
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import read_manifest
+from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.portable import stand_in_for
+from shiftsweep.sweeps.store.records import ranked
+
+_POINTS = 4
+_NOT_CARRIED_OVER = ("seed", CHOICE)  # luck, and a number that means something else here
+
+
+def earlier_ledger(written: str, base: Path) -> Ledger:
+    folder = stand_in_for(written) if "://" in written else base / user_path(written.replace("\\", "/"))
+    manifest = read_manifest(folder)
+    return Ledger.open(Paths.of(folder, manifest).ledger, manifest.id, writing=False)
+
+
+def warm_points(earlier: Ledger, space: Space) -> list[Params]:
+    """Each has the searched settings that carry over, the best first."""
+    if not (best := [it for it in ranked(earlier.records.values(), earlier.directions) if it.objectives]):
+        raise InputError("that sweep has no completed trial with an objective. Resume it, or name another.")
+    points: list[Params] = []
+    for record in best:
+        point = max((_carried_over(record.params, group, space) for group in space.plain), key=len)
+        if point and point not in points and len(points) < _POINTS:
+            points.append(point)
+    if not points:
+        raise InputError(
+            f"that sweep has no value for what this one searches ({listed(space.searched) or 'nothing'}). "
+            "Name another, or remove the key."
+        )
+    return points
+
+
+def _carried_over(params: Mapping[str, Any], group: Space, space: Space) -> Params:
+    # Another group's model is no guide to this one's settings.
+    if params["model"] in space.candidates("model") and params["model"] not in group.candidates("model"):
+        return {}
+    wish = {
+        name: _nearest(params[name], group.dimensions[name])
+        for name in space.searched
+        if name in params and name in group.dimensions and name not in _NOT_CARRIED_OVER
+    }
+    point = towards(wish, group, lambda _name, found: found.extremes[0])
+    return {name: value for name, value in wish.items() if name in point and point[name] == value}
+
+
+def _nearest(value: Any, distribution: Distribution) -> Any:
+    if not (isinstance(distribution, Range) and type(value) in (int, float)):
+        return value
+    return min(max(value, distribution.low), distribution.high)

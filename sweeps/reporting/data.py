@@ -1,0 +1,105 @@
+"""A sweep as the report's sections see it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from shiftsweep.analysis.report.page import Cell
+from shiftsweep.infra.names import domains_named
+from shiftsweep.sweeps.config.arms import PLAIN, method_name
+from shiftsweep.sweeps.formatting.leaderboard import Entry, entries_of
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.store.results import Results
+from shiftsweep.sweeps.wording import score_text, settings_line
+
+
+@dataclass(frozen=True)
+class ReportData:
+    manifest: Manifest
+    paths: Paths
+    ledger: Ledger
+    results: Results
+
+    @cached_property
+    def trials(self) -> list[TrialRecord]:
+        return [record for record in self.ledger.records.values() if record.params]
+
+    @cached_property
+    def completed(self) -> list[TrialRecord]:
+        """The best first."""
+        return ranked(self.trials, self.results.directions)
+
+    @cached_property
+    def scored(self) -> list[TrialRecord]:
+        """The completed and pruned trials that have an objective."""
+        return [record for record in self.trials if record.outcome and "objective" in record.metrics]
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The leaderboard's rows."""
+        return entries_of(self.results)
+
+    @cached_property
+    def completed_entries(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.first["state"] == "complete"]
+
+    @cached_property
+    def methods(self) -> list[str]:
+        """In the one order that gives each its colour in every chart."""
+        return sorted(
+            {method_name(record.params) for record in self.trials}, key=lambda name: (name != PLAIN, name)
+        )
+
+    @property
+    def best(self) -> TrialRecord | None:
+        return None if self.results.best is None else self.ledger.records[self.results.best]
+
+    @property
+    def verdict(self) -> Mapping[str, Any] | None:
+        """The result of the latest confirmation, if that has finished."""
+        confirmation = self.results.confirmation
+        return confirmation if confirmation and "comparisons" in confirmation else None
+
+    @property
+    def metric(self) -> str:
+        return self.results.objectives[0]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.results.directions[0] == "maximize"
+
+    @cached_property
+    def test_domains(self) -> list[str]:
+        return [part.domain for part in self.manifest.data.parts if part.split == "test"]
+
+    @cached_property
+    def sources(self) -> frozenset[str]:
+        """The domains that any completed trial was trained on."""
+        return frozenset(domain for record in self.completed for domain in record.trained_on)
+
+    @cached_property
+    def unseen_domains(self) -> set[str]:
+        """The test domains that no trial was trained on, and whose labels chose none."""
+        seen = set(self.sources)
+        if not isinstance(self.results.select_on, str):
+            all_domains = [part.domain for part in self.manifest.data.parts]
+            seen.update(*(domains_named(name, all_domains) for name in self.results.select_on))
+        return set(self.test_domains) - seen
+
+    def test_score(self, entry: Entry, domain: str) -> float | None:
+        return entry.metric(f"test/{domain}/{self.metric}")
+
+    def settings(self, record: TrialRecord) -> str:
+        return settings_line(record.params, self.results.searched)
+
+
+def score_cell(value: float | None) -> Cell:
+    return Cell(score_text(value), value)
+
+
+def count_cell(value: int | None) -> Cell:
+    return Cell("" if value is None else str(value), value)

@@ -1,0 +1,109 @@
+"""Putting a sweep's report together, in its folder and in MLflow."""
+
+import logging
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from shiftsweep.analysis.report.page import Section, page
+from shiftsweep.infra.errors import InputError, ShiftsweepError, first_line
+from shiftsweep.infra.files import user_output
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.tracking.reading import asking_mlflow
+from shiftsweep.sweeps.formatting.leaderboard import tally
+from shiftsweep.sweeps.reporting import analyses, search_charts, trials
+from shiftsweep.sweeps.reporting.answer import answer
+from shiftsweep.sweeps.reporting.data import ReportData
+from shiftsweep.sweeps.reporting.redacted import redacted_sweep
+from shiftsweep.sweeps.reporting.reproducing import reproducing
+from shiftsweep.sweeps.reporting.verdict import verdict_section
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.store.paths import REPORT, Paths
+from shiftsweep.sweeps.store.results import results_of
+from shiftsweep.sweeps.tracking.tracked import tracked_sweep
+
+log = logging.getLogger(__name__)
+
+_SECTIONS = (
+    verdict_section,
+    trials.leaderboard,
+    trials.domains,
+    trials.methods,
+    analyses.soup,
+    search_charts.budget,
+    search_charts.settings,
+    search_charts.learning_curves,
+    search_charts.trade_offs,
+    analyses.calibration,
+    analyses.similarity,
+    analyses.estimates,
+    trials.failures,
+    lambda sweep: Section("Notes", items=list(map(without_passwords, sweep.results.notices))),
+    reproducing,
+)
+
+
+def report_of(folder: Path, out: Path | None) -> dict[str, Any]:
+    manifest = read_manifest(folder)
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out is {out}, but a report is an HTML file. End the name in .html.")
+    paths = Paths.of(folder, manifest)
+    with quietly(Path(os.devnull)):
+        sweep = _sweep(manifest, paths, paths.has_driver())
+        is_writable = os.access(folder, os.W_OK)
+        path = out or (folder / REPORT if is_writable else _elsewhere(sweep.results.name))
+        notices = _write(sweep, path, to_mlflow=is_writable or not paths.embedded)
+    return {"report": str(path.resolve()), "answer": answer(sweep)[0], "notices": notices}
+
+
+def report_after_launch(manifest: Manifest, paths: Paths, to_mlflow: bool) -> tuple[str | None, list[str]]:
+    """Its path, and notices."""
+    path = paths.folder / REPORT
+    try:
+        return str(path), _write(_sweep(manifest, paths, live=False), path, to_mlflow)
+    except Exception as error:  # whatever it is, the trials' results must still reach the user
+        log.exception("The report failed")
+        return None, [f"The report was not written ({first_line(error)})."]
+
+
+def _sweep(manifest: Manifest, paths: Paths, live: bool) -> ReportData:
+    ledger = Ledger.open(paths.ledger, manifest.id, writing=False)
+    return ReportData(manifest, paths, ledger, results_of(manifest, paths, ledger, live))
+
+
+def _write(sweep: ReportData, path: Path, to_mlflow: bool) -> list[str]:
+    content = _page(sweep)
+    with user_output(path) as scratch:
+        scratch.write_bytes(content)
+    if not to_mlflow:
+        return []
+    try:
+        with asking_mlflow():
+            tracked = tracked_sweep(sweep.manifest, sweep.paths)
+            if not sweep.paths.embedded:
+                with redacted_sweep(sweep) as redacted:
+                    content = _page(redacted)
+            tracked.add_files({REPORT: content})
+    except ShiftsweepError as error:
+        return [f"The report was not logged to MLflow. {error}"]
+    return []
+
+
+def _page(sweep: ReportData) -> bytes:
+    task = sweep.manifest.sweep["task"]
+    begun = time.strftime("%Y-%m-%d", time.localtime(sweep.manifest.created / 1000))
+    subtitle = f"{task} · begun {begun} · {tally(sweep.results)}"
+    sections = [section(sweep) for section in _SECTIONS]
+    return page(sweep.results.name, subtitle, *answer(sweep), sections).encode()
+
+
+def _elsewhere(name: str) -> Path:
+    """Return a new file's path in the current folder, or else in a temporary one."""
+    file = f"{name}-{REPORT}"
+    if os.access(Path.cwd(), os.W_OK) and not Path(file).exists():
+        return Path(file)
+    return Path(tempfile.mkdtemp(prefix="shiftsweep-"), file)

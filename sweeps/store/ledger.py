@@ -1,0 +1,264 @@
+"""The Optuna study that is a sweep's only record of its trials. Confirmation runs have a sibling study.
+
+Optuna cannot change a list of choices or reopen a finished trial. Either takes a copy of the study, the
+next *generation*, which counts once it is marked ready.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.samplers import RandomSampler
+from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.sweeps.config.space import Params, Space
+from shiftsweep.sweeps.store.journal import STARTED_BY, open_storage
+from shiftsweep.sweeps.store.records import Outcome, TrialRecord
+from shiftsweep.trainables.config import Point, named_objectives
+
+_STATES: dict[Outcome, TrialState] = {
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "failed": TrialState.FAIL,
+}
+_OUTCOMES = {state: outcome for outcome, state in _STATES.items()}
+_POINT = "point/"
+
+
+def now() -> int:
+    return int(time.time() * 1000)
+
+
+class Ledger:
+    def __init__(self, storage: BaseStorage, study_name: str) -> None:
+        self._storage = storage
+        # Its sampler draws nothing, and Optuna's default would look at every trial whenever one is added.
+        self.study = optuna.load_study(study_name=study_name, storage=storage, sampler=RandomSampler())
+        trials = self.study.get_trials(deepcopy=False)
+        self._ids = {trial.number: trial._trial_id for trial in trials}
+        self.records = {trial.number: _record(trial) for trial in trials}
+
+    @classmethod
+    def create(cls, location: Path | str, sweep_id: str, directions: Sequence[Any]) -> None:
+        _create_generation(open_storage(location, writing=True), f"{sweep_id}/search/", directions)
+
+    @classmethod
+    def open(cls, location: Path | str, sweep_id: str, *, writing: bool) -> "Ledger":
+        missing = InputError(f"The ledger {location} does not hold this sweep. Restore it from a copy.")
+        if isinstance(location, Path) and not location.exists():
+            raise missing
+        if not (ledger := cls._latest(open_storage(location, writing=writing), f"{sweep_id}/search/")):
+            raise missing
+        return ledger
+
+    @classmethod
+    def _latest(cls, storage: BaseStorage, prefix: str) -> "Ledger | None":
+        ready = [name for name, is_ready in _generations(storage, prefix) if is_ready]
+        return cls(storage, ready[-1]) if ready else None
+
+    def sibling(self, kind: str) -> "Ledger | None":
+        """Another study of the same sweep, if it has been created."""
+        return self._latest(self._storage, self._prefix(kind))
+
+    def create_sibling(self, kind: str) -> "Ledger":
+        return Ledger(self._storage, _create_generation(self._storage, self._prefix(kind), self.directions))
+
+    def _prefix(self, kind: str | None = None) -> str:
+        sweep_id, own_kind, _ = self.study.study_name.split("/")
+        return f"{sweep_id}/{kind or own_kind}/"
+
+    @property
+    def directions(self) -> list[str]:
+        return [direction.name.lower() for direction in self.study.directions]
+
+    @property
+    def launch(self) -> str | None:
+        """The latest launch."""
+        return self.study.user_attrs.get("launch")
+
+    def begin_launch(self, launch: str) -> None:
+        self.study.set_user_attr("launch", launch)
+
+    @property
+    def time_spent(self) -> Mapping[str, float]:
+        """By the latest launch that ran trials to their end."""
+        return dict(self.study.user_attrs.get("time", {}))
+
+    def note_time(self, spent: Mapping[str, float]) -> None:
+        self.study.set_user_attr("time", dict(spent))
+
+    @property
+    def seconds(self) -> float:
+        """For which trials have run, over all launches."""
+        return float(self.study.user_attrs.get("seconds", 0))
+
+    def note_seconds(self, seconds: float) -> None:
+        self.study.set_user_attr("seconds", seconds)
+
+    def adapted(self, space: Space, retry_failed: bool) -> "Ledger":
+        """This ledger if it suits `space` and has nothing to retry, or else its next generation."""
+        trials = self.study.get_trials(deepcopy=False)
+        copies = [_copy(trial, space, retry_failed and trial.state == TrialState.FAIL) for trial in trials]
+        pairs = zip(trials, copies, strict=True)
+        if all((old.state, old.distributions) == (new.state, new.distributions) for old, new in pairs):
+            return self
+        name = _create_generation(
+            self._storage, self._prefix(), self.directions, copies, self.study.user_attrs
+        )
+        return Ledger(self._storage, name)
+
+    @property
+    def basis(self) -> Mapping[str, Any]:
+        """The domains and metrics on which the objectives rest, where those depend on the search space."""
+        return dict(self.study.user_attrs.get("basis", {}))
+
+    @property
+    def rescored_trials(self) -> list[int]:
+        """The trials whose objectives were worked out again when the basis last changed."""
+        return list(self.study.user_attrs.get("rescored", []))
+
+    def with_objectives(
+        self,
+        objectives: Mapping[int, Sequence[float]],
+        metrics: Sequence[str],
+        directions: Sequence[str],
+        basis: Mapping[str, Any],
+    ) -> "Ledger":
+        """Return the next generation, in which these trials have other objectives and no rung is filled."""
+        copies = self.study.get_trials()
+        for trial in copies:
+            trial.intermediate_values = {}
+            if trial.state == TrialState.COMPLETE:
+                trial.values = objectives.get(trial.number) or [0.0] * len(directions)
+            if trial.number in objectives:
+                history = self.records[trial.number].history
+                point = {**history[-1], "metrics": named_objectives(metrics, trial.values), "time": now()}
+                trial.user_attrs |= {"objectives": list(trial.values), f"{_POINT}{len(history):05}": point}
+        attributes = self.study.user_attrs | {"basis": dict(basis), "rescored": sorted(objectives)}
+        return Ledger(
+            self._storage, _create_generation(self._storage, self._prefix(), directions, copies, attributes)
+        )
+
+    def add(self) -> int:
+        trial = self.study.ask()
+        self._ids[trial.number] = trial._trial_id
+        self._refresh(trial.number)
+        return trial.number
+
+    def live(self, number: int) -> optuna.Trial:
+        """An unfinished trial, as Optuna's samplers and pruners take it."""
+        return optuna.Trial(self.study, self._ids[number])
+
+    def frozen(self, number: int) -> FrozenTrial:
+        return self._storage.get_trial(self._ids[number])
+
+    def note_point(self, number: int, point: Params, space: Space) -> None:
+        """If a kill leaves Optuna's own form of it incomplete, `adapted` mends that."""
+        self._storage.set_trial_user_attr(self._ids[number], "params", point)
+        for name, (value, distribution) in space.for_optuna(point).items():
+            stored = distribution.to_internal_repr(value)
+            self._storage.set_trial_param(self._ids[number], name, stored, distribution)
+        self._refresh(number)
+
+    def note(self, number: int, **attributes: object) -> None:
+        for key, value in attributes.items():
+            self._storage.set_trial_user_attr(self._ids[number], key, value)
+        self._refresh(number)
+
+    def note_start(self, number: int, versions: Mapping[str, str]) -> None:
+        record = self.records[number]
+        seen = {
+            name: [*dict.fromkeys([*record.versions.get(name, []), new])] for name, new in versions.items()
+        }
+        self.note(number, started=record.started, versions=seen, **{STARTED_BY: self.launch})
+
+    def note_history(self, number: int, history: Sequence[Point]) -> bool:
+        """Store what is new in a trial's history; False if nothing is. A resumed trial repeats points."""
+        known = self.records[number].history
+        new = {
+            f"{_POINT}{index:05}": {**point, "time": now()}
+            for index, point in enumerate(history)
+            if index >= len(known) or known[index]["metrics"] != point["metrics"]
+        }
+        if new:
+            self.note(number, **new)
+        return bool(new)
+
+    def finish(
+        self, number: int, outcome: Outcome, objectives: Sequence[float] = (), **notes: object
+    ) -> None:
+        self.note(number, ended=now(), objectives=list(objectives), **notes)
+        # Optuna needs values even where there was nothing to validate on.
+        values = (objectives or [0.0] * len(self.directions)) if outcome == "complete" else None
+        self.study.tell(number, values, _STATES[outcome])
+        self._refresh(number)
+
+    def _refresh(self, number: int) -> None:
+        self.records[number] = _record(self.frozen(number))
+
+
+def _create_generation(
+    storage: BaseStorage,
+    prefix: str,
+    directions: Sequence[Any],
+    trials: Sequence[FrozenTrial] = (),
+    attributes: Mapping[str, Any] | None = None,
+) -> str:
+    name = f"{prefix}{len(_generations(storage, prefix))}"
+    study = optuna.create_study(storage=storage, study_name=name, directions=directions)
+    study.add_trials(trials)
+    for key, value in (attributes or {}).items():
+        if key != "ready":
+            study.set_user_attr(key, value)
+    study.set_user_attr("ready", True)
+    return name
+
+
+def _generations(storage: BaseStorage, prefix: str) -> list[tuple[str, bool]]:
+    studies = [study for study in storage.get_all_studies() if study.study_name.startswith(prefix)]
+    studies.sort(key=lambda study: int(study.study_name.removeprefix(prefix)))
+    return [(study.study_name, "ready" in study.user_attrs) for study in studies]
+
+
+def _copy(trial: FrozenTrial, space: Space, afresh: bool) -> FrozenTrial:
+    attributes = trial.user_attrs
+    drawn = space.for_optuna(attributes["params"]) if "params" in attributes else {}
+    if afresh:
+        attributes = {key: attributes[key] for key in ("params", "started") if key in attributes}
+    return create_trial(
+        state=TrialState.RUNNING if afresh else trial.state,
+        values=trial.values,
+        params={name: value for name, (value, _) in drawn.items()},
+        distributions={name: distribution for name, (_, distribution) in drawn.items()},
+        user_attrs=attributes,
+        intermediate_values={} if afresh else trial.intermediate_values,
+    )
+
+
+def _record(trial: FrozenTrial) -> TrialRecord:
+    attributes = trial.user_attrs
+    outcome = _OUTCOMES.get(trial.state)
+    # The notes of an ending count once the state says so; a driver may have died between the two.
+    ending = attributes if outcome else {}
+    return TrialRecord(
+        number=trial.number,
+        outcome=outcome,
+        params=attributes.get("params", {}),
+        trained_on=ending.get("trained_on", []),
+        adapted_to=ending.get("adapted_to", []),
+        objectives=ending.get("objectives", []),
+        history=[attributes[key] for key in sorted(attributes) if key.startswith(_POINT)],
+        launch=attributes.get(STARTED_BY),
+        started=attributes.get("started") or now(),
+        ended=ending.get("ended"),
+        reason=ending.get("reason") if outcome != "complete" else None,
+        notices=ending.get("notices", []),
+        groups=attributes.get("groups", []),
+        hardware=attributes.get("hardware", {}),
+        usage=ending.get("usage", {}),
+        versions=attributes.get("versions", {}),
+    )

@@ -1,0 +1,94 @@
+"""`sweep.json`, which makes a folder a sweep's."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.files import write_json
+from shiftsweep.sweeps.config.document import Document
+
+FORMAT = 1
+NAME = "sweep.json"
+
+
+class StoredModel(BaseModel):
+    revision: str | None
+    fingerprint: str
+
+
+class StoredPart(BaseModel):
+    split: str
+    domain: str
+    rows: int
+    fingerprint: str
+    origin: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.split}/{self.domain}"
+
+
+class StoredCorpus(BaseModel):
+    parts: list[StoredPart]
+    merges: dict[str, dict[str, list[str]]]
+    notices: list[str]
+    digests: dict[str, str] = {}  # of each split's files, and the keys by which they are read
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    id: str
+    created: int  # milliseconds since 1970
+    file: str
+    file_from_folder: str  # finds the sweep file after the two were moved together
+    home: str | None = None  # a portable sweep's folder in its storage; the others use their id
+    sweep: dict[str, Any]  # the sweep file, with every default and no password
+    searched: list[str]
+    warm_points: list[dict[str, Any]] = []  # kept, as the earlier sweep need not be
+    models: dict[str, StoredModel]
+    data: StoredCorpus
+    notices: list[str]
+    versions: dict[str, str]  # of the latest launch
+
+    def sweep_file(self, folder: Path) -> Path:
+        """Where the sweep file is, or was."""
+        moved_along = (folder / self.file_from_folder).resolve()
+        return moved_along if moved_along.is_file() else Path(self.file)
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / NAME, self.model_dump())
+
+
+def stored_document(folder: Path, manifest: Manifest) -> Document:
+    return Document(str(folder / NAME), manifest.model_copy(deep=True).sweep)
+
+
+def holds_sweep(folder: Path) -> bool:
+    return (folder / NAME).is_file()
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not holds_sweep(folder):
+        inside = sorted(
+            path.parent for pattern in ("*", "runs/*") for path in folder.glob(f"{pattern}/{NAME}")
+        )
+        fix = f"Did you mean {inside[0]}?" if inside else "Name the folder that `shiftsweep run FILE` made."
+        raise InputError(f"{folder} holds no sweep: it has no {NAME}. {fix}")
+    return parsed_manifest((folder / NAME).read_bytes(), str(folder))
+
+
+def parsed_manifest(text: bytes, place: str) -> Manifest:
+    try:
+        content = json.loads(text)
+        if content["format"] > FORMAT:
+            raise InputError(
+                f"{place} has format {content['format']}, which needs a newer shiftsweep. Upgrade it."
+            )
+        return Manifest.model_validate(content)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{place}/{NAME} is damaged ({first_line(error)}). Restore it from a copy."
+        ) from None

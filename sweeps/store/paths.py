@@ -1,0 +1,99 @@
+"""Where a sweep's ledger, storage and MLflow runs are: in its folder, unless its file says otherwise."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from shiftsweep.infra.database import SQLITE, DatabaseLock, is_postgresql
+from shiftsweep.infra.files import user_path, write_json
+from shiftsweep.infra.lock import is_held
+from shiftsweep.infra.passwords import for_sqlalchemy, without_passwords
+from shiftsweep.infra.storage import Storage
+from shiftsweep.infra.tracking.embedded import EmbeddedStore
+from shiftsweep.sweeps.store.manifest import Manifest
+
+LOCK = "driver.lock"
+LOG = "driver.log"
+REPORT = "report.html"
+URL_KEYS = ("tracking", "ledger", "storage")
+RUN_IDS = "mlflow-runs.json"
+
+
+@dataclass(frozen=True)
+class Paths:
+    folder: Path
+    ledger: Path | str
+    storage: Storage
+    tracking_uri: str
+    artifact_root: str | None  # None leaves it to the server
+    embedded: EmbeddedStore | None
+    shared_lock: DatabaseLock | None
+
+    @classmethod
+    def of(cls, folder: Path, manifest: Manifest, urls: Mapping[str, Any] | None = None) -> "Paths":
+        """`urls` are the sweep file's own, which may have the passwords that the manifest lacks."""
+        base = manifest.sweep_file(folder).parent
+        tracking, ledger, storage = ((urls or manifest.sweep)[key] for key in URL_KEYS)
+        embedded = EmbeddedStore(folder)
+        if not tracking:
+            tracking_uri, artifact_root = embedded.uri, embedded.artifact_root
+        elif tracking.startswith(("http", "databricks")):
+            tracking_uri, artifact_root = tracking, None
+        else:
+            tracking_uri = for_sqlalchemy(anchored(tracking, base))
+            artifact_root = (base / "mlartifacts").as_uri()
+        return cls(
+            folder=folder,
+            ledger=anchored(ledger, base) if ledger else folder / "ledger.jsonl",
+            storage=storage_at(storage, base, manifest.home or manifest.id, folder),
+            tracking_uri=tracking_uri,
+            artifact_root=artifact_root,
+            embedded=None if tracking else embedded,
+            shared_lock=shared_lock(ledger, storage, manifest.home) if manifest.home else None,
+        )
+
+    def has_driver(self) -> bool:
+        return is_held(self.folder / LOCK) or bool(self.shared_lock and self.shared_lock.is_held())
+
+    def save_run_ids(self, experiment_id: str, run_ids: Mapping[str, str]) -> None:
+        """Kept beside the ledger, so that `status` need not import or reach MLflow."""
+        content = {"store": self._store, "experiment_id": experiment_id, "runs": dict(run_ids)}
+        write_json(self.folder / RUN_IDS, content)
+
+    def run_ids(self) -> tuple[str | None, dict[str, str]]:
+        try:
+            content = json.loads((self.folder / RUN_IDS).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None, {}
+        return (content["experiment_id"], content["runs"]) if content["store"] == self._store else (None, {})
+
+    @property
+    def _store(self) -> str:
+        return "embedded" if self.embedded else without_passwords(self.tracking_uri)
+
+
+def anchored(url: str, base: Path) -> str:
+    """Like every other path, that of an SQLite file is relative to the sweep file."""
+    return f"{SQLITE}{base / url.removeprefix(SQLITE)}" if url.startswith(SQLITE) else url
+
+
+def home_of(ledger: str | None, storage: str | None, folder: Path) -> str | None:
+    """A new sweep is portable if it keeps both apart from its folder, whose name then finds it again."""
+    return folder.name if storage and is_postgresql(ledger) else None
+
+
+def shared_lock(ledger: str, storage: str, home: str) -> DatabaseLock:
+    return DatabaseLock(ledger, f"{without_passwords(storage).partition('?')[0].rstrip('/')}/{home}")
+
+
+def storage_at(written: str | None, base: Path, own: str, folder: Path) -> Storage:
+    if not written:
+        return Storage(str(folder))
+    # Sweeps may share a storage, so each has a folder of its own there.
+    if "://" not in written:
+        return Storage(str(base / user_path(written) / own))
+    location, mark, query = written.partition("?")
+    return Storage(f"{location.rstrip('/')}/{quote(own)}{mark}{query}")

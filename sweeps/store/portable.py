@@ -1,0 +1,65 @@
+"""A sweep that needs no folder to survive: its `storage` has a copy of all that its ledger lacks."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from shiftsweep.infra import fingerprints
+from shiftsweep.infra.cache import cache_folder
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.files import replacing
+from shiftsweep.infra.lock import is_held
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.planning.user_files import MODULES, model_copy
+from shiftsweep.sweeps.store.manifest import NAME, Manifest, holds_sweep, parsed_manifest, read_manifest
+from shiftsweep.sweeps.store.paths import LOCK, RUN_IDS
+from shiftsweep.sweeps.store.stored_rows import rows_file
+
+
+def publish(folder: Path, manifest: Manifest, own: Mapping[str, Path], storage: Storage) -> None:
+    """The manifest goes last: once it is there, so is all that it speaks of."""
+    rows = {(name := rows_file(part.fingerprint)): folder / name for part in manifest.data.parts}
+    for name, file in {**rows, **own, NAME: folder / NAME}.items():
+        if _may_change(name) or not storage.has(name):
+            storage.put(name, file)
+
+
+def published(storage: Storage) -> Manifest | None:
+    return parsed_manifest(storage.read(NAME), storage.root) if storage.has(NAME) else None
+
+
+def recover(manifest: Manifest, storage: Storage, folder: Path, with_models: bool) -> None:
+    """Bring the folder up to what is published, since another machine may have launched it since."""
+    if holds_sweep(folder) and read_manifest(folder).id != manifest.id:
+        raise InputError(f"{folder} and {storage.root} hold different sweeps. Name another --dir.")
+    names = [rows_file(part.fingerprint) for part in manifest.data.parts]
+    names += storage.files(MODULES) + [RUN_IDS] * storage.has(RUN_IDS)
+    for model in manifest.models.values() if with_models else ():
+        names += [] if model.revision else storage.files(model_copy(model.fingerprint))
+    for name in (*names, NAME):
+        if _may_change(name) or not (folder / name).exists():
+            with storage.fetched(name) as path:
+                copy_into(folder, {name: path})
+
+
+def stand_in_for(uri: str) -> Path:
+    """A folder in the cache for the sweep at this place in a storage."""
+    if not (manifest := published(storage := Storage(uri))):
+        raise InputError(
+            f"{uri} holds no sweep. Give its `storage` and its folder's name, as in s3://bucket/reviews."
+        )
+    folder = cache_folder() / "sweeps" / fingerprints.of_value(manifest.id)
+    if not is_held(folder / LOCK):  # or its driver has the newer files
+        recover(manifest, storage, folder, with_models=False)
+    return folder.resolve()
+
+
+def copy_into(folder: Path, files: Mapping[str, Path]) -> None:
+    for name, file in files.items():
+        with replacing(folder / name) as copy:
+            shutil.copyfile(file, copy)
+
+
+def _may_change(name: str) -> bool:
+    """The other files are named by their content."""
+    return name in (NAME, RUN_IDS) or name.startswith(MODULES)

@@ -1,0 +1,53 @@
+"""Checking that the weights in a storage are those of the ledger's trial, and not another sweep's."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from shiftsweep.analysis.predictions import stored_table
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.records import TrialRecord
+from shiftsweep.sweeps.store.results import score_parts
+from shiftsweep.trainables.config import predictions_file
+from shiftsweep.trainables.stamps import STAMP, stamp_of
+
+
+def has_own_weights(record: TrialRecord, storage: Storage, model: Path) -> bool:
+    """Whether `model`, a local copy of the trial's folder of weights, is what that trial saved."""
+    if (model / STAMP).exists():
+        return bool(json.loads((model / STAMP).read_bytes()) == stamp_of(model, record.number, record.launch))
+    # Without a stamp, the predictions speak for the weights, since one run writes both.
+    for metric, value in record.metrics.items():
+        parts = score_parts(metric)
+        if parts and parts[0] != "held_out":
+            stored = _stored_score(storage, record.number, *parts)
+            if stored is not None and not math.isclose(stored, value, rel_tol=1e-6):
+                return False
+    return True
+
+
+def is_own_soup(soup: Mapping[str, Any], ledger: Ledger) -> bool:
+    """Whether the soup was made of this ledger's trials."""
+    records = [ledger.records.get(number) for number in soup["trials"]]
+    if not all(record and record.outcome == "complete" for record in records):
+        return False
+    leader = ledger.records[soup["trials"][0]].metrics
+    return all(leader.get(name) == value for name, value in soup["leader_metrics"].items())
+
+
+def _stored_score(storage: Storage, number: int, split: str, domain: str, metric: str) -> float | None:
+    """Return None unless the stored predictions give this metric directly."""
+    name = predictions_file(number, split, domain)
+    if metric not in ("accuracy", "f1", "loss") or not storage.has(name):
+        return None
+    with storage.fetched(name) as path:
+        columns = stored_table(path).to_pydict()
+    if metric == "accuracy":
+        return fmean(a == b for a, b in zip(columns["prediction"], columns["label"], strict=True))
+    if metric == "f1":
+        return 100 * fmean(columns["f1"])
+    return float(sum(columns["nll"]) / sum(columns["tokens"])) if "nll" in columns else None

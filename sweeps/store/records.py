@@ -1,0 +1,115 @@
+"""What the ledger knows of a trial, and which trials are best."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any, Literal, TypedDict
+
+from shiftsweep.analysis.pareto import pareto_front
+from shiftsweep.sweeps.config.space import frozen, without_seed
+from shiftsweep.trainables.config import Group
+
+Outcome = Literal["complete", "pruned", "failed"]
+
+
+class TimedPoint(TypedDict):
+    step: int
+    progress: float
+    metrics: dict[str, float]
+    time: int
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    """Times are milliseconds since 1970."""
+
+    number: int
+    outcome: Outcome | None  # None until the trial has finished
+    params: Mapping[str, Any]  # empty if its driver died while proposing them
+    trained_on: Sequence[str]  # the domains that a completed trial's weights have seen
+    adapted_to: Sequence[str]  # those whose unlabelled text they have seen
+    objectives: Sequence[float]  # of a completed trial, unless there was nothing to validate on
+    history: Sequence[TimedPoint]
+    launch: str | None  # the last one that ran it
+    started: int
+    ended: int | None
+    reason: str | None  # why it failed or was pruned
+    notices: Sequence[str]
+    groups: Sequence[Group]
+    hardware: Mapping[str, str]
+    usage: Mapping[str, float]  # of time and memory, in the launch that ended it
+    versions: Mapping[str, Sequence[str]]  # more than one if it was resumed under another
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """The latest value of each metric. A failed trial has no objective."""
+        latest = {name: value for point in self.history for name, value in point["metrics"].items()}
+        if self.outcome == "failed":
+            return {name: value for name, value in latest.items() if not name.startswith("objective")}
+        return latest
+
+    @cached_property
+    def recipe(self) -> object:
+        """A key that is equal for trials that differ only in their seed."""
+        return frozen(without_seed(self.params))
+
+    def state(self, live_launch: str | None) -> str:
+        """`live_launch` is the launch that is under way, if one is."""
+        return self.outcome or ("running" if live_launch and self.launch == live_launch else "waiting")
+
+    @property
+    def progress(self) -> float:
+        return 1.0 if self.outcome == "complete" else self.history[-1]["progress"] if self.history else 0.0
+
+
+def costs(record: TrialRecord, directions: Sequence[str]) -> list[float]:
+    """A completed trial's objectives, turned so that lower is better."""
+    pairs = zip(record.objectives, directions, strict=False)
+    return [-value if direction == "maximize" else value for value, direction in pairs]
+
+
+def ranked_recipes(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[list[TrialRecord]]:
+    """Group the completed trials that differ only in their seed, and rank the groups by their mean.
+
+    Ties go to the later objectives, then to the earlier trial. Within a group, the best trial comes first.
+    """
+    completed = [record for record in records if record.outcome == "complete"]
+    completed.sort(key=lambda record: (costs(record, directions), record.number))
+    by_recipe: dict[object, list[TrialRecord]] = {}
+    for record in completed:
+        by_recipe.setdefault(record.recipe, []).append(record)
+    return sorted(by_recipe.values(), key=lambda trials: (_mean_costs(trials, directions), trials[0].number))
+
+
+def ranked(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[TrialRecord]:
+    """Return the completed trials, with those of the best recipe first."""
+    return [record for trials in ranked_recipes(records, directions) for record in trials]
+
+
+def pareto_trials(recipes: Sequence[Sequence[TrialRecord]], directions: Sequence[str]) -> set[int]:
+    """Return the numbers of the trials whose recipe no other recipe beats on every objective."""
+    front = pareto_front([_mean_costs(trials, directions) for trials in recipes])
+    return {record.number for index in front for record in recipes[index]}
+
+
+def in_keeping_order(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[TrialRecord]:
+    """Order the completed trials by their claim to keep weights.
+
+    One trial of each recipe comes first, and among those the Pareto front. The other seeds follow.
+    """
+    recipes = ranked_recipes(records, directions)
+    front = pareto_trials(recipes, directions)
+    leaders = sorted((trials[0] for trials in recipes), key=lambda record: record.number not in front)
+    return leaders + [record for trials in recipes for record in trials[1:]]
+
+
+def best_of(records: Iterable[TrialRecord], directions: Sequence[str]) -> TrialRecord | None:
+    """Without objectives, nothing tells two completed trials apart."""
+    order = ranked(records, directions)
+    return order[0] if order and (order[0].objectives or len(order) == 1) else None
+
+
+def _mean_costs(trials: Sequence[TrialRecord], directions: Sequence[str]) -> list[float]:
+    by_objective = zip(*(costs(record, directions) for record in trials), strict=True)
+    return [fmean(values) for values in by_objective]

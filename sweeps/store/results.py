@@ -1,0 +1,258 @@
+"""A sweep's results so far. Reading them takes no lock, and needs neither Ray, torch nor MLflow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, Literal
+
+from shiftsweep.infra.errors import WorkFailed, listed
+from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.sweeps.config.arms import arms_of
+from shiftsweep.sweeps.config.space import stored_distribution
+from shiftsweep.sweeps.store.confirmations import CONFIRM, confirmations
+from shiftsweep.sweeps.store.groups import weighted_groups
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.store.paths import REPORT, Paths
+from shiftsweep.sweeps.store.patience import has_stalled
+from shiftsweep.sweeps.store.records import (
+    TrialRecord,
+    best_of,
+    in_keeping_order,
+    pareto_trials,
+    ranked_recipes,
+)
+from shiftsweep.sweeps.store.targets import target_domains
+from shiftsweep.sweeps.store.verdicts import current_result
+from shiftsweep.trainables.config import trial_folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+State = Literal["running", "complete", "failed", "interrupted"]
+
+SCORED_SPLITS = ("validation", "held_out", "test")
+OUT_OF_TIME = "The sweep has used up `search.time_limit`. Raise that and `run` it again to carry on."
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    folder: str
+    state: State
+    best: int | None  # a trial's number
+    objectives: Sequence[str]
+    directions: Sequence[str]
+    select_on: str | Sequence[str]
+    searched: Sequence[str]
+    planned_trials: int
+    seeds: int  # of which each trial's objective is the mean
+    notices: Sequence[str]
+    tracking_uri: str
+    experiment_id: str | None
+    confirmation: Mapping[str, Any] | None  # the latest: its result, or only its `state`
+    report: str | None
+    time: Mapping[str, float]  # the seconds of the latest launch, by what they went on
+    _trials: Sequence[Mapping[str, Any]] = field(repr=False)
+
+    @property
+    def trials(self) -> "pd.DataFrame":
+        """One row a trial, indexed by number: its state, then a column for each setting and metric."""
+        import pandas as pd
+
+        rows = [
+            {key: value for key, value in trial.items() if key not in ("params", "metrics", "usage")}
+            | {**trial["params"], **trial["metrics"]}
+            for trial in self._trials
+        ]
+        return pd.DataFrame(rows or {"number": [], "state": []}).set_index("number")
+
+    @property
+    def scores(self) -> "pd.DataFrame":
+        """One row for each completed trial, split, domain and metric."""
+        import pandas as pd
+
+        rows = [
+            (trial["number"], *parts, value)
+            for trial in self._trials
+            if trial["state"] == "complete"
+            for name, value in trial["metrics"].items()
+            if (parts := score_parts(name))
+        ]
+        return pd.DataFrame(rows, columns=["trial", "split", "domain", "metric", "value"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {entry.name.lstrip("_"): getattr(self, entry.name) for entry in fields(self)}
+
+
+class SweepFailed(WorkFailed):
+    def __init__(self, message: str, results: Results) -> None:
+        super().__init__(message)
+        self.results = results
+
+
+def score_parts(metric_name: str) -> tuple[str, str, str] | None:
+    """Split, domain and metric. A domain's name may itself have a slash."""
+    split, _, rest = metric_name.partition("/")
+    domain, _, metric = rest.rpartition("/")
+    return (split, domain, metric) if split in SCORED_SPLITS else None
+
+
+def sweep_state(ledger: Ledger, manifest: Manifest, live: bool) -> State:
+    if live:
+        return "running"
+    outcomes = {record.outcome for record in ledger.records.values()}
+    if _is_out_of_time(ledger, manifest):
+        return "complete" if "complete" in outcomes else "failed"
+    if "failed" in outcomes and not outcomes & {None, "complete"}:
+        return "failed"
+    return "interrupted" if has_more(ledger, manifest) else "complete"
+
+
+def has_more(ledger: Ledger, manifest: Manifest) -> bool:
+    records = ledger.records.values()
+    has_room = len(records) < manifest.sweep["search"]["trials"] and not _has_stalled(ledger, manifest)
+    return has_room or not all(record.outcome for record in records)
+
+
+def _is_out_of_time(ledger: Ledger, manifest: Manifest) -> bool:
+    limit = manifest.sweep["search"]["time_limit"]
+    return bool(limit and ledger.seconds >= limit and has_more(ledger, manifest))
+
+
+def _has_stalled(ledger: Ledger, manifest: Manifest) -> bool:
+    arms = arms_of(*(stored_distribution(manifest.sweep, name) for name in ("method", "augment.ratio")))
+    return has_stalled(ledger, manifest.sweep["search"], len(arms), len(manifest.warm_points))
+
+
+def _early_ending(ledger: Ledger, manifest: Manifest) -> list[str]:
+    if len(ledger.records) < manifest.sweep["search"]["trials"] and not has_more(ledger, manifest):
+        return ["The search has stopped improving. Raise `search.patience` and `run` it again to carry on."]
+    return [OUT_OF_TIME] * _is_out_of_time(ledger, manifest)
+
+
+def read_results(folder: Path) -> Results:
+    manifest = read_manifest(folder)
+    paths = Paths.of(folder, manifest)
+    # Before the ledger, so that a driver that ends in between is not taken for an interrupted one.
+    live = paths.has_driver()
+    return results_of(manifest, paths, Ledger.open(paths.ledger, manifest.id, writing=False), live)
+
+
+def results_of(manifest: Manifest, paths: Paths, ledger: Ledger, live: bool) -> Results:
+    search, directions = manifest.sweep["search"], ledger.directions
+    confirming = ledger.sibling(CONFIRM)
+    is_confirming = live and confirming is not None and confirming.launch == ledger.launch
+    live = live and not is_confirming
+    live_launch = ledger.launch if live else None
+    confirmation = current_result(ledger, confirming)
+    if not confirmation and confirmations(confirming):
+        confirmation = {"state": "running" if is_confirming else "interrupted"}
+    records = list(ledger.records.values())
+    recipes = ranked_recipes(records, directions)
+    order = [record for trials in recipes for record in trials]
+    best = best_of(records, directions)
+    front = pareto_trials(recipes, directions)
+    ranks = {record.number: rank for rank, record in enumerate(order, start=1)}
+    replicates = {record.number: sorted(other.number for other in own) for own in recipes for record in own}
+    kept = {record.number for record in in_keeping_order(records, directions)[: manifest.sweep["keep"]]}
+    experiment_id, run_ids = paths.run_ids()
+    test_domains = [part.domain for part in manifest.data.parts if part.split == "test"]
+    sources = {domain for record in records for domain in record.trained_on}
+
+    def stored(record: TrialRecord, part: str, is_expected: bool) -> str | None:
+        """A remote storage is not asked, so that reading the results stays quick."""
+        location = paths.storage.location(trial_folder(record.number, part))
+        is_there = Path(location).exists() if paths.storage.is_local else is_expected
+        return without_passwords(location) if record.outcome == "complete" and is_there else None
+
+    def on_targets(record: TrialRecord) -> dict[str, Any]:
+        targets = target_domains(test_domains, sources, record.trained_on) if record.number in ranks else []
+        scores = [record.metrics.get(f"test/{domain}/{search['objective'][0]}") for domain in targets]
+        finite = [score for score in scores if score is not None]
+        return {"targets": targets, "test": fmean(finite) if finite and finite == scores else None}
+
+    trials = [
+        {
+            "number": record.number,
+            "state": record.state(live_launch),
+            "rank": ranks.get(record.number),
+            "pareto": record.number in front,
+            "progress": record.progress,
+            "reason": record.reason,
+            "run_id": run_ids.get(str(record.number)),
+            "weights": stored(record, "model", record.number in kept),
+            "predictions": stored(record, "predictions", is_expected=True),
+            "replicates": replicates.get(record.number, []),
+            **on_targets(record),
+            "trained_on": list(record.trained_on),
+            "adapted_to": list(record.adapted_to),
+            "groups": weighted_groups(record),
+            "usage": dict(record.usage),
+            "params": dict(record.params),
+            "metrics": record.metrics,
+        }
+        for record in records
+    ]
+    trial_notices = (notice for record in ([best] if best else order) for notice in record.notices)
+    return Results(
+        name=manifest.sweep["name"],
+        folder=str(paths.folder),
+        state=sweep_state(ledger, manifest, live),
+        best=best.number if best else None,
+        objectives=search["objective"],
+        directions=directions,
+        select_on=search["select_on"],
+        searched=manifest.searched,
+        seeds=search["seeds"],
+        planned_trials=max(search["trials"], len(records)),
+        notices=list(
+            dict.fromkeys(
+                [
+                    *manifest.notices,
+                    *trial_notices,
+                    *_early_ending(ledger, manifest),
+                    *mixed_versions(records),
+                    *_rescored_on_one_seed(ledger, search["seeds"]),
+                    *_untried_methods(manifest, records),
+                ]
+            )
+        ),
+        tracking_uri=without_passwords(paths.tracking_uri),
+        experiment_id=experiment_id,
+        confirmation=confirmation,
+        report=str(report) if (report := paths.folder / REPORT).exists() else None,
+        time=ledger.time_spent,
+        _trials=trials,
+    )
+
+
+def mixed_versions(records: Sequence[TrialRecord]) -> list[str]:
+    seen: dict[str, set[str]] = {}
+    for record in records:
+        for name, versions in record.versions.items():
+            seen.setdefault(name, set()).update(versions)
+    mixed = [name for name, versions in seen.items() if len(versions) > 1]
+    return (
+        [f"Trials ran on different versions of: {listed(mixed)}. MLflow's tags say which."] if mixed else []
+    )
+
+
+def _rescored_on_one_seed(ledger: Ledger, seeds: int) -> list[str]:
+    if seeds == 1 or not ledger.rescored_trials:
+        return []
+    return [
+        f"These trials were ranked again when the search space grew, and on one seed, not {seeds}: "
+        f"{listed(ledger.rescored_trials)}. Their objectives are noisier than the others'."
+    ]
+
+
+def _untried_methods(manifest: Manifest, records: Sequence[TrialRecord]) -> list[str]:
+    methods = stored_distribution(manifest.sweep, "method").extremes
+    untried = [
+        method for method in methods if all(record.params.get("method") != method for record in records)
+    ]
+    is_full = len(records) >= manifest.sweep["search"]["trials"] and all(record.params for record in records)
+    return [f"No trial has used the method {listed(untried)}. Raise `trials`."] if untried and is_full else []

@@ -1,0 +1,76 @@
+"""The questions in a table's rows: SQuAD's articles, MRQA's passages, or one question a row."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from shiftsweep.infra.names import tidy
+from shiftsweep.sweeps.data.nested import text, unpacked
+from shiftsweep.sweeps.tasks.extractive_qa.spans import Answer
+
+
+class Question(NamedTuple):
+    id: str
+    question: str
+    context: str
+    answers: list[Answer] | None  # empty if it is unanswerable; None if it has no label
+
+
+def questions_in(record: Mapping[str, Any]) -> Iterator[Question]:
+    """`record` has a row's cells by their roles."""
+    if "paragraphs" in record:
+        for paragraph in record["paragraphs"]:
+            yield from questions_in({"context": paragraph["context"], "qas": paragraph["qas"]})
+    elif "qas" in record:
+        if record["qas"] is None and record["context"] is None:
+            return  # MRQA's header
+        context = text(record["context"])
+        yield from (_question(entry, context) for entry in record["qas"])
+    else:
+        yield _question(record, text(record["context"]))
+
+
+def _question(entry: Mapping[str, Any], context: str) -> Question:
+    identifier = text(entry.get("qid", entry.get("id")))
+    return Question(identifier, text(entry["question"]).strip(), context, _answers(entry))
+
+
+def _answers(entry: Mapping[str, Any]) -> list[Answer] | None:
+    impossible = text(entry.get("is_impossible")).lower()
+    if impossible in ("true", "1"):
+        return []
+    given = unpacked(entry.get("answers"))
+    if isinstance(given, list) and isinstance(offsets := entry.get("answer_start"), list):
+        given = {"text": given, "answer_start": offsets}
+    if isinstance(given, dict):  # the hub's parallel lists
+        texts = _as_list(given["text"])
+        starts = _as_list(given.get("answer_start")) or [None] * len(texts)
+        pairs = list(zip(texts, starts, strict=True))
+    elif isinstance(given, list):
+        pairs = [(a["text"], a.get("answer_start")) if isinstance(a, dict) else (a, None) for a in given]
+    else:
+        pairs = [(given, entry.get("answer_start"))]
+    answers = [Answer(text(answer), _offset(start)) for answer, start in pairs if text(answer).strip()]
+    if not answers:
+        # An empty list says that there is no answer. An empty cell says nothing.
+        return None if pairs or impossible else []
+    return _with_mrqa_offsets(answers, entry.get("detected_answers"))
+
+
+def _with_mrqa_offsets(answers: list[Answer], detected: Any) -> list[Answer]:
+    if isinstance(detected, dict):  # the hub's parallel lists
+        starts = {
+            t: spans["start"][0] for t, spans in zip(detected["text"], detected["char_spans"], strict=True)
+        }
+    else:
+        starts = {found["text"]: found["char_spans"][0][0] for found in reversed(detected or [])}
+    return [answer._replace(start=starts.get(answer.text, answer.start)) for answer in answers]
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _offset(value: object) -> int | None:
+    """None for a cell such as NA: the answer is then looked for."""
+    written = tidy(text(value))
+    return int(written) if written.isdecimal() else None

@@ -1,0 +1,126 @@
+"""Rows of a question, its choices and the right one: SciQ's layout, AI2's, the hub's, or a plain table."""
+
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, takewhile
+from string import ascii_lowercase
+from typing import Any
+
+from shiftsweep.infra.errors import listed
+from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.infra.names import fold
+from shiftsweep.sweeps.data.columns import Picker
+from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.data.nested import shaped_like, text, unpacked
+from shiftsweep.sweeps.data.reader import NO_LABEL, NO_TEXT, REJECTED, Found, Reader
+from shiftsweep.sweeps.data.reading import CHOICE_ROLE, Reading
+from shiftsweep.sweeps.data.splitting import Row
+from shiftsweep.sweeps.tasks.multiple_choice.answers import Choice, right_choices
+from shiftsweep.trainables.tasks.multiple_choice import MultipleChoice
+
+_QUESTIONS = ("question", "question_stem", "stem", "prompt"), ("text",)
+_LISTS = ("choices", "options", "endings")
+_LABELS = ("answerKey", "answer_key", "label"), ("answer", "correct_answer", "correct")
+_CHOICE_COLUMN = re.compile(r"(?:choice|option|answer|ending)[ _-]?(\d+|[a-z])|([a-z])")
+_DISTRACTOR_COLUMN = re.compile(r"distractor[ _-]?\d+")
+_RIGHT = "right choice"
+
+
+class MultipleChoiceReader(Reader):
+    task_class = MultipleChoice
+    roles = ("question", "context", "choices", "label")
+    usual_names = (*_QUESTIONS[0], *_LISTS, *_LABELS[0], *_LABELS[1])
+    unread_keys = ("labels", "merge", "balance")
+
+    def choose_columns(self, picker: Picker, labelled: bool) -> None:
+        picker.require("question", *_QUESTIONS)
+        # Not SciQ's `support` or QASC's facts, which give the answer away.
+        picker.pick("context", ["context", "passage", "article", "premise"])
+        names = picker.present(picker.table.names)
+        is_given = "choices" in picker.chosen or f"{CHOICE_ROLE}0" in picker.chosen
+        distractors = sorted(name for name in names if _DISTRACTOR_COLUMN.fullmatch(fold(name)))
+        if distractors and not is_given and picker.pick(_RIGHT, ["correct_answer"]):
+            picker.chosen |= {f"{CHOICE_ROLE}{index}": name for index, name in enumerate(distractors)}
+            return
+        is_nested = any(isinstance(cell, dict) for cell in picker.table.values(picker.chosen["question"]))
+        if not is_given and not is_nested and not picker.pick("choices", _LISTS):
+            columns = _choice_columns(names)
+            if len(columns) < 2:
+                raise picker.error(
+                    "choices", f"no choices by a usual name; its columns are {listed(picker.table.paths())}"
+                )
+            picker.chosen |= {f"{CHOICE_ROLE}{index}": name for index, name in enumerate(columns)}
+        if labelled:
+            picker.require("label", *_LABELS)
+
+    def rows(self, reading: Reading, notices: list[str]) -> Iterator[Found]:
+        questions, choices = [], []
+        for index, record in enumerate(reading.records()):
+            with shaped_like(reading.table, index, "a question with its choices"):
+                asked = record["question"]
+                stem = text(asked["stem"] if isinstance(asked, dict) else asked)
+                questions.append((stem, text(record.get("context"))))
+                choices.append([c for c in _choices(record, reading.columns) if c.text.strip()])
+        if _RIGHT in reading.columns:
+            # Such a file has the right choice in the same place in every row.
+            for question, own in zip(questions, choices, strict=True):
+                random.Random(derived_seed(reading.spec.seed, question, [c.text for c in own])).shuffle(own)
+            answers = [next((i for i, c in enumerate(own) if c.name == _RIGHT), None) for own in choices]
+        else:
+            answers = right_choices(reading, choices) if reading.is_labelled else [None] * len(choices)
+        for index, ((stem, context), own, answer) in enumerate(zip(questions, choices, answers, strict=True)):
+            cells = {"choices": [choice.text for choice in own]} | (
+                {"answer": answer} if reading.is_labelled else {}
+            )
+            if not stem.strip():
+                yield index, NO_TEXT
+            elif index in reading.rejected:
+                yield index, REJECTED
+            elif len(own) < 2:
+                yield index, "with fewer than two choices"
+            elif reading.is_labelled and answer is None:
+                yield index, NO_LABEL
+            else:
+                yield index, Row(index, (stem,), None, cells | {"context": context})
+
+    def task(self, corpus: Corpus) -> MultipleChoice:
+        return MultipleChoice()
+
+
+def _choices(record: Mapping[str, Any], columns: Mapping[str, str]) -> list[Choice]:
+    roles = [role for role in columns if role.startswith(CHOICE_ROLE) or role == _RIGHT]
+    if roles:
+        names = [_RIGHT if role == _RIGHT else _choice_name(columns[role]) or columns[role] for role in roles]
+        return [Choice(text(record[role]), at, names[at]) for at, role in enumerate(roles)]
+    given = unpacked(record["choices"]) if "choices" in record else record["question"]["choices"]
+    if isinstance(given, dict):  # the hub's parallel lists, or {"A": ..., "B": ...}
+        pairs = list(zip(given["label"], given["text"], strict=True) if "text" in given else given.items())
+    elif isinstance(given, list):
+        pairs = [(c.get("label"), c["text"]) if isinstance(c, dict) else ("", c) for c in given]
+    elif text(given).strip():
+        raise ValueError(f'its choices are {text(given)[:80]!r}, and not a list such as ["yes", "no"]')
+    else:
+        pairs = []
+    return [Choice(text(choice), at, text(name)) for at, (name, choice) in enumerate(pairs)]
+
+
+def _choice_name(column: str) -> str | None:
+    """`b` for the column "Option B", and `2` for "choice_2"."""
+    found = _CHOICE_COLUMN.fullmatch(fold(column))
+    return found and (found[1] or found[2])
+
+
+def _choice_columns(names: Sequence[str]) -> list[str]:
+    """The longest unbroken run from A, 0 or 1 with one prefix. Another column, such as `n`, is no choice."""
+    by_prefix: dict[str, dict[str, str]] = defaultdict(dict)
+    for column in names:
+        if name := _choice_name(column):
+            by_prefix[fold(column).removesuffix(name)][name] = column
+    runs = (
+        [columns[name] for name in takewhile(columns.__contains__, order)]
+        for columns in by_prefix.values()
+        for order in (ascii_lowercase, map(str, count(0)), map(str, count(1)))
+    )
+    return max(runs, key=len, default=[])

@@ -1,0 +1,1 @@
+"""A sweep's runs in MLflow, which are a copy of its ledger."""

@@ -1,0 +1,297 @@
+"""The ledger as MLflow runs: a parent for the search and one for the confirmation, each with its children."""
+
+import io
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+from itertools import islice
+
+import pyarrow.parquet as pq
+
+from shiftsweep.analysis.predictions import stored_table
+from shiftsweep.infra.errors import listed
+from shiftsweep.infra.tracebacks import frames_only
+from shiftsweep.infra.tracking.runs import PARENT, RunView, Status
+from shiftsweep.sweeps.config.space import frozen, without_seed
+from shiftsweep.sweeps.formatting.terminal import table_text
+from shiftsweep.sweeps.formatting.verdict_sentences import answer_of
+from shiftsweep.sweeps.store.confirmations import CONFIRM, confirmations, recipe_names
+from shiftsweep.sweeps.store.groups import HEADINGS, group_rows, weighted_groups
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.records import TrialRecord, best_of
+from shiftsweep.sweeps.store.results import sweep_state
+from shiftsweep.sweeps.store.tracebacks import TRACEBACK, stored_traceback
+from shiftsweep.sweeps.store.verdicts import current_result
+from shiftsweep.sweeps.tracking.plots import Drawings, augmentation_effects, effect_pictures, trial_pictures
+from shiftsweep.sweeps.tracking.redaction import Redaction, without_text
+from shiftsweep.sweeps.tracking.text_samples import TEXTS, USUAL_SAMPLE, requested_sample, text_samples
+from shiftsweep.sweeps.wording import settings_line, value_text
+from shiftsweep.trainables.config import predictions_file, trial_folder
+
+# MLflow has no status for a pruned run; the tag `state` tells.
+_STATUSES: dict[str, Status] = {
+    "running": "RUNNING",
+    "complete": "FINISHED",
+    "pruned": "FINISHED",
+    "failed": "FAILED",
+    "waiting": "KILLED",
+    "interrupted": "KILLED",
+}
+_LONGEST_RUN_NAME = 120
+_MOST_PICTURES = 50  # of a run
+
+
+class Views(ABC):
+    def __init__(self, manifest: Manifest, paths: Paths, ledger: Ledger) -> None:
+        # The folder's own store is as private as the folder. Any other may be shared.
+        self._redaction = None if paths.embedded else Redaction(manifest)
+        self._manifest = self._redaction.manifest if self._redaction else manifest
+        self._paths, self._storage, self.ledger = paths, paths.storage, ledger
+        self.live = False
+
+    @abstractmethod
+    def parent(self) -> RunView: ...
+
+    def child(self, record: TrialRecord) -> RunView:
+        if self._redaction:
+            record = self._redaction.record(record)
+        state = record.state(self.ledger.launch if self.live else None)
+        last_heard = record.history[-1]["time"] if record.history else record.started
+        name = f"{record.number:03} {settings_line(record.params, self._manifest.searched)}"
+        model = self._manifest.models[record.params["model"]]
+        is_complete = record.outcome == "complete"
+        has_folder = is_complete and not self._redaction
+        return RunView(
+            key=str(record.number),
+            parent=PARENT,
+            name=name[:_LONGEST_RUN_NAME].strip(),
+            status=_STATUSES[state],
+            started=record.started,
+            ended=None if state == "running" else record.ended or last_heard,
+            params={name: _param_text(value) for name, value in record.params.items()},
+            tags={
+                "trial": str(record.number),
+                "state": state,
+                "reason": record.reason,
+                "trained_on": json.dumps(record.trained_on, ensure_ascii=False)
+                if record.trained_on
+                else None,
+                "adapted_to": ", ".join(record.adapted_to),
+                "mlflow.note.content": _as_plain_text([*self._manifest.notices, *record.notices]),
+                "model.fingerprint": model.revision or model.fingerprint,
+                **record.hardware,
+                **{f"version.{name}": ", ".join(seen) for name, seen in record.versions.items()},
+                **self._data_tags(),
+            },
+            points=_points(record),
+            withdrawn=[] if is_complete else _objectives(record),
+            texts={"groups.txt": table_text(HEADINGS, group_rows(weighted_groups(record)))}
+            if record.groups
+            else {},
+            folders={"predictions": trial_folder(record.number, "predictions")} if has_folder else {},
+            made=self._files(record),
+        )
+
+    def _files(self, record: TrialRecord) -> dict[str, Callable[[], bytes]]:
+        if record.outcome == "failed":
+            return {TRACEBACK: partial(self._traceback, record)}
+        if record.outcome != "complete":
+            return {}
+        files = _as_files(self._pictures(record))
+        if self._redaction:
+            for part in self._manifest.data.parts:
+                if part.split != "train":
+                    name = predictions_file(record.number, part.split, part.domain)
+                    artifact = name.removeprefix(f"{trial_folder(record.number)}/")
+                    files[artifact] = partial(self._predictions_without_text, name)
+        return files
+
+    def _pictures(self, record: TrialRecord) -> Drawings:
+        return trial_pictures(record, self._storage)
+
+    def _traceback(self, record: TrialRecord) -> bytes:
+        traceback = stored_traceback(self._storage, record.number)
+        if self._redaction and traceback:
+            traceback = f"{frames_only(traceback)}{record.reason}\n"
+        return traceback.encode()
+
+    def _predictions_without_text(self, name: str) -> bytes:
+        content = io.BytesIO()
+        with self._storage.fetched(name) as path:
+            pq.write_table(without_text(stored_table(path)), content)
+        return content.getvalue()
+
+    def _data_tags(self) -> dict[str, str]:
+        return {
+            f"data.{part.name}": f"{part.fingerprint} ({part.rows} rows)"
+            for part in self._manifest.data.parts
+        }
+
+
+class SearchViews(Views):
+    _has_sampled = False
+
+    def parent(self) -> RunView:
+        manifest, records = self._manifest, list(self.ledger.records.values())
+        state = sweep_state(self.ledger, manifest, self.live)
+        best = best_of(records, self.ledger.directions)
+        last_ended = max((record.ended for record in records if record.ended), default=manifest.created)
+        return RunView(
+            key=PARENT,
+            parent=None,
+            name=manifest.sweep["name"],
+            status=_STATUSES[state],
+            started=manifest.created,
+            ended=None if self.live else last_ended,
+            # Tags and not parameters, which MLflow never lets change.
+            tags={
+                "state": state,
+                "completed_trials": str(sum(record.outcome == "complete" for record in records)),
+                "best_trial": str(best.number) if best else None,
+                "mlflow.note.content": _as_plain_text(manifest.notices),
+                **{f"search.{key}": value_text(value) for key, value in manifest.sweep["search"].items()},
+                **{f"version.{name}": version for name, version in manifest.versions.items()},
+                **self._data_tags(),
+            },
+            points=_best_so_far(records, self.ledger.directions)
+            + [(f"time/{part}", own, last_ended, 0) for part, own in self.ledger.time_spent.items()],
+            texts={"sweep.json": json.dumps(manifest.sweep, indent=2, ensure_ascii=False)},
+            made=self._parents_files(records),
+        )
+
+    def _parents_files(self, records: Sequence[TrialRecord]) -> dict[str, Callable[[], bytes]]:
+        """The large ones are written at a launch's start and end, and not after every trial."""
+        files = {} if self.live else _as_files(effect_pictures(augmentation_effects(records)))
+        count = self._sample_size()
+        if count and not (self.live and self._has_sampled):
+            files[TEXTS] = partial(self._text_samples, count)
+        return files
+
+    def _sample_size(self) -> int:
+        if self._redaction:
+            return requested_sample(self.ledger) or 0
+        written = self._manifest.sweep["text_sample"]
+        return USUAL_SAMPLE if written is None else int(written)
+
+    def _text_samples(self, count: int) -> bytes:
+        self._has_sampled = True
+        return json.dumps(
+            text_samples(self._paths.folder, self._manifest, count), ensure_ascii=False
+        ).encode()
+
+
+class ConfirmationViews(Views):
+    def __init__(self, manifest: Manifest, paths: Paths, ledger: Ledger, search: Ledger) -> None:
+        super().__init__(manifest, paths, ledger)
+        self._storage, self._search = paths.storage.within(CONFIRM), search
+
+    def parent(self) -> RunView:
+        result = current_result(self._search, self.ledger)
+        state = "running" if self.live else result["state"] if result else "interrupted"
+        records = self.ledger.records.values()
+        if self._redaction:
+            result = self._redaction.verdict(result, [*self._search.records.values(), *records])
+        started = min((record.started for record in records), default=self._manifest.created)
+        ended = max((record.ended for record in records if record.ended), default=started)
+        effects = result["method_effects"] if result else []
+        verdicts = (each["verdict"] for each in (result["comparisons"] if result else ()) if each["primary"])
+        return RunView(
+            key=CONFIRM,
+            parent=None,
+            name=f"{self._manifest.sweep['name']}: confirmation",
+            status=_STATUSES[state],
+            started=started,
+            ended=None if self.live else ended,
+            tags={
+                "state": state,
+                "verdict": next(verdicts, None),
+                "method_effects": listed(f"{each['method']}: {each['verdict']}" for each in effects),
+                "mlflow.note.content": _as_plain_text(
+                    [*answer_of(result), *result["notices"]] if result else []
+                ),
+            },
+            texts={"verdict.json": json.dumps(result, indent=2, ensure_ascii=False)},
+        )
+
+    def child(self, record: TrialRecord) -> RunView:
+        view = super().child(record)
+        names = recipe_names([each.design for each in confirmations(self.ledger)])
+        recipe = names[frozen(without_seed(record.params))]
+        return replace(
+            view,
+            key=f"{CONFIRM}/{view.key}",
+            parent=CONFIRM,
+            name=f"confirmation: {recipe}, seed {record.params['seed']}",
+            tags={**view.tags, "trial": None, "confirms": recipe},
+            folders={name: f"{CONFIRM}/{folder}" for name, folder in view.folders.items()},
+        )
+
+    def _pictures(self, record: TrialRecord) -> Drawings:
+        return {}
+
+
+def _points(record: TrialRecord) -> list[tuple[str, float, int, int]]:
+    """Only a completed trial has `objective`, or a table sorted by it would rank the others too."""
+    points, objectives, final = [], _objectives(record), {}
+    for point in record.history:
+        for name, value in point["metrics"].items():
+            if name in objectives:
+                final[name] = (name, value, point["time"], point["step"])
+                name = name.replace("objective", "objective_curve", 1)
+            points.append((name, value, point["time"], point["step"]))
+    if record.outcome == "complete":
+        points += final.values()
+    return points + [(f"usage/{name}", value, record.ended or 0, 0) for name, value in record.usage.items()]
+
+
+def _objectives(record: TrialRecord) -> list[str]:
+    names = {name for point in record.history for name in point["metrics"]}
+    return sorted(name for name in names if name.partition("/")[0] == "objective")
+
+
+def _param_text(value: object) -> str:
+    """A float is exact and has no exponent, which a narrow column would cut off."""
+    if isinstance(value, float):
+        return format(Decimal(repr(value)), "f")
+    return value_text(value, exact=True)
+
+
+def _best_so_far(
+    records: Sequence[TrialRecord], directions: Sequence[str]
+) -> list[tuple[str, float, int, int]]:
+    """The metrics of each trial that was the best when it ended, by the number of trials completed."""
+    completed = sorted((r for r in records if r.outcome == "complete"), key=lambda r: (r.ended, r.number))
+    points: list[tuple[str, float, int, int]] = []
+
+    def add(best: TrialRecord, ended: int | None, count: int) -> None:
+        points.extend((f"best/{name}", value, ended or 0, count) for name, value in best.metrics.items())
+
+    leader: TrialRecord | None = None
+    for count, record in enumerate(completed, start=1):
+        if leader is None or best_of([leader, record], directions) is record:
+            leader = record
+            add(leader, record.ended, count)
+    # Trials that differ only in seed are ranked by their mean, which the pairs above do not see.
+    best = best_of(records, directions)
+    if best and best is not leader:
+        add(best, (completed[-1].ended or 0) + 1, len(completed))
+    return points
+
+
+def _as_files(drawings: Drawings) -> dict[str, Callable[[], bytes]]:
+    def png(name: str) -> bytes:
+        from shiftsweep.analysis.plots import rendered
+
+        return rendered(drawings[name]())
+
+    return {f"{name}.png": partial(png, name) for name in islice(drawings, _MOST_PICTURES)}
+
+
+def _as_plain_text(notices: Sequence[str]) -> str:
+    """MLflow shows a run's note as Markdown, and notices hold the user's names. Indented, they are text."""
+    return "\n".join(f"    {line}" for notice in notices for line in notice.splitlines())

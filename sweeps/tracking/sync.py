@@ -1,0 +1,76 @@
+"""Keeping MLflow equal to the ledger while a launch lasts."""
+
+import time
+
+from shiftsweep.infra.tracking.runs import PARENT, RunWriter
+from shiftsweep.infra.tracking.sync import RunSync
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.records import TrialRecord
+from shiftsweep.sweeps.tracking.run_views import ConfirmationViews, SearchViews, Views
+from shiftsweep.sweeps.tracking.tracked import trials_table
+
+_WORK_PER_PARENT_VIEW = 100
+
+
+class MlflowSync:
+    def __init__(
+        self,
+        manifest: Manifest,
+        paths: Paths,
+        search: Ledger,
+        confirmation: Ledger | None,
+        confirming: bool,
+    ) -> None:
+        self._manifest, self._paths = manifest, paths
+        self._direction, self._has_table = search.directions[0], False
+        self.notices: list[str] = []
+        self._studies: list[Views] = [SearchViews(manifest, paths, search)]
+        if confirmation:
+            self._studies.append(ConfirmationViews(manifest, paths, confirmation, search))
+        self._running = self._studies[confirming]
+        self._running.live, self._parent_is_due = True, 0.0
+        self._sync = RunSync(self._connect, self._on_new_runs)
+
+    def start(self) -> None:
+        """Bring MLflow up to the ledger, whatever an earlier launch left undone, and keep it there."""
+        self._publish_all()
+        self._sync.start()
+
+    def update(self, record: TrialRecord) -> None:
+        # The parent's view costs a pass over all trials, so a large sweep renews it less often.
+        if record.outcome == "complete" and (began := time.monotonic()) >= self._parent_is_due:
+            self._sync.publish(self._running.parent())
+            self._parent_is_due = began + _WORK_PER_PARENT_VIEW * (time.monotonic() - began)
+        self._sync.publish(self._running.child(record))
+
+    def close(self) -> str | None:
+        """None if MLflow is up to date, or else why it is not."""
+        self._running.live = False
+        try:
+            self._publish_all()
+        finally:  # the ledger may be what has failed
+            is_current = self._sync.close()
+        return None if is_current else self._sync.error or "it does not answer"
+
+    def _connect(self) -> RunWriter:
+        manifest, paths = self._manifest, self._paths
+        if paths.embedded:
+            self.notices += paths.embedded.prepare()
+        return RunWriter(
+            paths.tracking_uri, manifest.sweep["name"], manifest.id, paths.artifact_root, paths.storage
+        )
+
+    def _on_new_runs(self, writer: RunWriter) -> None:
+        self._paths.save_run_ids(writer.experiment_id, writer.run_ids)
+        if not self._has_table and (parent := writer.run_ids.get(PARENT)):
+            writer.save_table(trials_table(self._manifest, writer.experiment_id, parent, self._direction))
+            self._has_table = True
+
+    def _publish_all(self) -> None:
+        for views in self._studies:
+            self._sync.publish(views.parent())
+            for record in views.ledger.records.values():
+                if record.params:
+                    self._sync.publish(views.child(record))

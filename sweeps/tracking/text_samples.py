@@ -1,0 +1,38 @@
+"""The sample of each domain's text that `correlate` measures, and that a sweep may log to MLflow."""
+
+from pathlib import Path
+
+from shiftsweep.sweeps.data.texts import sampled_texts
+from shiftsweep.sweeps.store.ledger import Ledger
+from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.stored_rows import stored_rows
+
+TEXTS = "texts.json"
+USUAL_SAMPLE = 500
+
+Samples = dict[str, dict[str, list[str]]]  # by split, then by domain
+
+_AS_A_TARGET = ("unlabelled", "validation", "test")  # the last that a domain has stands for it
+_REQUESTED = "requested_text_sample"
+
+
+def note_requested_sample(ledger: Ledger, count: int | None) -> None:
+    """Record the `text_sample` that the user's own file has. `sweep.json` may hold a default in its place."""
+    if count != requested_sample(ledger):
+        ledger.study.set_user_attr(_REQUESTED, count)
+
+
+def requested_sample(ledger: Ledger) -> int | None:
+    return ledger.study.user_attrs.get(_REQUESTED)
+
+
+def text_samples(folder: Path, manifest: Manifest, count: int) -> Samples:
+    """Of each domain's train split, and of the one split that stands for it as a target."""
+    parts = manifest.data.parts
+    targets = {part.domain: part for split in _AS_A_TARGET for part in parts if part.split == split}
+    samples: Samples = {}
+    for part in parts:
+        if part.split == "train" or part is targets[part.domain]:
+            texts = sampled_texts(stored_rows(folder, part.fingerprint), count)
+            samples.setdefault(part.split, {})[part.domain] = texts
+    return samples

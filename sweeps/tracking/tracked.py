@@ -1,0 +1,35 @@
+"""A folder's sweep in MLflow."""
+
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
+from shiftsweep.infra.tracking.table import RunTable
+from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.paths import Paths
+
+
+def tracked_sweep(manifest: Manifest, paths: Paths) -> TrackedSweep:
+    open_embedded(paths)
+    if not (found := tracked_sweeps(paths.tracking_uri, manifest.sweep["name"], manifest.id)):
+        raise InputError(
+            f"MLflow has no runs of {paths.folder}. `shiftsweep resume` builds them from the ledger."
+        )
+    return found[0]
+
+
+def open_embedded(paths: Paths) -> None:
+    """Make the folder's own store ready to be read, if the sweep uses it."""
+    if not (store := paths.embedded):
+        return
+    if not store.is_sound():
+        state = "is damaged" if store.database.exists() else "does not exist"
+        raise InputError(f"{store.database} {state}. `shiftsweep resume` builds it from the ledger.")
+    store.follow_move()
+
+
+def trials_table(manifest: Manifest, experiment_id: str, parent_id: str, direction: str) -> RunTable:
+    """The search's trials, the best first. A confirmation's runs have another parent."""
+    metric = manifest.sweep["search"]["objective"][0]
+    tests = [("metrics", f"{part.name}/{metric}") for part in manifest.data.parts if part.split == "test"]
+    settings = [("params", name) for name in manifest.searched]
+    columns = [("tags", "state"), ("metrics", "objective"), *settings, *tests]
+    return RunTable(experiment_id, parent_id, columns, "objective", ascending=direction == "minimize")

@@ -1,1 +1,0 @@
-"""The `similarity` and `correlate` commands."""
