@@ -5,9 +5,9 @@ from typing import Any
 
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.store.confirmations import CONFIRM
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import holds_sweep, read_manifest
-from shiftsweep.sweeps.store.paths import LOG, Paths
+from shiftsweep.sweeps.store.manifest import holds_sweep
+from shiftsweep.sweeps.store.paths import LOG
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.store.tracebacks import stored_traceback
 
 
@@ -22,12 +22,10 @@ def logs_of(folder: Path) -> dict[str, Any]:
 
 
 def _tracebacks(folder: Path) -> list[str]:
-    manifest = read_manifest(folder)
-    paths = Paths.of(folder, manifest)
-    search = Ledger.open(paths.ledger, manifest.id, writing=False)
-    studies = [("Trial", search, paths.storage)]
-    if confirmation := search.sibling(CONFIRM):
-        studies.append(("Confirmation run", confirmation, paths.storage.within(CONFIRM)))
+    sweep = Sweep.open(folder)
+    studies = [("Trial", sweep.ledger, sweep.storage)]
+    if sweep.confirmation_ledger:
+        studies.append(("Confirmation run", sweep.confirmation_ledger, sweep.storage.within(CONFIRM)))
     tracebacks = []
     for noun, ledger, storage in studies:
         for number, record in ledger.records.items():

@@ -7,6 +7,7 @@ from shiftsweep.sweeps.execution.progress import Progress
 from shiftsweep.sweeps.planning.rescoring import rescored
 from shiftsweep.sweeps.search.searcher import Searcher
 from shiftsweep.sweeps.store.results import OUT_OF_TIME, Results, SweepFailed, results_of
+from shiftsweep.sweeps.store.sweep import Sweep
 
 
 def search(driver: Driver) -> Results:
@@ -21,7 +22,7 @@ def search(driver: Driver) -> Results:
     with driver.mirrored():
         supervisor = driver.work_through(ledger, driver.storage, searcher, progress)
     report = driver.write_report()
-    results = replace(results_of(driver.manifest, driver.paths, ledger, live=False), report=report)
+    results = replace(results_of(Sweep(driver.manifest, driver.paths), live=False), report=report)
     if results.state == "complete":
         return results
     what = "No trial completed"

@@ -8,20 +8,20 @@ from pathlib import Path
 from shiftsweep.infra.tracking.runs import PARENT
 from shiftsweep.infra.tracking.server import serving
 from shiftsweep.infra.tracking.table import RunTable
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.tracked import open_embedded, trials_table
 
 
 @contextmanager
 def viewing(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
     """Yield the URL of the sweep's trials, and the server, unless the sweep is tracked on one."""
-    manifest = read_manifest(folder)
-    paths = Paths.of(folder, manifest)
-    table = _table(manifest, paths)
+    sweep = Sweep.open(folder)
+    paths, table = sweep.paths, _table(sweep)
     if paths.artifact_root is None:
-        yield f"{paths.tracking_uri.rstrip('/')}/{table.shared_page(manifest.id) if table else ''}", None
+        yield (
+            f"{paths.tracking_uri.rstrip('/')}/{table.shared_page(sweep.manifest.id) if table else ''}",
+            None,
+        )
         return
     open_embedded(paths)
     try:
@@ -32,9 +32,8 @@ def viewing(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.Po
             paths.embedded.save_registry()
 
 
-def _table(manifest: Manifest, paths: Paths) -> RunTable | None:
-    experiment_id, run_ids = paths.run_ids()
+def _table(sweep: Sweep) -> RunTable | None:
+    experiment_id, run_ids = sweep.paths.run_ids()
     if not (experiment_id and PARENT in run_ids):
         return None
-    direction = Ledger.open(paths.ledger, manifest.id, writing=False).directions[0]
-    return trials_table(manifest, experiment_id, run_ids[PARENT], direction)
+    return trials_table(sweep.manifest, experiment_id, run_ids[PARENT], sweep.ledger.directions[0])

@@ -9,7 +9,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution
 
-from shiftsweep.sweeps.config.distributions import Choice, Distribution, from_written, holds, spanning
+from shiftsweep.sweeps.config.distributions import Choice, Distribution, holds, spanning
 from shiftsweep.trainables.settings import UnusedWhen
 
 Params = dict[str, Any]
@@ -156,18 +156,6 @@ class Space:
     def _applies(self, name: str, point: Params) -> bool:
         rules = self.unused_when.get(name, {})
         return not any(other in point and point[other] in values for other, values in rules.items())
-
-
-def stored_distribution(sweep: Mapping[str, Any], name: str) -> Distribution:
-    """A setting's in a sweep file that `Space.written` has filled in, without importing its methods."""
-    groups = sweep["params"].get(CHOICE, [])
-    if name == CHOICE:
-        return Choice(list(range(len(groups))))
-    if own := [from_written(group[name]) for group in groups if name in group]:
-        return spanning(own)
-    block, dot, key = name.partition(".")
-    written = sweep["model"] if name == "model" else sweep["params"][block]
-    return from_written(written[key] if dot else written)
 
 
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:

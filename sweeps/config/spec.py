@@ -276,6 +276,8 @@ class Spec(Block):
     """Whether to run the Python code that comes with a model."""
     labels: Annotated[list[Text], Field(min_length=2)] | None = None
     """The classes, in the order that 0, 1, ... mean; by default those of the training data."""
+    metrics: Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=str | list[str])] = []
+    """Metrics of your own, each as package.module:Class, which are computed besides the task's."""
     domains: Annotated[dict[Text, DomainSpec], Field(min_length=1)]
     """The data, by domain."""
     params: Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)] = {}

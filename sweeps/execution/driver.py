@@ -171,7 +171,7 @@ class Driver:
         if self._shared_lock:  # planning can take long
             self._shared_lock.check()
         if stored:
-            for notice in separate_copy(request.folder, self.plan.written()):
+            for notice in separate_copy(request.folder, self.plan.config):
                 self.console.print(f"Note: {notice}")
             stored = read_manifest(request.folder)
         self.manifest, self.paths, self.storage = record_plan(

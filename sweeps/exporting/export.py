@@ -17,15 +17,14 @@ from shiftsweep.sweeps.exporting.staging import appearing, refuse_used
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.reporting.redacted import redacted_sweep
 from shiftsweep.sweeps.store.confirmations import CONFIRM, first_runs
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.portable import copy_into
 from shiftsweep.sweeps.store.provenance import has_own_weights, is_own_soup
-from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import results_of, score_parts
 from shiftsweep.sweeps.store.soup import SOUP, outdated_notices, stored_soup
 from shiftsweep.sweeps.store.stored_rows import stored_rows
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.redaction import Redaction
 from shiftsweep.trainables.config import trial_folder
 from shiftsweep.trainables.lora.settings import ADAPTER
@@ -46,19 +45,15 @@ class _Source(NamedTuple):
 def export_of(
     folder: Path, out: Path, number: int | None, register: str | None, is_soup: bool
 ) -> dict[str, Any]:
-    manifest = read_manifest(folder)
+    sweep = Sweep.open(folder)
     if register is not None and not _REGISTERED_NAME.fullmatch(register):
         raise InputError(f"--register is {register!r}. Use up to 200 letters, digits, spaces and . _ -")
     refuse_used(out)
-    paths = Paths.of(folder, manifest)
-    ledger = Ledger.open(paths.ledger, manifest.id, writing=False)
-    results = results_of(manifest, paths, ledger, live=False)
+    results = results_of(sweep, live=False)
     if is_soup and number is not None:
         raise InputError("--trial and --soup each name a model. Use one.")
     source = (
-        _soup(ledger, paths, results.best)
-        if is_soup
-        else _trial(results.best if number is None else number, ledger, paths)
+        _soup(sweep, results.best) if is_soup else _trial(results.best if number is None else number, sweep)
     )
     number, run, notices = source.trial, source.run, source.notices
     uri = None
@@ -67,11 +62,11 @@ def export_of(
         copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
         (staged / STAMP).unlink(missing_ok=True)
         if (staged / ADAPTER).exists():
-            _merge_adapter(staged, run, manifest, paths)
-        description = _described(manifest, folder, source, staged)
+            _merge_adapter(staged, run, sweep)
+        description = _described(sweep, source, staged)
         if description.task in ("classification", "multiple_choice"):  # the others read a long text in pieces
             amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
-        sweep = ReportData(manifest, paths, ledger, results)
+        sweep = ReportData(sweep, results)
         if register:
             uri = _register(register, staged, description, source, sweep)
         _describe(staged, description, source, sweep)
@@ -111,24 +106,24 @@ def _register(name: str, staged: Path, description: Description, source: _Source
     return uri
 
 
-def _trial(number: int | None, ledger: Ledger, paths: Paths) -> _Source:
+def _trial(number: int | None, sweep: Sweep) -> _Source:
     if number is None:
         raise InputError(
-            f"{paths.folder} has no best trial. Wait for one to complete, or name one with --trial."
+            f"{sweep.folder} has no best trial. Wait for one to complete, or name one with --trial."
         )
-    run, storage = _with_weights(number, ledger, paths.storage)
+    run, storage = _with_weights(number, sweep)
     notices = []
-    if run is not ledger.records[number]:
+    if run is not sweep.ledger.records[number]:
         notices.append(
             f"Trial {number} has kept no weights, so these are its confirmation's on the first seed."
         )
     return _Source(number, run, storage, trial_folder(run.number, "model"), notices, [])
 
 
-def _soup(ledger: Ledger, paths: Paths, best: int | None) -> _Source:
-    if not ((soup := stored_soup(paths.storage)) and is_own_soup(soup, ledger)):
-        raise InputError(f"{paths.folder} has no soup. `shiftsweep soup` makes one.")
-    records = [ledger.records[number] for number in soup["trials"]]
+def _soup(sweep: Sweep, best: int | None) -> _Source:
+    if not ((soup := stored_soup(sweep.storage)) and is_own_soup(soup, sweep.ledger)):
+        raise InputError(f"{sweep.folder} has no soup. `shiftsweep soup` makes one.")
+    records = [sweep.ledger.records[number] for number in soup["trials"]]
     run = replace(
         records[0],
         history=[{**records[0].history[-1], "metrics": soup["metrics"]}],
@@ -136,27 +131,27 @@ def _soup(ledger: Ledger, paths: Paths, best: int | None) -> _Source:
         notices=list(dict.fromkeys(notice for record in records for notice in record.notices)),
     )
     return _Source(
-        run.number, run, paths.storage, f"{SOUP}/model", outdated_notices(soup, best), soup["trials"]
+        run.number, run, sweep.storage, f"{SOUP}/model", outdated_notices(soup, best), soup["trials"]
     )
 
 
-def _merge_adapter(staged: Path, run: TrialRecord, manifest: Manifest, paths: Paths) -> None:
+def _merge_adapter(staged: Path, run: TrialRecord, sweep: Sweep) -> None:
     from shiftsweep.sweeps.store.kept_models import KeptModels
 
     with quietly(Path(os.devnull)):
-        KeptModels(manifest, paths).load(run, staged).save_pretrained(staged)
+        KeptModels(sweep).load(run, staged).save_pretrained(staged)
     (staged / ADAPTER).unlink()
 
 
-def _with_weights(number: int, ledger: Ledger, storage: Storage) -> tuple[TrialRecord, Storage]:
+def _with_weights(number: int, sweep: Sweep) -> tuple[TrialRecord, Storage]:
     """The trial itself, or else the first run of its confirmation."""
-    if number not in ledger.records:
+    if number not in sweep.ledger.records:
         raise InputError(f"--trial {number} is no trial of this sweep. `shiftsweep status` lists them.")
     candidates = [
-        *((record.number, record, storage) for record in ranked(ledger.records.values(), ledger.directions)),
+        *((record.number, record, sweep.storage) for record in sweep.completed),
         *(
-            (trial, run, storage.within(CONFIRM))
-            for trial, run in first_runs(ledger.sibling(CONFIRM)).items()
+            (trial, run, sweep.storage.within(CONFIRM))
+            for trial, run in first_runs(sweep.confirmation_ledger).items()
         ),
     ]
     kept = (
@@ -185,31 +180,31 @@ def _with_weights(number: int, ledger: Ledger, storage: Storage) -> tuple[TrialR
     )
 
 
-def _described(manifest: Manifest, folder: Path, source: _Source, model: Path) -> Description:
-    sweep, run = manifest.sweep, source.run
+def _described(sweep: Sweep, source: _Source, model: Path) -> Description:
+    manifest, config, run = sweep.manifest, sweep.config, source.run
     training = [
         part for part in manifest.data.parts if part.split == "train" and part.domain in run.trained_on
     ]
     # A model that was evaluated as it is goes by the data that it was scored on.
-    asked = (training or manifest.data.parts) if sweep["task"] == "extractive_qa" else []
+    asked = (training or manifest.data.parts) if config.task == "extractive_qa" else []
     answers = (
-        stored_rows(folder, part.fingerprint)["answers"] for part in asked if part.split != "unlabelled"
+        stored_rows(sweep.folder, part.fingerprint)["answers"] for part in asked if part.split != "unlabelled"
     )
     return Description(
-        task=sweep["task"],
-        labels=sweep["labels"] or [],
+        task=config.task,
+        labels=config.labels or [],
         merges={
             d: merge for d, merge in manifest.data.merges.items() if d in run.trained_on or not run.trained_on
         },
         temperature=_temperature(manifest, run),
-        has_own_code=sweep["trust_remote_code"]
+        has_own_code=config.trust_remote_code
         and any("auto_map" in json.loads(file.read_bytes()) for file in model.glob("*config.json")),
         may_abstain=any([] in column.to_pylist() for column in answers),
         max_length=run.params["max_length"],
         batch_size=run.params["batch_size"],
         precision=run.hardware["precision"],
         trained_on=list(run.trained_on),
-        sweep=sweep["name"],
+        sweep=config.name,
         trial=source.trial,
         soup=source.soup,
         # A model's folder is a path of this machine.

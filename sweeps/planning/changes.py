@@ -34,7 +34,7 @@ def refuse_changes(
     stored = stored_document(folder, manifest)
     old_space = read_space(stored, validated(stored), base)
     changes = [
-        *_changed_keys(manifest.sweep, plan.written()),
+        *_changed_keys(manifest.config.model_dump(), plan.config.model_dump()),
         *_causes(list(_changed_data(manifest, plan)), edited),
         *_changed_models(manifest, plan),
         *_narrowed_groups(old_space, plan.space),

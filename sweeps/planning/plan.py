@@ -13,6 +13,7 @@ from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.first import read_first
 from shiftsweep.sweeps.config.param_groups import groups_of
 from shiftsweep.sweeps.config.params import adapter, read_space
+from shiftsweep.sweeps.config.resolved import ResolvedConfig
 from shiftsweep.sweeps.config.space import CHOICE, Params, Space, nested
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.corpus import Corpus
@@ -59,23 +60,20 @@ class Plan:
 
     @property
     def trials(self) -> int:
-        assert self.spec.search.trials
-        return self.spec.search.trials
+        return self.config.search.trials
 
     @property
     def directions(self) -> list[str]:
         return [self.task.directions[metric] for metric in self.spec.search.objective]
 
-    def written(self) -> dict[str, Any]:
-        """The sweep file that means the same whatever the defaults are."""
+    @cached_property
+    def config(self) -> ResolvedConfig:
+        """The sweep file with every default filled in, so that later defaults cannot change its meaning."""
         params = self.space.written()
-        # Only a domain's own keys, since a split inherits the ones that it does not set.
+        # A split inherits the keys that it does not set, so those must stay unset.
         domains = {name: domain.model_dump(exclude_unset=True) for name, domain in self.spec.domains.items()}
-        return self.spec.model_dump() | {
-            "model": params.pop("model", None),
-            "domains": domains,
-            "params": params,
-        }
+        resolved = {"model": params.pop("model", None), "domains": domains, "params": params}
+        return ResolvedConfig.model_validate(self.spec.model_dump() | resolved)
 
     def splits(self, params: Mapping[str, Any]) -> Splits:
         """Without augmentation."""

@@ -81,7 +81,7 @@ def _model_copies(request: Request, packed: Manifest | None, stored: Manifest | 
 def _warmed(plan: Plan, base: Path, known: list[Manifest]) -> Plan:
     if not (written := plan.spec.search.warm_start):
         return plan
-    kept = (each.warm_points for each in known if each.sweep["search"]["warm_start"] == written)
+    kept = (each.warm_points for each in known if each.config.search.warm_start == written)
     points = next(kept, None) or warm_points(earlier_ledger(written, base), plan.space)
     notice = f"The search starts from the best settings of {written}, none of whose scores count here."
     return replace(plan, warm_points=points, notices=[*plan.notices, notice])
@@ -103,8 +103,8 @@ def _with_stored_defaults(plan: Plan, given: Spec, stored: Manifest) -> Plan:
     """A default that follows from other keys stays as it began, when those keys change as they may."""
     search, space = plan.spec.search, plan.space
     if given.search.pruner is None:
-        search = search.model_copy(update={"pruner": stored.sweep["search"]["pruner"]})
-    sources = stored.sweep["params"].get("sources", [])
+        search = search.model_copy(update={"pruner": stored.config.search.pruner})
+    sources = stored.config.params.get("sources", [])
     if "sources" not in given.params and list(map(sorted, space.candidates("sources"))) == [sorted(sources)]:
         in_order = {"sources": Choice([sources])}
         space = Space.of([replace(it, dimensions={**it.dimensions, **in_order}) for it in space.plain])

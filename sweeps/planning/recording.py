@@ -10,6 +10,7 @@ from shiftsweep.infra.errors import InputError, Outage, first_line
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.resolved import ResolvedConfig
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.store.ledger import Ledger, now
 from shiftsweep.sweeps.store.manifest import Manifest, StoredModel
@@ -27,7 +28,7 @@ def record_plan(
 ) -> tuple[Manifest, Paths, Storage]:
     """The manifest is written last: once it exists, so does all that it speaks of."""
     manifest = described(plan, file, folder, old, versions)
-    paths = Paths.of(folder, manifest, plan.written())
+    paths = Paths.of(folder, manifest, plan.config)
     with document.blaming("storage"):
         storage = _claimed(paths.storage)
     if old is None:
@@ -47,7 +48,7 @@ def described(
         file=str(file),
         file_from_folder=os.path.relpath(file, folder),
         home=old.home if old else home_of(plan.spec.ledger, plan.spec.storage, folder),
-        sweep=_without_passwords(plan.written()),
+        config=ResolvedConfig.model_validate(_without_passwords(plan.config.model_dump())),
         searched=plan.space.searched,
         warm_points=list(plan.warm_points),
         models={

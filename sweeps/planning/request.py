@@ -65,5 +65,5 @@ def from_folder(folder: Path, trials: int | None, retry_failed: bool, address: s
 def from_packed(packed: Path, folder: Path) -> Request:
     """For the job that `submit` starts."""
     manifest = read_manifest(packed)
-    document, file = Document(manifest.file, manifest.sweep), Path(manifest.file)
+    document, file = Document(manifest.file, manifest.config.model_dump()), Path(manifest.file)
     return Request(document, validated(document), file, folder.resolve(), "auto", packed=packed)

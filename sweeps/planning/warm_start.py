@@ -10,10 +10,9 @@ from shiftsweep.sweeps.config.distributions import Distribution, Range
 from shiftsweep.sweeps.config.enqueued import towards
 from shiftsweep.sweeps.config.space import CHOICE, Params, Space
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import read_manifest
-from shiftsweep.sweeps.store.paths import Paths
 from shiftsweep.sweeps.store.portable import stand_in_for
 from shiftsweep.sweeps.store.records import ranked
+from shiftsweep.sweeps.store.sweep import Sweep
 
 _POINTS = 4
 _NOT_CARRIED_OVER = ("seed", CHOICE)  # luck, and a number that means something else here
@@ -21,8 +20,7 @@ _NOT_CARRIED_OVER = ("seed", CHOICE)  # luck, and a number that means something 
 
 def earlier_ledger(written: str, base: Path) -> Ledger:
     folder = stand_in_for(written) if "://" in written else base / user_path(written.replace("\\", "/"))
-    manifest = read_manifest(folder)
-    return Ledger.open(Paths.of(folder, manifest).ledger, manifest.id, writing=False)
+    return Sweep.open(folder).ledger
 
 
 def warm_points(earlier: Ledger, space: Space) -> list[Params]:

@@ -85,7 +85,7 @@ def similarity(sweep: ReportData) -> Section:
 def estimates(sweep: ReportData) -> Section:
     if not (found := kept_analysis(sweep.paths.folder, "estimate")):
         unlabelled = [part.domain for part in sweep.manifest.data.parts if part.split == "unlabelled"]
-        applies = unlabelled and sweep.manifest.sweep["task"] != "language_model"
+        applies = unlabelled and sweep.best and plots.places_with("ece", sweep.best.metrics)
         hint = (
             f"“shiftsweep estimate” adds the performance to expect on {listed(unlabelled)}, without labels."
         )

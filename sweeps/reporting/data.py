@@ -1,7 +1,6 @@
 """A sweep as the report's sections see it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,29 +8,22 @@ from shiftsweep.analysis.report.page import Cell
 from shiftsweep.infra.names import domains_named
 from shiftsweep.sweeps.config.arms import PLAIN, method_name
 from shiftsweep.sweeps.formatting.leaderboard import Entry, entries_of
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest
-from shiftsweep.sweeps.store.paths import Paths
-from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import Results
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.wording import score_text, settings_line
 
 
-@dataclass(frozen=True)
-class ReportData:
-    manifest: Manifest
-    paths: Paths
-    ledger: Ledger
-    results: Results
+class ReportData(Sweep):
+    """A sweep with its results, and the views of them that several sections share."""
+
+    def __init__(self, sweep: Sweep, results: Results) -> None:
+        super().__init__(sweep.manifest, sweep.paths)
+        self.ledger, self.results = sweep.ledger, results
 
     @cached_property
     def trials(self) -> list[TrialRecord]:
         return [record for record in self.ledger.records.values() if record.params]
-
-    @cached_property
-    def completed(self) -> list[TrialRecord]:
-        """The best first."""
-        return ranked(self.trials, self.results.directions)
 
     @cached_property
     def scored(self) -> list[TrialRecord]:

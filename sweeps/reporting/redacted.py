@@ -9,8 +9,8 @@ from typing import get_args
 
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.store.analyses import Command, keep_analysis, kept_analysis
-from shiftsweep.sweeps.store.confirmations import CONFIRM
 from shiftsweep.sweeps.store.results import results_of
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.redaction import WITHHELD, Redaction, redacted_analysis
 
 
@@ -18,16 +18,16 @@ from shiftsweep.sweeps.tracking.redaction import WITHHELD, Redaction, redacted_a
 def redacted_sweep(sweep: ReportData) -> Iterator[ReportData]:
     """Yield the sweep without its text and paths. Its folder is a temporary one with only the analyses."""
     redaction = Redaction(sweep.manifest)
-    manifest, ledger = redaction.manifest, redaction.ledger(sweep.ledger)
     records = list(sweep.ledger.records.values())
-    if confirmation := sweep.ledger.sibling(CONFIRM):
-        records += confirmation.records.values()
+    if sweep.confirmation_ledger:
+        records += sweep.confirmation_ledger.records.values()
     with tempfile.TemporaryDirectory() as folder:
-        paths = replace(sweep.paths, folder=Path(folder))
+        redacted = Sweep(redaction.manifest, replace(sweep.paths, folder=Path(folder)))
+        redacted.ledger = redaction.ledger(sweep.ledger)
         for command in get_args(Command):
             if found := kept_analysis(sweep.paths.folder, command):
-                keep_analysis(paths.folder, command, redacted_analysis(found))
-        results = results_of(manifest, paths, ledger, live=sweep.results.state == "running")
+                keep_analysis(redacted.folder, command, redacted_analysis(found))
+        results = results_of(redacted, live=sweep.results.state == "running")
         results = replace(
             results,
             folder="DIR",
@@ -35,4 +35,4 @@ def redacted_sweep(sweep: ReportData) -> Iterator[ReportData]:
             notices=redaction.verdict(results.notices, records),
             confirmation=redaction.verdict(sweep.results.confirmation, records),
         )
-        yield ReportData(manifest, paths, ledger, results)
+        yield ReportData(redacted, results)

@@ -20,10 +20,10 @@ from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.reporting.redacted import redacted_sweep
 from shiftsweep.sweeps.reporting.reproducing import reproducing
 from shiftsweep.sweeps.reporting.verdict import verdict_section
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
+from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.paths import REPORT, Paths
 from shiftsweep.sweeps.store.results import results_of
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
 
 log = logging.getLogger(__name__)
@@ -48,15 +48,14 @@ _SECTIONS = (
 
 
 def report_of(folder: Path, out: Path | None) -> dict[str, Any]:
-    manifest = read_manifest(folder)
+    stored = Sweep.open(folder)
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}, but a report is an HTML file. End the name in .html.")
-    paths = Paths.of(folder, manifest)
     with quietly(Path(os.devnull)):
-        sweep = _sweep(manifest, paths, paths.has_driver())
+        sweep = ReportData(stored, results_of(stored, live=stored.paths.has_driver()))
         is_writable = os.access(folder, os.W_OK)
         path = out or (folder / REPORT if is_writable else _elsewhere(sweep.results.name))
-        notices = _write(sweep, path, to_mlflow=is_writable or not paths.embedded)
+        notices = _write(sweep, path, to_mlflow=is_writable or not sweep.paths.embedded)
     return {"report": str(path.resolve()), "answer": answer(sweep)[0], "notices": notices}
 
 
@@ -64,15 +63,11 @@ def report_after_launch(manifest: Manifest, paths: Paths, to_mlflow: bool) -> tu
     """Its path, and notices."""
     path = paths.folder / REPORT
     try:
-        return str(path), _write(_sweep(manifest, paths, live=False), path, to_mlflow)
+        sweep = Sweep(manifest, paths)
+        return str(path), _write(ReportData(sweep, results_of(sweep, live=False)), path, to_mlflow)
     except Exception as error:  # whatever it is, the trials' results must still reach the user
         log.exception("The report failed")
         return None, [f"The report was not written ({first_line(error)})."]
-
-
-def _sweep(manifest: Manifest, paths: Paths, live: bool) -> ReportData:
-    ledger = Ledger.open(paths.ledger, manifest.id, writing=False)
-    return ReportData(manifest, paths, ledger, results_of(manifest, paths, ledger, live))
 
 
 def _write(sweep: ReportData, path: Path, to_mlflow: bool) -> list[str]:
@@ -94,7 +89,7 @@ def _write(sweep: ReportData, path: Path, to_mlflow: bool) -> list[str]:
 
 
 def _page(sweep: ReportData) -> bytes:
-    task = sweep.manifest.sweep["task"]
+    task = sweep.config.task
     begun = time.strftime("%Y-%m-%d", time.localtime(sweep.manifest.created / 1000))
     subtitle = f"{task} · begun {begun} · {tally(sweep.results)}"
     sections = [section(sweep) for section in _SECTIONS]

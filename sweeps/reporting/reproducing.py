@@ -22,7 +22,7 @@ def reproducing(sweep: ReportData) -> Section:
         *map(list, manifest.versions.items()),
         ["trials ran with", value_text(list(hardware))],
     ]
-    written = manifest.sweep
+    written = sweep.config.model_dump()
     if not sweep.paths.embedded:  # a stored default must not turn into a request to send text
         written = written | {"text_sample": requested_sample(sweep.ledger)}
     commands = [["run", "sweep.yaml", "--dir", "again"], *_confirming(sweep.results.confirmation or {})]

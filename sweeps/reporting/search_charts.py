@@ -15,7 +15,6 @@ from shiftsweep.analysis.report import charts
 from shiftsweep.analysis.report.page import Chart, Section
 from shiftsweep.sweeps.config.arms import method_name
 from shiftsweep.sweeps.config.distributions import Range
-from shiftsweep.sweeps.config.space import stored_distribution
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.wording import value_text
@@ -44,7 +43,7 @@ def budget(sweep: ReportData) -> Section:
     ]
     if any(record.outcome == "pruned" for record in sweep.scored):
         cautions.append("A pruned trial counts with its last score.")
-    if sweep.manifest.sweep["search"]["sampler"] in ("tpe", "gp"):
+    if sweep.config.search.sampler in ("tpe", "gp"):
         cautions.append("Later trials learnt from earlier ones, so small budgets look too good.")
     figure = charts.budget_curves(curves, f"expected best {sweep.metric}")
     return Section("Budget", charts=[Chart.of(figure, " ".join(cautions))])
@@ -159,7 +158,7 @@ def _importances(sweep: ReportData) -> dict[str, float]:
 
 
 def _slice(sweep: ReportData, name: str) -> Chart:
-    distribution = stored_distribution(sweep.manifest.sweep, name)
+    distribution = sweep.config.distribution(name)
     choices = [] if isinstance(distribution, Range) else list(distribution.values)
 
     def locate(record: TrialRecord) -> tuple[float | None, float | None]:

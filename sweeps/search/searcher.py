@@ -32,7 +32,7 @@ class Searcher:
     def has_next(self) -> bool:
         return bool(self._unfinished) or (
             len(self._ledger.records) < self._total
-            and not has_stalled(self._ledger, vars(self._search), len(self._sampler.arms), len(self._warm))
+            and not has_stalled(self._ledger, self._search, len(self._sampler.arms), len(self._warm))
         )
 
     def next_trial(self) -> int:

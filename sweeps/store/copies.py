@@ -14,12 +14,13 @@ import optuna
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tracking.runs import SWEEP_TAG
+from shiftsweep.sweeps.config.resolved import ResolvedConfig
 from shiftsweep.sweeps.planning.user_files import MODELS
 from shiftsweep.sweeps.store.confirmations import CONFIRM
 from shiftsweep.sweeps.store.journal import open_storage
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import NAME, Manifest, read_manifest
-from shiftsweep.sweeps.store.paths import RUN_IDS, Paths
+from shiftsweep.sweeps.store.paths import RUN_IDS, URL_KEYS, Paths
 from shiftsweep.sweeps.store.provenance import is_own_soup
 from shiftsweep.sweeps.store.soup import SOUP, stored_soup
 from shiftsweep.trainables.config import trial_folder
@@ -40,15 +41,15 @@ def note_owner(ledger: Ledger, paths: Paths, storage: Storage) -> None:
             path.write_text(storage.token)
 
 
-def separate_copy(folder: Path, urls: dict[str, object] | None = None) -> list[str]:
+def separate_copy(folder: Path, config: ResolvedConfig | None = None) -> list[str]:
     """If the folder is a copy that shares a place with another, make it a sweep of its own. Return notices.
 
-    The caller holds the folder's lock. `urls` are as for `Places.of`.
+    The caller holds the folder's lock. `config` is as for `Places.of`.
     """
     manifest = read_manifest(folder)
-    paths = Paths.of(folder, manifest, urls)
+    paths = Paths.of(folder, manifest, config)
     # A portable sweep lives in its storage and ledger, and every folder of it is a cache.
-    if manifest.home or not any(manifest.sweep[key] for key in ("storage", "ledger", "tracking")):
+    if manifest.home or not any(getattr(manifest.config, key) for key in URL_KEYS):
         return []
     ledger = Ledger.open(paths.ledger, manifest.id, writing=False)
     owner = _twin(Path(ledger.study.user_attrs.get(_OWNER, folder)), folder, manifest)
@@ -63,7 +64,7 @@ def separate_copy(folder: Path, urls: dict[str, object] | None = None) -> list[s
     shares_tracking = owner and owner.tracking_uri == own.tracking_uri
     if not (_has_own_ledger(paths) and (shares_tracking or _shares_storage(manifest, paths, ledger, owner))):
         return []
-    _fork(manifest, paths, ledger, urls)
+    _fork(manifest, paths, ledger, config)
     return [
         "Another copy of this sweep uses the same storage or MLflow runs, so this folder now gets its own. "
         "It keeps its trials, and neither copy can change the other's."
@@ -83,7 +84,7 @@ def _twin(other: Path, folder: Path, manifest: Manifest) -> Paths | None:
 
 
 def _shares_storage(manifest: Manifest, paths: Paths, ledger: Ledger, owner: Paths | None) -> bool:
-    if not manifest.sweep["storage"]:
+    if not manifest.config.storage:
         return False
     claims = ledger.study.user_attrs.get(_CLAIMS, [])
     if paths.storage.has(_CLAIM) and paths.storage.read(_CLAIM).decode() not in claims:
@@ -94,11 +95,11 @@ def _shares_storage(manifest: Manifest, paths: Paths, ledger: Ledger, owner: Pat
     return any(twin and twin.storage.root == root for twin in (owner, *beside))
 
 
-def _fork(manifest: Manifest, paths: Paths, ledger: Ledger, urls: dict[str, object] | None) -> None:
+def _fork(manifest: Manifest, paths: Paths, ledger: Ledger, config: ResolvedConfig | None) -> None:
     """Give the sweep a new id. The manifest is written last, so a fork that is cut short changes nothing."""
     forked = manifest.model_copy(update={"id": uuid.uuid4().hex})
-    if manifest.sweep["storage"]:
-        _copy_files(ledger, paths.storage, Paths.of(paths.folder, forked, urls).storage.claim())
+    if manifest.config.storage:
+        _copy_files(ledger, paths.storage, Paths.of(paths.folder, forked, config).storage.claim())
     journal = open_storage(paths.ledger, writing=True)
     for study in filter(None, (ledger, ledger.sibling(CONFIRM))):
         name = study.study.study_name

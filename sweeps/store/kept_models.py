@@ -13,10 +13,9 @@ from shiftsweep.infra.models import find_model, set_trust
 from shiftsweep.sweeps.config.space import nested
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.planning.user_files import model_copy
-from shiftsweep.sweeps.store.manifest import Manifest
-from shiftsweep.sweeps.store.paths import Paths
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.snapshot import load_snapshot
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tasks.registry import READERS
 from shiftsweep.trainables.lora.adapters import add_adapters, load_trainable_state
 from shiftsweep.trainables.lora.settings import ADAPTER, LORA, LoraSettings
@@ -24,9 +23,9 @@ from shiftsweep.trainables.tasks.base import Task
 
 
 class KeptModels:
-    def __init__(self, manifest: Manifest, paths: Paths) -> None:
-        self._manifest, self._paths = manifest, paths
-        self._trusts_code = manifest.sweep["trust_remote_code"]
+    def __init__(self, sweep: Sweep) -> None:
+        self._manifest, self._paths = sweep.manifest, sweep.paths
+        self._trusts_code = sweep.config.trust_remote_code
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -34,7 +33,7 @@ class KeptModels:
 
     @cached_property
     def task(self) -> Task:
-        return READERS[self._manifest.sweep["task"]]().task(self.corpus)
+        return READERS[self._manifest.config.task]().task(self.corpus)
 
     def load(self, record: TrialRecord, kept: Path) -> PreTrainedModel:
         """`kept` is the trial's `model` folder. An adapter is merged into the model that it started from."""

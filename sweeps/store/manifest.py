@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.files import write_json
 from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.resolved import ResolvedConfig
 
 FORMAT = 1
 NAME = "sweep.json"
@@ -38,14 +39,14 @@ class StoredCorpus(BaseModel):
     digests: dict[str, str] = {}  # of each split's files, and the keys by which they are read
 
 
-class Manifest(BaseModel):
+class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
     format: int = FORMAT
     id: str
     created: int  # milliseconds since 1970
     file: str
     file_from_folder: str  # finds the sweep file after the two were moved together
     home: str | None = None  # a portable sweep's folder in its storage; the others use their id
-    sweep: dict[str, Any]  # the sweep file, with every default and no password
+    config: ResolvedConfig = Field(alias="sweep")  # It holds no password.
     searched: list[str]
     warm_points: list[dict[str, Any]] = []  # kept, as the earlier sweep need not be
     models: dict[str, StoredModel]
@@ -63,7 +64,7 @@ class Manifest(BaseModel):
 
 
 def stored_document(folder: Path, manifest: Manifest) -> Document:
-    return Document(str(folder / NAME), manifest.model_copy(deep=True).sweep)
+    return Document(str(folder / NAME), manifest.config.model_dump())
 
 
 def holds_sweep(folder: Path) -> bool:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from shiftsweep.infra.database import SQLITE, DatabaseLock, is_postgresql
@@ -13,6 +12,7 @@ from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.passwords import for_sqlalchemy, without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tracking.embedded import EmbeddedStore
+from shiftsweep.sweeps.config.resolved import ResolvedConfig
 from shiftsweep.sweeps.store.manifest import Manifest
 
 LOCK = "driver.lock"
@@ -33,10 +33,11 @@ class Paths:
     shared_lock: DatabaseLock | None
 
     @classmethod
-    def of(cls, folder: Path, manifest: Manifest, urls: Mapping[str, Any] | None = None) -> "Paths":
-        """`urls` are the sweep file's own, which may have the passwords that the manifest lacks."""
+    def of(cls, folder: Path, manifest: Manifest, config: ResolvedConfig | None = None) -> "Paths":
+        """Pass `config` to use the sweep file's URLs, which have the passwords that the manifest lacks."""
         base = manifest.sweep_file(folder).parent
-        tracking, ledger, storage = ((urls or manifest.sweep)[key] for key in URL_KEYS)
+        config = config or manifest.config
+        tracking, ledger, storage = config.tracking, config.ledger, config.storage
         embedded = EmbeddedStore(folder)
         if not tracking:
             tracking_uri, artifact_root = embedded.uri, embedded.artifact_root
@@ -52,7 +53,9 @@ class Paths:
             tracking_uri=tracking_uri,
             artifact_root=artifact_root,
             embedded=None if tracking else embedded,
-            shared_lock=shared_lock(ledger, storage, manifest.home) if manifest.home else None,
+            shared_lock=shared_lock(ledger, storage, manifest.home)
+            if ledger and storage and manifest.home
+            else None,
         )
 
     def has_driver(self) -> bool:

@@ -2,9 +2,9 @@
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
+from shiftsweep.sweeps.config.spec import SearchSpec
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import TrialRecord, costs
 
@@ -21,14 +21,14 @@ def method_share(trials: int, methods: int) -> int:
     return min(_LARGEST_SHARE, math.ceil(trials / (2 * methods))) if methods > 1 else 0
 
 
-def has_stalled(ledger: Ledger, search: Mapping[str, Any], methods: int, warm_points: int) -> bool:
+def has_stalled(ledger: Ledger, search: SearchSpec, methods: int, warm_points: int) -> bool:
     """Whether `patience` has run out. Only the trials that the sampler alone has chosen use it up."""
-    if not search["patience"]:
+    if not (search.patience and search.trials):
         return False
-    start = len(search["first"]) + warm_points + methods * method_share(search["trials"], methods)
+    start = len(search.first) + warm_points + methods * method_share(search.trials, methods)
     ended = sorted((it for it in ledger.records.values() if it.outcome), key=lambda it: (it.ended, it.number))
     idle = [record for record in _since_last_gain(ended, ledger.directions) if record.number >= start]
-    return len(idle) >= int(search["patience"]) and any(it.outcome == "complete" for it in ended)
+    return len(idle) >= search.patience and any(it.outcome == "complete" for it in ended)
 
 
 def _since_last_gain(ended: Iterable[TrialRecord], directions: list[str]) -> list[TrialRecord]:

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from shiftsweep.infra.errors import WorkFailed, listed
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.config.arms import arms_of
-from shiftsweep.sweeps.config.space import stored_distribution
-from shiftsweep.sweeps.store.confirmations import CONFIRM, confirmations
+from shiftsweep.sweeps.store.confirmations import confirmations
 from shiftsweep.sweeps.store.groups import weighted_groups
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.store.paths import REPORT, Paths
+from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.paths import REPORT
 from shiftsweep.sweeps.store.patience import has_stalled
 from shiftsweep.sweeps.store.records import (
     TrialRecord,
@@ -23,6 +22,7 @@ from shiftsweep.sweeps.store.records import (
     pareto_trials,
     ranked_recipes,
 )
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.store.targets import target_domains
 from shiftsweep.sweeps.store.verdicts import current_result
 from shiftsweep.trainables.config import trial_folder
@@ -113,37 +113,36 @@ def sweep_state(ledger: Ledger, manifest: Manifest, live: bool) -> State:
 
 def has_more(ledger: Ledger, manifest: Manifest) -> bool:
     records = ledger.records.values()
-    has_room = len(records) < manifest.sweep["search"]["trials"] and not _has_stalled(ledger, manifest)
+    has_room = len(records) < manifest.config.search.trials and not _has_stalled(ledger, manifest)
     return has_room or not all(record.outcome for record in records)
 
 
 def _is_out_of_time(ledger: Ledger, manifest: Manifest) -> bool:
-    limit = manifest.sweep["search"]["time_limit"]
+    limit = manifest.config.search.time_limit
     return bool(limit and ledger.seconds >= limit and has_more(ledger, manifest))
 
 
 def _has_stalled(ledger: Ledger, manifest: Manifest) -> bool:
-    arms = arms_of(*(stored_distribution(manifest.sweep, name) for name in ("method", "augment.ratio")))
-    return has_stalled(ledger, manifest.sweep["search"], len(arms), len(manifest.warm_points))
+    arms = arms_of(*(manifest.config.distribution(name) for name in ("method", "augment.ratio")))
+    return has_stalled(ledger, manifest.config.search, len(arms), len(manifest.warm_points))
 
 
 def _early_ending(ledger: Ledger, manifest: Manifest) -> list[str]:
-    if len(ledger.records) < manifest.sweep["search"]["trials"] and not has_more(ledger, manifest):
+    if len(ledger.records) < manifest.config.search.trials and not has_more(ledger, manifest):
         return ["The search has stopped improving. Raise `search.patience` and `run` it again to carry on."]
     return [OUT_OF_TIME] * _is_out_of_time(ledger, manifest)
 
 
 def read_results(folder: Path) -> Results:
-    manifest = read_manifest(folder)
-    paths = Paths.of(folder, manifest)
+    sweep = Sweep.open(folder)
     # Before the ledger, so that a driver that ends in between is not taken for an interrupted one.
-    live = paths.has_driver()
-    return results_of(manifest, paths, Ledger.open(paths.ledger, manifest.id, writing=False), live)
+    return results_of(sweep, live=sweep.paths.has_driver())
 
 
-def results_of(manifest: Manifest, paths: Paths, ledger: Ledger, live: bool) -> Results:
-    search, directions = manifest.sweep["search"], ledger.directions
-    confirming = ledger.sibling(CONFIRM)
+def results_of(sweep: Sweep, live: bool) -> Results:
+    manifest, paths, ledger = sweep.manifest, sweep.paths, sweep.ledger
+    search, directions = manifest.config.search, ledger.directions
+    confirming = sweep.confirmation_ledger
     is_confirming = live and confirming is not None and confirming.launch == ledger.launch
     live = live and not is_confirming
     live_launch = ledger.launch if live else None
@@ -157,7 +156,7 @@ def results_of(manifest: Manifest, paths: Paths, ledger: Ledger, live: bool) -> 
     front = pareto_trials(recipes, directions)
     ranks = {record.number: rank for rank, record in enumerate(order, start=1)}
     replicates = {record.number: sorted(other.number for other in own) for own in recipes for record in own}
-    kept = {record.number for record in in_keeping_order(records, directions)[: manifest.sweep["keep"]]}
+    kept = {record.number for record in in_keeping_order(records, directions)[: manifest.config.keep]}
     experiment_id, run_ids = paths.run_ids()
     test_domains = [part.domain for part in manifest.data.parts if part.split == "test"]
     sources = {domain for record in records for domain in record.trained_on}
@@ -170,7 +169,7 @@ def results_of(manifest: Manifest, paths: Paths, ledger: Ledger, live: bool) -> 
 
     def on_targets(record: TrialRecord) -> dict[str, Any]:
         targets = target_domains(test_domains, sources, record.trained_on) if record.number in ranks else []
-        scores = [record.metrics.get(f"test/{domain}/{search['objective'][0]}") for domain in targets]
+        scores = [record.metrics.get(f"test/{domain}/{search.objective[0]}") for domain in targets]
         finite = [score for score in scores if score is not None]
         return {"targets": targets, "test": fmean(finite) if finite and finite == scores else None}
 
@@ -198,16 +197,16 @@ def results_of(manifest: Manifest, paths: Paths, ledger: Ledger, live: bool) -> 
     ]
     trial_notices = (notice for record in ([best] if best else order) for notice in record.notices)
     return Results(
-        name=manifest.sweep["name"],
+        name=manifest.config.name,
         folder=str(paths.folder),
         state=sweep_state(ledger, manifest, live),
         best=best.number if best else None,
-        objectives=search["objective"],
+        objectives=search.objective,
         directions=directions,
-        select_on=search["select_on"],
+        select_on=search.select_on,
         searched=manifest.searched,
-        seeds=search["seeds"],
-        planned_trials=max(search["trials"], len(records)),
+        seeds=search.seeds,
+        planned_trials=max(search.trials, len(records)),
         notices=list(
             dict.fromkeys(
                 [
@@ -215,7 +214,7 @@ def results_of(manifest: Manifest, paths: Paths, ledger: Ledger, live: bool) -> 
                     *trial_notices,
                     *_early_ending(ledger, manifest),
                     *mixed_versions(records),
-                    *_rescored_on_one_seed(ledger, search["seeds"]),
+                    *_rescored_on_one_seed(ledger, search.seeds),
                     *_untried_methods(manifest, records),
                 ]
             )
@@ -250,9 +249,9 @@ def _rescored_on_one_seed(ledger: Ledger, seeds: int) -> list[str]:
 
 
 def _untried_methods(manifest: Manifest, records: Sequence[TrialRecord]) -> list[str]:
-    methods = stored_distribution(manifest.sweep, "method").extremes
+    methods = manifest.config.distribution("method").extremes
     untried = [
         method for method in methods if all(record.params.get("method") != method for record in records)
     ]
-    is_full = len(records) >= manifest.sweep["search"]["trials"] and all(record.params for record in records)
+    is_full = len(records) >= manifest.config.search.trials and all(record.params for record in records)
     return [f"No trial has used the method {listed(untried)}. Raise `trials`."] if untried and is_full else []

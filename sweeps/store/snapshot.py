@@ -36,7 +36,7 @@ def load_snapshot(folder: Path, manifest: Manifest) -> Corpus:
         Part(part.split, part.domain, stored_rows(folder, part.fingerprint), part.origin)
         for part in manifest.data.parts
     ]
-    classes = Classes(manifest.sweep["labels"] or [], manifest.data.merges)
+    classes = Classes(manifest.config.labels or [], manifest.data.merges)
     return Corpus(parts, classes, manifest.data.notices, manifest.data.digests)
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.files import user_path
+from shiftsweep.sweeps.config.resolved import ResolvedConfig
 from shiftsweep.sweeps.config.spec import SPLITS
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import Manifest
@@ -43,11 +44,11 @@ class Redaction:
             name: name if model.revision or _SHAPE.fullmatch(name) else f"local-{model.fingerprint[:8]}"
             for name, model in manifest.models.items()
         }
-        self._domains = {part.domain for part in manifest.data.parts} | set(manifest.sweep["domains"])
+        self._domains = {part.domain for part in manifest.data.parts} | set(manifest.config.domains)
 
     @cached_property
     def manifest(self) -> Manifest:
-        manifest, sweep = self._manifest, dict(self._manifest.sweep)
+        manifest, sweep = self._manifest, self._manifest.config.model_dump()
         sweep["domains"] = {name: _without_files(domain) for name, domain in sweep["domains"].items()}
         sweep["model"] = self._setting("model", sweep["model"])
         sweep["params"] = self._setting("params", sweep["params"])
@@ -61,7 +62,7 @@ class Redaction:
             update={
                 "file": WITHHELD,
                 "file_from_folder": WITHHELD,
-                "sweep": sweep,
+                "config": ResolvedConfig.model_validate(sweep),
                 "warm_points": self._setting("points", manifest.warm_points),
                 "models": {self._models[name]: model for name, model in manifest.models.items()},
                 "data": manifest.data.model_copy(update={"parts": parts, "notices": []}),

@@ -144,7 +144,7 @@ class SearchViews(Views):
         return RunView(
             key=PARENT,
             parent=None,
-            name=manifest.sweep["name"],
+            name=manifest.config.name,
             status=_STATUSES[state],
             started=manifest.created,
             ended=None if self.live else last_ended,
@@ -154,13 +154,13 @@ class SearchViews(Views):
                 "completed_trials": str(sum(record.outcome == "complete" for record in records)),
                 "best_trial": str(best.number) if best else None,
                 "mlflow.note.content": _as_plain_text(manifest.notices),
-                **{f"search.{key}": value_text(value) for key, value in manifest.sweep["search"].items()},
+                **{f"search.{key}": value_text(value) for key, value in manifest.config.search},
                 **{f"version.{name}": version for name, version in manifest.versions.items()},
                 **self._data_tags(),
             },
             points=_best_so_far(records, self.ledger.directions)
             + [(f"time/{part}", own, last_ended, 0) for part, own in self.ledger.time_spent.items()],
-            texts={"sweep.json": json.dumps(manifest.sweep, indent=2, ensure_ascii=False)},
+            texts={"sweep.json": json.dumps(manifest.config.model_dump(), indent=2, ensure_ascii=False)},
             made=self._parents_files(records),
         )
 
@@ -175,7 +175,7 @@ class SearchViews(Views):
     def _sample_size(self) -> int:
         if self._redaction:
             return requested_sample(self.ledger) or 0
-        written = self._manifest.sweep["text_sample"]
+        written = self._manifest.config.text_sample
         return USUAL_SAMPLE if written is None else int(written)
 
     def _text_samples(self, count: int) -> bytes:
@@ -203,7 +203,7 @@ class ConfirmationViews(Views):
         return RunView(
             key=CONFIRM,
             parent=None,
-            name=f"{self._manifest.sweep['name']}: confirmation",
+            name=f"{self._manifest.config.name}: confirmation",
             status=_STATUSES[state],
             started=started,
             ended=None if self.live else ended,

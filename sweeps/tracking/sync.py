@@ -59,7 +59,7 @@ class MlflowSync:
         if paths.embedded:
             self.notices += paths.embedded.prepare()
         return RunWriter(
-            paths.tracking_uri, manifest.sweep["name"], manifest.id, paths.artifact_root, paths.storage
+            paths.tracking_uri, manifest.config.name, manifest.id, paths.artifact_root, paths.storage
         )
 
     def _on_new_runs(self, writer: RunWriter) -> None:

@@ -9,7 +9,7 @@ from shiftsweep.sweeps.store.paths import Paths
 
 def tracked_sweep(manifest: Manifest, paths: Paths) -> TrackedSweep:
     open_embedded(paths)
-    if not (found := tracked_sweeps(paths.tracking_uri, manifest.sweep["name"], manifest.id)):
+    if not (found := tracked_sweeps(paths.tracking_uri, manifest.config.name, manifest.id)):
         raise InputError(
             f"MLflow has no runs of {paths.folder}. `shiftsweep resume` builds them from the ledger."
         )
@@ -28,7 +28,7 @@ def open_embedded(paths: Paths) -> None:
 
 def trials_table(manifest: Manifest, experiment_id: str, parent_id: str, direction: str) -> RunTable:
     """The search's trials, the best first. A confirmation's runs have another parent."""
-    metric = manifest.sweep["search"]["objective"][0]
+    metric = manifest.config.search.objective[0]
     tests = [("metrics", f"{part.name}/{metric}") for part in manifest.data.parts if part.split == "test"]
     settings = [("params", name) for name in manifest.searched]
     columns = [("tags", "state"), ("metrics", "objective"), *settings, *tests]

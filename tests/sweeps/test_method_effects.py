@@ -9,9 +9,7 @@ from shiftsweep.sweeps.cli.leaderboard import print_leaderboard
 from shiftsweep.sweeps.cli.verdict_text import print_verdict
 from shiftsweep.sweeps.reporting.answer import answer
 from shiftsweep.sweeps.reporting.data import ReportData
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import read_manifest
-from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.sweep import Sweep
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
 from tests.support.shortcut import plant_shortcut
@@ -105,9 +103,8 @@ def test_each_set_of_sources_has_its_own_finalist_and_baseline(project):
     for comparison in results.confirmation["comparisons"]:
         is_weaker = results.trials.sources[comparison["trial"]] != best_sources
         comparison["verdict"] = "better" if is_weaker else "inconclusive"
-    manifest = read_manifest(project.folder)
-    places = Paths.of(project.folder, manifest)
-    sweep = ReportData(manifest, places, Ledger.open(places.ledger, manifest.id, writing=False), results)
+    stored = Sweep.open(project.folder)
+    sweep = ReportData(stored, results)
     assert f"plain training (erm) with sources {best_sources[0]}, as no other" in answer(sweep)[0][0]
 
 

@@ -9,22 +9,18 @@ from typing import Any
 from shiftsweep.analysis.calibration.measures import MEASURES, Binning
 from shiftsweep.analysis.calibration.summary import Summary, summarise
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.store.paths import Paths
-from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.store.records import TrialRecord
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking import plots
 
 
 def of_sweep(
     folder: Path, binning: Binning, resamples: int, number: int | None, plot: Path | None
 ) -> dict[str, Any]:
-    manifest = read_manifest(folder)
-    places = Paths.of(folder, manifest)
-    ledger = Ledger.open(places.ledger, manifest.id, writing=False)
-    record = _chosen(ledger, number, folder)
+    sweep = Sweep.open(folder)
+    record = _chosen(sweep, number)
     summaries = {
-        place: summarise(plots.stored_predictions(places.storage, record.number, place), binning, resamples)
+        place: summarise(plots.stored_predictions(sweep.storage, record.number, place), binning, resamples)
         for place in plots.places_with("ece", record.metrics)
     }
     if not summaries:
@@ -32,10 +28,12 @@ def of_sweep(
 
     def ece_of(other: TrialRecord, place: plots.Place) -> float:
         return float(
-            summarise(plots.stored_predictions(places.storage, other.number, place), binning, 0)["ece"]
+            summarise(plots.stored_predictions(sweep.storage, other.number, place), binning, 0)["ece"]
         )
 
-    effects = plots.augmentation_effects(ledger.records.values(), None if binning == Binning() else ece_of)
+    effects = plots.augmentation_effects(
+        sweep.ledger.records.values(), None if binning == Binning() else ece_of
+    )
     domains = [
         {
             "split": split,
@@ -57,15 +55,13 @@ def of_sweep(
             for (split, domain), own in effects.items()
             for cell in own
         ],
-        "notices": [*manifest.notices, *record.notices, *(_cautions(manifest, ledger) if effects else ())],
+        "notices": [*sweep.manifest.notices, *record.notices, *(_cautions(sweep) if effects else ())],
         "plots": _draw(summaries, plots.effect_pictures(effects), record.number, plot) if plot else [],
     }
 
 
-def _chosen(ledger: Ledger, number: int | None, folder: Path) -> TrialRecord:
-    completed = {record.number: record for record in ranked(ledger.records.values(), ledger.directions)}
-    if not completed:
-        raise InputError(f"{folder} has no completed trial yet. Wait for one, or resume the sweep.")
+def _chosen(sweep: Sweep, number: int | None) -> TrialRecord:
+    completed = {record.number: record for record in sweep.require_completed()}
     if number is not None and number not in completed:
         raise InputError(f"--trial {number} is no completed trial. Use one of: {listed(sorted(completed))}.")
     return completed[next(iter(completed)) if number is None else number]
@@ -76,16 +72,16 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return fmean(defined) if defined else None
 
 
-def _cautions(manifest: Manifest, ledger: Ledger) -> list[str]:
+def _cautions(sweep: Sweep) -> list[str]:
     cautions = []
     if others := [
-        name for name in manifest.searched if name not in ("seed", "augment.kind", "augment.ratio")
+        name for name in sweep.manifest.searched if name not in ("seed", "augment.kind", "augment.ratio")
     ]:
         cautions.append(
             f"The trials also differ in {listed(others)}, so not all is the augmentation's effect. "
             "`shiftsweep confirm` measures that against a matched control."
         )
-    if any(record.outcome == "pruned" for record in ledger.records.values()):
+    if any(record.outcome == "pruned" for record in sweep.ledger.records.values()):
         cautions.append(
             "Pruned trials have no final scores, which flatters the kinds and ratios that lost some."
         )

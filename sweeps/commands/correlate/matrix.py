@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shiftsweep.infra.errors import InputError, suggest
 from shiftsweep.infra.tracking.names import accepted_name
 from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
 from shiftsweep.sweeps.config.space import frozen, without_seed
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import holds_sweep, read_manifest
-from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.config.spec import SearchSpec
+from shiftsweep.sweeps.store.manifest import holds_sweep
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.text_samples import TEXTS, USUAL_SAMPLE, Samples, text_samples
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
 
@@ -60,18 +60,18 @@ def matrices_of(
 
 
 def _of_folder(folder: Path, metric: str | None) -> Matrix:
-    manifest = read_manifest(folder)
-    paths, sweep = Paths.of(folder, manifest), manifest.sweep
+    sweep = Sweep.open(folder)
+    manifest, config = sweep.manifest, sweep.config
     trials = []
-    for record in Ledger.open(paths.ledger, manifest.id, writing=False).records.values():
+    for record in sweep.ledger.records.values():
         if record.outcome == "complete" and record.trained_on:
             metrics = {accepted_name(name): value for name, value in record.metrics.items()}
             trials.append(_Trial(record.number, tuple(record.trained_on), record.params, metrics))
-    samples = text_samples(folder, manifest, sweep["text_sample"] or USUAL_SAMPLE)
-    metric = metric or sweep["search"]["objective"][0]
-    scores = _scores(sweep["name"], trials, samples, sweep["search"], metric)
-    tracked = partial(tracked_sweep, manifest, paths)
-    return Matrix(sweep["name"], manifest.id, tracked, metric, samples, scores, folder)
+    samples = text_samples(folder, manifest, config.text_sample or USUAL_SAMPLE)
+    metric = metric or config.search.objective[0]
+    scores = _scores(config.name, trials, samples, config.search, metric)
+    tracked = partial(tracked_sweep, manifest, sweep.paths)
+    return Matrix(config.name, manifest.id, tracked, metric, samples, scores, folder)
 
 
 def _of_experiment(name: str, tracking: str, metric: str | None, warnings: list[str]) -> list[Matrix]:
@@ -112,15 +112,13 @@ def _of_runs(tracked: TrackedSweep, metric: str | None) -> Matrix:
             params = {name: _as_number(text) for name, text in run.data.params.items()}
             sources = _sources(tracked, tags["trained_on"])
             trials.append(_Trial(int(tags["trial"]), sources, params, run.data.metrics))
-    search = tracked.json("sweep.json")["search"]
-    metric = metric or search["objective"][0]
+    search = SearchSpec.model_validate(tracked.json("sweep.json")["search"])
+    metric = metric or search.objective[0]
     scores = _scores(tracked.name, trials, samples, search, metric)
     return Matrix(tracked.name, tracked.sweep_id, lambda: tracked, metric, samples, scores)
 
 
-def _scores(
-    name: str, trials: Sequence[_Trial], samples: Samples, search: Mapping[str, Any], metric: str
-) -> Scores:
+def _scores(name: str, trials: Sequence[_Trial], samples: Samples, search: SearchSpec, metric: str) -> Scores:
     if not trials:
         raise InputError(f"{name} has no completed trial that was trained. Wait for one, or resume it.")
     by_sources = defaultdict(list)
@@ -161,7 +159,7 @@ def _as_number(text: str) -> float | str:
     return text
 
 
-def _best_settings(trials: Sequence[_Trial], search: Mapping[str, Any]) -> Sequence[_Trial]:
+def _best_settings(trials: Sequence[_Trial], search: SearchSpec) -> Sequence[_Trial]:
     """Return the trials, one for each seed, of the settings that do best on their sources' validation data.
 
     The objective may cover the other candidate sources too, which are this matrix's targets.
@@ -169,9 +167,9 @@ def _best_settings(trials: Sequence[_Trial], search: Mapping[str, Any]) -> Seque
     by_settings = defaultdict(list)
     for trial in trials:
         by_settings[frozen(without_seed(trial.params))].append(trial)
-    metric = search["objective"][0]
+    metric = search.objective[0]
     names = [f"validation/{source}/{metric}" for source in trials[0].sources]
-    if isinstance(search["select_on"], list) or _mean(trials, names, 1) is None:
+    if isinstance(search.select_on, list) or _mean(trials, names, 1) is None:
         names = ["objective"]
     best = max if metric in _HIGHER_IS_BETTER else min
     return best(by_settings.values(), key=lambda own: _mean(own, names, 1) or 0)

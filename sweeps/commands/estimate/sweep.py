@@ -16,21 +16,18 @@ from shiftsweep.analysis.estimates.agreement import LEAST_MODELS, Agreement
 from shiftsweep.analysis.estimates.density_ratios import NO_RATIOS
 from shiftsweep.analysis.estimates.estimate import RANKING, Estimator, estimate
 from shiftsweep.analysis.estimates.sides import Side, side_of
-from shiftsweep.analysis.predictions import stored_table
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.quiet import quietly
-from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tables import Table
 from shiftsweep.infra.tables.arrow import arrow_shard
 from shiftsweep.sweeps.commands.estimate.request import Request, feature_weights
 from shiftsweep.sweeps.data.texts import texts_of
 from shiftsweep.sweeps.store.analyses import keep_analysis
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.store.paths import Paths
-from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.stored_rows import stored_rows
-from shiftsweep.trainables.config import predictions_file
+from shiftsweep.sweeps.store.sweep import Sweep
+from shiftsweep.sweeps.tracking.plots import places_with
 
 Place = tuple[str, str]  # a split and a domain
 
@@ -39,30 +36,28 @@ _MOST_TRIALS = 50
 
 
 def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
-    manifest = read_manifest(folder)
-    if manifest.sweep["task"] == "language_model":
-        raise InputError(
-            f"{folder} has language models, which need no labels to be scored. Use a test split."
-        )
+    sweep = Sweep.open(folder)
     if request.columns:
         raise InputError(
             "--slices names columns of files, and a sweep keeps only its texts. Use --regex or --functions."
         )
     if not 1 <= top <= _MOST_TRIALS:
         raise InputError(f"--top is {top}, but must be from 1 to {_MOST_TRIALS}.")
-    places = Paths.of(folder, manifest)
-    ledger = Ledger.open(places.ledger, manifest.id, writing=False)
-    if not (records := ranked(ledger.records.values(), ledger.directions)[:top]):
-        raise InputError(f"{folder} has no completed trial yet. Wait for one, or resume the sweep.")
+    records = sweep.require_completed()[:top]
+    if records[0].objectives and not places_with("ece", records[0].metrics):
+        raise InputError(
+            f"The task {sweep.config.task} predicts no classes, choices or answers, so its score cannot be "
+            "estimated from its confidence. Use a test split."
+        )
     with quietly(Path(os.devnull)):
-        estimator = _Estimator(folder, manifest, places.storage, request)
+        estimator = _Estimator(sweep, request)
         entries = []
         by_training: dict[frozenset[str], list[TrialRecord]] = {}
         for record in records:
             by_training.setdefault(frozenset(record.trained_on), []).append(record)
         for trained_on, group in by_training.items():
             sources = estimator.sources_of(group[0])
-            for place in _targets(manifest, sources, trained_on):
+            for place in _targets(sweep.manifest, sources, trained_on):
                 entries += estimator.entries(group, sources, place)
     if not entries:
         raise InputError(
@@ -86,11 +81,13 @@ def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
 
 
 class _Estimator:
-    def __init__(self, folder: Path, manifest: Manifest, storage: Storage, request: Request) -> None:
-        self._storage, self._request, self._task = storage, request, manifest.sweep["task"]
-        parts = {(part.split, part.domain): part for part in manifest.data.parts}
+    def __init__(self, sweep: Sweep, request: Request) -> None:
+        self._sweep, self._request = sweep, request
+        # A column of probabilities for a choice, unlike one for a class, has another meaning in each row.
+        self._has_classes = bool(sweep.config.labels)
+        parts = {(part.split, part.domain): part for part in sweep.manifest.data.parts}
         self._validated = [domain for split, domain in parts if split == "validation"]
-        self._texts = cache(lambda place: texts_of(stored_rows(folder, parts[place].fingerprint)))
+        self._texts = cache(lambda place: texts_of(stored_rows(sweep.folder, parts[place].fingerprint)))
         self._embedding = cache(request.embedder)
         self.warnings: list[str] = []
 
@@ -119,7 +116,7 @@ class _Estimator:
         agreements, cautions = _agreements(sides) if self._request.options.metric == "accuracy" else ([], [])
         entries = []
         for at, (record, (source, target)) in enumerate(zip(records, sides, strict=True)):
-            slices, options = self._request.sliced(source, target, texts, self._task == "classification")
+            slices, options = self._request.sliced(source, target, texts, self._has_classes)
             found = estimate(
                 source, target, slices, options, ratios, {"agreement": agreements[at]} if agreements else {}
             )
@@ -135,14 +132,16 @@ class _Estimator:
             )
         return entries
 
-    def _sides(self, record: TrialRecord, sources: Sequence[Place], place: Place) -> tuple[Side, Side] | None:
-        tables = [self._predictions(record, own) for own in (*sources, place)]
+    def _sides(
+        self, record: TrialRecord, sources: Sequence[Place], target_place: Place
+    ) -> tuple[Side, Side] | None:
+        tables = [self._sweep.predictions(record.number, *place) for place in (*sources, target_place)]
         classes = {
             frozenset(name for name in table.column_names if name.startswith("prob_")) for table in tables
         }
-        if self._task == "classification" and len(classes) > 1:
+        if self._has_classes and len(classes) > 1:
             self.warnings.append(
-                f"{'/'.join(place)} is left out, as it and the sources differ in their classes."
+                f"{'/'.join(target_place)} is left out, as it and the sources differ in their classes."
             )
             return None
         name = f"trial {record.number}'s predictions"
@@ -150,10 +149,6 @@ class _Estimator:
         both = pa.concat_tables(tables[:-1], promote_options="default"), tables[-1]
         source, target = (side_of(Table(name, [arrow_shard(name, "Parquet", rows, {})])) for rows in both)
         return source, target
-
-    def _predictions(self, record: TrialRecord, place: Place) -> pa.Table:
-        with self._storage.fetched(predictions_file(record.number, *place)) as path:
-            return stored_table(path)
 
 
 def _targets(manifest: Manifest, sources: Sequence[Place], trained_on: Collection[str]) -> list[Place]:

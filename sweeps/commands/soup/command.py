@@ -21,13 +21,12 @@ from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.planning.fits import fits_for
 from shiftsweep.sweeps.store.copies import separate_copy
 from shiftsweep.sweeps.store.kept_models import KeptModels
-from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.store.paths import LOCK, LOG, Paths
+from shiftsweep.sweeps.store.paths import LOCK, LOG
 from shiftsweep.sweeps.store.provenance import has_own_weights
-from shiftsweep.sweeps.store.records import TrialRecord, best_of, ranked
+from shiftsweep.sweeps.store.records import TrialRecord, best_of
 from shiftsweep.sweeps.store.results import score_parts
 from shiftsweep.sweeps.store.soup import RESULT, SOUP
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.trainables import scoring
 from shiftsweep.trainables.config import file_stem, trial_folder
 from shiftsweep.trainables.running.padded import PaddedRunner
@@ -42,8 +41,7 @@ _CAUTION = (
 
 
 def soup_of(folder: Path) -> dict[str, Any]:
-    manifest = read_manifest(folder)
-    paths = Paths.of(folder, manifest)
+    paths = Sweep.open(folder).paths
     with ExitStack() as stack:
         # A running sweep would delete weights meanwhile.
         stack.enter_context(driver_lock(folder / LOCK))
@@ -51,14 +49,11 @@ def soup_of(folder: Path) -> dict[str, Any]:
             stack.enter_context(paths.shared_lock.held())
         stack.enter_context(quietly(folder / LOG))
         separated = separate_copy(folder)
-        manifest = read_manifest(folder)
-        paths = Paths.of(folder, manifest)
-        ledger = Ledger.open(paths.ledger, manifest.id, writing=False)
-        records, notices = _candidates(ledger, paths.storage)
-        kept = stack.enter_context(_own_weights(records[0], paths.storage))
-        best = best_of(ledger.records.values(), ledger.directions)
-        common = ledger.basis.get("domains", [])
-        soup = _Soup(manifest, paths, records, kept, common).make(notices, best.number if best else None)
+        sweep = Sweep.open(folder)
+        records, notices = _candidates(sweep)
+        kept = stack.enter_context(_own_weights(records[0], sweep.storage))
+        best = best_of(sweep.completed, sweep.ledger.directions)
+        soup = _Soup(sweep, records, kept).make(notices, best.number if best else None)
         return soup | {"notices": [*separated, *soup["notices"]]}
 
 
@@ -74,14 +69,14 @@ def _own_weights(record: TrialRecord, storage: Storage) -> Iterator[Path]:
         yield model
 
 
-def _candidates(ledger: Ledger, storage: Storage) -> tuple[list[TrialRecord], list[str]]:
+def _candidates(sweep: Sweep) -> tuple[list[TrialRecord], list[str]]:
     """The best kept trial that has others with its start, then those; and notices."""
-    stored = set(storage.names("trials"))
+    stored = set(sweep.storage.names("trials"))
     kept = [
         record
-        for record in ranked(ledger.records.values(), ledger.directions)
+        for record in sweep.completed
         if record.objectives and record.trained_on and str(record.number) in stored
-        if storage.has(trial_folder(record.number, "model/config.json"))
+        if sweep.storage.has(trial_folder(record.number, "model/config.json"))
     ]
     by_start: dict[object, list[TrialRecord]] = {}
     for record in kept:
@@ -98,33 +93,25 @@ def _candidates(ledger: Ledger, storage: Storage) -> tuple[list[TrialRecord], li
 
 
 class _Soup:
-    """It runs with the settings of the first of its `records`, whose `model` folder is `kept`.
+    """It runs with the settings of the first of its `records`, whose `model` folder is `kept`."""
 
-    `common` are the domains that rank every trial, if `sources` is searched.
-    """
-
-    def __init__(
-        self,
-        manifest: Manifest,
-        paths: Paths,
-        records: Sequence[TrialRecord],
-        kept: Path,
-        common: Sequence[str],
-    ) -> None:
-        self._storage, self._records, self._kept = paths.storage, records, kept
-        self._search, self._leader = manifest.sweep["search"], records[0]
-        self._models = models = KeptModels(manifest, paths)
+    def __init__(self, sweep: Sweep, records: Sequence[TrialRecord], kept: Path) -> None:
+        self._storage, self._records, self._kept = sweep.storage, records, kept
+        self._search, self._leader = sweep.config.search, records[0]
+        self._models = models = KeptModels(sweep)
         params, device = self._leader.params, best_device()
         self._batch_size = 2 * params["batch_size"]
         bf16 = self._leader.hardware["precision"] == "bf16" and uses_bf16("auto", device)
         model = models.load(self._leader, kept).eval().to(device)
         self._runner = PaddedRunner(model, bf16, models.task.output_kind)
-        files = ModelFiles(kept, None, manifest.models[params["model"]].fingerprint)
+        files = ModelFiles(kept, None, sweep.manifest.models[params["model"]].fingerprint)
         self._splits = Encoder(models.task, files, params["max_length"]).splits(models.corpus)
         # The weights have seen every source, so none can be left out.
-        rule = "sources" if self._search["select_on"] == "leave_one_out" else self._search["select_on"]
-        self._judged_on = fits_for(params, rule, models.corpus, common=common)[-1].scored_on
-        self._metric = self._search["objective"][0]
+        rule = "sources" if self._search.select_on == "leave_one_out" else self._search.select_on
+        self._judged_on = fits_for(params, rule, models.corpus, common=sweep.ledger.basis.get("domains", []))[
+            -1
+        ].scored_on
+        self._metric = self._search.objective[0]
         self._sign = -1 if models.task.directions[self._metric] == "maximize" else 1
 
     def make(self, notices: list[str], best: int | None) -> dict[str, Any]:
@@ -173,7 +160,7 @@ class _Soup:
     def _cost(self, weights: Weights) -> float:
         self._runner.model.load_state_dict(weights)
         scores = [scoring.scored(self._evaluate("validation", name)).metrics for name in self._judged_on]
-        is_worst = self._search["select_on"] == "worst_source"
+        is_worst = self._search.select_on == "worst_source"
         return self._sign * scoring.objective(scores, self._metric, self._models.task, is_worst)
 
     @torch.no_grad()

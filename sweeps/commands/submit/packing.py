@@ -36,5 +36,5 @@ def pack(request: Request, folder: Path) -> list[str]:
     return [
         f"The password in `{key}` stays here, as Ray would log it. The cluster needs it in its environment."
         for key in URL_KEYS
-        if manifest.sweep[key] != getattr(request.spec, key)
+        if getattr(manifest.config, key) != getattr(request.spec, key)
     ]
