@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import quote
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.storage import Storage
-from shiftsweep.trainables.lora.settings import LoraSettings
-from shiftsweep.trainables.settings import Settings, TrainingSettings
+from shiftsweep.trainables.settings import LoraSettings, Settings, TrainingSettings
 
 if TYPE_CHECKING:
     from shiftsweep.trainables.methods.base import Method
@@ -127,3 +127,11 @@ def file_stem(domain: str) -> str:
     # `~` stands for the usual `%`, which MLflow would decode when it serves the file.
     stem = quote(domain, safe="").replace("~", "%7E").replace("%", "~")
     return stem if len(stem) <= _LONGEST_NAME else f"{stem[:100]}-{fingerprints.of_value(domain)}"
+
+
+STAMP = "stamp.json"  # in a trial's `model` folder
+
+
+def stamp_of(model: Path, number: int, launch: str | None) -> dict[str, object]:
+    weights = fingerprints.of_files(sorted(model.glob("*.safetensors")))
+    return {"trial": number, "launch": launch, "weights": weights}

@@ -9,10 +9,10 @@ from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.batches import Batches
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Splits
-from shiftsweep.trainables.lora.adapters import load_trainable_state, trainable_state
 from shiftsweep.trainables.methods.base import Context
 from shiftsweep.trainables.methods.groups import TrainingData
 from shiftsweep.trainables.optimisation import learning_rate_at, load_slots, set_learning_rate
+from shiftsweep.trainables.parameters import load_trainable_state, trainable_state
 from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running.runner import Tensors
 from shiftsweep.trainables.tasks.base import Evaluation

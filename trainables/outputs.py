@@ -8,10 +8,9 @@ import pyarrow.parquet as pq
 from safetensors.torch import save_file
 from transformers import PreTrainedModel
 
-from shiftsweep.trainables.config import TrialConfig, predictions_file, trial_folder
-from shiftsweep.trainables.lora.adapters import trainable_state
-from shiftsweep.trainables.lora.settings import ADAPTER
-from shiftsweep.trainables.stamps import STAMP, stamp_of
+from shiftsweep.trainables.config import STAMP, TrialConfig, predictions_file, stamp_of, trial_folder
+from shiftsweep.trainables.parameters import trainable_state
+from shiftsweep.trainables.settings import ADAPTER
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 

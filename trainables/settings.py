@@ -51,3 +51,34 @@ class TrainingSettings(Settings):
     method: str = setting(
         "erm", "erm, adversarial, topic_cvar, group_dro, coral, irm, vrex, or yours as package.module:Class."
     )
+
+
+LORA = "lora"
+LORA_LEARNING_RATE = 5e-4  # the default: adapters start at zero, and need ten times the usual rate
+ADAPTER = "adapter.safetensors"  # in a trial's `model` folder, in place of the whole weights
+
+
+@dataclass(frozen=True)
+class LoraSettings(Settings):
+    rank: int = setting(8, "The rank of each linear layer's update; 0 is full fine-tuning.", ge=0, le=4096)
+    alpha: float = setting(16.0, "The update is scaled by alpha / rank.", gt=0)
+    dropout: float = setting(0.0, "On the adapters' inputs.", ge=0, lt=1)
+
+    unused_when: ClassVar[UnusedWhen] = {"alpha": {"rank": [0]}, "dropout": {"rank": [0]}}
+
+
+AUGMENT = "augment"
+
+
+@dataclass(frozen=True)
+class AugmentSettings(Settings):
+    ratio: float = setting(1.0, "The share of examples added: 0.5 is +50%.", ge=0, le=100)
+    kind: Literal["wordnet", "delete", "swap", "duplicate"] = setting(
+        "wordnet", "Synonyms, deleted words, swapped neighbours, or unedited copies as a control."
+    )
+    rate: float = setting(0.1, "Edits in a text, as a share of its words; at least one.", gt=0, le=1)
+
+    unused_when: ClassVar[UnusedWhen] = {
+        "kind": {"ratio": [0]},
+        "rate": {"ratio": [0], "kind": ["duplicate"]},
+    }

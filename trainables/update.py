@@ -5,12 +5,12 @@ from dataclasses import fields, replace
 
 import torch
 
+from shiftsweep.analysis.calibration.measures import BINS, LEAST_SOFT_MASS, SOFTNESS
 from shiftsweep.infra.fingerprints import derived_seed
-from shiftsweep.trainables.accumulation import backward_in_parts
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.methods.base import Method, Step
+from shiftsweep.trainables.micro_batches import backward_in_parts
 from shiftsweep.trainables.optimisation import make_optimizer
-from shiftsweep.trainables.penalty import soft_binned_ece
 from shiftsweep.trainables.running.runner import Runner, Tensors, fork_rng
 
 UNLABELLED = "unlabelled/"  # starts the names of those rows' tensors
@@ -119,3 +119,12 @@ def under(prefix: str, tensors: Tensors) -> Tensors:
 
 def _tensors_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     return dict(module.named_parameters()) | dict(module.named_buffers())
+
+
+def soft_binned_ece(confidence_B: torch.Tensor, correct_B: torch.Tensor) -> torch.Tensor:
+    centres_M = (torch.arange(BINS, device=confidence_B.device) + 0.5) / BINS
+    members_BM = (-((confidence_B[:, None] - centres_M) ** 2) / SOFTNESS).softmax(dim=-1)
+    mass_M = members_BM.sum(dim=0)
+    gaps_M = (confidence_B - correct_B.to(confidence_B.dtype)) @ members_BM / mass_M.clamp(LEAST_SOFT_MASS)
+    # The root's slope is infinite at 0, where a batch is sure and right.
+    return ((mass_M * gaps_M**2).sum() / len(confidence_B) + 1e-12).sqrt()

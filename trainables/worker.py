@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 from shiftsweep.infra.errors import first_line
 from shiftsweep.infra.models import set_trust
 from shiftsweep.trainables.config import TrialConfig
-from shiftsweep.trainables.lora.adapters import add_adapters, load_trainable_state, trainable_state
+from shiftsweep.trainables.parameters import add_adapters, load_trainable_state, trainable_state
 from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running import graphs
 from shiftsweep.trainables.running.architectures import architecture_of

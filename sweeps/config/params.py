@@ -15,10 +15,15 @@ from shiftsweep.sweeps.config.param_groups import groups_of
 from shiftsweep.sweeps.config.space import CHOICE, Space
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.config.validation import broken_rule, shown, unknown_key
-from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
-from shiftsweep.trainables.lora.settings import LORA, LoraSettings
 from shiftsweep.trainables.methods import METHODS, find_method
-from shiftsweep.trainables.settings import Settings, TrainingSettings
+from shiftsweep.trainables.settings import (
+    AUGMENT,
+    LORA,
+    AugmentSettings,
+    LoraSettings,
+    Settings,
+    TrainingSettings,
+)
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 # Returns a value in its normal form, or raises ValueError with the rest of a sentence about it.

@@ -17,7 +17,7 @@ from shiftsweep.infra.cache import cached_table
 from shiftsweep.infra.fingerprints import derived_seed, of_code
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.trainables import augmentation, tasks
-from shiftsweep.trainables.augmentation.settings import AugmentSettings
+from shiftsweep.trainables.settings import AugmentSettings
 from shiftsweep.trainables.tasks.base import Task
 
 _TRIED_ROWS = 100

@@ -17,8 +17,8 @@ from shiftsweep.infra.versions import current_versions
 from shiftsweep.sweeps.data.augmenting import added_count, rounds_of
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.trainables import tasks
-from shiftsweep.trainables.augmentation.settings import AugmentSettings
 from shiftsweep.trainables.examples import Examples, Splits
+from shiftsweep.trainables.settings import AugmentSettings
 from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.pretrained import config_of
 from shiftsweep.trainables.tokenizers import load_tokenizer

@@ -26,9 +26,8 @@ from shiftsweep.sweeps.store.soup import SOUP, outdated_notices, stored_soup
 from shiftsweep.sweeps.store.stored_rows import stored_rows
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.redaction import Redaction
-from shiftsweep.trainables.config import trial_folder
-from shiftsweep.trainables.lora.settings import ADAPTER
-from shiftsweep.trainables.stamps import STAMP
+from shiftsweep.trainables.config import STAMP, trial_folder
+from shiftsweep.trainables.settings import ADAPTER
 
 _REGISTERED_NAME = re.compile(r"\w[\w. -]{0,199}")
 

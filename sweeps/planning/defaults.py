@@ -14,8 +14,7 @@ from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec, Spec
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.wording import counted
-from shiftsweep.trainables.lora.settings import LORA_LEARNING_RATE
-from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.settings import LORA_LEARNING_RATE, TrainingSettings
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 from shiftsweep.trainables.tokenizers import load_tokenizer
 

@@ -38,12 +38,10 @@ from shiftsweep.sweeps.planning.fits import (
 )
 from shiftsweep.sweeps.planning.models import longest_inputs, pretrained_models, untrained_models
 from shiftsweep.sweeps.tasks.registry import READERS
-from shiftsweep.trainables.augmentation.settings import AUGMENT, AugmentSettings
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
-from shiftsweep.trainables.lora.settings import LORA, LoraSettings
 from shiftsweep.trainables.methods import find_method
-from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.settings import AUGMENT, LORA, AugmentSettings, LoraSettings, TrainingSettings
 from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.classification import head
 

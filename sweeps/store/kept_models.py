@@ -17,8 +17,8 @@ from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.snapshot import load_snapshot
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tasks.registry import READERS
-from shiftsweep.trainables.lora.adapters import add_adapters, load_trainable_state
-from shiftsweep.trainables.lora.settings import ADAPTER, LORA, LoraSettings
+from shiftsweep.trainables.parameters import add_adapters, load_trainable_state
+from shiftsweep.trainables.settings import ADAPTER, LORA, LoraSettings
 from shiftsweep.trainables.tasks.base import Task
 
 

@@ -12,8 +12,7 @@ from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import score_parts
-from shiftsweep.trainables.config import predictions_file
-from shiftsweep.trainables.stamps import STAMP, stamp_of
+from shiftsweep.trainables.config import STAMP, predictions_file, stamp_of
 
 
 def has_own_weights(record: TrialRecord, storage: Storage, model: Path) -> bool:

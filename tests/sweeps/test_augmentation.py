@@ -9,7 +9,7 @@ from shiftsweep.analysis.calibration.forecasts import AnswerForecasts
 from shiftsweep.analysis.calibration.measures import MEASURES, measure
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.data import augmenting
-from shiftsweep.trainables.penalty import soft_binned_ece
+from shiftsweep.trainables.update import soft_binned_ece
 from tests.support.commands import mlflow_runs, shiftsweep
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv

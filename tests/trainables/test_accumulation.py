@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from shiftsweep.sweeps.tasks.registry import READERS
-from shiftsweep.trainables.accumulation import backward_in_parts
+from shiftsweep.trainables.micro_batches import backward_in_parts
 from shiftsweep.trainables.running.packed import PackedRunner
 from tests.support.trials import Trial
 

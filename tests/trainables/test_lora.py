@@ -9,9 +9,9 @@ from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
 from shiftsweep.sweeps.planning.planner import plan_for
 from shiftsweep.sweeps.planning.request import from_file
-from shiftsweep.trainables.lora.adapters import add_adapters, trainable_state
-from shiftsweep.trainables.lora.settings import LoraSettings
 from shiftsweep.trainables.methods import METHODS
+from shiftsweep.trainables.parameters import add_adapters, trainable_state
+from shiftsweep.trainables.settings import LoraSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.worker import Worker
 from tests.support.trials import Trial

@@ -8,8 +8,7 @@ from shiftsweep.sweeps.planning.fits import possible_sources
 from shiftsweep.sweeps.planning.models import longest_inputs
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.store.confirmations import Recipe
-from shiftsweep.trainables.lora.settings import LoraSettings
-from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.settings import LoraSettings, TrainingSettings
 
 
 def matched_control(finalist: Recipe) -> Recipe:

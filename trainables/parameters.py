@@ -8,7 +8,7 @@ import torch
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
-from shiftsweep.trainables.lora.settings import LoraSettings
+from shiftsweep.trainables.settings import LoraSettings
 
 
 def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[], object]:

@@ -1,1 +1,0 @@
-"""Low-rank adapters, which train in place of a model's own weights."""
