@@ -18,6 +18,7 @@ from shiftsweep.analysis.calibration.forecasts import (
     Forecasts,
     logarithm,
 )
+from shiftsweep.analysis.metrics.base import Predictions
 from shiftsweep.infra.errors import InputError, first_line, listed, suggest
 from shiftsweep.infra.names import MISSING_LABELS, fold, tidy
 from shiftsweep.infra.tables import SKIPPED, Table, advises_a_key, read_table
@@ -33,7 +34,7 @@ _LEAST_SLACK, _MOST_SLACK = 0.01, 0.5
 
 
 @dataclass(frozen=True)
-class Predictions:
+class LabelledForecasts:
     """The labelled rows of a file."""
 
     forecasts: Forecasts
@@ -48,6 +49,11 @@ def stored_table(path: Path) -> pa.Table:
         return pq.ParquetFile(path).read()
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read ({first_line(error)}). Restore it from a copy.") from None
+
+
+def load_predictions(path: Path) -> Predictions:
+    """Return a trial's own file in the form that metrics take."""
+    return Predictions(stored_table(path), lambda: read_predictions(path).forecasts)
 
 
 def predictions_table(path: Path, wanted: Sequence[str] = USUAL_NAMES) -> Table:
@@ -76,7 +82,7 @@ def _with_predictions(table: Table) -> Table:
     return table.where(~is_empty_N)
 
 
-def read_predictions(path: Path) -> Predictions:
+def read_predictions(path: Path) -> LabelledForecasts:
     table = predictions_table(path)
     classes, p_NC = class_probabilities(table)
     notices = list(table.notices)
@@ -98,7 +104,7 @@ def read_predictions(path: Path) -> Predictions:
     # Another program's `temperature` could be anything, such as that of its sampling.
     is_a_trials = table.find("row_id") and table.find("temperature")
     temperatures_N = table.numbers("temperature")[kept_N] if is_a_trials else None
-    return Predictions(
+    return LabelledForecasts(
         forecasts,
         temperatures_N if temperatures_N is not None and (temperatures_N > 0).all() else None,
         table.distinct("passage")[1][kept_N] if table.find("passage") else None,

@@ -8,20 +8,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from shiftsweep import sweeps
-
-RESAMPLES = 10_000
-
-
-def resampled_f1(by_passage, chance):
-    picks = chance.integers(len(by_passage), size=(RESAMPLES, len(by_passage)))
-    return (
-        100
-        * by_passage["sum"].to_numpy()[picks].sum(axis=1)
-        / by_passage["count"].to_numpy()[picks].sum(axis=1)
-    )
+from shiftsweep.analysis.metrics.builtin import METRICS
+from shiftsweep.analysis.metrics.rows import Resamples
+from shiftsweep.analysis.predictions import load_predictions
 
 
 def main(folder):
@@ -29,14 +20,13 @@ def main(folder):
     trials["test"] = trials.filter(regex=r"^test/.*/f1$").mean(axis=1)
     print(trials.groupby("method")[["objective", "test"]].agg(["count", "mean", "std"]).round(1))
     plain, rival = (trials[trials.method == method].iloc[0] for method in ("erm", "adversarial"))
-    chance = np.random.default_rng(0)
     differences = {}
     for file in sorted(Path(plain.predictions, "test").iterdir()):
         ours, theirs = (
-            pd.read_parquet(Path(trial.predictions, "test", file.name)) for trial in (plain, rival)
+            load_predictions(Path(trial.predictions, "test", file.name)) for trial in (plain, rival)
         )
-        by_passage = (theirs.f1 - ours.f1).groupby(ours.passage).agg(["sum", "count"])
-        differences[file.stem] = resampled_f1(by_passage, chance)
+        rows = Resamples(np.unique(ours["passage"], return_inverse=True)[1], seed=len(differences))
+        differences[file.stem] = METRICS["f1"].compute(theirs, rows) - METRICS["f1"].compute(ours, rows)
     differences["mean"] = np.mean(list(differences.values()), axis=0)
     print(f"erm: trial {plain.name}, adversarial: trial {rival.name}")
     for domain, resampled in differences.items():

@@ -11,8 +11,10 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from shiftsweep import sweeps
+from shiftsweep.analysis.metrics.builtin import METRICS
+from shiftsweep.analysis.metrics.rows import Resamples
+from shiftsweep.analysis.predictions import load_predictions
 from shiftsweep.analysis.verdicts.family import Contest, compare
-from shiftsweep.analysis.verdicts.resampling import Resamples
 
 FILE = Path(__file__).with_name("methods.yaml")
 
@@ -25,7 +27,7 @@ def main(folder):
 
     def scores(predictions):
         return [
-            own.scores(Path(predictions, f"test/{name}.parquet"), "accuracy")
+            METRICS["accuracy"].compute(load_predictions(Path(predictions, f"test/{name}.parquet")), own)
             for name, own in resamples.items()
         ]
 

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
+from shiftsweep.analysis.metrics.rows import Resamples
 from shiftsweep.analysis.verdicts.family import Contest, compare
-from shiftsweep.analysis.verdicts.resampling import Resamples
 
 # Standard deviations whose squares add up to 1. Two runs then disagree on about a tenth of the examples.
 DIFFICULTY, SUITABILITY, NOISE = np.sqrt([0.85, 0.05, 0.10])
@@ -64,7 +64,8 @@ class World:
             )
             own = own.repeat(self.questions, axis=0)
             is_right = levels + own + chance.normal(0, NOISE, (len(own), recipes, seeds)) > 0
-            scores.append(resamples.means(is_right.reshape(len(own), -1)).reshape(recipes, seeds, -1))
+            by_run = [resamples.mean(run) for run in is_right.reshape(len(own), -1).T]
+            scores.append(np.reshape(by_run, (recipes, seeds, -1)))
         return np.swapaxes(scores, 0, 1)
 
     def confirm(self, seeds, gain, chance):

@@ -7,27 +7,22 @@ from statistics import fmean
 
 import pyarrow as pa
 
-from shiftsweep.analysis.calibration.forecasts import Outcomes
-from shiftsweep.analysis.calibration.measures import MEASURES, WHERE_UNDEFINED, measure
+from shiftsweep.analysis.calibration.measures import measure
 from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS, Scaling, fit_scaling
+from shiftsweep.analysis.metrics.base import Metric
+from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.examples import Examples, Splits
-from shiftsweep.trainables.tasks.base import Evaluation, Task
+from shiftsweep.trainables.tasks.base import Evaluation
 
 _SCALED = ("ece", "overconfidence", "underconfidence", "brier", "log_loss")
 
 
-def scored(evaluation: Evaluation) -> Evaluation:
-    if evaluation.forecasts is None:
-        return evaluation
-    return replace(
-        evaluation, metrics=evaluation.metrics | _metrics(evaluation.forecasts.outcomes(), MEASURES)
-    )
-
-
-def objective(by_domain: Sequence[Mapping[str, float]], metric: str, task: Task, is_worst: bool) -> float:
-    """The domains' mean, or the worst one's."""
-    values = [{**WHERE_UNDEFINED, **metrics}[metric] for metrics in by_domain]
-    worst = min if task.directions[metric] == "maximize" else max
+def objective(by_domain: Sequence[Mapping[str, float]], metric: Metric, is_worst: bool) -> float:
+    """Return the mean of a metric over the domains, or its value on the worst one."""
+    values = [metrics.get(metric.name, metric.when_undefined) for metrics in by_domain]
+    if any(map(math.isnan, values)):
+        raise InputError(f"The objective {metric.name} is undefined on a validation split. Choose another.")
+    worst = min if metric.direction == "maximize" else max
     return worst(values) if is_worst else fmean(values)
 
 
@@ -49,7 +44,7 @@ def final_evaluations(
         )
     for split in ("validation", "test", "unlabelled"):
         for domain, examples in splits.get(split, {}).items():
-            evaluation = scored(validated[domain] if split == "validation" else evaluate(split, domain))
+            evaluation = validated[domain] if split == "validation" else evaluate(split, domain)
             yield split, domain, _scaled(evaluation, scaling, examples) if scaling else evaluation
 
 
@@ -57,14 +52,8 @@ def _scaled(evaluation: Evaluation, scaling: Scaling, examples: Examples) -> Eva
     temperatures_N = scaling.temperatures(examples.row_keys())
     metrics = dict(evaluation.metrics)
     if evaluation.forecasts:
-        scaled = _metrics(evaluation.forecasts.outcomes(temperatures_N), _SCALED)
-        metrics |= {"temperature": scaling.temperature, **{f"scaled_{name}": v for name, v in scaled.items()}}
+        scaled = measure(evaluation.forecasts.outcomes(temperatures_N))
+        metrics["temperature"] = scaling.temperature
+        metrics |= {f"scaled_{name}": scaled[name] for name in _SCALED if not math.isnan(scaled[name])}
     predictions = evaluation.predictions.append_column("temperature", pa.array(temperatures_N))
     return replace(evaluation, metrics=metrics, predictions=predictions)
-
-
-def _metrics(outcomes: Outcomes, names: Sequence[str]) -> dict[str, float]:
-    values = measure(outcomes)
-    return {
-        name: values[name] for name in names if name not in WHERE_UNDEFINED or math.isfinite(values[name])
-    }

@@ -173,8 +173,7 @@ class _Trial:
         if self._validated is None or self._validated[0] != self._loop.step:
             with self._usage.on("evaluation"):
                 scores = {
-                    name: scoring.scored(self._loop.evaluate("validation", name)).metrics
-                    for name in self._fit.scored_on
+                    name: self._loop.evaluate("validation", name).metrics for name in self._fit.scored_on
                 }
             self._require_finite(scores)
             if not self._fit.repeat:
@@ -195,7 +194,9 @@ class _Trial:
 
     def _fit_score(self, scores: Scores) -> list[float]:
         job, own = self._job, [scores[domain] for domain in self._fit.scored_on]
-        return [scoring.objective(own, metric, job.task, job.worst_domain) for metric in job.objectives]
+        return [
+            scoring.objective(own, job.task.metric(metric), job.worst_domain) for metric in job.objectives
+        ]
 
     def _record(self, metrics: Mapping[str, float]) -> None:
         # JSON has no NaN. Only a test score can be one here, and test data never decides a trial's fate.

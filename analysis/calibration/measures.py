@@ -26,8 +26,6 @@ MEASURES = (
     "brier",
     "log_loss",
 )
-# Without a wrong prediction, or without a right one, these are undefined, but a search needs a number.
-WHERE_UNDEFINED = {"overconfidence": 0.0, "underconfidence": 1.0}
 BINS = 15
 SOFTNESS = 0.01
 LEAST_SOFT_MASS = 1e-5

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from shiftsweep.analysis.calibration.forecasts import Outcomes
 from shiftsweep.analysis.calibration.measures import MEASURES, Binning, Sums, measures_of, sums_of
 from shiftsweep.analysis.intervals import centred, random_groups, resampled_counts
-from shiftsweep.analysis.predictions import Predictions
+from shiftsweep.analysis.metrics.builtin import METRICS
+from shiftsweep.analysis.predictions import LabelledForecasts
 
 _RESAMPLES_AT_A_TIME = 250
 _WITH_INTERVALS = ("accuracy", "confidence", *MEASURES)
-_HIGHEST = {"brier": 2.0, "log_loss": math.inf}  # the others end at 1
 
 Summary = dict[str, Any]
 
 
-def summarise(predictions: Predictions, binning: Binning, resamples: int) -> Summary:
+def summarise(predictions: LabelledForecasts, binning: Binning, resamples: int) -> Summary:
     """As JSON has it: an undefined figure is None. `scaled` is the same after temperature scaling."""
     forecasts, temperatures_N = predictions.forecasts, predictions.temperatures_N
 
@@ -82,5 +82,7 @@ def _intervals(
     for name in _WITH_INTERVALS:
         draws_R = np.concatenate([measures[name] for measures in drawn])
         if len(draws_R := draws_R[np.isfinite(draws_R)]):
-            intervals[name] = centred(values[name], draws_R, 0, _HIGHEST.get(name, 1.0))
+            intervals[name] = centred(
+                values[name], draws_R, *(METRICS[name].bounds if name in METRICS else (0, 1))
+            )
     return intervals

@@ -17,7 +17,7 @@ from shiftsweep.analysis.calibration.temperature import fit_scaling
 from shiftsweep.analysis.estimates import confidence
 from shiftsweep.analysis.estimates.density_ratios import Ratios
 from shiftsweep.analysis.estimates.mandoline import Edge, Mandoline, Noise
-from shiftsweep.analysis.estimates.sides import Metric, Side, metric_of, required_metric
+from shiftsweep.analysis.estimates.sides import Side, WeightedScore, metric_of, required_metric
 from shiftsweep.analysis.estimates.slices import Slices
 from shiftsweep.analysis.intervals import ENDS, resampled_shares
 from shiftsweep.infra.errors import listed
@@ -119,7 +119,7 @@ def _truth(target: Side, name: str, warnings: list[str]) -> float | None:
 
 
 def _with_interval(
-    estimator: Estimator, n: int, m: int, metric: Metric, resamples: int
+    estimator: Estimator, n: int, m: int, metric: WeightedScore, resamples: int
 ) -> dict[str, float | None]:
     if math.isnan(value := estimator(_equal(n), _equal(m))):
         return dict.fromkeys(("value", "low", "high"))
@@ -139,12 +139,12 @@ def _with_interval(
     return {"value": value, "low": min(low, value), "high": max(high, value)}
 
 
-def _by_mandoline(mandoline: Mandoline, metric: Metric, source_N: Floats, target_M: Floats) -> float:
+def _by_mandoline(mandoline: Mandoline, metric: WeightedScore, source_N: Floats, target_M: Floats) -> float:
     fit = mandoline.fit(source_N, target_M)
     return metric.of(fit.weights_N) if fit.converged else math.nan
 
 
-def _by_ratios(ratios_N: Floats, metric: Metric, source_N: Floats, _target_M: Floats) -> float:
+def _by_ratios(ratios_N: Floats, metric: WeightedScore, source_N: Floats, _target_M: Floats) -> float:
     total = ratios_N @ source_N
     return metric.of(ratios_N * source_N / total) if total else math.nan
 
@@ -176,7 +176,7 @@ def _diagnosis(
     source_NK: NDArray[np.int8],
     target_MK: NDArray[np.int8],
     options: Options,
-    metric: Metric,
+    metric: WeightedScore,
     warnings: list[str],
 ) -> dict[str, Any]:
     """Which slices shifted, most first, and how much of the target has values that the source never has."""

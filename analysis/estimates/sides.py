@@ -4,15 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from shiftsweep.analysis import predictions
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts, Floats, logarithm
-from shiftsweep.analysis.classification import macro_f1
+from shiftsweep.analysis.metrics.base import Metric, Predictions
+from shiftsweep.analysis.metrics.builtin import CLASS_METRICS, METRICS
+from shiftsweep.analysis.metrics.rows import WeightedRows
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.tables import Table
 
-BUILT_IN_METRICS = ("accuracy", "macro_f1", "log_loss", "brier")
+BUILT_IN_METRICS = (*(metric.name for metric in CLASS_METRICS), "log_loss", "brier")
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Metric:
+class WeightedScore:
     known_N: NDArray[np.bool_]
     # Takes weights for the rows that are known, which sum to 1.
     of: Callable[[Floats], float]
@@ -71,12 +74,12 @@ def side_of(table: Table) -> Side:
     return Side(table, classes, p_NC, labels_N, confidence_N, correct_N)
 
 
-def metric_of(side: Side, name: str) -> Metric | None:
+def metric_of(side: Side, name: str) -> WeightedScore | None:
     """A built-in metric or a column's mean. None if no row of this side has what it needs."""
-    if name == "macro_f1":
-        return _macro_f1(side) if (side.labels_N >= 0).any() else None
-    if name == "accuracy":
+    if name == "accuracy":  # A file may have only the column `correct`.
         values_N = side.correct_N
+    elif METRICS.get(name) in CLASS_METRICS:
+        return _of_classes(side, METRICS[name]) if (side.labels_N >= 0).any() else None
     elif name in BUILT_IN_METRICS and (side.labels_N >= 0).any():
         outcomes = ClassForecasts(logarithm(side.p_NC), side.labels_N).outcomes()
         values_N = np.where(side.labels_N < 0, np.nan, getattr(outcomes, f"{name}_N"))
@@ -86,10 +89,10 @@ def metric_of(side: Side, name: str) -> Metric | None:
     if not len(values := values_N[known_N]):
         return None
     ends = (0.0, 1.0) if name == "accuracy" else (float(values.min()), float(values.max()))
-    return Metric(known_N, lambda weights: float(weights @ values), *ends)
+    return WeightedScore(known_N, lambda weights: float(weights @ values), *ends)
 
 
-def required_metric(side: Side, name: str) -> Metric:
+def required_metric(side: Side, name: str) -> WeightedScore:
     if found := metric_of(side, name):
         return found
     needs = {"accuracy": "`label` and a `prob_<class>` for each class, or a column `correct`"}.get(name)
@@ -104,8 +107,10 @@ def required_metric(side: Side, name: str) -> Metric:
     )
 
 
-def _macro_f1(side: Side) -> Metric:
-    """From the weighted counts, as it is no mean over rows."""
+def _of_classes(side: Side, metric: Metric) -> WeightedScore:
     known_N = side.labels_N >= 0
-    predicted, labels = side.p_NC[known_N].argmax(axis=1), side.labels_N[known_N]
-    return Metric(known_N, lambda weights: macro_f1(predicted, labels, weights), 0.0, 1.0)
+    columns = {"prediction": side.p_NC[known_N].argmax(axis=1), "label": side.labels_N[known_N]}
+    known = Predictions(pa.table(columns))
+    return WeightedScore(
+        known_N, lambda weights: metric.compute(known, WeightedRows.weighted(weights))[0], *metric.bounds
+    )

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from shiftsweep.analysis.calibration.measures import MEASURES
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.store.results import SCORED_SPLITS, Results, score_parts
 from shiftsweep.sweeps.wording import counted, score_text
 
 Trial = Mapping[str, Any]  # as `--json` has it
 
-_MAIN_METRICS = ("accuracy", "macro_f1", "f1", "exact_match", "perplexity", "bits_per_byte", "loss")
-_CALIBRATION_METRICS = ("ece", "scaled_ece")
+# A table of scores has ECE, and leaves the other details of calibration to that command.
+_DETAILS = {"temperature", *MEASURES[1:], *(f"scaled_{name}" for name in MEASURES[1:])}
 _STATE_ORDER = ("complete", "running", "waiting", "pruned", "failed")
 _SELECTED_ON = {
     "sources": "mean validation {} of the sources",
@@ -134,7 +135,7 @@ def score_table(
         if parts := score_parts(name):
             scores.setdefault(parts[:2], {})[parts[2]] = value
     found = dict.fromkeys(metric for by_metric in scores.values() for metric in by_metric)
-    shown = [metric for metric in found if metric in (*_MAIN_METRICS, *_CALIBRATION_METRICS, *objectives)]
+    shown = [metric for metric in found if metric in objectives or metric not in _DETAILS]
     rows = [
         [*place, role(*place), *(score_text(scores[place].get(metric)) for metric in shown)]
         for place in sorted(scores, key=lambda place: SCORED_SPLITS.index(place[0]))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from shiftsweep.sweeps.formatting.points import amount, has_points
+from shiftsweep.sweeps.formatting.points import amount, points_in
 from shiftsweep.sweeps.formatting.verdict_sentences import Found, distinct, finalist_of, interval, scope_of
 from shiftsweep.sweeps.wording import counted
 
@@ -38,7 +38,7 @@ def _recipes(result: Found) -> VerdictTable:
                 **_figures(comparison, result["metric"]),
             }
         )
-    unit = ", in points" if has_points(result["metric"]) else ""
+    unit = ", in points" if points_in(result["metric"]) else ""
     legend = (
         f"Is the recipe better than the baseline? Test {result['metric']}{unit}, as the mean of "
         f"{counted(len(result['seeds']), 'fresh seed')}. An interval covers the luck of seeds and of test "

@@ -62,7 +62,7 @@ class Plan:
 
     @property
     def directions(self) -> list[str]:
-        return [self.task.directions[metric] for metric in self.spec.search.objective]
+        return [self.task.metric(metric).direction for metric in self.spec.search.objective]
 
     @cached_property
     def config(self) -> ResolvedConfig:
@@ -135,7 +135,7 @@ def make_plan(
     space = read_space(document, spec, base)
     reader = READERS[spec.task]()
     kind, names = reader.task_class, space.candidates("model")
-    search = settled_search(document, spec.search, space, list(kind.directions))
+    search = settled_search(document, spec.search, space, [metric.name for metric in kind.metrics])
     if kind.predicts_tokens and max(space.candidates("ece_penalty")):
         raise document.error(("params", "ece_penalty"), "means nothing for a language model. Remove it.")
     with document.blaming("model"):

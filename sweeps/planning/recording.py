@@ -49,6 +49,7 @@ def described(
         file_from_folder=os.path.relpath(file, folder),
         home=old.home if old else home_of(plan.spec.ledger, plan.spec.storage, folder),
         config=ResolvedConfig.model_validate(_without_passwords(plan.config.model_dump())),
+        directions={metric.name: metric.direction for metric in plan.task.metrics},
         searched=plan.space.searched,
         warm_points=list(plan.warm_points),
         models={

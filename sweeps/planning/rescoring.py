@@ -50,4 +50,4 @@ def _objectives(record: TrialRecord, plan: Plan) -> Sequence[float]:
             )
     search = plan.spec.search
     is_worst = search.select_on == "worst_source"
-    return [scoring.objective(by_domain, metric, plan.task, is_worst) for metric in search.objective]
+    return [scoring.objective(by_domain, plan.task.metric(metric), is_worst) for metric in search.objective]

@@ -40,7 +40,7 @@ def _table(table: VerdictTable) -> Table:
 
 
 def _intervals(result: Found, finalist: Found) -> Chart | None:
-    unit, rows = points_in(result["metric"]), []
+    unit, rows = points_in(result["metric"]) or 1, []
     for comparison in verdict_sentences.distinct(result):
         if comparison["trial"] == finalist["trial"]:
             name = verdict_sentences.scope_of(result, comparison)

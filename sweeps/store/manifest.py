@@ -48,6 +48,7 @@ class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
     home: str | None = None  # a portable sweep's folder in its storage; the others use their id
     config: ResolvedConfig = Field(alias="sweep")  # It holds no password.
     searched: list[str]
+    directions: dict[str, str] = {}  # These let commands rank by a plug-in metric without importing it.
     warm_points: list[dict[str, Any]] = []  # kept, as the earlier sweep need not be
     models: dict[str, StoredModel]
     data: StoredCorpus

@@ -4,10 +4,10 @@ import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from shiftsweep.analysis.predictions import stored_table
+from shiftsweep.analysis.metrics.builtin import METRICS
+from shiftsweep.analysis.predictions import load_predictions
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import TrialRecord
@@ -41,12 +41,7 @@ def is_own_soup(soup: Mapping[str, Any], ledger: Ledger) -> bool:
 def _stored_score(storage: Storage, number: int, split: str, domain: str, metric: str) -> float | None:
     """Return None unless the stored predictions give this metric directly."""
     name = predictions_file(number, split, domain)
-    if metric not in ("accuracy", "f1", "loss") or not storage.has(name):
+    if metric not in ("accuracy", "f1", "bits_per_byte") or not storage.has(name):
         return None
     with storage.fetched(name) as path:
-        columns = stored_table(path).to_pydict()
-    if metric == "accuracy":
-        return fmean(a == b for a, b in zip(columns["prediction"], columns["label"], strict=True))
-    if metric == "f1":
-        return 100 * fmean(columns["f1"])
-    return float(sum(columns["nll"]) / sum(columns["tokens"])) if "nll" in columns else None
+        return METRICS[metric].value(load_predictions(path))

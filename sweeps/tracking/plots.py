@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from shiftsweep.analysis.calibration.effect import Cell, Run, cells_of
 from shiftsweep.analysis.calibration.measures import Binning
 from shiftsweep.analysis.calibration.summary import summarise
-from shiftsweep.analysis.predictions import Predictions, read_predictions
+from shiftsweep.analysis.predictions import LabelledForecasts, read_predictions
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.store.groups import curve_of, weighted_groups
 from shiftsweep.sweeps.store.records import TrialRecord
@@ -39,7 +39,7 @@ def picture_name(kind: str, place: Place) -> str:
     return f"{kind}/{place[0]}/{file_stem(place[1])}"
 
 
-def stored_predictions(storage: Storage, number: int, place: Place) -> Predictions:
+def stored_predictions(storage: Storage, number: int, place: Place) -> LabelledForecasts:
     with storage.fetched(predictions_file(number, *place)) as path:
         return read_predictions(path)
 

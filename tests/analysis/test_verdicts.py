@@ -3,8 +3,6 @@
 from itertools import combinations
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,9 +10,13 @@ from scipy import stats
 
 from benchmarks.verdicts import WORLDS, simulate, simulate_method
 from shiftsweep.analysis.budget import expected_best
+from shiftsweep.analysis.metrics.rows import Resamples
 from shiftsweep.analysis.verdicts.difference import Difference
 from shiftsweep.analysis.verdicts.family import Contest, compare, holm
-from shiftsweep.analysis.verdicts.resampling import Resamples
+
+
+def means(resamples, gains_by_seed):
+    return np.array([resamples.mean(gains) for gains in gains_by_seed.T])
 
 
 def test_with_seeds_as_the_only_noise_it_is_the_paired_t_test():
@@ -28,7 +30,7 @@ def test_with_seeds_as_the_only_noise_it_is_the_paired_t_test():
 
 def test_with_examples_as_the_only_noise_it_is_their_t_interval():
     gains = np.random.default_rng(0).choice([-1, 0, 1], 400, p=[0.05, 0.85, 0.1])
-    found = Difference.of(Resamples(np.arange(400), 0).means(np.tile(gains[:, None], 3)), units=400)
+    found = Difference.of(means(Resamples(np.arange(400), 0), np.tile(gains[:, None], 3)), units=400)
     expected = stats.ttest_1samp(gains, 0).confidence_interval()
     assert found.margin() == pytest.approx((expected.high - expected.low) / 2, rel=0.06)
     assert found.with_twice_the_examples().margin() < found.with_twice_the_seeds().margin()
@@ -36,8 +38,8 @@ def test_with_examples_as_the_only_noise_it_is_their_t_interval():
 
 def test_questions_that_repeat_their_passage_add_no_certainty():
     gains = np.random.default_rng(0).normal(size=(60, 1)).repeat(3, axis=1)
-    once = Resamples(np.arange(60), 0).means(gains)
-    five_times = Resamples(np.arange(60).repeat(5), 0).means(gains.repeat(5, axis=0))
+    once = means(Resamples(np.arange(60), 0), gains)
+    five_times = means(Resamples(np.arange(60).repeat(5), 0), gains.repeat(5, axis=0))
     assert five_times.std() == pytest.approx(once.std(), rel=0.1)
 
 
@@ -67,7 +69,7 @@ def test_seeds_that_agree_by_chance_leave_the_interval_over_examples():
     gains = np.zeros((200, 2))
     gains[:20, 0] = gains[15:35, 1] = -1
     gains[40:45, 0] = gains[50:55, 1] = 1
-    found = Difference.of(Resamples(np.arange(200), 0).means(gains), units=200)
+    found = Difference.of(means(Resamples(np.arange(200), 0), gains), units=200)
     paired = stats.ttest_1samp(gains.mean(axis=1), 0).confidence_interval()
     assert (found.value, found.seeds.variance) == pytest.approx((-0.075, 0))
     assert found.margin() >= 0.95 * (paired.high - paired.low) / 2
@@ -76,7 +78,7 @@ def test_seeds_that_agree_by_chance_leave_the_interval_over_examples():
 @given(st.integers(0, 1000), st.integers(2, 4))
 def test_no_interval_is_narrower_than_that_over_examples(seed, seeds):
     gains = np.random.default_rng(seed).choice([-1, 0, 1], (60, seeds), p=[0.1, 0.8, 0.1])
-    differences = Resamples(np.arange(60), 0).means(gains)
+    differences = means(Resamples(np.arange(60), 0), gains)
     over_examples = stats.t.ppf(0.975, 59) * differences[:, 1:].mean(axis=0).std()
     assert Difference.of(differences, units=60).margin() >= over_examples
 
@@ -106,12 +108,6 @@ def test_a_method_must_beat_both_plain_opponents_and_is_blamed_only_by_its_contr
     _, effect = compare([Contest(ours, best, [0], matched, best)], [100], higher_is_better=True)
     assert (effect.verdict, effect.against) == (verdict, against)
     assert effect.difference.value == pytest.approx(0.8 - max(control, plain))
-
-
-def test_an_unknown_metric_is_an_error(tmp_path):
-    pq.write_table(pa.table({"prediction": list("ab"), "label": list("aa")}), tmp_path / "a.parquet")
-    with pytest.raises(ValueError, match="mcc"):
-        Resamples(np.arange(2), 0).scores(tmp_path / "a.parquet", "mcc")
 
 
 @given(st.integers(0, 1000), st.integers(1, 3), st.integers(2, 6))

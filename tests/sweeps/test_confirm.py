@@ -8,7 +8,8 @@ import pytest
 from mlflow import MlflowClient
 
 from shiftsweep import sweeps
-from shiftsweep.analysis.verdicts.resampling import Resamples
+from shiftsweep.analysis.metrics.rows import Resamples
+from shiftsweep.analysis.predictions import load_predictions
 from shiftsweep.sweeps import InputError, WorkFailed
 from shiftsweep.sweeps.cli.verdict_text import print_verdict
 from shiftsweep.sweeps.commands.confirm.judging import clusters_of
@@ -132,9 +133,12 @@ def test_the_resampled_scores_start_with_those_of_the_trial(project, task):
     trial = Trial(project, {"epochs": 1}, **project.keys_for(task))
     metrics = trial.metrics()
     resamples = Resamples(np.arange(20), 0)
-    for metric in set(trial.job.task.directions) - ({"loss"} if task == "extractive_qa" else set()):
-        scores = resamples.scores(trial.folder / "predictions/test/hotels.parquet", metric)
-        assert scores[0] == pytest.approx(metrics.get(f"test/hotels/{metric}", 0), abs=1e-5), metric
+    predictions = load_predictions(trial.folder / "predictions/test/hotels.parquet")
+    for metric in trial.job.task.metrics:
+        if metric.is_resamplable:
+            expected = metrics.get(f"test/hotels/{metric.name}", np.nan)
+            score = metric.compute(predictions, resamples)[0]
+            assert score == pytest.approx(expected, abs=1e-5, nan_ok=True), metric.name
 
 
 def test_questions_on_one_passage_are_one_unit():

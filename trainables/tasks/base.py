@@ -1,54 +1,193 @@
-"""What a task is: encoding, model head, per-example loss, decoding and metrics."""
+"""The interface of a task within a trial: encoding, model head, loss, predictions and metrics."""
 
 from __future__ import annotations
 
+import copy
+import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from shiftsweep.analysis.calibration.forecasts import Forecasts
-from shiftsweep.analysis.calibration.measures import MEASURES
-from shiftsweep.trainables.examples import Example, Examples, stack_fields
+from shiftsweep.analysis.calibration.forecasts import Forecasts, scaled
+from shiftsweep.analysis.metrics.base import Metric, Predictions
+from shiftsweep.trainables.examples import Example, Examples, batches_by_length, stack_fields
 from shiftsweep.trainables.running.runner import Arrays, Forward, OutputKind, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.tasks.pretrained import no_head
+from shiftsweep.trainables.tokenizers import encode_texts
 
-if TYPE_CHECKING:  # training needs only torch and transformers
+if TYPE_CHECKING:  # Training needs only torch and transformers.
     import pyarrow as pa
 
-Direction = Literal["maximize", "minimize"]
-
-_EDITED_CHARACTERS = 100_000  # of a text that is truncated, since a model reads far fewer
-CALIBRATION_DIRECTIONS: dict[str, Direction] = dict.fromkeys(MEASURES, "minimize")
+_EDITED_CHARACTERS = 100_000  # A model reads far fewer, so the rest of a text is not augmented.
 
 
 class Losses(NamedTuple):
+    """What a task gives the method for one batch."""
+
     losses_B: torch.Tensor
     labels_B: torch.Tensor
     forward: Forward
-    # The derivative of each example's total loss by a factor on its logits, at 1.
+    # IRM calls this for the derivative of each example's loss by a factor on its logits, at 1.
     slopes: Callable[[], torch.Tensor]
-    # The confidence of each example's top prediction, and whether that is right.
+    # `ece_penalty` calls this for the confidence of each top prediction, and whether it is right.
     outcomes: Callable[[], tuple[torch.Tensor, torch.Tensor]] | None = None
-    sizes_B: torch.Tensor | None = None  # the tokens that a language model predicts
+    sizes_B: torch.Tensor | None = None  # A language model counts the tokens that it predicts here.
 
 
-# Takes the tensors of a batch's `arrays`, and as `groups` the index of each example's source.
+# A criterion takes the tensors of `Task.arrays`, and the index of each example's source as `groups`.
 Criterion = Callable[[Tensors], Losses]
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    metrics: dict[str, float]  # empty for an unlabelled split
+    """The predictions on one split. Each notice continues a sentence that starts with the split's name."""
+
     predictions: pa.Table
-    notices: list[str]  # each continues a sentence that starts with the split's name
-    forecasts: Forecasts | None = None  # of a labelled split, where calibration has a meaning
+    is_labelled: bool
+    notices: list[str] = field(default_factory=list)
+    forecasts: Forecasts | None = None  # The calibration metrics need these.
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+class Task(ABC):
+    """The half of a task that runs in a trial. It must be picklable, as it is sent to the workers.
+
+    Attributes:
+        metrics: The metrics of a labelled split. The first is the default objective.
+        model_types: The model types for which Transformers has this task's head.
+        output_kind: Whether the head gives logits for each example, each span end or each token.
+        predicts_tokens: Whether the loss is a sum over an example's tokens, as a language model's is.
+    """
+
+    metrics: Sequence[Metric]
+    model_types: ClassVar[Collection[str]]
+    output_kind: ClassVar[OutputKind] = "pooled"
+    predicts_tokens: ClassVar[bool] = False
+    text_columns: ClassVar[Sequence[str]] = ("text", "text_pair")  # Augmentation edits these.
+
+    def encode(
+        self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
+    ) -> dict[str, NDArray[Any]]:
+        """Tokenise the rows. The result is cached, so it must depend only on the arguments."""
+        pairs = rows["text_pair"].to_pylist() if "text_pair" in rows.column_names else None
+        return encode_texts(tokenizer, rows["text"].to_pylist(), pairs, max_length=max_length)
+
+    @abstractmethod
+    def examples(
+        self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
+    ) -> Examples:
+        """Join the arrays from `encode` with the rows' targets. An unlabelled split has no label column."""
+
+    @abstractmethod
+    def load_model(self, folder: Path) -> PreTrainedModel:
+        """Return the model with this task's head, in float32. New weights come from torch's generator."""
+
+    @abstractmethod
+    def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
+        """Return the function that computes a training batch's per-example losses."""
+
+    @abstractmethod
+    def predict(
+        self, runner: Runner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
+    ) -> Evaluation:
+        """Return a table with `row_id` and one prediction for each row, in the rows' order.
+
+        `trained_on` names the model's sources, and is empty for a model that is evaluated as it is.
+        """
+
+    def evaluate(
+        self, runner: Runner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
+    ) -> Evaluation:
+        """Return the predictions with their metrics. A metric that is undefined is left out."""
+        evaluation = self.predict(runner, examples, domain, trained_on, batch_size)
+        if not evaluation.is_labelled:
+            return evaluation
+        predictions = Predictions(evaluation.predictions, lambda: evaluation.forecasts)
+        values = {}
+        for metric in self.metrics:
+            if metric.name in evaluation.metrics:
+                values[metric.name] = evaluation.metrics[metric.name]
+            elif metric.is_resamplable:
+                value = metric.value(predictions)
+                if not math.isnan(value) or metric.name == "loss":  # This shows that a model has diverged.
+                    values[metric.name] = value
+        return replace(evaluation, metrics=values)
+
+    def metric(self, name: str) -> Metric:
+        return {metric.name: metric for metric in self.metrics}[name]
+
+    def with_metrics(self, metrics: Sequence[Metric]) -> Self:
+        """Return a copy that computes these metrics besides its own."""
+        task = copy.copy(self)
+        task.metrics = (*self.metrics, *metrics)
+        return task
+
+    def class_names(self, domain: str) -> Sequence[str]:
+        """Return the classes that a domain's targets index, if they are classes."""
+        return ()
+
+    @classmethod
+    def head_classes(cls, folder: Path) -> list[str] | None:
+        """Return the classes of a fine-tuned model, for a sweep that evaluates it as it is."""
+        return None
+
+    def check_head(self, folder: Path, untrained: bool) -> list[str]:
+        """Return notices about the model's head, or raise an `InputError` if the model is unfit."""
+        missing: Any = getattr(self.load_model(folder), "drawn_weights", ())
+        if untrained and missing:
+            raise no_head("fine-tuned")
+        return []
+
+    def check_domains(self, sources: Sequence[str], domains: Sequence[str]) -> None:  # noqa: B027
+        """Raise an `InputError` if a model trained on `sources` could not be scored on one of `domains`."""
+
+    def edited(self, row: Mapping[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
+        """Return the cells that differ in an augmented copy of a training row."""
+        limit = sys.maxsize if self.predicts_tokens else _EDITED_CHARACTERS
+        return {
+            name: edit(row[name][:limit]) + row[name][limit:] for name in self.text_columns if name in row
+        }
+
+    def calibrate(self, evaluation: Evaluation, temperature: float) -> Evaluation:
+        """Return the evaluation with its probabilities scaled by a temperature."""
+        table, metrics = evaluation.predictions, dict(evaluation.metrics)
+        names = [name for name in table.column_names if name.startswith("prob_")]
+        p_NC = scaled(np.column_stack([table[name].to_numpy() for name in names]), temperature)
+        for name, p_N in zip(names, p_NC.T, strict=True):
+            table = table.set_column(table.column_names.index(name), name, [p_N])
+        if evaluation.forecasts:
+            metrics["loss"] = float(evaluation.forecasts.outcomes(temperature).log_loss_N.mean())
+        return replace(evaluation, predictions=table, metrics=metrics)
+
+    def feature_width(self, model: PreTrainedModel) -> int:
+        return int(model.config.get_text_config().hidden_size)
+
+    def arrays(self, runner: Runner, batch: Sequence[Example]) -> Arrays:
+        """Return all that the criterion needs of a batch, since a CUDA graph replays no host code."""
+        fields = stack_fields([example.fields for example in batch])
+        return runner.lay_out(batch) | fields | {"labels": np.array([example.target for example in batch])}
+
+    def forward(self, runner: Runner, inputs: Tensors) -> Forward:
+        """Return the logits and pooled features of each example. This needs no labels."""
+        return runner.forward(inputs)
+
+    def run(self, runner: Runner, batch: Sequence[Example]) -> Forward:
+        return self.forward(runner, runner.tensors(self.arrays(runner, batch)))
+
+    def logits(self, runner: Runner, examples: Examples, batch_size: int) -> torch.Tensor:
+        """Return the pooled logits of all examples, in their order, in float64 on the CPU."""
+        batches = batches_by_length(examples.lengths, batch_size)
+        logits = [self.run(runner, [examples[index] for index in batch]).logits for batch in batches]
+        return torch.cat(logits).cpu().double()[np.argsort(np.concatenate(batches))]
 
 
 def top_outcomes(p_BC: torch.Tensor, labels_B: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -57,84 +196,8 @@ def top_outcomes(p_BC: torch.Tensor, labels_B: torch.Tensor) -> tuple[torch.Tens
 
 
 def class_columns(row_ids: NDArray[Any], names: Sequence[str], log_p_NC: NDArray[Any]) -> dict[str, Any]:
-    """A predictions file's columns, all but `label`, for a task that picks one of `names`."""
+    """Return the columns of a predictions file, except `label`, for a task that picks one of `names`."""
     import pyarrow as pa
 
     columns = {"row_id": row_ids, "prediction": pa.array(names).take(log_p_NC.argmax(axis=1))}
     return columns | {f"prob_{name}": np.exp(log_p_NC[:, index]) for index, name in enumerate(names)}
-
-
-class Task(ABC):
-    # The first is the default objective.
-    directions: ClassVar[Mapping[str, Direction]]
-    model_types: ClassVar[Collection[str]]  # for which Transformers has its head
-    output_kind: ClassVar[OutputKind] = "pooled"
-    predicts_tokens: ClassVar[bool] = False
-
-    def class_names(self, domain: str) -> Sequence[str]:
-        """What a domain's targets index, if they are classes."""
-        return ()
-
-    @abstractmethod
-    def encode(
-        self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
-    ) -> dict[str, NDArray[Any]]:
-        """The token arrays of `Examples` for these rows. They are cached, so they depend on nothing else."""
-
-    @abstractmethod
-    def examples(
-        self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
-    ) -> Examples:
-        """The encoded rows with their targets."""
-
-    def edited(self, row: Mapping[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
-        """The cells that differ in an augmented copy of a training row. Choices are never edited."""
-        texts = {name: row[name] for name in ("text", "text_pair", "context") if name in row}
-        if self.predicts_tokens:
-            return {name: edit(text) for name, text in texts.items()}
-        return {
-            name: edit(text[:_EDITED_CHARACTERS]) + text[_EDITED_CHARACTERS:] for name, text in texts.items()
-        }
-
-    @abstractmethod
-    def check_head(self, folder: Path, untrained: bool) -> list[str]:
-        """Notices about the model's own head, or an `InputError` if a weight that is needed is unfit."""
-
-    def check_domains(self, sources: Sequence[str], domains: Sequence[str]) -> None:  # noqa: B027
-        """Raise an `InputError` if a model trained on `sources` could not be scored on one of `domains`."""
-
-    @abstractmethod
-    def load_model(self, folder: Path) -> PreTrainedModel:
-        """The model with this task's head, in float32. New weights come from torch's global generator."""
-
-    def feature_width(self, model: PreTrainedModel) -> int:
-        return int(model.config.get_text_config().hidden_size)
-
-    def arrays(self, runner: Runner, batch: Sequence[Example]) -> Arrays:
-        """All that `forward` and the criterion need of a batch, since a CUDA graph replays no host code."""
-        labels = np.array([example.target for example in batch])
-        return (
-            runner.lay_out(batch) | stack_fields([example.fields for example in batch]) | {"labels": labels}
-        )
-
-    def forward(self, runner: Runner, inputs: Tensors) -> Forward:
-        """Logits and pooled features for each example, which needs no label."""
-        return runner.forward(inputs)
-
-    def run(self, runner: Runner, batch: Sequence[Example]) -> Forward:
-        return self.forward(runner, runner.tensors(self.arrays(runner, batch)))
-
-    @abstractmethod
-    def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
-        """The function that gives a training batch's per-example losses."""
-
-    @abstractmethod
-    def evaluate(
-        self,
-        runner: Runner,
-        examples: Examples,
-        domain: str,
-        trained_on: Sequence[str],
-        batch_size: int,
-    ) -> Evaluation:
-        """Scores and predictions. `trained_on` is empty for a model that is evaluated as it is."""

@@ -4,10 +4,9 @@ Names end in their shape: B or N questions, C choices, S sequences (one for each
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,15 +21,13 @@ from transformers import (
 from transformers.models.auto import modeling_auto
 
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts
-from shiftsweep.analysis.classification import scores
+from shiftsweep.analysis.metrics.builtin import CALIBRATION_METRICS, Accuracy, CrossEntropy
 from shiftsweep.trainables.examples import NO_LABEL, Example, Examples, batches_by_length, cut_notices
 from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import (
-    CALIBRATION_DIRECTIONS,
     Criterion,
-    Direction,
     Evaluation,
     Losses,
     Task,
@@ -40,15 +37,11 @@ from shiftsweep.trainables.tasks.base import (
 from shiftsweep.trainables.tokenizers import encode_texts
 
 
-@dataclass(frozen=True)
 class MultipleChoice(Task):
     """An example's tokens are those of all its choices. Its target is the answer, then their lengths."""
 
-    directions: ClassVar[Mapping[str, Direction]] = {
-        "accuracy": "maximize",
-        "loss": "minimize",
-        **CALIBRATION_DIRECTIONS,
-    }
+    metrics = (Accuracy(), CrossEntropy(), *CALIBRATION_METRICS)
+    text_columns = ("text", "context")  # Choices are never edited.
     model_types = modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
     def encode(
@@ -119,13 +112,8 @@ class MultipleChoice(Task):
 
         return losses
 
-    def evaluate(
-        self,
-        runner: Runner,
-        examples: Examples,
-        domain: str,
-        trained_on: Sequence[str],
-        batch_size: int,
+    def predict(
+        self, runner: Runner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
     ) -> Evaluation:
         log_p_NC = np.full((len(examples), examples.targets.shape[1] - 1), -np.inf)
         for batch in batches_by_length(examples.lengths, batch_size):
@@ -138,12 +126,9 @@ class MultipleChoice(Task):
         columns = class_columns(examples.row_ids, names, log_p_NC)
         labels_N = examples.targets[:, 0]
         if labels_N[0] == NO_LABEL:
-            return Evaluation({}, pa.table(columns), [])
-        metrics = {
-            name: value for name, value in scores(log_p_NC, labels_N).items() if name in self.directions
-        }
+            return Evaluation(pa.table(columns), is_labelled=False)
         predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
-        return Evaluation(metrics, predictions, [], ClassForecasts(log_p_NC, labels_N))
+        return Evaluation(predictions, is_labelled=True, forecasts=ClassForecasts(log_p_NC, labels_N))
 
 
 def _model_class(folder: Path) -> tuple[Any, dict[str, int]]:

@@ -152,9 +152,10 @@ def _test_domains(plan: Plan, notices: list[str]) -> list[str]:
 
 def _metric(plan: Plan, notices: list[str]) -> str:
     metric = plan.spec.search.objective[0]
-    if (plan.spec.task, metric) == ("extractive_qa", "loss"):
-        notices.append("The verdict is on f1, as a question has no loss of its own.")
-        return "f1"
+    if not plan.task.metric(metric).is_resamplable:
+        default = plan.task.metrics[0].name
+        notices.append(f"The verdict is on {default}, as a single row has no {metric} of its own.")
+        return default
     return metric
 
 

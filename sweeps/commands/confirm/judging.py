@@ -13,10 +13,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shiftsweep.analysis.calibration.forecasts import Floats
-from shiftsweep.analysis.calibration.measures import MEASURES
-from shiftsweep.analysis.predictions import stored_table
+from shiftsweep.analysis.metrics.base import Metric
+from shiftsweep.analysis.metrics.rows import Resamples
+from shiftsweep.analysis.predictions import load_predictions
 from shiftsweep.analysis.verdicts.family import Comparison, Contest, compare
-from shiftsweep.analysis.verdicts.resampling import Resamples
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.storage import Storage
@@ -30,10 +30,6 @@ from shiftsweep.trainables.config import predictions_file
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.planning.plan import Plan
-
-# How far apart two scores can be. The other metrics have no upper end.
-_SPANS = dict.fromkeys(("accuracy", "macro_f1", *MEASURES), 1.0)
-_SPANS |= {"f1": 100.0, "exact_match": 100.0, "brier": 2.0, "log_loss": math.inf}
 
 
 def clusters_of(rows: pa.Table) -> NDArray[np.int64]:
@@ -52,17 +48,17 @@ def judge(
     design = confirmation.design
     runs = _Runs(design, ledger)
     scores, units_D = _resampled(design, plan, [run.number for run in runs.completed], storage)
-    direction = plan.task.directions[design.metric]
+    metric = plan.task.metric(design.metric)
     contests = [_contest(matchup, design, runs, scores) for matchup in design.matchups]
 
     comparisons, effects = [], []
-    for found in compare(contests, units_D, direction == "maximize"):
+    for found in compare(contests, units_D, metric.direction == "maximize"):
         matchup = design.matchups[found.finalist]
         opponent: Recipe = getattr(matchup, found.against)
         winner = matchup.finalist if found.verdict == "better" else opponent
         # Leaving out a recipe's failures flatters it.
         is_withheld = any(run.number not in scores for run in runs.of(winner))
-        figures = {"trial": matchup.finalist.trial, **_figures(found, design.metric, is_withheld)}
+        figures = {"trial": matchup.finalist.trial, **_figures(found, metric, is_withheld)}
         if found.against == "baseline":
             trained_on = runs.trained_on(matchup.finalist) | runs.trained_on(matchup.baseline)
             comparisons += [figures | scope for scope in _scopes(found, matchup, design, trained_on)]
@@ -84,7 +80,7 @@ def judge(
     return {
         "state": "complete" if comparisons else "failed",
         "metric": design.metric,
-        "direction": direction,
+        "direction": metric.direction,
         "objective": plan.spec.search.objective[0],
         "objective_direction": plan.directions[0],
         "seeds": design.seeds,
@@ -139,7 +135,7 @@ def _resampled(
 ) -> tuple[dict[int, Floats], list[int]]:
     """Return the scores_DR of each run whose scores are finite, and the units of each domain."""
     scores: dict[int, list[Floats]] = {number: [] for number in numbers}
-    units_D = []
+    metric, units_D = plan.task.metric(design.metric), []
     for domain in design.domains:
         (part,) = plan.corpus.parts_of("test", [domain])
         resamples = Resamples(clusters_of(part.rows), derived_seed("resamples", domain))
@@ -147,9 +143,12 @@ def _resampled(
         classes = set()
         for number in numbers:
             with storage.fetched(predictions_file(number, "test", domain)) as path:
-                scores[number].append(resamples.scores(path, design.metric))
-                names = stored_table(path).column_names
-                classes.add(frozenset(name for name in names if name.startswith("prob_")))
+                predictions = load_predictions(path)
+                scores_R = metric.compute(predictions, resamples)
+            scores[number].append(np.where(np.isnan(scores_R), metric.when_undefined, scores_R))
+            classes.add(
+                frozenset(name for name in predictions.table.column_names if name.startswith("prob_"))
+            )
         if len(classes) > 1:  # only a model that is evaluated as it is can still differ here
             raise InputError(
                 f"On {domain}, these recipes are scored on different classes, as one model's own head joins "
@@ -158,9 +157,9 @@ def _resampled(
     return {number: np.array(own) for number, own in scores.items() if np.isfinite(own).all()}, units_D
 
 
-def _figures(found: Comparison, metric: str, is_withheld: bool) -> dict[str, Any]:
+def _figures(found: Comparison, metric: Metric, is_withheld: bool) -> dict[str, Any]:
     difference, margin = found.difference, found.difference.margin()
-    span = _SPANS.get(metric, math.inf)
+    span = metric.bounds[1] - metric.bounds[0]
     margins = {
         "seeds": difference.with_twice_the_seeds().margin(),
         "test_data": difference.with_twice_the_examples().margin(),

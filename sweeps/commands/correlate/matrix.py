@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from shiftsweep.analysis.metrics.builtin import METRICS
 from shiftsweep.infra.errors import InputError, suggest
 from shiftsweep.infra.tracking.names import accepted_name
 from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
@@ -19,9 +20,6 @@ from shiftsweep.sweeps.store.manifest import holds_sweep
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.text_samples import TEXTS, USUAL_SAMPLE, Samples, text_samples
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
-
-_HIGHER_IS_BETTER = ("accuracy", "macro_f1", "f1", "exact_match")
-_PERCENT = ("f1", "exact_match")
 
 # By sources, then by the target's split and domain. Scores in percent are turned into shares.
 Scores = Mapping[tuple[str, ...], Mapping[tuple[str, str], float | None]]
@@ -33,13 +31,10 @@ class Matrix:
     sweep_id: str
     tracked: Callable[[], TrackedSweep]  # finds its runs in MLflow
     metric: str
+    higher_is_better: bool
     samples: Samples
     scores: Scores
     folder: Path | None = None
-
-    @property
-    def higher_is_better(self) -> bool:
-        return self.metric in _HIGHER_IS_BETTER
 
 
 class _Trial(NamedTuple):
@@ -69,9 +64,18 @@ def _of_folder(folder: Path, metric: str | None) -> Matrix:
             trials.append(_Trial(record.number, tuple(record.trained_on), record.params, metrics))
     samples = text_samples(folder, manifest, config.text_sample or USUAL_SAMPLE)
     metric = metric or config.search.objective[0]
-    scores = _scores(config.name, trials, samples, config.search, metric)
+    scores = _scores(config.name, trials, samples, config.search, metric, manifest.directions)
     tracked = partial(tracked_sweep, manifest, sweep.paths)
-    return Matrix(config.name, manifest.id, tracked, metric, samples, scores, folder)
+    return Matrix(
+        config.name,
+        manifest.id,
+        tracked,
+        metric,
+        _is_maximised(metric, manifest.directions),
+        samples,
+        scores,
+        folder,
+    )
 
 
 def _of_experiment(name: str, tracking: str, metric: str | None, warnings: list[str]) -> list[Matrix]:
@@ -114,21 +118,30 @@ def _of_runs(tracked: TrackedSweep, metric: str | None) -> Matrix:
             trials.append(_Trial(int(tags["trial"]), sources, params, run.data.metrics))
     search = SearchSpec.model_validate(tracked.json("sweep.json")["search"])
     metric = metric or search.objective[0]
-    scores = _scores(tracked.name, trials, samples, search, metric)
-    return Matrix(tracked.name, tracked.sweep_id, lambda: tracked, metric, samples, scores)
+    scores = _scores(tracked.name, trials, samples, search, metric, {})
+    return Matrix(
+        tracked.name, tracked.sweep_id, lambda: tracked, metric, _is_maximised(metric, {}), samples, scores
+    )
 
 
-def _scores(name: str, trials: Sequence[_Trial], samples: Samples, search: SearchSpec, metric: str) -> Scores:
+def _scores(
+    name: str,
+    trials: Sequence[_Trial],
+    samples: Samples,
+    search: SearchSpec,
+    metric: str,
+    directions: Mapping[str, str],
+) -> Scores:
     if not trials:
         raise InputError(f"{name} has no completed trial that was trained. Wait for one, or resume it.")
     by_sources = defaultdict(list)
     for trial in sorted(trials, key=lambda trial: trial.number):
         by_sources[trial.sources].append(trial)
     targets = {domain: split for split, own in samples.items() if split != "train" for domain in own}
-    unit = 100 if metric in _PERCENT else 1
+    unit = 100 if metric in METRICS and METRICS[metric].bounds == (0, 100) else 1
     scores = {}
     for sources, own in by_sources.items():
-        best = _best_settings(own, search)
+        best = _best_settings(own, search, _is_maximised(search.objective[0], directions))
         scores[sources] = {
             (split, domain): _mean(best, [f"{split}/{domain}/{metric}"], unit)
             for domain, split in targets.items()
@@ -141,6 +154,16 @@ def _scores(name: str, trials: Sequence[_Trial], samples: Samples, search: Searc
             f"--metric is {metric}, which {name} does not have. {suggest(metric, sorted(known))}"
         )
     return scores
+
+
+def _is_maximised(metric: str, directions: Mapping[str, str]) -> bool:
+    known = {name: builtin.direction for name, builtin in METRICS.items()} | dict(directions)
+    if (direction := known.get(metric.removeprefix("scaled_"))) is None:
+        raise InputError(
+            f"It is not known whether a higher {metric} is better. Name another with --metric, or, if that "
+            "is a metric of your own, name the sweep's folder."
+        )
+    return direction == "maximize"
 
 
 def _sources(tracked: TrackedSweep, tag: str) -> tuple[str, ...]:
@@ -159,7 +182,7 @@ def _as_number(text: str) -> float | str:
     return text
 
 
-def _best_settings(trials: Sequence[_Trial], search: SearchSpec) -> Sequence[_Trial]:
+def _best_settings(trials: Sequence[_Trial], search: SearchSpec, maximise: bool) -> Sequence[_Trial]:
     """Return the trials, one for each seed, of the settings that do best on their sources' validation data.
 
     The objective may cover the other candidate sources too, which are this matrix's targets.
@@ -171,7 +194,7 @@ def _best_settings(trials: Sequence[_Trial], search: SearchSpec) -> Sequence[_Tr
     names = [f"validation/{source}/{metric}" for source in trials[0].sources]
     if isinstance(search.select_on, list) or _mean(trials, names, 1) is None:
         names = ["objective"]
-    best = max if metric in _HIGHER_IS_BETTER else min
+    best = max if maximise else min
     return best(by_settings.values(), key=lambda own: _mean(own, names, 1) or 0)
 
 

@@ -112,7 +112,7 @@ class _Soup:
             -1
         ].scored_on
         self._metric = self._search.objective[0]
-        self._sign = -1 if models.task.directions[self._metric] == "maximize" else 1
+        self._sign = -1 if models.task.metric(self._metric).direction == "maximize" else 1
 
     def make(self, notices: list[str], best: int | None) -> dict[str, Any]:
         weights, tried = greedy_soup(self._ingredients(), self._cost)
@@ -159,9 +159,9 @@ class _Soup:
 
     def _cost(self, weights: Weights) -> float:
         self._runner.model.load_state_dict(weights)
-        scores = [scoring.scored(self._evaluate("validation", name)).metrics for name in self._judged_on]
+        scores = [self._evaluate("validation", name).metrics for name in self._judged_on]
         is_worst = self._search.select_on == "worst_source"
-        return self._sign * scoring.objective(scores, self._metric, self._models.task, is_worst)
+        return self._sign * scoring.objective(scores, self._models.task.metric(self._metric), is_worst)
 
     @torch.no_grad()
     def _evaluate(self, split: str, domain: str) -> Evaluation:

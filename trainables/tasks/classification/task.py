@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoModelForSequenceClassification, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
 from shiftsweep.analysis.calibration.forecasts import ClassForecasts
-from shiftsweep.analysis.classification import far_below_chance, scores
+from shiftsweep.analysis.metrics.builtin import CALIBRATION_METRICS, CLASS_METRICS, CrossEntropy
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.trainables.examples import NO_LABEL, Examples, batches_by_length, cut_notices
+from shiftsweep.trainables.examples import NO_LABEL, Examples, cut_notices
 from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks.base import (
-    CALIBRATION_DIRECTIONS,
     Criterion,
-    Direction,
     Evaluation,
     Losses,
     Task,
@@ -32,32 +30,25 @@ from shiftsweep.trainables.tasks.base import (
 from shiftsweep.trainables.tasks.classes import Classes, Grouping, coarser, grouped_by
 from shiftsweep.trainables.tasks.classification import head
 from shiftsweep.trainables.tasks.pretrained import check_weights, entropy
-from shiftsweep.trainables.tokenizers import encode_texts
 
 if TYPE_CHECKING:  # training needs only torch and transformers
     import pyarrow as pa
 
 
-@dataclass(frozen=True)
 class Classification(Task):
-    directions: ClassVar[Mapping[str, Direction]] = {
-        "accuracy": "maximize",
-        "macro_f1": "maximize",
-        "loss": "minimize",
-        **CALIBRATION_DIRECTIONS,
-    }
+    metrics = (*CLASS_METRICS, CrossEntropy(), *CALIBRATION_METRICS)
     model_types = MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
-    classes: Classes
+    def __init__(self, classes: Classes) -> None:
+        self.classes = classes
 
     def class_names(self, domain: str) -> Sequence[str]:
         return self.classes.names_in(domain)
 
-    def encode(
-        self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
-    ) -> dict[str, NDArray[Any]]:
-        seconds = rows["text_pair"].to_pylist() if "text_pair" in rows.column_names else None
-        return encode_texts(tokenizer, rows["text"].to_pylist(), seconds, max_length=max_length)
+    @classmethod
+    def head_classes(cls, folder: Path) -> list[str] | None:
+        names = head.own_classes(folder)
+        return [str(index) for index in range(len(names))] if names and head.is_unnamed(names) else names
 
     def examples(
         self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
@@ -121,24 +112,19 @@ class Classification(Task):
 
         return losses
 
-    def evaluate(
-        self,
-        runner: Runner,
-        examples: Examples,
-        domain: str,
-        trained_on: Sequence[str],
-        batch_size: int,
+    def predict(
+        self, runner: Runner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
     ) -> Evaluation:
         import pyarrow as pa
 
         learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.own_grouping
         grouping = self._shared_grouping(learnt, domain)
         names = self.classes.group_names(grouping)
-        log_p_NC = _regrouped(self._log_probabilities(runner, examples, batch_size), grouping)
+        log_p_NC = _regrouped(self.logits(runner, examples, batch_size).log_softmax(dim=-1).numpy(), grouping)
         predicted_N = log_p_NC.argmax(axis=1)
         columns = class_columns(examples.row_ids, names, log_p_NC)
         if examples.targets[0] == NO_LABEL:
-            return Evaluation({}, pa.table(columns), [])
+            return Evaluation(pa.table(columns), is_labelled=False)
         labels_N = np.unique(grouping, return_inverse=True)[1][examples.targets]
         notices = []
         if learnt != self.classes.grouping(domain):
@@ -153,16 +139,22 @@ class Classification(Task):
                 "apart. If one class dominates, try `objective: macro_f1` or `balance: true`."
             )
         predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
-        return Evaluation(
-            scores(log_p_NC, labels_N), predictions, notices, ClassForecasts(log_p_NC, labels_N)
-        )
-
-    def _log_probabilities(self, runner: Runner, examples: Examples, batch_size: int) -> NDArray[np.float64]:
-        batches = batches_by_length(examples.lengths, batch_size)
-        logits_NC = torch.cat([self.run(runner, [examples[at] for at in batch]).logits for batch in batches])
-        return logits_NC.cpu().double().log_softmax(dim=-1).numpy()[np.argsort(np.concatenate(batches))]
+        return Evaluation(predictions, True, notices, ClassForecasts(log_p_NC, labels_N))
 
 
 def _regrouped(log_p_NC: NDArray[np.float64], grouping: Grouping) -> NDArray[np.float64]:
     members = [np.equal(grouping, group) for group in sorted(set(grouping))]
     return np.column_stack([np.logaddexp.reduce(log_p_NC[:, member_C], axis=1) for member_C in members])
+
+
+def far_below_chance(predicted_N: NDArray[np.int64], labels_N: NDArray[np.int64]) -> bool:
+    """Whether accuracy is far below that of the same predictions in a random order.
+
+    Unlike 1/C, this does not accuse a model that always answers with the rarer class.
+    """
+    classes = max(predicted_N.max(), labels_N.max()) + 1
+    counts = (np.bincount(values, minlength=classes) for values in (predicted_N, labels_N))
+    chance = float(np.dot(*counts)) / len(labels_N) ** 2
+    error = math.sqrt(chance * (1 - chance) / len(labels_N))
+    # By luck alone, about one score in 700 is three standard errors below chance.
+    return bool(np.mean(predicted_N == labels_N) < chance - 3 * error)

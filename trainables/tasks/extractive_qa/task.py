@@ -1,10 +1,10 @@
 """The question-answering task. Names end in their shape: B or W windows, T tokens."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,10 @@ from transformers import AutoModelForQuestionAnswering, PreTrainedModel, PreTrai
 from transformers.models.auto.modeling_auto import MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
 
 from shiftsweep.analysis.answers import match_and_f1
-from shiftsweep.analysis.calibration.forecasts import AnswerForecasts
+from shiftsweep.analysis.calibration.forecasts import AnswerForecasts, Floats, scaled
+from shiftsweep.analysis.metrics.base import Metric, Predictions
+from shiftsweep.analysis.metrics.builtin import ANSWER_METRICS, CALIBRATION_METRICS
+from shiftsweep.analysis.metrics.rows import WeightedRows
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.examples import Examples, batches_by_length, cut_notices
@@ -22,9 +25,7 @@ from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import (
-    CALIBRATION_DIRECTIONS,
     Criterion,
-    Direction,
     Evaluation,
     Losses,
     Task,
@@ -40,18 +41,24 @@ from shiftsweep.trainables.tasks.extractive_qa.windows import (
 )
 
 
-@dataclass(frozen=True)
+class WindowLoss(Metric):
+    """The task computes this from its windows' logits, so it cannot be computed from the predictions."""
+
+    name, direction, is_resamplable = "loss", "minimize", False
+
+    def compute(self, predictions: Predictions, rows: WeightedRows) -> Floats:
+        raise NotImplementedError
+
+
 class ExtractiveQa(Task):
-    directions: ClassVar[Mapping[str, Direction]] = {
-        "f1": "maximize",
-        "exact_match": "maximize",
-        "loss": "minimize",
-        **CALIBRATION_DIRECTIONS,
-    }
+    """`may_abstain` says whether a question can get no answer. By default, the training data decides."""
+
+    metrics = (*ANSWER_METRICS, WindowLoss(), *CALIBRATION_METRICS)
     model_types = MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
     output_kind = "spans"
 
-    sources_with_unanswerable: Sequence[str]
+    def __init__(self, sources_with_unanswerable: Sequence[str], may_abstain: bool | None = None) -> None:
+        self.sources_with_unanswerable, self.may_abstain = sources_with_unanswerable, may_abstain
 
     def encode(
         self, rows: pa.Table, tokenizer: PreTrainedTokenizerBase, max_length: int
@@ -135,13 +142,8 @@ class ExtractiveQa(Task):
 
         return losses
 
-    def evaluate(
-        self,
-        runner: Runner,
-        examples: Examples,
-        domain: str,
-        trained_on: Sequence[str],
-        batch_size: int,
+    def predict(
+        self, runner: Runner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
     ) -> Evaluation:
         assert isinstance(examples, Windows)
         logits: dict[int, NDArray[np.float32]] = {}
@@ -150,12 +152,12 @@ class ExtractiveQa(Task):
             logits |= {index: logits_BT2[row, : examples.lengths[index]] for row, index in enumerate(batch)}
         questions = examples.questions
         answers = questions["answers"].to_pylist() if "answers" in questions.column_names else None
-        # A model that is evaluated as it is follows the split, as in SQuAD 1.1 and 2.0.
-        may_abstain = (
-            bool(set(trained_on) & set(self.sources_with_unanswerable))
-            if trained_on
-            else [] in (answers or ())
-        )
+        if self.may_abstain is not None:
+            may_abstain = self.may_abstain
+        elif trained_on:
+            may_abstain = not set(trained_on).isdisjoint(self.sources_with_unanswerable)
+        else:  # A model that is evaluated as it is follows the split, as in SQuAD 1.1 and 2.0.
+            may_abstain = [] in (answers or ())
         predictions = _predictions(examples, logits, may_abstain)
         columns = {
             "row_id": questions["row_id"],
@@ -170,20 +172,22 @@ class ExtractiveQa(Task):
             ),
         }
         if answers is None:
-            return Evaluation({}, pa.table(columns), [])
+            return Evaluation(pa.table(columns), is_labelled=False)
         matches, f1s = zip(*map(match_and_f1, columns["prediction"], answers), strict=True)
         table = pa.table({**columns, "answers": answers, "correct": np.array(matches, np.int8), "f1": f1s})
-        metrics = {
-            "f1": 100 * fmean(f1s),
-            "exact_match": 100 * fmean(matches),
-            **_mean_loss(examples, logits),
-        }
         notices = []
         if [] in answers and not may_abstain:
             notices.append("has unanswerable questions, but no source has any, so the model always answers.")
         if any(answers) and not any(columns["prediction"]):
             notices.append("gets no answer to any question. Its sources may have too many unanswerable ones.")
-        return Evaluation(metrics, table, notices, AnswerForecasts.of(columns["candidates"], matches))
+        forecasts = AnswerForecasts.of(columns["candidates"], matches)
+        return Evaluation(table, True, notices, forecasts, _mean_loss(examples, logits))
+
+    def calibrate(self, evaluation: Evaluation, temperature: float) -> Evaluation:
+        columns = dict(zip(evaluation.predictions.column_names, evaluation.predictions.columns, strict=True))
+        candidates = [scaled(np.array([p_C]), temperature)[0] for p_C in columns["candidates"].to_pylist()]
+        columns |= {"candidates": candidates, "confidence": [p_C[0] for p_C in candidates]}
+        return replace(evaluation, predictions=pa.table(columns))
 
 
 def _predictions(

@@ -3,12 +3,10 @@
 Names end in their shape: B or P pieces of text, N tokens, R rows, H hidden width.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,26 +17,22 @@ from torch.nn import functional
 from transformers import AutoModelForCausalLM, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto import modeling_auto
 
+from shiftsweep.analysis.metrics.builtin import LANGUAGE_MODEL_METRICS
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import has_weights
 from shiftsweep.trainables.examples import NO_LABEL, Example, Examples, batches_by_length, flatten_encoding
 from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.base import Criterion, Direction, Evaluation, Losses, Task
+from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, Task
 from shiftsweep.trainables.tasks.language_model.head import Head
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
-_LARGEST_EXPONENT = 700.0
 
-
-@dataclass(frozen=True)
 class LanguageModel(Task):
     """An example is a piece of a text, whose first token is only given. Its target is its text's bytes."""
 
-    directions: ClassVar[Mapping[str, Direction]] = dict.fromkeys(
-        ("perplexity", "bits_per_byte", "loss"), "minimize"
-    )
+    metrics = LANGUAGE_MODEL_METRICS
     model_types = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     output_kind = "per_token"
     predicts_tokens = True
@@ -113,13 +107,8 @@ class LanguageModel(Task):
 
         return losses
 
-    def evaluate(
-        self,
-        runner: Runner,
-        examples: Examples,
-        domain: str,
-        trained_on: Sequence[str],
-        batch_size: int,
+    def predict(
+        self, runner: Runner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
     ) -> Evaluation:
         totals_P = np.zeros(len(examples))
         for batch in batches_by_length(examples.lengths, batch_size):
@@ -130,15 +119,8 @@ class LanguageModel(Task):
         nll_R, tokens_R = (np.add.reduceat(each_P, firsts_R) for each_P in (totals_P, examples.lengths - 1))
         columns = {"row_id": examples.row_ids[firsts_R], "nll": nll_R, "tokens": tokens_R}
         if examples.targets[0] == NO_LABEL:
-            return Evaluation({}, pa.table(columns), [])
-        bytes_R = examples.targets[firsts_R]
-        loss = float(nll_R.sum() / tokens_R.sum())
-        metrics = {
-            "perplexity": math.inf if loss > _LARGEST_EXPONENT else math.exp(loss),
-            "bits_per_byte": float(nll_R.sum() / bytes_R.sum() / math.log(2)),
-            "loss": loss,
-        }
-        return Evaluation(metrics, pa.table(columns | {"bytes": bytes_R}), [])
+            return Evaluation(pa.table(columns), is_labelled=False)
+        return Evaluation(pa.table(columns | {"bytes": examples.targets[firsts_R]}), is_labelled=True)
 
 
 def _head_of(model: Any) -> Head:

@@ -1,0 +1,1 @@
+"""Metrics. Each is defined once, for trials, verdicts, estimates and `correlate`."""
