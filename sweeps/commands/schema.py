@@ -6,6 +6,7 @@ from typing import Any
 from shiftsweep.sweeps.config.params import COMMON_BLOCKS, adapter
 from shiftsweep.sweeps.config.space import CHOICE
 from shiftsweep.sweeps.config.spec import Spec
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
@@ -22,6 +23,7 @@ def sweep_schema() -> Schema:
             "description": properties["model"]["description"],
         }
     )
+    properties["task"] |= {"anyOf": [{"enum": list(TASKS)}, {"pattern": ":"}]}
     settings = _settings(TrainingSettings)
     shares = {"type": "object", "additionalProperties": _searchable({"type": "number"})}
     settings["mixture"]["anyOf"].append(shares)

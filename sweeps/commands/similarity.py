@@ -15,10 +15,10 @@ from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.tables import advises_a_key
 from shiftsweep.sweeps.config.spec import DomainSpec
+from shiftsweep.sweeps.data.corpus import sampled_texts
 from shiftsweep.sweeps.data.preparing import as_table
-from shiftsweep.sweeps.data.reading import read_split
-from shiftsweep.sweeps.data.texts import sampled_texts
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.data.reading import Reader, read_split
+from shiftsweep.sweeps.tasks.registry import TASKS, find_task
 
 _RESAMPLES = 200
 _MOST_SAMPLES = 50_000
@@ -29,8 +29,8 @@ def similarity_of(
 ) -> dict[str, Any]:
     if not 2 <= samples <= _MOST_SAMPLES:
         raise InputError(f"--samples is {samples}, but must be from 2 to {_MOST_SAMPLES:,}.")
-    if task not in READERS:
-        raise InputError(f"--task is {task}. {suggest(task, READERS)}")
+    if task not in TASKS:
+        raise InputError(f"--task is {task}. {suggest(task, TASKS)}")
     warnings: list[str] = []
     with quietly(Path(os.devnull)):
         texts = [_texts(path, task, column, samples, seed, warnings) for path in paths]
@@ -74,7 +74,8 @@ def _texts(
     path: Path, task: str, column: str | None, count: int, seed: int, warnings: list[str]
 ) -> list[str]:
     """Read as a sweep would read an unlabelled split."""
-    reader = READERS["language_model" if column else task]()
+    task_spec = find_task(task)
+    reader = Reader() if column else task_spec
     domain = DomainSpec.model_validate({"unlabelled": str(path), "columns": {"text": column}})
     try:
         reading = read_split("", domain, "unlabelled", Path(), reader)
@@ -90,7 +91,7 @@ def _texts(
     if left_out := reading.table.skipped + max(len(reading.table) - len(rows), 0):
         warnings.append(f"{path}: rows left out for having no text: {left_out:,}.")
     warnings += reading.table.notices
-    return sampled_texts(as_table(rows), count, seed)
+    return sampled_texts(as_table(rows), task_spec.text_columns, count, seed)
 
 
 def _without_keys(message: str) -> str:

@@ -88,7 +88,8 @@ class Block(BaseModel):
         return {} if value is None else value
 
 
-class Columns(Block):
+class Columns(Block, extra="allow"):
+    __pydantic_extra__: dict[str, Text]  # A plug-in task may have other roles.
     text: Text | None = None
     """The text, or the first text of a pair."""
     text_pair: Text | None = None
@@ -218,7 +219,7 @@ class SearchSpec(Block):
     trials: Count | None = None
     """The total of all launches. By default 20 or a grid's size, and never more than there are points."""
     objective: Names = []
-    """The validation metric to optimise, or a list of them. By default accuracy, or f1 for extractive_qa."""
+    """The validation metric to optimise, or a list of them. By default the task's first."""
     select_on: Annotated[
         Literal["sources", "worst_source", "leave_one_out"] | list[str], BeforeValidator(_rule_or_domains)
     ] = "sources"
@@ -268,8 +269,8 @@ class Spec(Block):
 
     name: Annotated[str, AfterValidator(_is_name)] = "sweep"
     """Names the sweep's folder and its MLflow experiment; by default the file's name."""
-    task: Literal["classification", "multiple_choice", "extractive_qa", "language_model"] = "classification"
-    """What the model does."""
+    task: Text = "classification"
+    """What the model does: a built-in task, or your own as package.module:Class."""
     model: Any = None
     """A hub name, a folder, the shape of a language model from scratch, or a `choice` of them."""
     trust_remote_code: bool = False

@@ -84,4 +84,4 @@ def _block_at(keys: Keys) -> type[Block]:
         return blocks[keys]
     if len(keys) == 2:
         return DomainSpec
-    return Columns if keys[-1] == "columns" else SplitSpec
+    return SplitSpec

@@ -6,20 +6,21 @@ from itertools import chain
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.data.corpus import Part
+from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.trainables.tasks.classes import Classes
 
 _DOMINANT_SHARE = 0.8
 
 
-def shared_texts(seen: Sequence[Part], scored: Sequence[Part]) -> Iterator[str]:
+def shared_texts(seen: Sequence[Part], scored: Sequence[Part], row_class: type[Row]) -> Iterator[str]:
     """A notice for each scored part that has texts of the seen ones."""
     if not (seen and scored):
         return
-    keys = [list(map(hash, part.identities())) for part in scored]
+    keys = [list(map(hash, part.example_keys(row_class))) for part in scored]
     scored_keys = set(chain(*keys))
     seen_in = defaultdict(set)
     for part in seen:
-        for key in scored_keys.intersection(map(hash, part.identities())):
+        for key in scored_keys.intersection(map(hash, part.example_keys(row_class))):
             seen_in[key].add(part.name)
     for part, own_keys in zip(scored, keys, strict=True):
         if shared := [seen_in[key] for key in own_keys if key in seen_in]:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from shiftsweep.infra.cache import cached_table
 from shiftsweep.infra.fingerprints import derived_seed, of_code
 from shiftsweep.sweeps.data.corpus import Part
+from shiftsweep.sweeps.data.digests import code_digest
 from shiftsweep.trainables import augmentation, tasks
 from shiftsweep.trainables.settings import AugmentSettings
 from shiftsweep.trainables.tasks.base import Task
@@ -32,7 +33,7 @@ def rounds_of(part: Part, task: Task, settings: AugmentSettings, seed: int) -> l
     count = math.ceil(added_count(len(part.rows), settings.ratio) / len(part.rows))
     rounds = []
     for number in range(count):
-        key = [part.fingerprint, type(task).__name__, settings.kind, settings.rate, seed, number]
+        key = [part.fingerprint, code_digest(type(task)), settings.kind, settings.rate, seed, number]
         make = partial(_round, part, task, settings, seed, number)
         rows = cached_table("augmented", [key, _made_by(settings.kind)], make)
         rounds.append(Part(part.split, part.domain, rows, part.origin))

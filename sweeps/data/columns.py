@@ -22,11 +22,11 @@ def named_column(table: Table, name: str, key: str) -> str:
     return found
 
 
-class Picker:
+class ColumnPicker:
     """`chosen` maps each role, such as `text`, to the table's name for it."""
 
-    def __init__(self, table: Table, given: Mapping[str, str]) -> None:
-        self.table = table
+    def __init__(self, table: Table, given: Mapping[str, str], label_role: str) -> None:
+        self.table, self._label_role = table, label_role
         self.chosen = {role: named_column(table, name, f"columns.{role}") for role, name in given.items()}
         if len(set(self.chosen.values())) < len(self.chosen):
             raise InputError(f"{table.source}: `columns` names one column for two purposes. Correct one.")
@@ -59,7 +59,7 @@ class Picker:
         raise error
 
     def error(self, role: str, problem: str) -> InputError:
-        otherwise = _OR_UNLABELLED if role in ("label", "answers") else ""
+        otherwise = _OR_UNLABELLED if role == self._label_role else ""
         return InputError(
             f"{self.table.source} has {problem}. Name it with `columns: {{{role}: ...}}`{otherwise}."
         )

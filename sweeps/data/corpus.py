@@ -5,16 +5,19 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.names import domains_named
-from shiftsweep.sweeps.data.splitting import identity
+from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.trainables.tasks.classes import Classes
 
 TEXT_COLUMNS = ("text", "text_pair")
 _ROWS_AT_A_TIME = 10_000  # stored fingerprints depend on it
+_LONGEST_TEXT = 2000  # An encoder reads fewer characters than this.
 
 
 @dataclass(frozen=True)
@@ -39,15 +42,11 @@ class Part:
         labels = self.rows["label"].to_pylist() if "label" in self.rows.column_names else []
         return dict(sorted(Counter(labels).items()))
 
-    def identities(self) -> Iterator[str]:
-        names = [
-            name
-            for name in (*TEXT_COLUMNS, "question", "context", "choices")
-            if name in self.rows.column_names
-        ]
-        for batch in self.rows.select(names).to_batches(_ROWS_AT_A_TIME):
+    def example_keys(self, row_class: type[Row]) -> Iterator[str]:
+        for batch in self.rows.to_batches(_ROWS_AT_A_TIME):
             for cells in batch.to_pylist():
-                yield identity((cells[name] for name in (*TEXT_COLUMNS, "question") if name in cells), cells)
+                texts = tuple(cells[name] for name in TEXT_COLUMNS if name in cells)
+                yield row_class(cells["row_id"], texts, None, cells).example_key()
 
 
 @dataclass(frozen=True)
@@ -74,3 +73,18 @@ class Corpus:
         if not (with_split := [domain for domain in named if domain in self.sizes(split)]):
             raise InputError(f"{name} has no {split} split. Give it one, or name another domain.")
         return with_split
+
+
+def texts_of(rows: pa.Table, columns: Sequence[str]) -> list[str]:
+    """Return each row as one text, for comparing domains. A cell may hold a list of texts."""
+    texts = []
+    for row in rows.select([name for name in columns if name in rows.column_names]).to_pylist():
+        cells = [cell if isinstance(cell, str) else " ".join(cell) for cell in row.values() if cell]
+        texts.append(" ".join(cells)[:_LONGEST_TEXT])
+    return texts
+
+
+def sampled_texts(rows: pa.Table, columns: Sequence[str], count: int, seed: int = 0) -> list[str]:
+    """Return texts in a random order. Two files of the same length do not give the same lines."""
+    generator = np.random.default_rng(derived_seed(seed, texts_of(rows.slice(0, 1), columns)))
+    return texts_of(rows.take(generator.permutation(len(rows))[:count]), columns)

@@ -1,5 +1,7 @@
 """Digests of the files that a sweep reads, which tell whether they have changed without parsing them."""
 
+import inspect
+import sys
 from pathlib import Path
 
 from shiftsweep.infra import fingerprints
@@ -19,6 +21,29 @@ def input_digests(spec: Spec, base: Path) -> dict[str, str]:
             if digest := _digest(split, base):
                 digests[f"{key}/{name}"] = digest
     return digests
+
+
+def source_files(definition: type) -> dict[str, Path]:
+    """Return the files that a class comes from, by their paths within their folder on the import path.
+
+    Those of a plug-in are its whole package, or its module and the imported modules beside that.
+    """
+    package = definition.__module__.partition(".")[0]
+    file = Path(inspect.getfile(definition if package == "shiftsweep" else sys.modules[package]))
+    if package == "shiftsweep" or file.name == "__init__.py":
+        return {path.relative_to(file.parents[1]).as_posix(): path for path in file.parent.rglob("*.py")}
+    if file.parent.name == "site-packages":
+        return {file.name: file}
+    beside = file.parent.glob("*.py")
+    return {
+        path.name: path for path in beside if getattr(sys.modules.get(path.stem), "__file__", "") == str(path)
+    }
+
+
+def code_digest(definition: type) -> str:
+    """Return a digest of a class's name and source, for the cache keys of what it computes."""
+    files = sorted(source_files(definition).values())
+    return fingerprints.of_value([definition.__qualname__, fingerprints.of_files(files)])
 
 
 def regular_files(split: SplitSpec, base: Path) -> list[Path]:

@@ -155,11 +155,11 @@ def _without_shared(
     """Leave the examples of `scored` out of `portions`, and return those that still have rows."""
     if not (portions and scored):
         return list(portions)
-    scored_in = {_example(row): portion.name for portion in reversed(scored) for row in portion.rows}
+    scored_in = {row.example_key(): portion.name for portion in reversed(scored) for row in portion.rows}
     for own in _by_file(portions):
         shared: Counter[str] = Counter()
         for portion in own:
-            places = [scored_in.get(_example(row)) for row in portion.rows]
+            places = [scored_in.get(row.example_key()) for row in portion.rows]
             shared.update(filter(None, places))
             portion.rows = [row for row, place in zip(portion.rows, places, strict=True) if not place]
         if not shared:
@@ -175,12 +175,6 @@ def _without_shared(
             f"{own[0].split}/{reading.domain}: rows left out: {shared.total():,} also in {others}."
         )
     return [portion for portion in portions if portion.rows]
-
-
-def _example(row: Row) -> str:
-    """Two questions on one passage are different examples."""
-    cells = row.cells or {}
-    return splitting.identity([*row.texts, str(cells.get("question", ""))], cells)
 
 
 def _by_file(portions: Iterable[Portion]) -> list[list[Portion]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import domains_named, fold
 from shiftsweep.infra.tables import SKIPPED
 from shiftsweep.infra.tables.arrow import text_array
@@ -19,10 +19,9 @@ from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data import audit
 from shiftsweep.sweeps.data.caching import cached_corpus
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
-from shiftsweep.sweeps.data.digests import input_digests
+from shiftsweep.sweeps.data.digests import code_digest, input_digests
 from shiftsweep.sweeps.data.dividing import Portion, divide
-from shiftsweep.sweeps.data.reader import NO_LABEL, Reader
-from shiftsweep.sweeps.data.reading import Reading, read_split
+from shiftsweep.sweeps.data.reading import NO_LABEL, Reader, Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.trainables.tasks.classes import Classes
 
@@ -48,7 +47,7 @@ def prepare_corpus(
     corpus = cached_corpus(
         spec,
         base,
-        [digests, head_classes, sources, spec.search.select_on],
+        [code_digest(type(reader)), digests, head_classes, sources, spec.search.select_on],
         lambda: _read(document, spec, base, reader, head_classes, sources),
     )
     # glibc would keep the memory of the rows' strings, although the tokens cannot use it.
@@ -118,7 +117,7 @@ def refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:
                 raise document.error((*keys, key), f"means nothing for the task {spec.task}. Remove it.")
         for role, column in getattr(block, "columns", ()):
             if column and role not in reader.roles:
-                problem = f"is no column of the task {spec.task}. Use one of: {listed(reader.roles)}."
+                problem = f"is no column of the task {spec.task}. {suggest(role, reader.roles)}"
                 raise document.error((*keys, "columns", role), problem)
 
 

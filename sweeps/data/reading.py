@@ -1,24 +1,28 @@
 """One split of the sweep file, read as it is written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from shiftsweep.infra.files import user_path
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import Layout, Table, read_dataset, read_table
 from shiftsweep.infra.tables.table import checked_text
-from shiftsweep.sweeps.config.spec import DomainSpec, SplitSpec
-from shiftsweep.sweeps.data.columns import Picker, named_column
+from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.spec import DomainSpec, Spec, SplitSpec
+from shiftsweep.sweeps.data.columns import LABEL_STUDIO_TEXTS, USUAL_TEXTS, ColumnPicker, named_column
 from shiftsweep.sweeps.data.nested import unpacked
+from shiftsweep.sweeps.data.splitting import Row
+from shiftsweep.trainables.tasks.classes import Classes
 
-if TYPE_CHECKING:
-    from shiftsweep.sweeps.data.reader import Reader
+NO_TEXT, NO_LABEL = "without text", "without a label"
+REJECTED = "rejected or ignored by their annotator"
 
-CHOICE_ROLE = "choice "  # followed by its position, where each choice has a column
+# The index of a row in the table, and the row itself or else the reason why it is left out.
+ReadRow = tuple[int, Row | str]
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Reading:
     spec: SplitSpec
     table: Table
     columns: dict[str, str]  # role, then the table's name for it
+    label_role: str
 
     @property
     def is_labelled(self) -> bool:
@@ -50,7 +55,7 @@ class Reading:
     @cached_property
     def rejected(self) -> frozenset[int]:
         """The rows whose label was not accepted, in a file with the column `answer` that Prodigy writes."""
-        has_labels = self.columns.keys() & {"label", "answers"}
+        has_labels = self.label_role in self.columns
         column = self.table.find("answer") if has_labels else None
         if not column or column in self.columns.values():
             return frozenset()
@@ -63,6 +68,41 @@ class Reading:
         """Each row's values by their roles, lists and objects included."""
         columns = map(self.table.values, self.columns.values())
         return (dict(zip(self.columns, values, strict=True)) for values in zip(*columns, strict=True))
+
+
+class Reader:
+    """How a task reads its data. As it stands, it reads texts without labels.
+
+    Attributes:
+        roles: The keys that the sweep file may give under `columns`.
+        label_role: The role that an unlabelled split lacks.
+        nested_roles: The roles of columns in which one cell holds several rows.
+        usual_names: The column names by which a header row is recognised.
+        unread_keys: The keys of the sweep file that mean nothing for this task.
+        row_class: The class of the rows, which decides which of them count as the same.
+    """
+
+    roles: ClassVar[Sequence[str]] = ("text",)
+    label_role: ClassVar[str] = "label"
+    nested_roles: ClassVar[Sequence[str]] = ()
+    usual_names: ClassVar[Sequence[str]] = USUAL_TEXTS
+    unread_keys: ClassVar[Sequence[str]] = ("labels", "label_map", "merge", "balance")
+    row_class: ClassVar[type[Row]] = Row
+
+    def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:
+        """Choose a column for each role that the sweep file leaves open."""
+        picker.require("text", USUAL_TEXTS, LABEL_STUDIO_TEXTS)
+
+    def settle_classes(
+        self, document: Document, spec: Spec, readings: Sequence[Reading], head_classes: list[str] | None
+    ) -> Classes:
+        """Return the task's classes. This is called once every file has been read, and before `rows`."""
+        return Classes([])
+
+    def rows(self, reading: Reading, notices: list[str]) -> Iterator[ReadRow]:
+        """Yield a `Row` for each row of the table, or the reason why it is left out, with its index."""
+        for index, text in enumerate(reading.cells("text")):
+            yield index, Row(index, (text,), None) if text.strip() else NO_TEXT
 
 
 def _one_label(value: object) -> str:
@@ -82,10 +122,10 @@ def local_path(written: str, base: Path) -> Path:
 
 
 def read_split(
-    name: str, domain: DomainSpec, key: str, base: Path, reader: "Reader", keeps_empty_records: bool = False
+    name: str, domain: DomainSpec, key: str, base: Path, reader: Reader, keeps_empty_records: bool = False
 ) -> Reading:
     spec = domain.splits()[key]
-    given = _given_columns(spec, labelled=key != "unlabelled")
+    given = _given_columns(spec, skipped=reader.label_role if key == "unlabelled" else None)
     if path := spec.path or _loose_files(spec):
         header = tuple(spec.header) if isinstance(spec.header, list) else spec.header
         layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet, spec.quotes, keeps_empty_records)
@@ -93,19 +133,22 @@ def read_split(
         table = read_table(local_path(path, base), wanted, layout)
     else:
         table = _dataset(spec, key, base)
-    picker = Picker(table, given)
+    picker = ColumnPicker(table, given, reader.label_role)
     if domain.domain_column:
         picker.chosen["domain"] = named_column(table, domain.domain_column, "domain_column")
     reader.choose_columns(picker, labelled=key != "unlabelled")
-    return Reading(name, key, spec, table, picker.chosen)
+    return Reading(name, key, spec, table, picker.chosen, reader.label_role)
 
 
-def _given_columns(spec: SplitSpec, labelled: bool) -> dict[str, str]:
-    given = spec.columns.model_dump(exclude_none=True, exclude=None if labelled else {"label", "answers"})
-    choices = given.pop("choices", [])
-    if len(choices) == 1:
-        return given | {"choices": choices[0]}
-    return given | {f"{CHOICE_ROLE}{index}": name for index, name in enumerate(choices)}
+def _given_columns(spec: SplitSpec, skipped: str | None) -> dict[str, str]:
+    """Return the column that the sweep file gives each role. Several columns get numbered roles."""
+    given: dict[str, str] = {}
+    for role, columns in spec.columns.model_dump(exclude_none=True).items():
+        if isinstance(columns, list) and len(columns) > 1:
+            given |= {f"{role} {index}": name for index, name in enumerate(columns)}
+        elif role != skipped:
+            given[role] = columns[0] if isinstance(columns, list) else columns
+    return given
 
 
 def _loose_files(spec: SplitSpec) -> str | None:

@@ -13,9 +13,17 @@ from typing import Any, NamedTuple
 
 class Row(NamedTuple):
     row_id: int  # its position among the rows of its file, from 0
-    texts: tuple[str, ...]  # rows that share them stay in one split
+    texts: tuple[str, ...]
     label: str | None
-    cells: Mapping[str, object] | None = None  # any other columns
+    cells: Mapping[str, Any] | None = None  # any other columns
+
+    def split_key(self) -> str:
+        """Rows with the same key stay in one split."""
+        return normalise(self.texts)
+
+    def example_key(self) -> str:
+        """Rows with the same key are the same example, which must not be both trained on and scored."""
+        return self.split_key()
 
 
 def take_out(
@@ -79,7 +87,7 @@ def _shuffled_groups(rows: Sequence[Row], salt: str) -> list[list[Row]]:
 def _by_digest(rows: Sequence[Row], salt: str) -> dict[bytes, list[Row]]:
     by_digest = defaultdict(list)
     for row in rows:
-        content = f"{salt}\0{identity(row.texts, row.cells or {})}"
+        content = f"{salt}\0{row.split_key()}"
         by_digest[hashlib.blake2b(content.encode(), digest_size=16).digest()].append(row)
     return by_digest
 
@@ -91,7 +99,6 @@ def _digests_by_class(by_digest: Mapping[bytes, Sequence[Row]]) -> dict[str, lis
     return by_class
 
 
-def identity(texts: Iterable[str], cells: Mapping[str, Any]) -> str:
-    """What makes two rows the same, whatever their case, spacing, Unicode form and order of choices."""
-    parts = (*texts, cells["context"], *sorted(cells["choices"])) if "choices" in cells else texts
-    return unicodedata.normalize("NFC", "\0".join(" ".join(part.casefold().split()) for part in parts))
+def normalise(texts: Iterable[str]) -> str:
+    """Return a key that ignores the texts' case, spacing and Unicode form."""
+    return unicodedata.normalize("NFC", "\0".join(" ".join(text.casefold().split()) for text in texts))

@@ -16,6 +16,7 @@ from shiftsweep.infra.models import ModelFiles, require_embeddings
 from shiftsweep.infra.versions import current_versions
 from shiftsweep.sweeps.data.augmenting import added_count, rounds_of
 from shiftsweep.sweeps.data.corpus import Corpus, Part
+from shiftsweep.sweeps.data.digests import code_digest
 from shiftsweep.trainables import tasks
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.settings import AugmentSettings
@@ -34,7 +35,7 @@ class Encoder:
         self._config = config_of(model.folder)
         versions = current_versions([])
         libraries = [versions[name] for name in ("shiftsweep", "transformers", "tokenizers")]
-        self._key = [model.fingerprint, max_length, type(task).__name__, of_code(tasks), libraries]
+        self._key = [model.fingerprint, max_length, code_digest(type(task)), of_code(tasks), libraries]
 
     def splits(self, corpus: Corpus) -> Splits:
         splits: dict[str, dict[str, Examples]] = defaultdict(dict)

@@ -10,7 +10,8 @@ import ray
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.planning.plan import Plan
-from shiftsweep.sweeps.planning.user_files import model_copy, own_modules
+from shiftsweep.sweeps.planning.user_files import own_modules
+from shiftsweep.sweeps.store.paths import model_copy
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.trainables.augmentation.stored import store_augmented
 

@@ -1,9 +1,9 @@
 """An export's model card, in Markdown."""
 
+import inspect
 import json
 import re
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,14 @@ from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.exporting.description import Description
 from shiftsweep.sweeps.formatting.leaderboard import objective_meaning, score_table, tally
 from shiftsweep.sweeps.formatting.verdict_sentences import verdicts_on
+from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import Results
+from shiftsweep.sweeps.tasks.base import TaskSpec
+from shiftsweep.sweeps.tasks.registry import TASKS, find_task
 from shiftsweep.sweeps.wording import counted, value_text
 
-# The task's name on the hub, and its class in Transformers.
-_KINDS = {
-    "classification": ("text-classification", "SequenceClassification"),
-    "multiple_choice": ("multiple-choice", "MultipleChoice"),
-    "extractive_qa": ("question-answering", "QuestionAnswering"),
-    "language_model": ("text-generation", "CausalLM"),
-}
 _ABSOLUTE_PATH = re.compile(r"(^|[\s(])~?/\S")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)")
 
@@ -30,14 +26,14 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)")
 def model_card(
     described: Description,
     run: TrialRecord,
-    manifest: Manifest,
-    results: Results,
+    sweep: ReportData,
     folder: Path,
     notices: Sequence[str],
 ) -> str:
+    manifest, results, task_spec = sweep.manifest, sweep.results, find_task(described.task)
     base = run.params["model"]
     revision = manifest.models[base].revision
-    header = {"library_name": "transformers", "pipeline_tag": _KINDS[described.task][0]}
+    header = {"library_name": "transformers", "pipeline_tag": task_spec.pipeline_tag}
     header |= {"base_model": base} if revision else {}
     origin = f"{base} at {revision[:8]}" if revision else Path(base).name
     training = f"trained on {listed(described.trained_on)}" if described.trained_on else "evaluated as it is"
@@ -56,7 +52,7 @@ def model_card(
         _table(*score_table(run.metrics, run.trained_on, run.adapted_to, results.objectives)),
         "\n".join(f"- {_as_text(remark)}" for remark in remarks),
         "## Use",
-        f"```python\n{_usage(described, folder)}```",
+        _usage(described, task_spec, folder),
         "`model.config.shiftsweep` has the `temperature`, the `max_length` and the settings.",
         f"## Settings of trial {described.trial}",
         _table(["setting", "value"], settings),
@@ -104,19 +100,21 @@ def _verdict(trial: int, result: Mapping[str, Any]) -> list[str]:
     return [*verdicts, *result["notices"]]
 
 
-def _usage(described: Description, folder: Path) -> str:
-    config = json.loads((folder / "config.json").read_bytes())
-    architecture, trust = config["architectures"][0], ", trust_remote_code=True" * described.has_own_code
-    kind = (
-        "SequenceClassification" if "ForSequenceClassification" in architecture else _KINDS[described.task][1]
-    )
+def _usage(described: Description, task_spec: TaskSpec, folder: Path) -> str:
+    if described.task not in TASKS:
+        return "```sh\nshiftsweep predict . input.csv predictions.csv --trust-remote-code\n```"
+    architecture = json.loads((folder / "config.json").read_bytes())["architectures"][0]
+    auto_class = task_spec.auto_class
+    if "ForSequenceClassification" in architecture:  # Such a model can score choices too.
+        auto_class = "AutoModelForSequenceClassification"
+    trust = ", trust_remote_code=True" if described.has_own_code else ""
+    example = Path(inspect.getfile(type(task_spec))).with_name("usage.txt").read_text("utf-8")
     return (
-        f"import torch\nfrom transformers import AutoModelFor{kind}, AutoTokenizer\n\n"
+        f"```python\nimport torch\nfrom transformers import {auto_class}, AutoTokenizer\n\n"
         'folder = "."\n'
         f"tokenizer = AutoTokenizer.from_pretrained(folder{trust})\n"
-        f"model = AutoModelFor{kind}.from_pretrained(folder{trust})\n\n\n"
-        "@torch.no_grad()\n"
-        + files(__package__).joinpath("usage", f"{described.task}.txt").read_text("utf-8")
+        f"model = {auto_class}.from_pretrained(folder{trust})\n\n\n"
+        f"@torch.no_grad()\n{example}```"
     )
 
 

@@ -14,14 +14,15 @@ FORMAT = 1
 _KEY = "shiftsweep"
 
 
-class Description(BaseModel):
+class Description(BaseModel, extra="allow"):
+    """The other keys are the task's own, from `TaskSpec.export_settings`."""
+
     format: int = FORMAT
     task: str
     labels: list[str]
     merges: dict[str, dict[str, list[str]]]  # of the sources
     temperature: float | None
     has_own_code: bool = False  # which its sweep trusted, and without which it is another model
-    may_abstain: bool  # whether a question can get no answer
     max_length: int
     batch_size: int
     precision: str  # in which the trial was scored

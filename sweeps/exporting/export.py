@@ -11,6 +11,8 @@ from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.data.corpus import Part
+from shiftsweep.sweeps.data.digests import source_files
 from shiftsweep.sweeps.exporting.card import model_card
 from shiftsweep.sweeps.exporting.description import Description, amend
 from shiftsweep.sweeps.exporting.staging import appearing, refuse_used
@@ -18,6 +20,7 @@ from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.reporting.redacted import redacted_sweep
 from shiftsweep.sweeps.store.confirmations import CONFIRM, first_runs
 from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.paths import MODULES
 from shiftsweep.sweeps.store.portable import copy_into
 from shiftsweep.sweeps.store.provenance import has_own_weights, is_own_soup
 from shiftsweep.sweeps.store.records import TrialRecord
@@ -25,6 +28,7 @@ from shiftsweep.sweeps.store.results import results_of, score_parts
 from shiftsweep.sweeps.store.soup import SOUP, outdated_notices, stored_soup
 from shiftsweep.sweeps.store.stored_rows import stored_rows
 from shiftsweep.sweeps.store.sweep import Sweep
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.sweeps.tracking.redaction import Redaction
 from shiftsweep.trainables.config import STAMP, trial_folder
 from shiftsweep.trainables.settings import ADAPTER
@@ -63,7 +67,9 @@ def export_of(
         if (staged / ADAPTER).exists():
             _merge_adapter(staged, run, sweep)
         description = _described(sweep, source, staged)
-        if description.task in ("classification", "multiple_choice"):  # the others read a long text in pieces
+        if sweep.config.task not in TASKS:
+            copy_into(staged / MODULES, source_files(type(sweep.task_spec)))
+        if sweep.task_spec.truncates_texts:
             amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
         sweep = ReportData(sweep, results)
         if register:
@@ -82,7 +88,7 @@ def export_of(
 
 def _describe(staged: Path, description: Description, source: _Source, sweep: ReportData) -> None:
     description.add_to(staged)
-    card = model_card(description, source.run, sweep.manifest, sweep.results, staged, source.notices)
+    card = model_card(description, source.run, sweep, staged, source.notices)
     (staged / "README.md").write_text(card, encoding="utf-8")
 
 
@@ -185,9 +191,10 @@ def _described(sweep: Sweep, source: _Source, model: Path) -> Description:
         part for part in manifest.data.parts if part.split == "train" and part.domain in run.trained_on
     ]
     # A model that was evaluated as it is goes by the data that it was scored on.
-    asked = (training or manifest.data.parts) if config.task == "extractive_qa" else []
-    answers = (
-        stored_rows(sweep.folder, part.fingerprint)["answers"] for part in asked if part.split != "unlabelled"
+    learnt_from = (
+        Part(part.split, part.domain, stored_rows(sweep.folder, part.fingerprint), part.origin)
+        for part in training or manifest.data.parts
+        if part.split != "unlabelled"
     )
     return Description(
         task=config.task,
@@ -198,7 +205,6 @@ def _described(sweep: Sweep, source: _Source, model: Path) -> Description:
         temperature=_temperature(manifest, run),
         has_own_code=config.trust_remote_code
         and any("auto_map" in json.loads(file.read_bytes()) for file in model.glob("*config.json")),
-        may_abstain=any([] in column.to_pylist() for column in answers),
         max_length=run.params["max_length"],
         batch_size=run.params["batch_size"],
         precision=run.hardware["precision"],
@@ -208,6 +214,7 @@ def _described(sweep: Sweep, source: _Source, model: Path) -> Description:
         soup=source.soup,
         # A model's folder is a path of this machine.
         params={name: value for name, value in run.params.items() if name != "model"},
+        **sweep.task_spec.export_settings(learnt_from),
     )
 
 

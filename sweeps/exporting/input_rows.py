@@ -13,11 +13,11 @@ from shiftsweep.sweeps.config.parsing import overridden
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.config.validation import validated
 from shiftsweep.sweeps.data.preparing import refuse_unread_keys
-from shiftsweep.sweeps.data.reader import REJECTED
-from shiftsweep.sweeps.data.reading import Reading, read_split
+from shiftsweep.sweeps.data.reading import REJECTED, Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.sweeps.exporting.description import Description
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.base import TaskSpec
+from shiftsweep.sweeps.tasks.registry import find_task
 
 _DOMAIN = "file"
 _KEYS = ("columns", "label_map", "merge", "delimiter", "encoding", "header", "quotes", "sheet")
@@ -59,7 +59,7 @@ def _as_a_sweep(description: Description, file: Path, overrides: Mapping[str, st
 
 
 def _read(document: Document, spec: Spec) -> InputRows:
-    reader = READERS[spec.task]()
+    reader = find_task(spec.task)
     refuse_unread_keys(document, spec, reader)
     reading = read_split(
         _DOMAIN, spec.domains[_DOMAIN], "unlabelled", Path(), reader, keeps_empty_records=True
@@ -79,7 +79,7 @@ def _read(document: Document, spec: Spec) -> InputRows:
         [row for _, row in found if not isinstance(row, str)],
         labelled,
         {name: list(own) for name, own in merge.items()},
-        _own_columns(reading, places),
+        _own_columns(reading, reader, places),
         label_column,
         list(dict.fromkeys(notices)),
     )
@@ -87,11 +87,11 @@ def _read(document: Document, spec: Spec) -> InputRows:
 
 def _labelled(document: Document, spec: Spec, notices: list[str]) -> tuple[str | None, list[Row]]:
     """The label's column, and the rows that have one. The predictions need none, so a fault is a notice."""
-    reader, domain = READERS[spec.task](), spec.domains[_DOMAIN]
+    reader, domain = find_task(spec.task), spec.domains[_DOMAIN]
     try:
         reading = read_split(_DOMAIN, domain, "test", Path(), reader, keeps_empty_records=True)
     except InputError as error:
-        if domain.columns.label or domain.columns.answers:
+        if getattr(domain.columns, reader.label_role, None):
             raise
         if not any(absence in str(error) for absence in ("by a usual name", "one text a line")):
             notices.append(f"No labels were read: {_reworded(error)}")
@@ -107,9 +107,9 @@ def _labelled(document: Document, spec: Spec, notices: list[str]) -> tuple[str |
     return reading.columns.get("label"), rows
 
 
-def _own_columns(reading: Reading, places: list[int]) -> dict[str, Any]:
+def _own_columns(reading: Reading, reader: TaskSpec, places: list[int]) -> dict[str, Any]:
     columns = reading.table.columns()
-    for role in ("paragraphs", "qas"):  # which hold the other rows' questions too
+    for role in reader.nested_roles:  # These hold the other rows too.
         columns.pop(reading.columns.get(role, ""), None)
     if places == list(range(len(reading.table))):
         return columns

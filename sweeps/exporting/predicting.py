@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shiftsweep.analysis.calibration.measures import MEASURES
 from shiftsweep.analysis.predictions import USUAL_NAMES
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.tables.writing import require_known_format, write_table
-from shiftsweep.sweeps.data.corpus import Part
+from shiftsweep.sweeps.data.corpus import Part, texts_of
 from shiftsweep.sweeps.data.preparing import as_table
-from shiftsweep.sweeps.data.texts import texts_of
 from shiftsweep.sweeps.exporting.input_rows import InputRows, read_input
 from shiftsweep.sweeps.exporting.predictor import Predictor
 
@@ -68,22 +68,23 @@ def predicted(predictor: Predictor, file: Path, overrides: Mapping[str, str]) ->
     notices = [*found.notices, *(f"{file.name} {notice}" for each in evaluations for notice in each.notices)]
     if evaluations:
         table = pa.concat_tables([each.predictions for each in evaluations], promote_options="permissive")
-        table = table.sort_by("row_id").append_column("text", pa.array(_texts(found)))
+        table = table.sort_by("row_id").append_column("text", pa.array(_texts(found, predictor)))
     else:
         table = predictor.no_predictions()
     # A row that was not scored has no place in the table, and so gets nulls.
     row_ids = pa.array(range(len(found.places)), pa.int64())
     table = table.take(pc.index_in(row_ids, table["row_id"])).set_column(0, "row_id", row_ids)
     columns = _with_own_columns(dict(zip(table.column_names, table.columns, strict=True)), found, notices)
-    metrics = evaluations[0].metrics if evaluations else {}
+    scores = evaluations[0].metrics if evaluations else {}
+    metrics = {name: value for name, value in scores.items() if name not in MEASURES}
     return Predicted(columns, found.places, len(found.rows), len(known), metrics, notices)
 
 
-def _texts(found: InputRows) -> list[str]:
+def _texts(found: InputRows, predictor: Predictor) -> list[str]:
     """A lone text stays whole. The parts of a pair or a question are joined, for `estimate` to slice by."""
     if len(found.rows[0].texts) == 1 and not found.rows[0].cells:
         return [row.texts[0] for row in found.rows]
-    return texts_of(as_table(found.rows))
+    return texts_of(as_table(found.rows), predictor.task_spec.text_columns)
 
 
 def _with_own_columns(predictions: dict[str, Any], found: InputRows, notices: list[str]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from shiftsweep.sweeps.store.manifest import Manifest, stored_document
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 _FIXED: tuple[Keys, ...] = (
-    *((key,) for key in ("name", "task", "trust_remote_code", "labels", "ledger", "storage")),
+    *((key,) for key in ("name", "task", "trust_remote_code", "labels", "metrics", "ledger", "storage")),
     *(("search", key) for key in ("sampler", "objective", "select_on", "pruner", "seed", "seeds")),
 )
 

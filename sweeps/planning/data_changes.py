@@ -18,7 +18,7 @@ from shiftsweep.sweeps.data.digests import input_digests
 from shiftsweep.sweeps.data.preparing import rows_by_domain
 from shiftsweep.sweeps.data.reading import Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.registry import find_task
 
 _CHOOSING_KEYS = {"label_map", "limit", "balance", "seed"}
 _USABLE_ROWS = re.compile(r"[\d,]+ of ([\d,]+) usable rows")
@@ -114,7 +114,7 @@ class _StoredSplit:
         """For a file whose labels are no longer read as they were. Each must still have one meaning."""
         try:
             _, rows = self._read(domain, labelled=False)
-            reading = read_split(self.name, domain, self.key, self.base, READERS[self.spec.task]())
+            reading = read_split(self.name, domain, self.key, self.base, find_task(self.spec.task, self.base))
             written = list(map(tidy, reading.cells("label"))) if "label" in reading.columns else None
         except InputError:
             return False
@@ -135,7 +135,7 @@ class _StoredSplit:
         )
 
     def _read(self, domain: DomainSpec, labelled: bool) -> tuple[Reading, Mapping[str, Sequence[Row]]]:
-        reader, key = READERS[self.spec.task](), self.key if labelled else "unlabelled"
+        reader, key = find_task(self.spec.task, self.base), self.key if labelled else "unlabelled"
         split = domain.splits()[self.key]
         if not labelled:
             domain = domain.model_copy(update={"unlabelled": split})

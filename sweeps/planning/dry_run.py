@@ -35,7 +35,7 @@ def dry_run(document: Document, plan: Plan) -> list[str]:
     adapted = {domain for fit in fits for domain in fit.unlabelled}
     seen = [part for part in plan.corpus.parts if part.split == "unlabelled" and part.domain in adapted]
     tests = [part for part in plan.corpus.parts if part.split == "test"]
-    return list(shared_texts(seen, tests))
+    return list(shared_texts(seen, tests, plan.task_spec.row_class))
 
 
 def _set_up_method(job: TrialConfig, sizes: dict[str, int]) -> None:

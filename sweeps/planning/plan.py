@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from shiftsweep.analysis.metrics.base import Metric
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.storage import Storage
@@ -37,13 +38,13 @@ from shiftsweep.sweeps.planning.fits import (
     without_lone_mixtures,
 )
 from shiftsweep.sweeps.planning.models import longest_inputs, pretrained_models, untrained_models
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.base import TaskSpec
+from shiftsweep.sweeps.tasks.registry import find_metrics, find_task
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.methods import find_method
 from shiftsweep.trainables.settings import AUGMENT, LORA, AugmentSettings, LoraSettings, TrainingSettings
 from shiftsweep.trainables.tasks.base import Task
-from shiftsweep.trainables.tasks.classification import head
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Plan:
     spec: Spec
     space: Space
     corpus: Corpus
+    task_spec: TaskSpec
     task: Task
     models: Mapping[str, ModelFiles]
     notices: Sequence[str]
@@ -59,6 +61,13 @@ class Plan:
     @property
     def trials(self) -> int:
         return self.config.search.trials
+
+    @property
+    def plugins(self) -> list[type]:
+        """The user's own task, methods and metrics."""
+        methods = [find_method(name) for name in self.space.blocks]
+        used = [type(self.task_spec), type(self.task), *methods, *map(type, self.task.metrics)]
+        return [definition for definition in used if not definition.__module__.startswith("shiftsweep.")]
 
     @property
     def directions(self) -> list[str]:
@@ -133,23 +142,26 @@ def make_plan(
 ) -> Plan:
     """`revisions` pins hub models by name. `corpus` and `model_copies` stand in for files that are gone."""
     space = read_space(document, spec, base)
-    reader = READERS[spec.task]()
-    kind, names = reader.task_class, space.candidates("model")
-    search = settled_search(document, spec.search, space, [metric.name for metric in kind.metrics])
-    if kind.predicts_tokens and max(space.candidates("ece_penalty")):
-        raise document.error(("params", "ece_penalty"), "means nothing for a language model. Remove it.")
+    with document.blaming("task"):
+        task_spec = find_task(spec.task, base)
+        kind, names = task_spec.checked_task_class(), space.candidates("model")
+    spec, plugin_metrics = _with_plugin_metrics(document, spec, kind, base)
+    metric_names = [metric.name for metric in (*kind.metrics, *plugin_metrics)]
+    search = settled_search(document, spec.search, space, metric_names)
+    if "ece" not in metric_names and max(space.candidates("ece_penalty")):
+        raise document.error(("params", "ece_penalty"), f"means nothing for the task {spec.task}. Remove it.")
     with document.blaming("model"):
         models = pretrained_models(names, kind, base, revisions, model_copies, spec.trust_remote_code)
         limits = longest_inputs(models, kind)
     corpus = corpus or prepare_corpus(
-        document, spec, base, reader, _head_classes(space, models), space.candidates("sources")
+        document, spec, base, task_spec, _head_classes(kind, space, models), space.candidates("sources")
     )
     with document.blaming("params", "sources"):
         training = possible_sources(space, corpus)
     with document.blaming("model"):
         untrained = untrained_models(names, training)
         models, limits = models | untrained, limits | longest_inputs(untrained, kind)
-    task = reader.task(corpus)
+    task = task_spec.create_task(corpus).with_metrics(plugin_metrics)
     notices = [*corpus.notices, *_checked_heads(document, space, task, models)]
     if task.predicts_tokens:
         asked_for, search = search.objective, with_comparable_objective(search, models)
@@ -170,7 +182,7 @@ def make_plan(
     notices += [*remarks, *selection_notices(space, search.select_on, corpus)]
     search = search.model_copy(update={"trials": trials})
     spec = spec.model_copy(update={"search": search, "labels": list(corpus.classes.names) or None})
-    return Plan(spec, space, corpus, task, models, notices)
+    return Plan(spec, space, corpus, task_spec, task, models, notices)
 
 
 def _checked_heads(
@@ -186,11 +198,32 @@ def _checked_heads(
     return notices
 
 
-def _head_classes(space: Space, models: Mapping[str, ModelFiles]) -> list[str] | None:
-    name = next((name for name in models if _may_stay_untrained(space, name)), None)
-    if not (own := name and head.own_classes(models[name].folder)):
-        return None
-    return [str(index) for index in range(len(own))] if head.is_unnamed(own) else own
+def _with_plugin_metrics(
+    document: Document, spec: Spec, task: type[Task], base: Path
+) -> tuple[Spec, list[Metric]]:
+    """Load the user's metrics. An objective that names a class joins `metrics`, and gets the class's name."""
+    in_objective = [name for name in spec.search.objective if ":" in name]
+    with document.blaming("metrics"):
+        metrics = dict(zip(spec.metrics, find_metrics(spec.metrics, base), strict=True))
+    with document.blaming("search", "objective"):
+        metrics |= zip(in_objective, find_metrics(in_objective, base), strict=True)
+    taken = {"temperature", *(metric.name for metric in task.metrics)}
+    for reference, metric in metrics.items():
+        if metric.name in taken:
+            raise document.error(
+                ("metrics",), f"has {reference}, whose name {metric.name} is taken. Rename it."
+            )
+        taken.add(metric.name)
+    objective = [metrics[name].name if name in metrics else name for name in spec.search.objective]
+    search = spec.search.model_copy(update={"objective": objective})
+    return spec.model_copy(update={"metrics": list(metrics), "search": search}), list(metrics.values())
+
+
+def _head_classes(task: type[Task], space: Space, models: Mapping[str, ModelFiles]) -> list[str] | None:
+    for name, model in models.items():
+        if _may_stay_untrained(space, name):
+            return task.head_classes(model.folder)
+    return None
 
 
 def _may_stay_untrained(space: Space, model: str) -> bool:

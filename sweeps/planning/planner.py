@@ -24,7 +24,6 @@ from shiftsweep.sweeps.planning.user_files import model_copies
 from shiftsweep.sweeps.planning.warm_start import earlier_ledger, warm_points
 from shiftsweep.sweeps.store.manifest import Manifest, read_manifest, stored_document
 from shiftsweep.sweeps.store.snapshot import has_snapshot, load_snapshot, originals_exist
-from shiftsweep.trainables.methods import METHODS, find_method
 
 
 def plan_for(request: Request, stored: Manifest | None) -> Plan:
@@ -114,9 +113,5 @@ def _with_stored_defaults(plan: Plan, given: Spec, stored: Manifest) -> Plan:
 def versions_for(plan: Plan) -> dict[str, str]:
     """`code` covers what a trial runs: the loop, tasks, metrics and the user's own methods."""
     folders = [Path(package.__path__[0]) for package in (trainables, analysis)]
-    own_methods = [
-        Path(inspect.getfile(find_method(name))) for name in plan.space.blocks if name not in METHODS
-    ]
-    return current_versions(
-        [*(file for folder in folders for file in sorted(folder.rglob("*.py"))), *own_methods]
-    )
+    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
+    return current_versions([*files, *(Path(inspect.getfile(plugin)) for plugin in plan.plugins)])

@@ -9,8 +9,8 @@ from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.parsing import read_sweep_file
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.config.validation import validated
-from shiftsweep.sweeps.planning.user_files import MODULES
 from shiftsweep.sweeps.store.manifest import NAME, holds_sweep, read_manifest, stored_document
+from shiftsweep.sweeps.store.paths import MODULES
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING
 from shiftsweep.infra.files import user_path
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.paths import MODULES, model_copy
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.planning.plan import Plan
 
-MODULES, MODELS = "modules", "models"  # the folders of the copies
-
 
 def own_modules(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
     """Those that planning has imported from `roots`, with the rest of their packages, by relative path."""
-    if not any(":" in method for method in plan.space.blocks):
+    if not plan.plugins:
         return {}
     files: dict[str, Path] = {}
     for name, module in list(sys.modules.items()):
@@ -29,10 +28,6 @@ def own_modules(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
                 found = place.rglob("*.py") if place.is_dir() else [place]
                 files |= {file.relative_to(place.parent).as_posix(): file for file in found}
     return files
-
-
-def model_copy(fingerprint: str) -> str:
-    return f"{MODELS}/{fingerprint}"
 
 
 def model_copies(folder: Path, manifest: Manifest, base: Path | None) -> dict[str, Path]:

@@ -15,12 +15,11 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tracking.runs import SWEEP_TAG
 from shiftsweep.sweeps.config.resolved import ResolvedConfig
-from shiftsweep.sweeps.planning.user_files import MODELS
 from shiftsweep.sweeps.store.confirmations import CONFIRM
 from shiftsweep.sweeps.store.journal import open_storage
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import NAME, Manifest, read_manifest
-from shiftsweep.sweeps.store.paths import RUN_IDS, URL_KEYS, Paths
+from shiftsweep.sweeps.store.paths import MODELS, RUN_IDS, URL_KEYS, Paths
 from shiftsweep.sweeps.store.provenance import is_own_soup
 from shiftsweep.sweeps.store.soup import SOUP, stored_soup
 from shiftsweep.trainables.config import trial_folder

@@ -12,11 +12,11 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import find_model, set_trust
 from shiftsweep.sweeps.config.space import nested
 from shiftsweep.sweeps.data.corpus import Corpus
-from shiftsweep.sweeps.planning.user_files import model_copy
+from shiftsweep.sweeps.store.paths import model_copy
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.snapshot import load_snapshot
 from shiftsweep.sweeps.store.sweep import Sweep
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.registry import find_metrics
 from shiftsweep.trainables.parameters import add_adapters, load_trainable_state
 from shiftsweep.trainables.settings import ADAPTER, LORA, LoraSettings
 from shiftsweep.trainables.tasks.base import Task
@@ -24,16 +24,17 @@ from shiftsweep.trainables.tasks.base import Task
 
 class KeptModels:
     def __init__(self, sweep: Sweep) -> None:
-        self._manifest, self._paths = sweep.manifest, sweep.paths
+        self._sweep = sweep
         self._trusts_code = sweep.config.trust_remote_code
 
     @cached_property
     def corpus(self) -> Corpus:
-        return load_snapshot(self._paths.folder, self._manifest)
+        return load_snapshot(self._sweep.folder, self._sweep.manifest)
 
     @cached_property
     def task(self) -> Task:
-        return READERS[self._manifest.config.task]().task(self.corpus)
+        metrics = find_metrics(self._sweep.config.metrics, self._sweep.plugin_folder)
+        return self._sweep.task_spec.create_task(self.corpus).with_metrics(metrics)
 
     def load(self, record: TrialRecord, kept: Path) -> PreTrainedModel:
         """`kept` is the trial's `model` folder. An adapter is merged into the model that it started from."""
@@ -49,13 +50,13 @@ class KeptModels:
 
     @contextmanager
     def _original(self, name: str) -> Iterator[Path]:
-        stored, storage = self._manifest.models[name], self._paths.storage
+        stored, storage = self._sweep.manifest.models[name], self._sweep.storage
         if storage.has(f"{model_copy(stored.fingerprint)}/config.json"):
             with storage.fetched(model_copy(stored.fingerprint)) as copy:
                 set_trust(copy, self._trusts_code)
                 yield copy
             return
-        base = self._manifest.sweep_file(self._paths.folder).parent
+        base = self._sweep.manifest.sweep_file(self._sweep.folder).parent
         try:
             found = find_model(name, base, stored.revision, self._trusts_code)
         except InputError as error:

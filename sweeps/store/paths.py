@@ -20,6 +20,7 @@ LOG = "driver.log"
 REPORT = "report.html"
 URL_KEYS = ("tracking", "ledger", "storage")
 RUN_IDS = "mlflow-runs.json"
+MODULES, MODELS = "modules", "models"  # These folders hold copies of the user's plug-ins and models.
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,10 @@ class Paths:
     @property
     def _store(self) -> str:
         return "embedded" if self.embedded else without_passwords(self.tracking_uri)
+
+
+def model_copy(fingerprint: str) -> str:
+    return f"{MODELS}/{fingerprint}"
 
 
 def anchored(url: str, base: Path) -> str:

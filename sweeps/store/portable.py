@@ -10,9 +10,8 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import replacing
 from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.planning.user_files import MODULES, model_copy
 from shiftsweep.sweeps.store.manifest import NAME, Manifest, holds_sweep, parsed_manifest, read_manifest
-from shiftsweep.sweeps.store.paths import LOCK, RUN_IDS
+from shiftsweep.sweeps.store.paths import LOCK, MODULES, RUN_IDS, model_copy
 from shiftsweep.sweeps.store.stored_rows import rows_file
 
 

@@ -13,8 +13,10 @@ from shiftsweep.sweeps.config.resolved import ResolvedConfig
 from shiftsweep.sweeps.store.confirmations import CONFIRM
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
-from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.paths import MODULES, Paths
 from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.tasks.base import TaskSpec
+from shiftsweep.sweeps.tasks.registry import find_task
 from shiftsweep.trainables.config import predictions_file
 
 
@@ -41,6 +43,16 @@ class Sweep:
     @property
     def storage(self) -> Storage:
         return self.paths.storage
+
+    @property
+    def plugin_folder(self) -> Path:
+        """Where the user's modules are. A sweep that was submitted or is portable has copies of them."""
+        copies = self.folder / MODULES
+        return copies if copies.is_dir() else self.manifest.sweep_file(self.folder).parent
+
+    @cached_property
+    def task_spec(self) -> TaskSpec:
+        return find_task(self.config.task, self.plugin_folder)
 
     @cached_property
     def ledger(self) -> Ledger:

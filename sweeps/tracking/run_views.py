@@ -25,6 +25,7 @@ from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.paths import Paths
 from shiftsweep.sweeps.store.records import TrialRecord, best_of
 from shiftsweep.sweeps.store.results import sweep_state
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.store.tracebacks import TRACEBACK, stored_traceback
 from shiftsweep.sweeps.store.verdicts import current_result
 from shiftsweep.sweeps.tracking.plots import Drawings, augmentation_effects, effect_pictures, trial_pictures
@@ -52,7 +53,7 @@ class Views(ABC):
         self._redaction = None if paths.embedded else Redaction(manifest)
         self._manifest = self._redaction.manifest if self._redaction else manifest
         self._paths, self._storage, self.ledger = paths, paths.storage, ledger
-        self.live = False
+        self._sweep, self.live = Sweep(manifest, paths), False
 
     @abstractmethod
     def parent(self) -> RunView: ...
@@ -180,9 +181,7 @@ class SearchViews(Views):
 
     def _text_samples(self, count: int) -> bytes:
         self._has_sampled = True
-        return json.dumps(
-            text_samples(self._paths.folder, self._manifest, count), ensure_ascii=False
-        ).encode()
+        return json.dumps(text_samples(self._sweep, count), ensure_ascii=False).encode()
 
 
 class ConfirmationViews(Views):

@@ -1,11 +1,9 @@
 """The sample of each domain's text that `correlate` measures, and that a sweep may log to MLflow."""
 
-from pathlib import Path
-
-from shiftsweep.sweeps.data.texts import sampled_texts
+from shiftsweep.sweeps.data.corpus import sampled_texts
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.stored_rows import stored_rows
+from shiftsweep.sweeps.store.sweep import Sweep
 
 TEXTS = "texts.json"
 USUAL_SAMPLE = 500
@@ -26,13 +24,15 @@ def requested_sample(ledger: Ledger) -> int | None:
     return ledger.study.user_attrs.get(_REQUESTED)
 
 
-def text_samples(folder: Path, manifest: Manifest, count: int) -> Samples:
+def text_samples(sweep: Sweep, count: int) -> Samples:
     """Of each domain's train split, and of the one split that stands for it as a target."""
-    parts = manifest.data.parts
+    parts = sweep.manifest.data.parts
     targets = {part.domain: part for split in _AS_A_TARGET for part in parts if part.split == split}
     samples: Samples = {}
     for part in parts:
         if part.split == "train" or part is targets[part.domain]:
-            texts = sampled_texts(stored_rows(folder, part.fingerprint), count)
+            texts = sampled_texts(
+                stored_rows(sweep.folder, part.fingerprint), sweep.task_spec.text_columns, count
+            )
             samples.setdefault(part.split, {})[part.domain] = texts
     return samples

@@ -9,14 +9,14 @@ from ruamel.yaml import YAML
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.data import preparing
 from shiftsweep.sweeps.planning.request import from_file
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.registry import find_task
 
 
 def prepared(folder, domains, labels=None, task="classification", **options):
     keys = {"task": task, "model": "m", "labels": labels, "domains": domains}
     (file := folder / "sweep.yaml").write_text(json.dumps(keys, default=str))
     request = from_file(file, None, {}, None)
-    return preparing.prepare_corpus(request.document, request.spec, folder, READERS[task](), None, **options)
+    return preparing.prepare_corpus(request.document, request.spec, folder, find_task(task), None, **options)
 
 
 def column(corpus, name, part=None):

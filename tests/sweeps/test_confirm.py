@@ -12,8 +12,8 @@ from shiftsweep.analysis.metrics.rows import Resamples
 from shiftsweep.analysis.predictions import load_predictions
 from shiftsweep.sweeps import InputError, WorkFailed
 from shiftsweep.sweeps.cli.verdict_text import print_verdict
-from shiftsweep.sweeps.commands.confirm.judging import clusters_of
 from shiftsweep.sweeps.execution.supervisor import Supervisor
+from shiftsweep.sweeps.tasks.registry import find_task
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
 from tests.support.trials import Trial
@@ -144,6 +144,10 @@ def test_the_resampled_scores_start_with_those_of_the_trial(project, task):
 def test_questions_on_one_passage_are_one_unit():
     import pyarrow as pa
 
-    assert list(clusters_of(pa.table({"question": list("abc"), "text": list("xyx")}))) == [0, 1, 0]
-    assert list(clusters_of(pa.table({"text": list("abcd"), "context": ["", "x", "", "x"]}))) == [0, 1, 2, 1]
-    assert list(clusters_of(pa.table({"text": list("aa")}))) == [0, 1]
+    assert list(
+        find_task("extractive_qa").clusters(pa.table({"question": list("abc"), "text": list("xyx")}))
+    ) == [0, 1, 0]
+    assert list(
+        find_task("multiple_choice").clusters(pa.table({"text": list("abcd"), "context": ["", "x", "", "x"]}))
+    ) == [0, 1, 2, 1]
+    assert list(find_task("classification").clusters(pa.table({"text": list("aa")}))) == [0, 1]

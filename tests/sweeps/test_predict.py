@@ -175,7 +175,7 @@ def test_the_cards_code_divides_by_the_temperature(model):
         AutoModelForSequenceClassification.from_pretrained(model),
         AutoTokenizer.from_pretrained(model),
     )
-    code = files("shiftsweep.sweeps.exporting").joinpath("usage/classification.txt").read_text()
+    code = files("shiftsweep.sweeps.tasks.classification").joinpath("usage.txt").read_text()
     exec(code, scope := {"model": network, "tokenizer": tokenizer})
     with torch.no_grad():
         logits = network(**tokenizer("good", return_tensors="pt")).logits[0]

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.micro_batches import backward_in_parts
 from shiftsweep.trainables.running.packed import PackedRunner
 from tests.support.trials import Trial
@@ -26,10 +26,7 @@ def with_room_for(examples, monkeypatch):
 @pytest.mark.parametrize(
     ("task", "params"),
     [
-        *(
-            (task, {"method": "group_dro", "ece_penalty": float(task != "language_model")})
-            for task in READERS
-        ),
+        *((task, {"method": "group_dro", "ece_penalty": float(task != "language_model")}) for task in TASKS),
         ("language_model", {"method": "topic_cvar"}),
         ("classification", {"method": "adversarial", "adversarial": {"unlabelled": "hotels", "lambda": 1}}),
     ],

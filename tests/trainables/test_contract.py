@@ -3,7 +3,7 @@
 import pytest
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.methods import METHODS
 from tests.support.models import DECODERS
 from tests.support.trials import Trial
@@ -19,7 +19,7 @@ VARIANTS = {
 }
 
 
-@pytest.fixture(params=READERS)
+@pytest.fixture(params=TASKS)
 def task(request):
     return request.param
 

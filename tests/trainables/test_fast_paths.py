@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftsweep.sweeps.exporting.description import amend
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.batches import Batches
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods import METHODS
@@ -26,7 +26,7 @@ from tests.support.trials import DEVICES, Trial
 CPU = torch.device("cpu")
 PAIRS = [
     (task, kind)
-    for task in READERS
+    for task in TASKS
     for kind in ("bert", "distilbert", "roberta", "gpt2")
     if kind == "gpt2" or task != "language_model"
 ]
@@ -104,7 +104,7 @@ def test_quick_dropout_has_its_rate_keeps_the_mean_and_follows_torchs_seed(rate)
     assert torch.equal(quick_dropout(ones, rate), first)
 
 
-@pytest.mark.parametrize("task", READERS)
+@pytest.mark.parametrize("task", TASKS)
 def test_a_trial_does_not_depend_on_what_its_worker_ran_before(project, task):
     keys, worker = project.keys_for(task), Worker(CPU)
     for params in ({"seed": 1}, {"seed": 1, "method": "adversarial"}, {"seed": 2, "optimizer": "sgd"}):

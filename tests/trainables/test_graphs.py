@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.running import graphs
@@ -46,7 +46,7 @@ def eagerly(trial, device, monkeypatch):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("task", READERS)
+@pytest.mark.parametrize("task", TASKS)
 def test_every_method_replays_as_it_runs_eagerly(steady, monkeypatch, task, device):
     if device == "cpu":
         recorder.install(monkeypatch)

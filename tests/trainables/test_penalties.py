@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables import Context, Step
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods import METHODS
@@ -61,9 +61,9 @@ def test_a_zero_weight_is_erm_and_one_source_is_refused(project, name):
         project.plan({"method": name, "sources": "films"})
 
 
-@pytest.mark.parametrize("task", [*READERS, "merged classes"])
+@pytest.mark.parametrize("task", [*TASKS, "merged classes"])
 def test_a_slope_is_the_change_in_loss_as_the_logits_are_scaled(project, task):
-    if task in READERS:
+    if task in TASKS:
         keys = project.keys_for(task)
     else:
         merged = DOMAINS["films"] | {"merge": {"positive": ["good", "great"]}}

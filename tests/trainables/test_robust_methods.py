@@ -15,7 +15,7 @@ from scipy.optimize import linprog
 
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.tasks.registry import READERS
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.examples import Examples, flatten_encoding
 from shiftsweep.trainables.methods.base import Context, Step
 from shiftsweep.trainables.methods.group_dro import GroupDro, GroupDroSettings
@@ -173,7 +173,7 @@ def test_topics_find_a_minority_with_words_of_its_own(fit):
     assert min(topics.telling_tokens(texts, found, 5)[1]) >= 900
 
 
-@pytest.mark.parametrize("task", READERS)
+@pytest.mark.parametrize("task", TASKS)
 def test_at_alpha_1_topic_cvar_is_erm(project, task):
     keys = project.keys_for(task)
     variants = [{}, cvar(alpha=1), cvar(alpha=1, smoothing=0), cvar(alpha=1, topic_model="none"), cvar()]

@@ -7,7 +7,6 @@ from typing import Any
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.sweeps.commands.confirm.baselines import default_recipe, matched_control
-from shiftsweep.sweeps.commands.confirm.judging import clusters_of
 from shiftsweep.sweeps.commands.confirm.options import MOST_FINALISTS, SEEDS, ConfirmOptions
 from shiftsweep.sweeps.config.arms import arm_of, is_plain
 from shiftsweep.sweeps.config.space import frozen
@@ -139,7 +138,9 @@ class _Pairing:
 
 
 def _test_domains(plan: Plan, notices: list[str]) -> list[str]:
-    units = {p.domain: len(set(clusters_of(p.rows))) for p in plan.corpus.parts if p.split == "test"}
+    units = {
+        p.domain: len(set(plan.task_spec.clusters(p.rows))) for p in plan.corpus.parts if p.split == "test"
+    }
     if lone := [domain for domain, own in units.items() if own < 2]:
         notices.append(f"Left out for having one test example or passage: {listed(lone)}.")
     if len(lone) == len(units):

@@ -9,8 +9,6 @@ from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.metrics.base import Metric
@@ -30,16 +28,6 @@ from shiftsweep.trainables.config import predictions_file
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.planning.plan import Plan
-
-
-def clusters_of(rows: pa.Table) -> NDArray[np.int64]:
-    """The same number for the questions on one passage, and one of its own for any other row."""
-    column = "text" if "question" in rows.column_names else "context"
-    passages = rows[column].to_pylist() if column in rows.column_names else [""] * len(rows)
-    first_with: dict[str, int] = {}
-    return np.array(
-        [first_with.setdefault(own, at) if own.strip() else at for at, own in enumerate(passages)]
-    )
 
 
 def judge(
@@ -138,7 +126,7 @@ def _resampled(
     metric, units_D = plan.task.metric(design.metric), []
     for domain in design.domains:
         (part,) = plan.corpus.parts_of("test", [domain])
-        resamples = Resamples(clusters_of(part.rows), derived_seed("resamples", domain))
+        resamples = Resamples(plan.task_spec.clusters(part.rows), derived_seed("resamples", domain))
         units_D.append(resamples.units)
         classes = set()
         for number in numbers:

@@ -62,7 +62,7 @@ def _of_folder(folder: Path, metric: str | None) -> Matrix:
         if record.outcome == "complete" and record.trained_on:
             metrics = {accepted_name(name): value for name, value in record.metrics.items()}
             trials.append(_Trial(record.number, tuple(record.trained_on), record.params, metrics))
-    samples = text_samples(folder, manifest, config.text_sample or USUAL_SAMPLE)
+    samples = text_samples(sweep, config.text_sample or USUAL_SAMPLE)
     metric = metric or config.search.objective[0]
     scores = _scores(config.name, trials, samples, config.search, metric, manifest.directions)
     tracked = partial(tracked_sweep, manifest, sweep.paths)

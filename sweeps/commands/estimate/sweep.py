@@ -21,7 +21,7 @@ from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.tables import Table
 from shiftsweep.infra.tables.arrow import arrow_shard
 from shiftsweep.sweeps.commands.estimate.request import Request, feature_weights
-from shiftsweep.sweeps.data.texts import texts_of
+from shiftsweep.sweeps.data.corpus import texts_of
 from shiftsweep.sweeps.store.analyses import keep_analysis
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.records import TrialRecord
@@ -87,7 +87,11 @@ class _Estimator:
         self._has_classes = bool(sweep.config.labels)
         parts = {(part.split, part.domain): part for part in sweep.manifest.data.parts}
         self._validated = [domain for split, domain in parts if split == "validation"]
-        self._texts = cache(lambda place: texts_of(stored_rows(sweep.folder, parts[place].fingerprint)))
+        self._texts = cache(
+            lambda place: texts_of(
+                stored_rows(sweep.folder, parts[place].fingerprint), sweep.task_spec.text_columns
+            )
+        )
         self._embedding = cache(request.embedder)
         self.warnings: list[str] = []
 

@@ -1,19 +1,24 @@
 """Rows of a question, its passage and its answers. The passage is the `text`, so splits never share one."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.sweeps.data.columns import Picker
-from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.data.columns import ColumnPicker
+from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.nested import shaped_like
-from shiftsweep.sweeps.data.reader import NO_LABEL, REJECTED, Found, Reader
-from shiftsweep.sweeps.data.reading import Reading
-from shiftsweep.sweeps.data.splitting import Row
+from shiftsweep.sweeps.data.reading import NO_LABEL, REJECTED, Reading, ReadRow
+from shiftsweep.sweeps.data.splitting import Row, normalise
+from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.extractive_qa.layouts import Question, questions_in
 from shiftsweep.sweeps.tasks.extractive_qa.spans import locate
-from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
+from shiftsweep.trainables.tasks.classes import Classes
 from shiftsweep.trainables.tasks.extractive_qa.windows import NOT_FOUND
+
+if TYPE_CHECKING:
+    from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
+
 
 _CONTEXTS = ("context", "passage", "paragraph", "document"), ("text",)
 _QUESTIONS = ("question", "query")
@@ -21,13 +26,30 @@ _ANSWERS = ("answers",), ("answer", "answer_text")
 _OPTIONAL = ("answer_start", "is_impossible", "detected_answers")
 
 
-class QaReader(Reader):
-    task_class = ExtractiveQa
+class QuestionRow(Row):
+    def example_key(self) -> str:
+        """Two questions on one passage are different examples."""
+        return normalise([*self.texts, (self.cells or {})["question"]])
+
+
+class ExtractiveQaSpec(TaskSpec):
     roles = ("question", "context", "answers", "id")
     usual_names = (*_CONTEXTS[0], *_QUESTIONS, *_ANSWERS[0], *_ANSWERS[1], "qas", "paragraphs")
-    unread_keys = ("labels", "label_map", "merge", "balance")
+    label_role = "answers"
+    nested_roles = ("paragraphs", "qas")
+    row_class = QuestionRow
+    text_columns = ("question", "text")
+    passage_column = "text"
+    truncates_texts = False
+    pipeline_tag, auto_class = "question-answering", "AutoModelForQuestionAnswering"
 
-    def choose_columns(self, picker: Picker, labelled: bool) -> None:
+    @property
+    def task_class(self) -> "type[ExtractiveQa]":
+        from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
+
+        return ExtractiveQa
+
+    def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:
         if picker.pick("paragraphs", ["paragraphs"]):
             return
         picker.require("context", *_CONTEXTS)
@@ -40,7 +62,7 @@ class QaReader(Reader):
             for role in _OPTIONAL:
                 picker.pick(role, [role])
 
-    def rows(self, reading: Reading, notices: list[str]) -> Iterator[Found]:
+    def rows(self, reading: Reading, notices: list[str]) -> Iterator[ReadRow]:
         questions: list[tuple[int, Question]] = []
         for index, record in enumerate(reading.records()):
             with shaped_like(reading.table, index, "a question with its context and answers"):
@@ -58,7 +80,7 @@ class QaReader(Reader):
             cells: dict[str, object] = {"question": question.question, "id": question.id or str(row_id)}
             if reading.is_labelled:
                 cells |= _answer_cells(question, counts)
-            yield index, Row(row_id, (question.context,), None, cells)
+            yield index, QuestionRow(row_id, (question.context,), None, cells)
         if blank := sum(not (question.question and question.context.strip()) for _, question in questions):
             notices.append(
                 f"{reading.key}/{reading.domain}: {blank:,} questions are blank or have no passage."
@@ -68,9 +90,15 @@ class QaReader(Reader):
             found = listed(f"{count:,} {what}" for what, count in sorted(counts.items()))
             notices.append(f"{reading.key}/{reading.domain}: of {len(questions):,} questions, {found}.")
 
-    def task(self, corpus: Corpus) -> ExtractiveQa:
-        training = (part for part in corpus.parts if part.split == "train")
-        return ExtractiveQa([part.domain for part in training if [] in part.rows["answers"].to_pylist()])
+    def create_task(self, corpus: Corpus) -> "ExtractiveQa":
+        training = [part for part in corpus.parts if part.split == "train"]
+        return self.task_class([part.domain for part in training if [] in part.rows["answers"].to_pylist()])
+
+    def export_settings(self, parts: Iterable[Part]) -> dict[str, Any]:
+        return {"may_abstain": any([] in part.rows["answers"].to_pylist() for part in parts)}
+
+    def exported_task(self, classes: Classes, settings: Mapping[str, Any]) -> "ExtractiveQa":
+        return self.task_class([], settings["may_abstain"])
 
 
 def _answer_cells(question: Question, counts: Counter[str]) -> dict[str, object]:

@@ -6,43 +6,61 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, takewhile
 from string import ascii_lowercase
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.names import fold
-from shiftsweep.sweeps.data.columns import Picker
-from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.data.columns import ColumnPicker
 from shiftsweep.sweeps.data.nested import shaped_like, text, unpacked
-from shiftsweep.sweeps.data.reader import NO_LABEL, NO_TEXT, REJECTED, Found, Reader
-from shiftsweep.sweeps.data.reading import CHOICE_ROLE, Reading
-from shiftsweep.sweeps.data.splitting import Row
+from shiftsweep.sweeps.data.reading import NO_LABEL, NO_TEXT, REJECTED, Reading, ReadRow
+from shiftsweep.sweeps.data.splitting import Row, normalise
+from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.multiple_choice.answers import Choice, right_choices
-from shiftsweep.trainables.tasks.multiple_choice import MultipleChoice
+
+if TYPE_CHECKING:
+    from shiftsweep.trainables.tasks.multiple_choice import MultipleChoice
+
 
 _QUESTIONS = ("question", "question_stem", "stem", "prompt"), ("text",)
 _LISTS = ("choices", "options", "endings")
 _LABELS = ("answerKey", "answer_key", "label"), ("answer", "correct_answer", "correct")
 _CHOICE_COLUMN = re.compile(r"(?:choice|option|answer|ending)[ _-]?(\d+|[a-z])|([a-z])")
 _DISTRACTOR_COLUMN = re.compile(r"distractor[ _-]?\d+")
+_CHOICE_ROLE = "choices "  # Where each choice has a column, its position follows.
 _RIGHT = "right choice"
 
 
-class MultipleChoiceReader(Reader):
-    task_class = MultipleChoice
+class ChoiceRow(Row):
+    def split_key(self) -> str:
+        cells = self.cells or {}
+        return normalise([*self.texts, cells["context"], *sorted(cells["choices"])])
+
+
+class MultipleChoiceSpec(TaskSpec):
     roles = ("question", "context", "choices", "label")
     usual_names = (*_QUESTIONS[0], *_LISTS, *_LABELS[0], *_LABELS[1])
     unread_keys = ("labels", "merge", "balance")
+    row_class = ChoiceRow
+    text_columns = ("text", "choices", "context")
+    passage_column = "context"
+    pipeline_tag, auto_class = "multiple-choice", "AutoModelForMultipleChoice"
 
-    def choose_columns(self, picker: Picker, labelled: bool) -> None:
+    @property
+    def task_class(self) -> "type[MultipleChoice]":
+        from shiftsweep.trainables.tasks.multiple_choice import MultipleChoice
+
+        return MultipleChoice
+
+    def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:
         picker.require("question", *_QUESTIONS)
         # Not SciQ's `support` or QASC's facts, which give the answer away.
         picker.pick("context", ["context", "passage", "article", "premise"])
         names = picker.present(picker.table.names)
-        is_given = "choices" in picker.chosen or f"{CHOICE_ROLE}0" in picker.chosen
+        is_given = "choices" in picker.chosen or f"{_CHOICE_ROLE}0" in picker.chosen
         distractors = sorted(name for name in names if _DISTRACTOR_COLUMN.fullmatch(fold(name)))
         if distractors and not is_given and picker.pick(_RIGHT, ["correct_answer"]):
-            picker.chosen |= {f"{CHOICE_ROLE}{index}": name for index, name in enumerate(distractors)}
+            picker.chosen |= {f"{_CHOICE_ROLE}{index}": name for index, name in enumerate(distractors)}
             return
         is_nested = any(isinstance(cell, dict) for cell in picker.table.values(picker.chosen["question"]))
         if not is_given and not is_nested and not picker.pick("choices", _LISTS):
@@ -51,11 +69,11 @@ class MultipleChoiceReader(Reader):
                 raise picker.error(
                     "choices", f"no choices by a usual name; its columns are {listed(picker.table.paths())}"
                 )
-            picker.chosen |= {f"{CHOICE_ROLE}{index}": name for index, name in enumerate(columns)}
+            picker.chosen |= {f"{_CHOICE_ROLE}{index}": name for index, name in enumerate(columns)}
         if labelled:
             picker.require("label", *_LABELS)
 
-    def rows(self, reading: Reading, notices: list[str]) -> Iterator[Found]:
+    def rows(self, reading: Reading, notices: list[str]) -> Iterator[ReadRow]:
         questions, choices = [], []
         for index, record in enumerate(reading.records()):
             with shaped_like(reading.table, index, "a question with its choices"):
@@ -83,14 +101,11 @@ class MultipleChoiceReader(Reader):
             elif reading.is_labelled and answer is None:
                 yield index, NO_LABEL
             else:
-                yield index, Row(index, (stem,), None, cells | {"context": context})
-
-    def task(self, corpus: Corpus) -> MultipleChoice:
-        return MultipleChoice()
+                yield index, ChoiceRow(index, (stem,), None, cells | {"context": context})
 
 
 def _choices(record: Mapping[str, Any], columns: Mapping[str, str]) -> list[Choice]:
-    roles = [role for role in columns if role.startswith(CHOICE_ROLE) or role == _RIGHT]
+    roles = [role for role in columns if role.startswith(_CHOICE_ROLE) or role == _RIGHT]
     if roles:
         names = [_RIGHT if role == _RIGHT else _choice_name(columns[role]) or columns[role] for role in roles]
         return [Choice(text(record[role]), at, names[at]) for at, role in enumerate(roles)]

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.spec import Spec
-from shiftsweep.sweeps.data.columns import LABEL_STUDIO_TEXTS, USUAL_TEXTS, Picker
+from shiftsweep.sweeps.data.columns import LABEL_STUDIO_TEXTS, USUAL_TEXTS, ColumnPicker
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus
-from shiftsweep.sweeps.data.reader import NO_LABEL, NO_TEXT, REJECTED, Found, Reader
-from shiftsweep.sweeps.data.reading import Reading
+from shiftsweep.sweeps.data.reading import NO_LABEL, NO_TEXT, REJECTED, Reading, ReadRow
 from shiftsweep.sweeps.data.splitting import Row
+from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.classification.classes import settle_classes
 from shiftsweep.sweeps.tasks.classification.labels import LabelColumn, resolve
 from shiftsweep.trainables.tasks.classes import Classes
-from shiftsweep.trainables.tasks.classification.task import Classification
+
+if TYPE_CHECKING:
+    from shiftsweep.trainables.tasks.classification.task import Classification
+
 
 _PAIRS = (
     ("sentence1", "sentence2"),
@@ -30,15 +34,21 @@ _LABELS = (("label", "labels", "gold_label"), ("class", "target", "sentiment", "
 _ANNOTATED_LABELS = ("annotations.result.value.choices", "accept")  # Label Studio's and Prodigy's
 
 
-class ClassificationReader(Reader):
-    task_class = Classification
+class ClassificationSpec(TaskSpec):
     roles = (*TEXT_COLUMNS, "label")
     usual_names = (*USUAL_TEXTS, *chain(*_PAIRS), *chain(*_LABELS))
+    unread_keys = ()
 
     def __init__(self) -> None:
         self._labels: dict[tuple[str, str], LabelColumn] = {}
 
-    def choose_columns(self, picker: Picker, labelled: bool) -> None:
+    @property
+    def task_class(self) -> "type[Classification]":
+        from shiftsweep.trainables.tasks.classification.task import Classification
+
+        return Classification
+
+    def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:
         pairs = [found for pair in _PAIRS if len(found := picker.present(pair)) == 2]
         if pairs and not picker.chosen.keys() & TEXT_COLUMNS:
             if len(pairs) > 1:
@@ -61,7 +71,7 @@ class ClassificationReader(Reader):
         )
         return self._classes
 
-    def rows(self, reading: Reading, notices: list[str]) -> Iterator[Found]:
+    def rows(self, reading: Reading, notices: list[str]) -> Iterator[ReadRow]:
         texts = [reading.cells(role) for role in TEXT_COLUMNS if role in reading.columns]
         labels: list[str | None] = [None] * len(reading.table)
         if column := self._labels.get((reading.domain, reading.key)):
@@ -75,8 +85,8 @@ class ClassificationReader(Reader):
             else:
                 yield index, NO_LABEL if column and label is None else Row(index, tuple(row_texts), label)
 
-    def task(self, corpus: Corpus) -> Classification:
-        return Classification(corpus.classes)
+    def create_task(self, corpus: Corpus) -> "Classification":
+        return self.task_class(corpus.classes)
 
 
 def _require_same_shape(first: Reading, other: Reading) -> None:

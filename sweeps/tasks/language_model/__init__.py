@@ -1,0 +1,1 @@
+"""Reading plain texts for a language model."""

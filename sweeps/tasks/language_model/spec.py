@@ -1,0 +1,22 @@
+"""Rows of text alone."""
+
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from shiftsweep.sweeps.tasks.base import TaskSpec
+
+if TYPE_CHECKING:
+    from shiftsweep.trainables.tasks.language_model.task import LanguageModel
+
+
+class LanguageModelSpec(TaskSpec):
+    prediction_column = ("nll", pa.float64())
+    truncates_texts = False
+    pipeline_tag, auto_class = "text-generation", "AutoModelForCausalLM"
+
+    @property
+    def task_class(self) -> "type[LanguageModel]":
+        from shiftsweep.trainables.tasks.language_model.task import LanguageModel
+
+        return LanguageModel
