@@ -191,7 +191,7 @@ def test_tokens_that_are_cached_in_pieces_are_those_of_the_whole(project, monkey
     monkeypatch.setattr(tokenising, "_ROWS_AT_A_TIME", 3)
     monkeypatch.setattr(tokenising, "_ROWS_IN_A_FILE", 20)
     made = plan.splits(point)["train"]["films"]
-    monkeypatch.delattr(type(plan.task), "encode")
+    monkeypatch.setattr(type(plan.task), "encode", None)
     for examples in (made, plan.splits(point)["train"]["films"]):
         assert (list(examples.tokens), list(examples.ends)) == (list(whole.tokens), list(whole.ends))
 

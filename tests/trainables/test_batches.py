@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,7 +26,6 @@ from tests.support.trials import Trial
 CPU = torch.device("cpu")
 
 
-@dataclass(frozen=True)
 class MaskedRegression(Classification):
     def criterion(self, runner, sources, settings):
         def losses(inputs):
@@ -37,7 +36,6 @@ class MaskedRegression(Classification):
         return losses
 
 
-@dataclass(frozen=True)
 class Tagging(Classification):
     output_kind = "per_token"
 
