@@ -1,4 +1,6 @@
-"""The host's half of a training step: which examples it has, and their arrays."""
+"""The host's half of a training step: choosing its examples and turning them into arrays."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,72 +8,81 @@ from numpy.typing import NDArray
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
-from shiftsweep.trainables.running.runner import Arrays, Runner
+from shiftsweep.trainables.running.runner import Arrays, Runner, add_prefix
 from shiftsweep.trainables.sampling import BatchOrder
-from shiftsweep.trainables.update import UNLABELLED
 
-Pairs = NDArray[np.int64]  # a domain's index and a row, for each example
+UNLABELLED = "unlabelled/"  # This is the prefix of the unlabelled examples' arrays.
+
+Pairs = NDArray[np.int64]  # Each pair is the index of a domain and the index of an example in it.
+
+
+class Batch(NamedTuple):
+    labelled: Pairs
+    unlabelled: Pairs
+
+    def split(self, count: int) -> list["Batch"]:
+        """Return up to `count` micro-batches, each with examples of every kind that this batch has."""
+        count = min(count, len(self.labelled), len(self.unlabelled) or count)
+        return list(map(Batch, np.array_split(self.labelled, count), np.array_split(self.unlabelled, count)))
 
 
 class Batches:
-    def __init__(self, job: TrialConfig, fit: Fit, splits: Splits) -> None:
-        self._task, settings = job.task, job.settings
+    def __init__(self, config: TrialConfig, fit: Fit, splits: Splits) -> None:
+        self._task, settings = config.task, config.settings
         self.training = {source: splits["train"][source] for source in fit.sources}
         self._labelled = list(self.training.values())
-        self._weights = [examples.weights for examples in self._labelled]
-        self.sizes = tuple(map(len, self._labelled))
+        self.sizes = [len(examples) for examples in self._labelled]
         self.order = BatchOrder(self.sizes, fit.shares, settings.batch_size, settings.seed)
-        self._starts = np.cumsum([0, *np.multiply(self.sizes, np.array(self.order.draws) > 0)])
+        # `TrainingData` numbers the examples of the sources that are drawn from, one source after another.
+        self._starts = np.cumsum([0, *np.where(self.order.draws, self.sizes, 0)])
+        self._has_weights = any(examples.weights is not None for examples in self._labelled)
+
         self._unlabelled = [splits["unlabelled"][domain] for domain in fit.unlabelled]
-        self._unlabelled_order = BatchOrder(
-            tuple(map(len, self._unlabelled)),
-            [1.0] * len(fit.unlabelled) or None,
-            settings.batch_size,
-            derived_seed(settings.seed, "unlabelled"),
-        )
+        sizes = [len(examples) for examples in self._unlabelled]
+        equal_shares = [1.0] * len(sizes) if sizes else None
+        seed = derived_seed(settings.seed, "unlabelled")
+        self._unlabelled_order = BatchOrder(sizes, equal_shares, settings.batch_size, seed)
         domains = list(dict.fromkeys((*fit.sources, *fit.unlabelled)))
         self._unlabelled_groups = np.array([domains.index(domain) for domain in fit.unlabelled])
 
-    def pairs(self, step: int) -> list[Pairs]:
-        """Of the labelled examples, then of any unlabelled ones."""
-        return [order.batch(step) for order in (self.order, self._unlabelled_order) if order.steps_per_epoch]
+    def at_step(self, step: int) -> Batch:
+        labelled = self.order.batch(step)
+        return Batch(labelled, self._unlabelled_order.batch(step) if self._unlabelled else labelled[:0])
 
-    def shortest(self, count: int) -> list[Pairs]:
-        """A cheap part of the first step's, of different lengths where it has them."""
-        return [
-            own[np.sort(np.unique(_lengths(examples, own), return_index=True)[1][:count])]
-            if len(set(_lengths(examples, own))) > 1
-            else own[:count]
-            for examples, own in zip((self._labelled, self._unlabelled), self.pairs(0), strict=False)
-        ]
-
-    def in_parts(self, pairs: list[Pairs], count: int) -> list[list[Pairs]]:
-        split = (np.array_split(own, min(count, *map(len, pairs))) for own in pairs)
-        return list(map(list, zip(*split, strict=True)))
-
-    def tokens(self, pairs: list[Pairs]) -> int:
-        return sum(
-            sum(_lengths(*each)) for each in zip((self._labelled, self._unlabelled), pairs, strict=False)
+    def shortest(self, count: int) -> Batch:
+        """Return a few short examples of the first step, of different lengths if it has any."""
+        labelled, unlabelled = self.at_step(0)
+        return Batch(
+            _shortest(self._labelled, labelled, count), _shortest(self._unlabelled, unlabelled, count)
         )
 
-    def arrays(self, runner: Runner, pairs: list[Pairs]) -> Arrays:
-        sources_B, rows_B = pairs[0].T
-        arrays = self._task.arrays(runner, [self._labelled[source][row] for source, row in pairs[0]])
-        arrays |= {"groups": sources_B, "examples": self._starts[sources_B] + rows_B}
-        if any(weights is not None for weights in self._weights):
-            arrays["weights"] = np.array(
-                [
-                    1.0 if self._weights[source] is None else self._weights[source][row]
-                    for source, row in pairs[0]
-                ],
-                np.float32,
-            )
-        for own in pairs[1:]:
-            more = self._task.arrays(runner, [self._unlabelled[domain][row] for domain, row in own])
-            more["groups"] = self._unlabelled_groups[own[:, 0]]
-            arrays |= {UNLABELLED + name: array for name, array in more.items()}
+    def count_tokens(self, batch: Batch) -> int:
+        return sum(_lengths(self._labelled, batch.labelled)) + sum(
+            _lengths(self._unlabelled, batch.unlabelled)
+        )
+
+    def arrays(self, runner: Runner, batch: Batch) -> Arrays:
+        sources_B, indices_B = batch.labelled.T
+        arrays = self._task.arrays(
+            runner, [self._labelled[source][index] for source, index in batch.labelled]
+        )
+        arrays |= {"groups": sources_B, "examples": self._starts[sources_B] + indices_B}
+        if self._has_weights:
+            arrays["weights"] = np.ones(len(sources_B), np.float32)
+            for row, (source, index) in enumerate(batch.labelled):
+                if (weights := self._labelled[source].weights) is not None:
+                    arrays["weights"][row] = weights[index]
+        if self._unlabelled:
+            examples = [self._unlabelled[domain][index] for domain, index in batch.unlabelled]
+            groups = self._unlabelled_groups[batch.unlabelled[:, 0]]
+            arrays |= add_prefix(UNLABELLED, self._task.arrays(runner, examples) | {"groups": groups})
         return arrays
 
 
-def _lengths(examples: list[Examples], pairs: Pairs) -> list[int]:
-    return [int(examples[domain].lengths[row]) for domain, row in pairs]
+def _lengths(domains: list[Examples], pairs: Pairs) -> list[int]:
+    return [int(domains[domain].lengths[index]) for domain, index in pairs]
+
+
+def _shortest(domains: list[Examples], pairs: Pairs, count: int) -> Pairs:
+    _, first_of_each_length = np.unique(_lengths(domains, pairs), return_index=True)
+    return pairs[np.sort(first_of_each_length[:count])] if len(first_of_each_length) > 1 else pairs[:count]

@@ -1,6 +1,8 @@
-"""The one training loop: a fit's model, method and optimiser, advanced a step at a time."""
+"""The training loop: one stage's model, method and optimiser, advanced a step at a time."""
 
+import math
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,15 +10,20 @@ import torch
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.batches import Batches
 from shiftsweep.trainables.config import Fit, TrialConfig
-from shiftsweep.trainables.examples import Splits
+from shiftsweep.trainables.examples import Examples, Splits, batches_by_length
 from shiftsweep.trainables.methods.base import Context
+from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.methods.groups import TrainingData
-from shiftsweep.trainables.optimisation import learning_rate_at, load_slots, set_learning_rate
-from shiftsweep.trainables.parameters import load_trainable_state, trainable_state
+from shiftsweep.trainables.micro_batches import concatenate_padded
+from shiftsweep.trainables.optimisation import learning_rate_at, load_optimizer_state, set_learning_rate
+from shiftsweep.trainables.parameters import freeze, load_trainable_state, trainable_state
 from shiftsweep.trainables.parity import ParityChecks
-from shiftsweep.trainables.running.runner import Tensors
+from shiftsweep.trainables.running.runner import Forward, Tensors, add_prefix, strip_prefix
+from shiftsweep.trainables.sampling import draws_per_epoch
+from shiftsweep.trainables.settings import Settings
+from shiftsweep.trainables.stages import Stage, StageData, stages_of
 from shiftsweep.trainables.tasks.base import Evaluation
-from shiftsweep.trainables.update import Update, under
+from shiftsweep.trainables.update import Update
 from shiftsweep.trainables.worker import Worker
 
 
@@ -26,51 +33,89 @@ class Diverged(ArithmeticError):
 
 
 class Loop:
-    def __init__(self, job: TrialConfig, fit: Fit, splits: Splits, worker: Worker, parts: int = 1) -> None:
-        self._job, self._splits, self._parts = job, splits, parts
-        self._batches = batches = Batches(job, fit, splits)
-        self.step, self.steps = 0, batches.order.steps(job.settings.epochs)
-        drawn = [source for source, draws in zip(fit.sources, batches.order.draws, strict=True) if draws]
-        self.trained_on = drawn if self.steps else []
-        self.adapted_to = list(fit.unlabelled) if self.steps else []
+    """Trains one stage of a fit. By default that is the last stage, on the fit's own data.
+
+    `handover` is what the previous stage's `hand_over` returned, or a checkpoint of this stage.
+    """
+
+    def __init__(
+        self,
+        config: TrialConfig,
+        fit: Fit,
+        splits: Splits,
+        worker: Worker,
+        micro_batches: int = 1,
+        stage: Stage | None = None,
+        handover: Tensors | None = None,
+    ) -> None:
+        self.stage = stage or replace(stages_of(config)[-1], data=None)
+        self._config = config = self.stage.configure(config)
+        if self.stage.plain_loss:
+            config = replace(config, method=Erm, method_settings=Settings())
+        self._splits, self._micro_batches = splits, micro_batches
+        # Tensors from a checkpoint map a file that will be deleted, so they are copied.
+        self._outputs = {
+            key: value.clone() for key, value in strip_prefix("outputs/", handover or {}).items()
+        }
+        self._data = _stage_data(fit, splits, self._outputs, config.settings.seed)
+        stage_fit, training = self.stage.training_data(fit, self._data)
+        self._batches = Batches(config, stage_fit, {**splits, "train": training})
+        self.step, self.steps = 0, self._batches.order.steps(config.settings.epochs)
         self.notices: list[str] = []
 
-        self.model, self.model_folder = worker.model(job)
-        torch.manual_seed(derived_seed(job.settings.seed, "method"))
-        context = Context.of(job, fit, batches.sizes, job.task.feature_width(self.model), self.steps)
-        self.method = job.method(job.method_settings, context)
+        self.model, self.model_folder = worker.model(config)
+        previous_weights = strip_prefix("previous/", handover or {})
+        load_trainable_state(self.model, {**trainable_state(self.model), **previous_weights})
+        freeze(self.model, self.stage.frozen(self.model) if self.stage.frozen else [])
+        self._set_up_step(config, stage_fit, worker)
+        # Whatever the method drew to set itself up, dropout is the same as under any other method.
+        torch.manual_seed(derived_seed(config.settings.seed, "dropout"))
+
+        self.trained_on: list[str] = []
+        self.adapted_to: list[str] = []
+        if self.steps or previous_weights:
+            draws = draws_per_epoch([len(examples) for examples in self._data.train.values()], fit.shares)
+            self.trained_on = [source for source, count in zip(fit.sources, draws, strict=True) if count]
+            self.adapted_to = list(fit.unlabelled)
+
+    def _set_up_step(self, config: TrialConfig, fit: Fit, worker: Worker) -> None:
+        batches, width = self._batches, config.task.feature_width(self.model)
+        torch.manual_seed(derived_seed(config.settings.seed, "method"))
+        context = Context.of(config, fit, batches.sizes, width, self.steps, self.stage.name)
+        self.method = config.method(config.method_settings, context)
         if self.steps:
             self.method.prepare(TrainingData(batches.training, batches.order.draws, self.model_folder))
         self.method.to(worker.device)
-        parity_checks = ParityChecks(job, fit, splits, batches, self.method if self.steps else None)
-        self.runner = worker.runner(job, self.model, parity_checks, self.notices)
-        self._update = Update(job, fit, self.runner, self.method)
-        if parts > 1:
+        checks = ParityChecks(config, fit, self._splits, batches, self.method)
+        self.runner = worker.runner(config, checks, self.notices)
+        self._update = Update(config, fit, self.runner, self.method)
+        if self._micro_batches > 1:
             worker.drop_graphs()
-            self.notices.append(f"Each batch was taken in {parts} parts, as it did not fit in memory.")
+            self.notices.append(
+                f"Each batch was split into {self._micro_batches} micro-batches, as it did not fit in memory."
+            )
         elif self.steps:
-            self._update, self._take_step = worker.stepper(job, self._update, parity_checks, self.notices)
+            self._update, self._take_step = worker.step_function(config, self._update, checks, self.notices)
             self.method = self._update.method
-        # Whatever the method drew to set itself up, dropout is the same as under any other.
-        torch.manual_seed(derived_seed(job.settings.seed, "dropout"))
 
     def train_step(self) -> int:
-        """Returns its tokens."""
+        """Take one optimiser step, and return the number of tokens in its batch."""
         if not self.model.training:
             self.model.train()
-        set_learning_rate(self._update.optimizer, learning_rate_at(self.step, self.steps, self._job.settings))
-        self._update.number = self.step
-        pairs = self._batches.pairs(self.step)
-        if self._parts == 1:
-            self._take_step(self._batches.arrays(self.runner, pairs))
+        learning_rate = learning_rate_at(self.step, self.steps, self._config.settings)
+        set_learning_rate(self._update.optimizer, learning_rate)
+        self._update.step_number = self.step
+        batch = self._batches.at_step(self.step)
+        if self._micro_batches == 1:
+            self._take_step(self._batches.arrays(self.runner, batch))
         else:
-            parts = self._batches.in_parts(pairs, self._parts)
-            self._update(*(self.runner.tensors(self._batches.arrays(self.runner, own)) for own in parts))
+            arrays = [self._batches.arrays(self.runner, part) for part in batch.split(self._micro_batches)]
+            self._update(*map(self.runner.tensors, arrays))
         self.step += 1
-        return self._batches.tokens(pairs)
+        return self._batches.count_tokens(batch)
 
     def take_metrics(self) -> dict[str, float]:
-        """The mean task loss and the method's figures since the last call, which waits for the device."""
+        """Return the mean loss and the method's metrics since the last call. This waits for the device."""
         total, count = self._update.loss_sum_and_count.tolist()
         if self._update.method_diverged.item():
             raise Diverged(
@@ -79,43 +124,90 @@ class Loop:
                 "The task's loss was finite, so check the method's settings and its `loss`, which must skip "
                 "logits of -inf.",
             )
-        if not np.isfinite(total):
+        if not math.isfinite(total):
             raise Diverged("the training loss", self.step)
         self._update.loss_sum_and_count.zero_()
         return {"loss": total / count, **self.method.take_metrics()}
 
+    @property
+    def _evaluation_batch_size(self) -> int:
+        # Without gradients, twice the training batch fits wherever training does.
+        return max(1, 2 * self._config.settings.batch_size // self._micro_batches)
+
+    @torch.no_grad()
     def evaluate(self, split: str, domain: str) -> Evaluation:
         self.model.eval()
-        # Without gradients, twice the training batch fits wherever training does.
-        batch_size = max(1, 2 * self._job.settings.batch_size // self._parts)
-        with torch.no_grad():
-            return self._job.task.evaluate(
-                self.runner, self._splits[split][domain], domain, self.trained_on, batch_size
-            )
+        task, examples = self._config.task, self._splits[split][domain]
+        return task.evaluate(self.runner, examples, domain, self.trained_on, self._evaluation_batch_size)
+
+    @torch.no_grad()
+    def predict(self, examples: Examples) -> Forward:
+        """Return the logits and features of the examples, in their order and on the CPU."""
+        self.model.eval()
+        batches = batches_by_length(examples.lengths, self._evaluation_batch_size)
+        logits, features = [], []
+        for indices in batches:
+            forward = self._config.task.run(self.runner, [examples[index] for index in indices])
+            logits.append(forward.logits.cpu())
+            features.append(forward.features_BH.cpu())
+        order = np.argsort(np.concatenate(batches))
+        return Forward(concatenate_padded(logits, -torch.inf)[order], torch.cat(features)[order])
+
+    def hand_over(self, next_stage: Stage, trial_config: TrialConfig) -> dict[str, torch.Tensor]:
+        """Return a copy of what the next stage needs: all outputs so far, and the weights it starts from."""
+        state = add_prefix("outputs/", self._outputs)
+        if self.stage.outputs:
+            for name, values in self.stage.outputs(self._data, self.predict).items():
+                state[f"outputs/{self.stage.name}/{name}"] = torch.as_tensor(values)
+        if next_stage.start_from == "previous":
+            keeps_head = next_stage.configure(trial_config).task.model_key() == self._config.task.model_key()
+            for name, tensor in trainable_state(self.model).items():
+                if keeps_head or name.startswith(f"{self.model.base_model_prefix}."):
+                    state[f"previous/{name}"] = tensor
+        return _copy_to_host(state)
 
     def state(self) -> dict[str, torch.Tensor]:
-        """A copy of all that decides the rest of the fit, with `step`, which gives rate and batches."""
-        state = {f"model/{name}": tensor for name, tensor in trainable_state(self.model).items()}
-        state |= {f"method/{name}": tensor for name, tensor in self.method.state_dict().items()}
-        for which, optimizer in enumerate(self._update.optimizers):
-            for index, slots in optimizer.state_dict()["state"].items():
-                state |= {f"optimizer/{which}/{index}/{name}": tensor for name, tensor in slots.items()}
+        """Return a copy of all that decides the rest of the fit. The step gives the rate and the batches."""
+        state = add_prefix("model/", trainable_state(self.model)) | add_prefix("outputs/", self._outputs)
+        state |= add_prefix("method/", self.method.state_dict())
+        for number, optimizer in enumerate(self._update.optimizers):
+            for index, parameter_state in optimizer.state_dict()["state"].items():
+                state |= add_prefix(f"optimizer/{number}/{index}/", parameter_state)
         state |= {"loss": self._update.loss_sum_and_count, "random/cpu": torch.get_rng_state()}
         if self.runner.device.type == "cuda":
             state["random/cuda"] = torch.cuda.get_rng_state()
-        return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in state.items()}
+        return _copy_to_host(state)
 
     def restore(self, state: Tensors, step: int) -> None:
-        load_trainable_state(self.model, under("model/", state))
-        self.method.load_state_dict(under("method/", state))
-        for which, optimizer in enumerate(self._update.optimizers):
-            slots: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
-            for key, tensor in under(f"optimizer/{which}/", state).items():
+        load_trainable_state(self.model, strip_prefix("model/", state))
+        self.method.load_state_dict(strip_prefix("method/", state))
+        for number, optimizer in enumerate(self._update.optimizers):
+            optimizer_state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+            for key, tensor in strip_prefix(f"optimizer/{number}/", state).items():
                 index, name = key.split("/")
-                slots[int(index)][name] = tensor.clone()  # the original maps a file that will be deleted
-            load_slots(optimizer, slots)
+                optimizer_state[int(index)][name] = tensor.clone()
+            load_optimizer_state(optimizer, optimizer_state)
         self._update.loss_sum_and_count.copy_(state["loss"])
         torch.set_rng_state(state["random/cpu"].clone())
         if self.runner.device.type == "cuda" and "random/cuda" in state:
             torch.cuda.set_rng_state(state["random/cuda"].clone())
         self.step = step
+
+
+def _stage_data(fit: Fit, splits: Splits, outputs: Tensors, seed: int) -> StageData:
+    by_stage: dict[str, dict[str, np.ndarray]] = {}
+    for key in sorted(outputs):  # A checkpoint does not keep the order of its tensors.
+        stage, _, name = key.partition("/")
+        by_stage.setdefault(stage, {})[name] = outputs[key].numpy().copy()
+    validation = splits.get("validation", {})
+    return StageData(
+        train={source: splits["train"][source] for source in fit.sources},
+        validation={source: validation[source] for source in fit.sources if source in validation},
+        unlabelled={domain: splits["unlabelled"][domain] for domain in fit.unlabelled},
+        outputs=by_stage,
+        seed=seed,
+    )
+
+
+def _copy_to_host(state: Tensors) -> dict[str, torch.Tensor]:
+    return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in state.items()}

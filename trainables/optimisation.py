@@ -16,7 +16,7 @@ def make_optimizer(model: torch.nn.Module, settings: TrainingSettings) -> torch.
         {"params": [p for p in parameters if p.ndim < 2], "weight_decay": 0.0},
     ]
     device = parameters[0].device
-    # A tensor, as a CUDA graph would freeze a number.
+    # The rate is a tensor, because a CUDA graph would capture a number as a constant.
     rate: Any = torch.tensor(settings.learning_rate, device=device)
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, lr=rate, momentum=0.9, fused=True)
@@ -28,18 +28,20 @@ def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
         group["lr"].fill_(min(rate, torch.finfo().max))
 
 
-def load_slots(optimizer: torch.optim.Optimizer, slots: Mapping[int, Mapping[str, torch.Tensor]]) -> None:
-    """In place where it has tensors, which a CUDA graph may hold."""
+def load_optimizer_state(
+    optimizer: torch.optim.Optimizer, state: Mapping[int, Mapping[str, torch.Tensor]]
+) -> None:
+    """Load the state in place if the optimiser already has one, since a CUDA graph may hold its tensors."""
     if not optimizer.state:
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": slots})
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
         return
-    for index, own in optimizer.state_dict()["state"].items():
-        for name, tensor in own.items():
-            tensor.copy_(slots[index][name])
+    for index, parameter_state in optimizer.state_dict()["state"].items():
+        for name, tensor in parameter_state.items():
+            tensor.copy_(state[index][name])
 
 
 def learning_rate_at(step: int, steps: int, settings: TrainingSettings) -> float:
-    """The rate after `step` finished steps. It is never zero, so that no step is wasted."""
+    """Return the rate after `step` finished steps. It is never zero, so that no step is wasted."""
     warmup_steps = round(settings.warmup * steps)
     if step < warmup_steps:
         return settings.learning_rate * (step + 1) / warmup_steps

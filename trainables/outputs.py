@@ -14,19 +14,20 @@ from shiftsweep.trainables.settings import ADAPTER
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
-def write_predictions(job: TrialConfig, split: str, domain: str, predictions: pa.Table) -> None:
-    with job.storage.committing(predictions_file(job.number, split, domain)) as path:
+def write_predictions(config: TrialConfig, split: str, domain: str, predictions: pa.Table) -> None:
+    with config.storage.committing(predictions_file(config.number, split, domain)) as path:
         pq.write_table(predictions, path)
 
 
-def write_model(job: TrialConfig, model: PreTrainedModel, original: Path) -> None:
-    with job.storage.committing(trial_folder(job.number, "model")) as folder:
-        if job.lora.rank:
+def write_model(config: TrialConfig, model: PreTrainedModel, pretrained_folder: Path) -> None:
+    with config.storage.committing(trial_folder(config.number, "model")) as folder:
+        if config.lora.rank:
             model.config.save_pretrained(folder)
             save_file(
-                {name: own.contiguous() for name, own in trainable_state(model).items()}, folder / ADAPTER
+                {name: tensor.contiguous() for name, tensor in trainable_state(model).items()},
+                folder / ADAPTER,
             )
         else:
             model.save_pretrained(folder)
-        load_tokenizer(original).save_pretrained(folder)
-        (folder / STAMP).write_text(json.dumps(stamp_of(folder, job.number, job.storage.token)))
+        load_tokenizer(pretrained_folder).save_pretrained(folder)
+        (folder / STAMP).write_text(json.dumps(stamp_of(folder, config.number, config.storage.token)))

@@ -1,33 +1,35 @@
-"""LoRA (Hu et al. 2022) through PEFT. The model keeps its class, so tasks and runners see no difference."""
+"""Which of a model's parameters are trained: all of them or LoRA adapters, less any that a stage freezes."""
 
-from collections.abc import Callable, Mapping
-from itertools import chain
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
+from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.settings import LoraSettings
 
 
 def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[], object]:
-    """Only they, the head and weights that were not pretrained then train. Returns what merges them."""
+    """Add LoRA adapters (Hu et al. 2022) in place, and return a function that merges them into the weights.
+
+    Only the adapters, the head and weights that were not pretrained stay trainable. The model keeps its
+    class, so tasks and runners see no difference.
+    """
     from peft import LoraConfig, LoraModel
 
-    drawn: Any = model.drawn_weights
+    drawn_weights: Any = model.drawn_weights
     output_layer = model.get_output_embeddings()
     body = {*model.base_model.modules(), output_layer} - {None}
-    frozen = {parameter for module in body for parameter in module.parameters(recurse=False)}
-    frozen -= {parameter for name, parameter in model.named_parameters() if name in drawn}
-    head = set(model.parameters()) - frozen
-    layers = {
-        name: module
-        for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear | Conv1D)
-        and module.weight in frozen
-        and module is not output_layer
-    }
+    pretrained = {parameter for module in body for parameter in module.parameters(recurse=False)}
+    pretrained -= {parameter for name, parameter in model.named_parameters() if name in drawn_weights}
+    head = set(model.parameters()) - pretrained
+    layers = {}
+    for name, module in model.named_modules():
+        is_linear = isinstance(module, torch.nn.Linear | Conv1D)
+        if is_linear and module.weight in pretrained and module is not output_layer:
+            layers[name] = module
     options: dict[str, Any] = {
         "r": settings.rank,
         "lora_alpha": settings.alpha,
@@ -41,14 +43,34 @@ def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[],
     return adapted.merge_and_unload
 
 
-def trainable_state(model: PreTrainedModel) -> Mapping[str, torch.Tensor]:
-    """The part of its `state_dict` that training can change, with tied weights listed once."""
-    saved = model.state_dict()
-    learnt = (each for each in model.named_parameters() if each[1].requires_grad)
-    return {name: tensor for name, tensor in chain(learnt, model.named_buffers()) if name in saved}
+def freeze(model: Any, parameters: Iterable[torch.nn.Parameter]) -> None:
+    """Freeze these parameters for a stage, and unfreeze those that the last call froze."""
+    for name in frozen_names(model):
+        model.get_parameter(name).requires_grad_()
+    chosen = {parameter for parameter in parameters if parameter.requires_grad}
+    model.frozen_by_stage = frozenset(name for name, tensor in model.named_parameters() if tensor in chosen)
+    for name in frozen_names(model):
+        model.get_parameter(name).requires_grad_(False)
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise InputError("A stage freezes every parameter of the model. Leave some to train.")
+
+
+def frozen_names(model: PreTrainedModel) -> frozenset[str]:
+    return getattr(model, "frozen_by_stage", frozenset())
+
+
+def trainable_state(model: PreTrainedModel) -> dict[str, torch.Tensor]:
+    """Return the part of the `state_dict` that any stage can change, with tied weights listed once."""
+    persistent, frozen = model.state_dict(), frozen_names(model)
+    state = {
+        name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad or name in frozen
+    }
+    return {
+        name: tensor for name, tensor in (state | dict(model.named_buffers())).items() if name in persistent
+    }
 
 
 @torch.no_grad()
-def load_trainable_state(model: PreTrainedModel, tensors: Mapping[str, torch.Tensor]) -> None:
+def load_trainable_state(model: PreTrainedModel, state: Mapping[str, torch.Tensor]) -> None:
     for name, tensor in trainable_state(model).items():
-        tensor.copy_(tensors[name])
+        tensor.copy_(state[name])

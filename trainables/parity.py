@@ -1,13 +1,14 @@
-"""A fast path proves itself: on one small step without dropout, it must match the plain path."""
+"""Parity checks: on one small step without dropout, a fast path must match the plain path."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
+from dataclasses import dataclass
 
 import torch
 
 from shiftsweep.infra.errors import first_line
-from shiftsweep.trainables.batches import Batches
+from shiftsweep.trainables.batches import Batch, Batches
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.methods.base import Method
@@ -16,122 +17,108 @@ from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.running.runner import Runner, Tensors, fork_rng
 from shiftsweep.trainables.update import Update
 
-Found = Sequence[Sequence[torch.Tensor]]  # the loss and the gradients, each compared as a whole
+Results = Sequence[Sequence[torch.Tensor]]  # Each group of tensors, such as the gradients, is one vector.
 
 _EXAMPLES = 4
-_TOLERANCE = 1e-3  # of the distance, as a share of the length
-_TOLERANCE_OF_REPLAY = 2e-2  # the order of a GPU's sums varies
-_ROUNDING_FACTOR = 4  # in bf16, times the plain path's own distance from fp32
-_ROUNDING_FLOOR = 2e-2
+_TOLERANCE = 1e-3
+_REPLAY_TOLERANCE = 2e-2  # The order of a GPU's sums varies.
+_BF16_TOLERANCE = 2e-2
+_BF16_FACTOR = 4  # In bf16, a fast path may be this many times as far from fp32 as the plain path is.
 
 
+@dataclass(frozen=True)
 class ParityChecks:
-    """Each gives what went wrong, or None. Weights, method and random numbers stay as they were."""
+    """Each check returns what went wrong, or None. It changes no weights, method state or random state."""
 
-    def __init__(
-        self, job: TrialConfig, fit: Fit, splits: Splits, batches: Batches, method: Method | None
-    ) -> None:
-        """A fit that takes no step has no `method`, and its outputs are compared."""
-        self._job, self._fit, self._splits, self._batches, self._method = job, fit, splits, batches, method
+    config: TrialConfig
+    fit: Fit
+    splits: Splits
+    batches: Batches
+    method: Method
 
-    def of_packing(self, packed: Callable[[bool], Runner], bf16: bool) -> str | None:
-        model = packed(False).model
+    def check_packing(self, make_packed: Callable[[bool], Runner], bf16: bool) -> str | None:
+        model, output_kind = make_packed(False).model, self.config.task.output_kind
         # A CPU runs the same code in either precision, and fp32 is the sharper test.
         bf16 = bf16 and model.device.type == "cuda"
 
-        def excess() -> float:
-            exact = self._found(PaddedRunner(model, False, self._job.task.output_kind))
-            allowed = _TOLERANCE
+        def measure() -> tuple[float, float]:
+            expected = self._results(PaddedRunner(model, False, output_kind))
+            tolerance = _TOLERANCE
             if bf16:
-                rounding = distance(self._found(PaddedRunner(model, True, self._job.task.output_kind)), exact)
-                allowed = max(_ROUNDING_FLOOR, _ROUNDING_FACTOR * rounding)
-            return _beyond(distance(self._found(packed(bf16)), exact), allowed)
+                rounding = _distance(self._results(PaddedRunner(model, True, output_kind)), expected)
+                tolerance = max(_BF16_TOLERANCE, _BF16_FACTOR * rounding)
+            return _distance(self._results(make_packed(bf16)), expected), tolerance
 
-        return _fault(model, excess)
+        return _run_check(model, measure)
 
-    def of_graphs(self, runner: Runner, recorder: Recorder) -> str | None:
-        def excess() -> float:
-            pairs = self._batches.shortest(_EXAMPLES)
-            # The same size with other content, which a graph that froze its batch would get wrong.
-            first, second = (self._batches.arrays(runner, [own[::way] for own in pairs]) for way in (1, -1))
-            eager, graphs = self._gradients(runner), Graphs(self._gradients(runner), runner.device, recorder)
+    def check_graphs(self, runner: Runner, recorder: Recorder) -> str | None:
+        def measure() -> tuple[float, float]:
+            batch = self.batches.shortest(_EXAMPLES)
+            first = self.batches.arrays(runner, batch)
+            # This has the same shape and other content, so a graph that captured its batch gets it wrong.
+            second = self.batches.arrays(runner, Batch(batch.labelled[::-1], batch.unlabelled[::-1]))
+            eager = self._gradient_function(runner)
+            graphs = Graphs(self._gradient_function(runner), runner.device, recorder)
             eager(runner.tensors(first))
             inputs = runner.tensors(second)
-            with _no_waiting_for(runner.device):
+            with _forbid_synchronisation(runner.device):
                 expected = eager(inputs)
             graphs(first)
             replayed = graphs(second)
             assert replayed
-            return _beyond(distance(replayed, expected), _TOLERANCE_OF_REPLAY)
+            return _distance(replayed, expected), _REPLAY_TOLERANCE
 
-        return _fault(runner.model, excess)
+        return _run_check(runner.model, measure)
 
-    def _found(self, runner: Runner) -> Found:
-        torch.manual_seed(0)  # for a method that draws
-        if self._method:
-            return self._gradients(runner)(
-                runner.tensors(self._batches.arrays(runner, self._batches.shortest(_EXAMPLES)))
-            )
-        examples = next(each for by_domain in self._splits.values() for each in by_domain.values())
+    def _results(self, runner: Runner) -> Results:
+        """Return the loss and the gradients, or the model's outputs if there is no training."""
+        torch.manual_seed(0)  # The method may draw random numbers.
+        if self.method.context.steps:
+            inputs = runner.tensors(self.batches.arrays(runner, self.batches.shortest(_EXAMPLES)))
+            return self._gradient_function(runner)(inputs)
+        examples = next(examples for split in self.splits.values() for examples in split.values())
+        batch = [examples[index] for index in range(min(_EXAMPLES, len(examples)))]
         with torch.no_grad():
-            forward = self._job.task.run(
-                runner, [examples[at] for at in range(min(_EXAMPLES, len(examples)))]
-            )
-        return [[forward.logits[forward.logits.isfinite()]], [forward.features_BH]]
+            logits, features_BH = self.config.task.run(runner, batch)
+        return [[logits[logits.isfinite()]], [features_BH]]
 
-    def _gradients(self, runner: Runner) -> Callable[[Tensors], Found]:
-        assert self._method
-        update, parameters = (
-            Update(self._job, self._fit, runner, deepcopy(self._method)),
-            list(runner.model.parameters()),
-        )
+    def _gradient_function(self, runner: Runner) -> Callable[[Tensors], Results]:
+        update = Update(self.config, self.fit, runner, deepcopy(self.method))
+        parameters = [parameter for parameter in runner.model.parameters() if parameter.requires_grad]
 
-        def found(inputs: Tensors) -> Found:
+        def loss_and_gradients(inputs: Tensors) -> Results:
             loss = update.loss(inputs)
-            learnt = [parameter for parameter in parameters if parameter.requires_grad]
-            return [
-                [loss.detach(), update.loss_sum_and_count[0]],
-                torch.autograd.grad(loss, learnt, materialize_grads=True),
-            ]
+            gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+            return [[loss.detach(), update.loss_sum_and_count[0]], gradients]
 
-        return found
+        return loss_and_gradients
 
 
-def distance(found: Found, exact: Found) -> float:
-    """The largest of the parts' relative distances. NaN if one is not finite."""
-    shares = []
-    for ours, theirs in zip(found, exact, strict=True):
-        gap = torch.stack([torch.dist(a, b) for a, b in zip(ours, theirs, strict=True)]).norm()
-        shares.append(gap / torch.stack([each.norm() for each in theirs]).norm().clamp(min=1e-3))
-    return float(torch.stack(shares).max())
+def _distance(actual: Results, expected: Results) -> float:
+    """Return the largest relative distance between two groups of tensors, or NaN if one is not finite."""
+    distances = []
+    for tensors, references in zip(actual, expected, strict=True):
+        gap = torch.stack([torch.dist(a, b) for a, b in zip(tensors, references, strict=True)]).norm()
+        length = torch.stack([reference.norm() for reference in references]).norm()
+        distances.append(gap / length.clamp(min=1e-3))
+    return float(torch.stack(distances).max())
 
 
-def _beyond(found: float, allowed: float) -> float:
-    return 0.0 if found <= allowed else found
-
-
-def _fault(model: torch.nn.Module, excess: Callable[[], float]) -> str | None:
+def _run_check(model: torch.nn.Module, measure: Callable[[], tuple[float, float]]) -> str | None:
+    model.eval()
     try:
-        with _undisturbed(model):
-            gap = excess()
-    except Exception as error:  # if the plain path is at fault, the first step will say so
+        with fork_rng(next(model.parameters()).device):
+            distance, tolerance = measure()
+    except Exception as error:  # If the plain path is at fault, the first step will raise the error again.
         return first_line(error)
-    return f"a step differs from the plain one by {gap:.1%}" if gap else None
+    return None if distance <= tolerance else f"a step differs from the plain one by {distance:.1%}"
 
 
 @contextmanager
-def _no_waiting_for(device: torch.device) -> Iterator[None]:
-    """A step that waits fails here, since a capture that fails can leave the device unusable."""
+def _forbid_synchronisation(device: torch.device) -> Iterator[None]:
+    """Make a step that waits for the device fail here, since a failed capture can leave a GPU unusable."""
     with ExitStack() as stack:
         if device.type == "cuda":
             torch.cuda.set_sync_debug_mode("error")
             stack.callback(torch.cuda.set_sync_debug_mode, "default")
-        yield
-
-
-@contextmanager
-def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
-    model.eval()
-    device = next(model.parameters()).device
-    with fork_rng(device):
         yield

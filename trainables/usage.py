@@ -1,4 +1,4 @@
-"""Where a trial's time and memory went, in the launch that ran it."""
+"""Measuring where a trial's time and memory went, within the launch that ran it."""
 
 import time
 from collections.abc import Iterator
@@ -17,16 +17,17 @@ class Usage:
         memory.reset_peak(device)
 
     @contextmanager
-    def on(self, part: str) -> Iterator[None]:
-        """Without the time of any part inside it."""
-        if part != "training" and self._device.type == "cuda":
-            with self.on("training"):  # steps that are still queued
+    def measure(self, phase: str) -> Iterator[None]:
+        """Add the block's time to a phase, without the time of any phase measured inside it."""
+        if phase != "training" and self._device.type == "cuda":
+            with self.measure("training"):  # Steps may still be queued on the device.
                 torch.cuda.synchronize(self._device)
-        began, counted = time.perf_counter(), sum(self._seconds.values())
+        start, counted_before = time.perf_counter(), sum(self._seconds.values())
         yield
-        self._seconds[part] += time.perf_counter() - began - (sum(self._seconds.values()) - counted)
+        nested = sum(self._seconds.values()) - counted_before
+        self._seconds[phase] += time.perf_counter() - start - nested
 
     def figures(self) -> dict[str, float]:
-        pace = {"tokens_per_second": self.tokens / self._seconds["training"]} if self.tokens else {}
-        seconds = {f"{part}_seconds": own for part, own in self._seconds.items()}
-        return {**pace, "peak_memory_gb": memory.peak_bytes(self._device) / 1e9, **seconds}
+        speed = {"tokens_per_second": self.tokens / self._seconds["training"]} if self.tokens else {}
+        times = {f"{phase}_seconds": seconds for phase, seconds in self._seconds.items()}
+        return {**speed, "peak_memory_gb": memory.peak_bytes(self._device) / 1e9, **times}

@@ -15,6 +15,7 @@ from shiftsweep.sweeps.data.audit import shared_texts
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.methods.base import Context
+from shiftsweep.trainables.stages import stages_of
 
 _MOST_COMBINATIONS = 500
 _SOME_WIDTH, _SOME_STEPS = 8, 100
@@ -40,9 +41,14 @@ def dry_run(document: Document, plan: Plan) -> list[str]:
 
 def _set_up_method(job: TrialConfig, sizes: dict[str, int]) -> None:
     for fit in job.fits:
-        context = Context.of(job, fit, [sizes[source] for source in fit.sources], _SOME_WIDTH, _SOME_STEPS)
-        with torch.random.fork_rng(devices=[]):
-            job.method(job.method_settings, context)
+        source_sizes = [sizes[source] for source in fit.sources]
+        for stage in stages_of(job):
+            if not stage.plain_loss:
+                context = Context.of(
+                    stage.configure(job), fit, source_sizes, _SOME_WIDTH, _SOME_STEPS, stage.name
+                )
+                with torch.random.fork_rng(devices=[]):
+                    job.method(job.method_settings, context)
 
 
 def _corners(space: Space, method: str, block: str) -> Iterator[Params]:

@@ -19,6 +19,7 @@ from shiftsweep.trainables.config import TrialConfig
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.running.runner import best_device
+from shiftsweep.trainables.stages import stages_of
 from shiftsweep.trainables.worker import Worker
 
 _POINTS = 50
@@ -84,7 +85,10 @@ class _Meter:
         evaluated = sum(count for (split, _), count in tokens.items() if split != "train")
         trained = 0.0
         for fit in job.fits if job.settings.epochs else ():
-            passes = (2 if fit.unlabelled else 1) * job.settings.epochs * (1 + params["augment.ratio"])
+            passes = 0.0
+            for stage in stages_of(job):
+                batches = 2 if fit.unlabelled and stage.unlabelled_batches else 1
+                passes += batches * stage.configure(job).settings.epochs * (1 + params["augment.ratio"])
             trained += passes * self._epoch(fit.sources, job.settings.batch_size)
             rungs = job.rungs(
                 passes * self._rows("train", fit.sources), self._rows("validation", fit.scored_on)

@@ -1,4 +1,4 @@
-"""A batch that does not fit in memory is taken in parts, and gives the whole batch's step."""
+"""A batch that does not fit in memory is split into micro-batches, and gives the whole batch's step."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from shiftsweep.sweeps.tasks.registry import TASKS
-from shiftsweep.trainables.micro_batches import backward_in_parts
+from shiftsweep.trainables.micro_batches import accumulate_gradients
 from shiftsweep.trainables.running.packed import PackedRunner
 from tests.support.trials import Trial
 
@@ -39,11 +39,11 @@ def test_without_dropout_the_weights_are_those_of_whole_batches(project, tiny, m
     whole, split = (Trial(project, params | {"optimizer": "sgd", "epochs": 0.5}, **keys) for _ in range(2))
     whole.run()
     with_room_for(3, monkeypatch)
-    assert "Each batch was taken in 4 parts, as it did not fit in memory." in split.run().notices
+    assert "Each batch was split into 4 micro-batches, as it did not fit in memory." in split.run().notices
     torch.testing.assert_close(split.weights(), whole.weights(), rtol=0, atol=1e-5)
 
 
-def test_a_resumed_trial_keeps_its_parts_and_one_example_must_fit(project, monkeypatch):
+def test_a_resumed_trial_keeps_its_micro_batches_and_one_example_must_fit(project, monkeypatch):
     unbroken, broken = (Trial(project, resources={"checkpoint_seconds": 0}) for _ in range(2))
     with monkeypatch.context() as patch:
         with_room_for(4, patch)
@@ -55,7 +55,7 @@ def test_a_resumed_trial_keeps_its_parts_and_one_example_must_fit(project, monke
         Trial(project).run()
 
 
-def test_both_runs_of_a_part_draw_the_same_dropout():
+def test_both_runs_of_a_micro_batch_draw_the_same_dropout():
     weight, seen = torch.ones((), requires_grad=True), []
 
     def outputs_of(part):
@@ -71,5 +71,5 @@ def test_both_runs_of_a_part_draw_the_same_dropout():
         seen.append(outputs["losses"].detach() * torch.rand(100))
         return (outputs["losses"] * seen[0]).sum()
 
-    backward_in_parts([{"groups": torch.zeros(50)}] * 2, outputs_of, loss_of)
+    accumulate_gradients([{"groups": torch.zeros(50)}] * 2, outputs_of, loss_of)
     assert weight.grad == pytest.approx(2 * seen[0].sum())

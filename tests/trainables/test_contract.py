@@ -1,61 +1,35 @@
-"""What every method must do on every task. A new method or task is tested here by being registered."""
+"""The built-in methods pass the contract suite that plug-ins use. Registering a method adds it here."""
 
 import pytest
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.methods import METHODS
-from tests.support.models import DECODERS
+from shiftsweep.trainables.methods.adversarial.method import Adversarial, AdversarialSettings
+from shiftsweep.trainables.testing import MethodContract
+from shiftsweep.trainables.testing.tiny import DECODERS, TASKS
 from tests.support.trials import Trial
 
-VARIANTS = {
-    **{name: {"method": name} for name in METHODS},
-    "lora": {"lora": {"rank": 8, "dropout": 0.1}},
-    "adversarial-wdgrl": {"method": "adversarial", "adversarial": {"loss": "wdgrl", "lambda": 0.1}},
-    "adversarial-unlabelled": {
-        "method": "adversarial",
-        "adversarial": {"unlabelled": "hotels", "anneal": True},
-    },
+VARIANTS = {name: (method, None) for name, method in METHODS.items()} | {
+    "adversarial-wdgrl": (Adversarial, AdversarialSettings(0.1, loss="wdgrl")),
+    "adversarial-unlabelled": (Adversarial, AdversarialSettings(anneal=True, unlabelled=["hotels"])),
 }
 
 
-@pytest.fixture(params=TASKS)
-def task(request):
-    return request.param
+class TestBuiltInMethods(MethodContract):
+    @pytest.fixture(autouse=True, params=VARIANTS)
+    def _variant(self, request):
+        self.method, self.settings = VARIANTS[request.param]
 
 
-@pytest.fixture(params=VARIANTS)
-def make_trial(request, project, task, tiny):
-    keys = project.keys_for(task)
-    if (request.param, task) == ("lora", "language_model"):
-        keys["model"] = str(tiny("gpt2"))
-    return lambda params=None, **more: Trial(
-        project, VARIANTS[request.param] | (params or {}), **keys, **more
-    )
+@pytest.mark.parametrize("task", TASKS)
+def test_lora_lowers_the_loss(project, tiny, task):
+    keys = project.keys_for(task) | {"model": str(tiny("gpt2" if task == "language_model" else "bert"))}
+    history = Trial(project, {"lora": {"rank": 8, "dropout": 0.1}, "epochs": 10}, **keys).run().history
+    losses = [point["metrics"]["train/loss"] for point in history if "train/loss" in point["metrics"]]
+    assert losses[-1] < 0.8 * losses[0]  # It falls less than in full training, as the embeddings stay random.
 
 
-def test_the_loss_falls_and_the_task_is_learnt(make_trial, task):
-    trial = make_trial({"epochs": 10})
-    report = trial.run()
-    losses = [point["metrics"]["train/loss"] for point in report.history if "train/loss" in point["metrics"]]
-    if trial.job.lora.rank:  # these models' frozen embeddings are random
-        assert losses[-1] < 0.8 * losses[0]
-        return
-    assert losses[-1] < losses[0] / 2
-    score = report.objectives[0]
-    assert score < 6 if task == "language_model" else score > (80 if task == "extractive_qa" else 0.8)
-
-
-def test_a_seed_repeats_and_an_interrupted_trial_equals_an_unbroken_one(make_trial):
-    unbroken = make_trial().run()
-    assert make_trial().run() == unbroken != make_trial({"seed": 1}).run()
-    broken = make_trial(resources={"checkpoint_seconds": 0})
-    for rung in (25, 75):
-        next(report for report in broken.reports() if report.rung == rung)
-    assert next(broken.reports()).progress > 0.7, "it began again"
-    assert broken.run() == unbroken
-
-
+@pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("kind", ["roberta", "distilbert", "gpt2", "llama"])
 def test_scores_do_not_depend_on_padding_in_any_architecture(project, tiny, task, kind):
     keys = project.keys_for(task) | {"model": str(tiny(kind))}

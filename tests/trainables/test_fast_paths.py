@@ -1,5 +1,6 @@
 """Packed batches and a kept model give what the plain path gives, or else give way to it."""
 
+import pickle
 import shutil
 from copy import deepcopy
 
@@ -35,7 +36,7 @@ PAIRS = [
 def loss_and_gradients(job, fit, splits, runner, method):
     batches = Batches(job, fit, splits)
     loss = Update(job, fit, runner, deepcopy(method)).loss(
-        runner.tensors(batches.arrays(runner, batches.pairs(0)))
+        runner.tensors(batches.arrays(runner, batches.at_step(0)))
     )
     return loss, torch.autograd.grad(loss, list(runner.model.parameters()), materialize_grads=True)
 
@@ -112,6 +113,13 @@ def test_a_trial_does_not_depend_on_what_its_worker_ran_before(project, task):
         assert Trial(project, params, **keys).run(worker) == Trial(project, params, **keys).run()
 
 
+@pytest.mark.parametrize("task", TASKS)
+def test_a_worker_keeps_its_model_although_each_trial_brings_a_copy_of_the_task(project, task):
+    config, worker = Trial(project, **project.keys_for(task)).job, Worker(CPU)
+    first, second = (worker.model(pickle.loads(pickle.dumps(config)))[0] for _ in range(2))
+    assert first is second
+
+
 @pytest.mark.parametrize(
     ("kernel", "said"),
     [
@@ -120,7 +128,7 @@ def test_a_trial_does_not_depend_on_what_its_worker_ran_before(project, task):
         (lambda row, *qkv, **_: 1 / 0, "division by zero"),
     ],
 )
-def test_packing_that_fails_its_proof_gives_way_with_a_notice(project, monkeypatch, kernel, said):
+def test_packing_that_fails_its_parity_check_gives_way_with_a_notice(project, monkeypatch, kernel, said):
     monkeypatch.setattr(attention, "by_length", kernel)
     trial = Trial(project, {"epochs": 8})
     report = trial.run()
@@ -133,7 +141,7 @@ def test_packing_that_fails_its_proof_gives_way_with_a_notice(project, monkeypat
     )
 
 
-def test_a_proof_that_one_trials_settings_spoil_does_not_bind_the_next(project):
+def test_a_parity_check_that_one_trials_settings_spoil_does_not_bind_the_next(project):
     worker, wild = Worker(CPU), {"method": "adversarial", "adversarial": {"learning_rate": 1e20}}
     assert Trial(project, wild).run(worker).hardware["batches"] == "padded"
     assert Trial(project, {"method": "adversarial"}).run(worker).hardware["batches"] == "packed"

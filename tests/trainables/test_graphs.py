@@ -98,7 +98,7 @@ def test_what_cannot_be_captured_runs_eagerly_and_says_so(steady, monkeypatch):
     assert "differs from the plain one" in said()
 
 
-def test_a_capture_that_fails_after_the_proof_loses_no_step(steady, monkeypatch):
+def test_a_capture_that_fails_after_the_parity_check_loses_no_step(steady, monkeypatch):
     recorder.install(monkeypatch)
     clip = torch.nn.utils.clip_grad_norm_
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *arguments: clip(*arguments).item())

@@ -70,12 +70,12 @@ def test_a_slope_is_the_change_in_loss_as_the_logits_are_scaled(project, task):
         keys = {"labels": ["negative", "good", "great"], "domains": {"films": merged, "food": merged}}
     trial = Trial(project, {"method": "irm", "label_smoothing": 0.1}, **keys)
     loop = Loop(trial.job, trial.job.fits[0], trial.splits, Worker(torch.device("cpu")))
-    inputs = loop.runner.tensors(loop._batches.arrays(loop.runner, loop._batches.pairs(0)))
+    inputs = loop.runner.tensors(loop._batches.arrays(loop.runner, loop._batches.at_step(0)))
     last = [module for module in loop.model.eval().modules() if isinstance(module, torch.nn.Linear)][-1]
 
     def outputs_at(factor):
         with last.register_forward_hook(lambda _module, _inputs, logits: factor * logits), torch.no_grad():
-            return loop._update._outputs(inputs)
+            return loop._update._forward(inputs)
 
     low, found, high = map(outputs_at, (29.9, 30, 30.1))
     expected = (high["losses"] - low["losses"]) * found["sizes"].mean() / 0.2 * 30

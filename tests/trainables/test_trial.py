@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from tests.support.models import SHAPES
+from tests.support.models import MODEL_TYPES
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
 from tests.support.trials import Trial
@@ -15,7 +15,7 @@ from tests.support.trials import Trial
 EVERY_STEP = {"resources": {"checkpoint_seconds": 0}}
 
 
-@pytest.mark.parametrize("kind", SHAPES)
+@pytest.mark.parametrize("kind", MODEL_TYPES)
 def test_encoders_and_decoders_learn_and_their_weights_give_their_predictions(project, tiny, kind):
     write_csv(project.root / "films/train.csv", reviews("films", 400, "train"))
     trial = Trial(project, model=str(tiny(kind)))

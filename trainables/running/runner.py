@@ -8,7 +8,7 @@ of a sequence, N tokens, H hidden width, C outputs of the head.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from transformers import PreTrainedModel
 
 from shiftsweep.trainables.examples import Example
 
+T = TypeVar("T")
 Arrays = dict[str, NDArray[Any]]
 Tensors = Mapping[str, torch.Tensor]
 
@@ -47,6 +48,15 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
 def fork_rng(device: torch.device) -> AbstractContextManager[None]:
     """Return a context that restores the random state of the host and the device when it ends."""
     return torch.random.fork_rng([device] if device.type == "cuda" else [])
+
+
+def add_prefix(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
+    return {prefix + name: value for name, value in values.items()}
+
+
+def strip_prefix(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
+    """Return the entries whose names have the prefix, without it."""
+    return {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}
 
 
 class Runner(ABC):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import pickle
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -130,6 +131,12 @@ class Task(ABC):
         task = copy.copy(self)
         task.metrics = (*self.metrics, *metrics)
         return task
+
+    def model_key(self) -> object:
+        """Return a key that is equal for tasks with the same model, so that a worker can reuse it."""
+        return type(self), pickle.dumps(
+            {name: value for name, value in vars(self).items() if name != "metrics"}
+        )
 
     def class_names(self, domain: str) -> Sequence[str]:
         """Return the classes that a domain's targets index, if they are classes."""

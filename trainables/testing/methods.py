@@ -1,0 +1,117 @@
+"""The tests that every method must pass."""
+
+import re
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+import torch
+
+from shiftsweep.infra.storage import Storage
+from shiftsweep.trainables.config import Fit, TrialConfig, TrialResult, trial_folder
+from shiftsweep.trainables.examples import Splits
+from shiftsweep.trainables.methods.base import Method
+from shiftsweep.trainables.methods.erm import Erm
+from shiftsweep.trainables.settings import LoraSettings, Settings, TrainingSettings
+from shiftsweep.trainables.testing.tiny import SOURCES, TARGET, TASKS, save_tiny_model, tiny_splits
+from shiftsweep.trainables.trial import run_trial
+from shiftsweep.trainables.worker import Worker
+
+_OBJECTIVES = {"extractive_qa": "f1", "language_model": "perplexity"}
+
+
+class MethodContract:
+    """Subclass this in a test file, with a name that starts with `Test`, and set `method`.
+
+    The data has the sources `films` and `food`, and unlabelled text of `hotels`.
+
+    Attributes:
+        method: The class to test.
+        settings: An instance of its `settings_class`. None means the defaults.
+        tasks: The names of the built-in tasks that it supports.
+        training: Settings of the trial, such as `learning_rate`, that replace those of the suite.
+    """
+
+    method: type[Method]
+    settings: Settings | None = None
+    tasks: Sequence[str] = tuple(TASKS)
+    training: Mapping[str, Any] = {}
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "task" in metafunc.fixturenames:
+            metafunc.parametrize("task", self.tasks)
+
+    @pytest.fixture
+    def splits(self, task: str, tmp_path: Path) -> Splits:
+        save_tiny_model(tmp_path / "model", "gpt2" if task == "language_model" else "bert")
+        return tiny_splits(task, tmp_path / "model")
+
+    @pytest.fixture
+    def make_config(self, task: str, tmp_path: Path) -> Callable[..., TrialConfig]:
+        """Return a function that makes a trial with new storage, from keywords of `TrainingSettings`."""
+        torch.set_num_threads(1)
+        settings = self.settings or self.method.settings_class()
+        usual = {"learning_rate": 0.01, "batch_size": 8, "epochs": 1, "precision": "fp32", **self.training}
+        return lambda **changes: TrialConfig(
+            number=0,
+            task=TASKS[task],
+            model=Storage(str(tmp_path / "model")),
+            settings=TrainingSettings(**usual | changes),
+            method=self.method,
+            method_settings=settings,
+            fits=[Fit(SOURCES, None, SOURCES, tuple(self.method.unlabelled_domains(settings)))],
+            domains=(*SOURCES, TARGET),
+            objectives=[_OBJECTIVES.get(task, "accuracy")],
+            worst_domain=False,
+            storage=_KeepingStorage(**vars(Storage(tempfile.mkdtemp(dir=tmp_path)).claim())),
+        )
+
+    def test_it_learns_the_task_on_packed_batches(self, make_config: Any, splits: Splits, task: str) -> None:
+        result = run_to_end(make_config(epochs=10), splits)
+        assert result.hardware["batches"] == "packed", result.notices
+        metrics = [item for point in result.history for item in point["metrics"].items()]
+        losses = [value for name, value in metrics if re.fullmatch(r"train/(\w+/)?loss", name)]
+        assert losses[-1] < losses[0] / 2
+        if task == "language_model":
+            assert result.objectives[0] < 6
+        else:
+            assert result.objectives[0] > (80 if task == "extractive_qa" else 0.8)
+
+    def test_only_the_seed_decides_the_result(self, make_config: Any, splits: Splits) -> None:
+        plain = replace(
+            make_config(), method=Erm, method_settings=Settings(), fits=[Fit(SOURCES, None, SOURCES)]
+        )
+        expected, expected_plain = run_to_end(make_config(), splits), run_to_end(plain, splits)
+        worker = Worker(torch.device("cpu"))
+        assert run_to_end(make_config(seed=1), splits, worker) != expected
+        assert run_to_end(make_config(), splits, worker) == expected
+        assert run_to_end(replace(plain, number=1), splits, worker) == expected_plain
+
+    @pytest.mark.parametrize("rank", [0, 2], ids=["full", "lora"])
+    def test_it_resumes_bit_for_bit(self, make_config: Any, splits: Splits, rank: int) -> None:
+        config = replace(make_config(), checkpoint_seconds=0, lora=LoraSettings(rank, dropout=0.1))
+        expected = run_to_end(config, splits)
+        checkpoints = sorted(Path(config.storage.root, trial_folder(0, "checkpoints")).iterdir())
+        # It resumes from the middle of each stage, and from the end and the start of neighbouring ones.
+        starts = [index for index, file in enumerate(checkpoints) if file.stem.endswith("step-000000000")]
+        middles = [
+            (start + end) // 2 for start, end in zip([0, *starts], [*starts, len(checkpoints)], strict=True)
+        ]
+        for index in sorted({*middles, *starts, *(max(start - 1, 0) for start in starts)}, reverse=True):
+            for later in checkpoints[index + 1 :]:
+                later.unlink(missing_ok=True)
+            assert run_to_end(config, splits) == expected, f"Resuming from {checkpoints[index].name} differs."
+
+
+class _KeepingStorage(Storage):
+    def remove(self, name: str) -> None:
+        """Keep every checkpoint, so that a test can go back to any of them."""
+
+
+def run_to_end(config: TrialConfig, splits: Splits, worker: Worker | None = None) -> TrialResult:
+    *_, result = run_trial(config, splits, worker or Worker(torch.device("cpu")))
+    assert result.finished, result.failure
+    return result
