@@ -25,7 +25,7 @@ def user_stream() -> Iterator[TextIO]:
     if sys.stderr is not sys.__stderr__:  # A notebook's or a test's stream is not a redirected descriptor.
         yield sys.stderr
         return
-    stream = os.fdopen(os.dup(2), "w", errors="backslashreplace")
+    stream = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     try:
         yield stream
     finally:

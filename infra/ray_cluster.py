@@ -5,7 +5,7 @@ import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,14 +60,6 @@ def joined_cluster() -> Cluster:
         if node["Labels"].get("ray.io/node-group"):  # Ray's autoscaler and KubeRay label their nodes.
             may_grow = True
     return Cluster(machines, lost, may_grow)
-
-
-def on_idle_workers(function: Callable[[], None], count: int) -> Callable[[], object]:
-    """Start a function on the processes that later actors will get, and return one that waits for it."""
-    import ray
-
-    calls = [ray.remote(lambda: function()).remote() for _ in range(count)]
-    return lambda: ray.wait(calls, num_returns=count)
 
 
 @contextmanager

@@ -1,10 +1,21 @@
-"""Parsing of a traceback's text, which is all that reaches the driver from a worker."""
+"""Summaries of a trial's error, and of its traceback, which reaches the driver only as text."""
 
 import re
 from pathlib import PurePath
 
+from shiftsweep.infra.errors import first_line
+
+MEMORY_FIX = "Try a smaller batch_size or max_length, or fewer trials in parallel."
 _FRAME = re.compile(r'^  File "(?P<file>.+)", line (?P<line>\d+), in (?P<function>\S+)$', re.MULTILINE)
 _LIBRARY_FILE = re.compile(r"(site|dist)-packages/|/lib/python[\d.]+/|^<|^python/ray/")
+
+
+def reason_for(error: BaseException) -> str:
+    """Return the one line that says why a trial failed."""
+    line = first_line(error)
+    if isinstance(error, MemoryError) or "out of memory" in line or "allocate memory" in line:
+        return f"Out of memory. {MEMORY_FIX} {line}"  # The advice comes first, as torch's line is long.
+    return line
 
 
 def with_place(reason: str, traceback: str) -> str:

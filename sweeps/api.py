@@ -43,16 +43,20 @@ def run(
     dir: AnyPath | None = None,
     address: str | None = None,
     overrides: Mapping[str, object] | None = None,
+    executor: str | None = None,
     quiet: bool = False,
 ) -> "Results":
     """Run the sweep, or resume it if its folder exists.
 
     `overrides` replace values of the file by their dotted keys, as in `{"search.trials": 8}`.
+    `executor` is "ray" or "in_process". The default is the variable SHIFTSWEEP_EXECUTOR, or else "ray".
     """
-    from shiftsweep.sweeps.execution.launch import launch_search
+    from shiftsweep.sweeps.commands.run import launch_search
     from shiftsweep.sweeps.planning.request import from_file
 
-    return launch_search(from_file(user_path(file), _optional(dir), _as_yaml(overrides), address), quiet)
+    return launch_search(
+        from_file(user_path(file), _optional(dir), _as_yaml(overrides), address), quiet, executor
+    )
 
 
 def resume(
@@ -61,13 +65,14 @@ def resume(
     trials: int | None = None,
     retry_failed: bool = False,
     address: str | None = None,
+    executor: str | None = None,
     quiet: bool = False,
 ) -> "Results":
     """Continue the sweep in `dir`, up to a total of `trials` if that is given."""
-    from shiftsweep.sweeps.execution.launch import launch_search
+    from shiftsweep.sweeps.commands.run import launch_search
     from shiftsweep.sweeps.planning.request import from_folder
 
-    return launch_search(from_folder(folder_of(dir), trials, retry_failed, address), quiet)
+    return launch_search(from_folder(folder_of(dir), trials, retry_failed, address), quiet, executor)
 
 
 def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
@@ -102,15 +107,18 @@ def confirm(
     seeds: int | None = None,
     retry_failed: bool = False,
     address: str | None = None,
+    executor: str | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Retrain finalists and a baseline on fresh seeds. Returns what `confirm --json` prints."""
+    from shiftsweep.sweeps.commands.confirm.command import launch_confirmation
     from shiftsweep.sweeps.commands.confirm.options import ConfirmOptions
-    from shiftsweep.sweeps.execution.launch import launch_confirmation
     from shiftsweep.sweeps.planning.request import from_folder
 
     choices = ConfirmOptions(top, by, tuple(trials), against, seeds)
-    return launch_confirmation(from_folder(folder_of(dir), None, retry_failed, address), choices, quiet)
+    return launch_confirmation(
+        from_folder(folder_of(dir), None, retry_failed, address), choices, quiet, executor
+    )
 
 
 def report(dir: AnyPath, *, out: AnyPath | None = None) -> dict[str, Any]:

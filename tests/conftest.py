@@ -5,7 +5,7 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
-from tests.support import in_process, models
+from tests.support import models
 from tests.support.project import Project
 
 os.environ.update(NO_OUTSIDE_CALLS)
@@ -34,7 +34,11 @@ def project(tmp_path, tiny):
 @pytest.fixture
 def without_ray(monkeypatch):
     """Sweeps run their trials one by one in this process. All else is real."""
-    in_process.install(monkeypatch)
+    from shiftsweep.sweeps.reporting import report
+
+    monkeypatch.setenv("SHIFTSWEEP_EXECUTOR", "in_process")
+    # A launch survives a report that fails, but a test should not.
+    monkeypatch.setattr(report.log, "exception", pytest.fail)
 
 
 def pytest_make_parametrize_id(val, argname):

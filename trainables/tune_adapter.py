@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -14,35 +15,52 @@ from shiftsweep.infra import fingerprints
 from shiftsweep.infra.cache import cache_folder
 from shiftsweep.infra.errors import Outage, first_line
 from shiftsweep.infra.files import replacing
-from shiftsweep.trainables.augmentation.stored import stored_augmented
-from shiftsweep.trainables.config import TrialResult
+from shiftsweep.trainables.config import TrialConfig, TrialResult
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.libraries import import_libraries
 
 if TYPE_CHECKING:
     from shiftsweep.trainables.worker import Worker
 
+_POLL_SECONDS = 0.1
 _NO_CUDA = "A trial ran on the CPU, as torch cannot use its node's GPU. Check the driver and torch's build."
 
 
 class TuneTrial(ray.tune.Trainable):
-    """Its config holds references to the `job` and the `splits`, and the `module_paths` of plug-ins.
+    """Runs a trial once the driver has sent its inputs with `receive`.
 
-    On a cluster it has a reference to their sources, `modules`.
-
-    It trains only inside `step`, so a worker whose driver has died stops within one report.
+    Tune's config gives the `threads` and the `module_paths` of plug-ins, and on a cluster a reference to
+    their sources, `modules`. Training happens only inside `step`, so a worker whose driver has died stops
+    within one result.
     """
 
     def setup(self, config: dict[str, Any]) -> None:
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        # Nothing runs before the first `step`, where Tune can pin an error on the trial.
-        self._reports = _reports(new_config)
+        self._tune_config = new_config
+        self._inputs: list[Any] = []
+        self._results: Iterator[TrialResult] | None = None
         return True
 
+    def receive(self, inputs: list[Any]) -> None:
+        """Take references to the trial's config, its splits and its augmented training examples."""
+        self._inputs = inputs  # They are used in `step`, where Tune can attribute an error to the trial.
+
     def step(self) -> dict[str, Any]:
-        return {"report": next(self._reports)}
+        _worker()  # The libraries can load while the driver prepares the data.
+        if not self._inputs:
+            time.sleep(_POLL_SECONDS)
+            return {"report": None}
+        if self._results is None:
+            paths = list(self._tune_config["module_paths"])
+            if "modules" in self._tune_config:
+                paths.append(_unpack_modules(self._tune_config["modules"]))
+            sys.path += [path for path in paths if path not in sys.path]
+            # Unpickling the config imports libraries, some of which keep their callers' frames alive.
+            # It happens here so that those frames hold none of the trial's data.
+            self._results = _run(ray.get(self._inputs[0]), self._inputs[1:], self._tune_config)
+        return {"report": next(self._results)}
 
 
 @cache
@@ -58,34 +76,29 @@ def _worker() -> "Worker":
     return Worker(best_device() if ray.get_gpu_ids() else torch.device("cpu"))
 
 
-def _reports(config: dict[str, Any]) -> Iterator[TrialResult]:
-    worker = _worker()
+def _run(config: TrialConfig, data: list[Any], tune_config: dict[str, Any]) -> Iterator[TrialResult]:
     import torch
 
     from shiftsweep.trainables.running.memory import keep_freed_memory
     from shiftsweep.trainables.trial import run_trial
 
-    gc.collect()  # frees the optimiser of a trial that was pruned
-    torch.set_num_threads(config["threads"])
-    copies = [_unpacked(config["modules"])] if "modules" in config else []
-    sys.path += [path for path in (*config["module_paths"], *copies) if path not in sys.path]
-    job, splits = ray.get([config["job"], config["splits"]])
-    if job.settings.fast:
+    gc.collect()  # This frees the optimiser of a trial that was pruned.
+    torch.set_num_threads(tune_config["threads"])
+    worker = _worker()
+    splits, augmented = ray.get(data)
+    node = {"node": ray.util.get_node_ip_address()} if "modules" in tune_config else {}
+    if config.settings.fast:
         keep_freed_memory()
-    if config["is_augmented"]:
-        splits = with_training(splits, stored_augmented(job.storage, job.number))
-    node = {"node": ray.util.get_node_ip_address()} if "modules" in config else {}
     notices = [_NO_CUDA] if ray.get_gpu_ids() and worker.device.type == "cpu" else []
-    for report in run_trial(job, splits, worker):
-        yield replace(report, hardware={**report.hardware, **node}, notices=[*report.notices, *notices])
+    for result in run_trial(config, with_training(splits, augmented), worker):
+        yield replace(result, hardware={**result.hardware, **node}, notices=[*result.notices, *notices])
 
 
 @cache
-def _unpacked(modules: Any) -> str:
+def _unpack_modules(modules: Any) -> str:
     sources: dict[str, bytes] = ray.get(modules)
-    folder = (
-        cache_folder() / "modules" / fingerprints.of_value({name: own.hex() for name, own in sources.items()})
-    )
+    fingerprint = fingerprints.of_value({name: source.hex() for name, source in sources.items()})
+    folder = cache_folder() / "modules" / fingerprint
     try:
         for name, source in sources.items():
             with replacing(folder / name) as copy:

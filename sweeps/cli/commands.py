@@ -13,7 +13,7 @@ from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.sweeps import api
 from shiftsweep.sweeps.cli import analyses, endings, jobs
-from shiftsweep.sweeps.cli.flags import Address, File, Folder, Json, RetryFailed, Sets, overrides_of
+from shiftsweep.sweeps.cli.flags import Address, Executor, File, Folder, Json, RetryFailed, Sets, overrides_of
 from shiftsweep.sweeps.recipes import recipe_names
 
 if TYPE_CHECKING:
@@ -95,10 +95,18 @@ def check(
 
 @app.command()
 def run(
-    file: File, folder: Dir = None, address: Address = None, sets: Sets = None, as_json: Json = False
+    file: File,
+    folder: Dir = None,
+    address: Address = None,
+    sets: Sets = None,
+    executor: Executor = None,
+    as_json: Json = False,
 ) -> None:
     """Run a sweep, or resume it if its folder exists."""
-    _launch(lambda: api.run(file, dir=folder, address=address, overrides=overrides_of(sets)), as_json)
+    overrides = overrides_of(sets)
+    _launch(
+        lambda: api.run(file, dir=folder, address=address, overrides=overrides, executor=executor), as_json
+    )
 
 
 @app.command()
@@ -107,13 +115,20 @@ def resume(
     trials: Annotated[int | None, typer.Option(metavar="N", help="The new total of trials.")] = None,
     retry_failed: RetryFailed = False,
     address: Address = None,
+    executor: Executor = None,
     as_json: Json = False,
 ) -> None:
     """Continue or extend a sweep."""
     if address and is_jobs_url(address):
-        jobs.forward("resume", folder, address, {"trials": trials, "retry-failed": retry_failed}, as_json)
+        flags = {"trials": trials, "retry-failed": retry_failed, "executor": executor}
+        jobs.forward("resume", folder, address, flags, as_json)
         return
-    _launch(lambda: api.resume(folder, trials=trials, retry_failed=retry_failed, address=address), as_json)
+    _launch(
+        lambda: api.resume(
+            folder, trials=trials, retry_failed=retry_failed, address=address, executor=executor
+        ),
+        as_json,
+    )
 
 
 @app.command()

@@ -10,7 +10,7 @@ from shiftsweep.infra.errors import listed
 from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.sweeps import api
 from shiftsweep.sweeps.cli import jobs
-from shiftsweep.sweeps.cli.flags import Address, Folder, Json, RetryFailed, overrides_of, show
+from shiftsweep.sweeps.cli.flags import Address, Executor, Folder, Json, RetryFailed, overrides_of, show
 
 app = typer.Typer()
 
@@ -32,13 +32,21 @@ def confirm(
     ] = None,
     retry_failed: RetryFailed = False,
     address: Address = None,
+    executor: Executor = None,
     as_json: Json = False,
 ) -> None:
     """Retrain finalists and a baseline on fresh seeds, for a verdict."""
     from shiftsweep.sweeps.cli.verdict_text import print_verdict
 
     if address and is_jobs_url(address):
-        flags = {"top": top, "by": by, "trial": trials, "against": against, "seeds": seeds}
+        flags = {
+            "top": top,
+            "by": by,
+            "trial": trials,
+            "against": against,
+            "seeds": seeds,
+            "executor": executor,
+        }
         jobs.forward("confirm", folder, address, flags | {"retry-failed": retry_failed}, as_json)
         return
     found = api.confirm(
@@ -50,6 +58,7 @@ def confirm(
         seeds=seeds,
         retry_failed=retry_failed,
         address=address,
+        executor=executor,
     )
     show(found, print_verdict, as_json)
 

@@ -21,6 +21,10 @@ Address = Annotated[
     str | None,
     typer.Option(metavar="ADDR", help="A Ray cluster's head, as host:port; by default this machine."),
 ]
+Executor = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="ray (the default), or in-process to debug trials without Ray."),
+]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")]
 
 

@@ -57,7 +57,7 @@ def stop(folder: Submitted, address: Url, as_json: Json = False) -> None:
 def receive(folder: Submitted) -> None:
     """What a submitted job runs, among the files that came with it."""
     from shiftsweep.sweeps.cli.leaderboard import print_leaderboard
-    from shiftsweep.sweeps.execution.launch import launch_search
+    from shiftsweep.sweeps.commands.run import launch_search
     from shiftsweep.sweeps.planning.request import from_packed
 
     print_leaderboard(launch_search(from_packed(Path.cwd(), user_path(folder)), quiet=False), False)

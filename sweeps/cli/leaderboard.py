@@ -8,14 +8,13 @@ from rich.console import Console
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.passwords import without_passwords
-from shiftsweep.sweeps.execution.timing import time_text
 from shiftsweep.sweeps.formatting import leaderboard
 from shiftsweep.sweeps.formatting.leaderboard import Entry
 from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
 from shiftsweep.sweeps.formatting.verdict_sentences import answer_of
 from shiftsweep.sweeps.store.groups import HEADINGS, group_rows
 from shiftsweep.sweeps.store.results import Results
-from shiftsweep.sweeps.wording import score_text, settings_line, value_text
+from shiftsweep.sweeps.wording import duration, score_text, settings_line, value_text
 from shiftsweep.trainables.config import GROUPS
 
 _MOST_ROWS = 20
@@ -41,7 +40,9 @@ def print_leaderboard(results: Results, every_trial: bool) -> None:
     ):
         console.print(without_passwords(line))
     if results.time:
-        console.print(time_text(results.time), style="dim")
+        total = sum(results.time.values())
+        shares = ", ".join(f"{part} {seconds / total:.0%}" for part, seconds in results.time.items())
+        console.print(f"The latest launch took {duration(total)}: {shares}.", style="dim")
     folder = shlex.quote(results.folder)
     if results.state == "interrupted":
         console.print(f"To resume: shiftsweep resume {folder}")

@@ -46,8 +46,9 @@ def _how_to_continue(interruption: Interrupted) -> str:
         return "Stopped."
     if interruption.folder and arguments[0] != "confirm":
         pairs = zip(["", *arguments], arguments, strict=False)
-        address = [word for before, word in pairs if word.startswith("--address") or before == "--address"]
-        arguments = ["resume", str(interruption.folder), *address]
+        flags = ("--address", "--executor")
+        kept = [word for before, word in pairs if word.startswith(flags) or before in flags]
+        arguments = ["resume", str(interruption.folder), *kept]
     return f"Interrupted. To resume: {shlex.join(['shiftsweep', *arguments])}"
 
 

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from shiftsweep.infra import ray_cluster
 from shiftsweep.infra.errors import WorkFailed
 from shiftsweep.infra.quiet import quietly
-from shiftsweep.infra.tracebacks import with_place
-from shiftsweep.sweeps.execution.reasons import reason_for
+from shiftsweep.infra.tracebacks import reason_for, with_place
 from shiftsweep.sweeps.planning.preview import Preview
 from shiftsweep.sweeps.planning.request import Request
 from shiftsweep.sweeps.store.locking import refuse_foreign

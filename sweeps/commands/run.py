@@ -1,16 +1,36 @@
-"""A launch that searches."""
+"""The `run` and `resume` commands. Heavy libraries are imported only once the launch has begun."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from shiftsweep.sweeps.execution.driver import Driver
+from shiftsweep.sweeps.execution.launch import launch
 from shiftsweep.sweeps.execution.progress import Progress
-from shiftsweep.sweeps.planning.rescoring import rescored
-from shiftsweep.sweeps.search.searcher import Searcher
+from shiftsweep.sweeps.planning.request import Request
 from shiftsweep.sweeps.store.results import OUT_OF_TIME, Results, SweepFailed, results_of
 from shiftsweep.sweeps.store.sweep import Sweep
 
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.execution.driver import Driver
 
-def search(driver: Driver) -> Results:
+
+def launch_search(request: Request, quiet: bool, executor: str | None = None) -> Results:
+    return launch(request, _search, executor, quiet)
+
+
+def write_report(driver: "Driver", to_mlflow: bool) -> str | None:
+    """Write the report and return its path. The trials are done, so a report that fails is only a note."""
+    from shiftsweep.sweeps.reporting.report import report_after_launch
+
+    path, notices = report_after_launch(driver.manifest, driver.paths, to_mlflow)
+    for notice in notices:
+        driver.console.print(f"Note: {notice}")
+    return path
+
+
+def _search(driver: "Driver") -> Results:
+    from shiftsweep.sweeps.planning.rescoring import rescored
+    from shiftsweep.sweeps.search.searcher import Searcher
+
     plan = driver.plan
     ledger = driver.ledger.adapted(plan.space, driver.request.retry_failed)
     ledger = driver.ledger = rescored(ledger, plan, driver.storage)
@@ -19,9 +39,9 @@ def search(driver: Driver) -> Results:
     progress = Progress(
         driver.console, ledger.records.values, plan.trials, plan.space.searched, plan.directions
     )
-    with driver.mirrored():
-        supervisor = driver.work_through(ledger, driver.storage, searcher, progress)
-    report = driver.write_report()
+    with driver.tracking() as mlflow:
+        supervisor = driver.run_trials(ledger, driver.storage, searcher, progress, mlflow)
+    report = write_report(driver, to_mlflow=mlflow.is_up_to_date)
     results = replace(results_of(Sweep(driver.manifest, driver.paths), live=False), report=report)
     if results.state == "complete":
         return results

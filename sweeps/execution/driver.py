@@ -1,207 +1,199 @@
-"""One launch on a sweep's folder: its plan, ledger and Ray, and the trials of a search or a confirmation."""
+"""The driver, which holds what one launch knows about a sweep: its plan, ledger, storage and executor."""
 
 import shlex
+import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 
 from rich.console import Console
 
-from shiftsweep.infra import ray_cluster
+from shiftsweep.infra.database import DatabaseLock, is_postgresql
 from shiftsweep.infra.errors import Outage, WorkFailed
 from shiftsweep.infra.interrupts import Interrupts
+from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.execution.cluster import Nodes
+from shiftsweep.sweeps.execution.executor import Executor
+from shiftsweep.sweeps.execution.in_process import InProcessExecutor
 from shiftsweep.sweeps.execution.progress import Progress
-from shiftsweep.sweeps.execution.supervisor import Queue, Supervisor
-from shiftsweep.sweeps.execution.taking_over import taken_over
-from shiftsweep.sweeps.execution.time_limits import Clocks
-from shiftsweep.sweeps.execution.timing import time_spent
-from shiftsweep.sweeps.planning.allocation import Allocation, allocate
+from shiftsweep.sweeps.execution.ray_executor import RayExecutor
+from shiftsweep.sweeps.execution.supervisor import Clocks, Queue, Supervisor
 from shiftsweep.sweeps.planning.changes import changed_versions
+from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.planning.planner import tokenised, untokenised_plan, versions_for
 from shiftsweep.sweeps.planning.recording import record_plan
-from shiftsweep.sweeps.planning.request import Request
+from shiftsweep.sweeps.planning.request import Request, from_folder
 from shiftsweep.sweeps.planning.user_files import own_files
-from shiftsweep.sweeps.store.confirmations import CONFIRM
 from shiftsweep.sweeps.store.copies import note_owner, separate_copy
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import NAME, Manifest, holds_sweep, read_manifest
-from shiftsweep.sweeps.store.paths import RUN_IDS
-from shiftsweep.sweeps.store.portable import copy_into, publish
+from shiftsweep.sweeps.store.paths import RUN_IDS, Paths, home_of, shared_lock, storage_at
+from shiftsweep.sweeps.store.portable import copy_into, publish, published, recover
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.tracking.sync import MlflowSync
 from shiftsweep.sweeps.tracking.text_samples import note_requested_sample
-from shiftsweep.trainables.libraries import import_libraries
+from shiftsweep.trainables.config import USAGE_PARTS
 
+_EXECUTORS: dict[str, Callable[..., Executor]] = {"ray": RayExecutor, "in_process": InProcessExecutor}
 _MOST_REASONS = 5
 
 
+@dataclass
 class Driver:
-    """The caller holds the folder's lock."""
-
-    def __init__(self, request: Request, console: Console, interrupts: Interrupts, began: float) -> None:
-        self.request, self.console, self._interrupts = request, console, interrupts
-        self._began = began  # on the monotonic clock
-        self.has_run_trials = False
-        self._importing: Callable[[], object] = tuple  # waits until the workers have their libraries
-
-    @contextmanager
-    def started(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            self.request, self._shared_lock = stack.enter_context(taken_over(self.request, self.console))
-            request = self.request
-            stored = read_manifest(request.folder) if holds_sweep(request.folder) else None
-            plan = untokenised_plan(request, stored)
-            self._scratch = stack.enter_context(ray_cluster.scratch_folder(request.folder))
-            self._ray = stack.enter_context(ExitStack())
-            self._on_cluster = request.address is not None or ray_cluster.is_connected()
-            if self._on_cluster:
-                self._connect()
-                self._nodes = Nodes(request, plan)
-                self._allocation, remarks = self._nodes.allocation, self._nodes.notices
-            else:
-                self._allocation, remarks = allocate(request.document, plan, [ray_cluster.this_machine()]), []
-            if not stored:  # so there will be trials, whose workers can start while the data is tokenised
-                self._start_workers(self._allocation.for_at_most(plan.trials))
-            self.plan, self._versions = tokenised(plan), versions_for(plan)
-            self._print_notices(stored, remarks)
-            with self._interrupts.deferred():
-                self._record(stored)
-            yield
+    request: Request
+    plan: Plan
+    manifest: Manifest
+    paths: Paths
+    storage: Storage
+    ledger: Ledger
+    executor: Executor
+    console: Console
+    interrupts: Interrupts
+    database_lock: DatabaseLock | None
+    began: float  # When the launch began, on the monotonic clock.
+    has_run_trials: bool = False
 
     @contextmanager
-    def mirrored(self, confirmation: Ledger | None = None) -> Iterator[None]:
-        """MLflow follows the ledger within this block. `confirmation` is given if that is what runs."""
-        others = confirmation or self.ledger.sibling(CONFIRM)
-        self._mlflow = MlflowSync(self.manifest, self.paths, self.ledger, others, bool(confirmation))
+    def tracking(self, confirmation: Ledger | None = None) -> Iterator[MlflowSync]:
+        """Keep MLflow equal to the ledger within this block. Give `confirmation` if that is what runs."""
+        mlflow = MlflowSync(self.manifest, self.paths, self.ledger, confirmation)
         try:
-            yield
+            yield mlflow
         finally:
-            self._tracking_error = self._mlflow.close()
-            for notice in self._mlflow.notices:
+            mlflow.close()
+            for notice in mlflow.notices:
                 self.console.print(f"Note: {notice}")
             if self.manifest.home and (run_ids := self.request.folder / RUN_IDS).exists():
-                with suppress(Outage):  # only `status` on another machine misses them
+                with suppress(Outage):  # Only `status` on another machine would miss them.
                     self.storage.put(RUN_IDS, run_ids)
-            if self._tracking_error:
-                self.console.print(
-                    f"Note: MLflow is behind ({self._tracking_error}). `shiftsweep resume` updates it."
-                )
 
-    def work_through(self, ledger: Ledger, storage: Storage, queue: Queue, progress: Progress) -> Supervisor:
+    def run_trials(
+        self, ledger: Ledger, storage: Storage, queue: Queue, progress: Progress, mlflow: MlflowSync
+    ) -> Supervisor:
+        """Run the queue's trials on the executor, and return the supervisor that followed them."""
+
         def on_change(record: TrialRecord) -> None:
-            self._mlflow.update(record)
+            mlflow.update(record)
             progress.on_change(record)
-
-        allocation = self._allocation.for_at_most(progress.planned)
-        search = self.plan.spec.search
-        clocks = Clocks(ledger, search.time_limit if ledger is self.ledger else None, search.trial_time_limit)
-        supervisor = Supervisor(
-            queue, ledger, storage, allocation.parallel, clocks, self._versions, on_change
-        )
-        if not supervisor.is_done:
-            self.console.print(f"{progress.headline()}, {allocation}, in {self.request.folder}")
-            self._connect()
-            self._mlflow.start()  # not sooner: Ray forks, and changes HOME, while it starts
-            start = time.monotonic() - self._began
-            self.has_run_trials = True
-            with progress:
-                self._run_trials(supervisor, storage, allocation, progress)
-            clocks.note()
-            own = (record for record in ledger.records.values() if record.launch == ledger.launch)
-            ledger.note_time(time_spent(start, time.monotonic() - self._began, own, allocation.parallel))
-            with self._interrupts.deferred():
-                self._ray.close()  # while MLflow takes the last runs
-        return supervisor
-
-    def write_report(self) -> str | None:
-        """Its path. The trials' work is done, so a report that fails is only a note."""
-        from shiftsweep.sweeps.reporting.report import report_after_launch
-
-        path, notices = report_after_launch(self.manifest, self.paths, to_mlflow=not self._tracking_error)
-        for notice in notices:
-            self.console.print(f"Note: {notice}")
-        return path
-
-    def failure(self, what: str, ledger: Ledger, command: str) -> WorkFailed:
-        folder = self.request.folder
-        failed = [record for record in ledger.records.values() if record.outcome == "failed"]
-        first_with = {record.reason: record.number for record in reversed(failed)}
-        noun = "trial" if ledger is self.ledger else "run"
-        reasons = [f"\n  {noun} {number}: {reason}" for reason, number in first_with.items()]
-        return WorkFailed(
-            f"{what}.{''.join(reasons[:_MOST_REASONS])}\n"
-            f"For the log and the tracebacks: shiftsweep logs {shlex.quote(str(folder))}\n"
-            f"Once the cause is gone: shiftsweep {command} {shlex.quote(str(folder))} --retry-failed"
-        )
-
-    def _print_notices(self, stored: Manifest | None, remarks: list[str]) -> None:
-        for notice in (
-            *self.plan.notices,
-            *remarks,
-            *(changed_versions(stored, self._versions) if stored else ()),
-        ):
-            self.console.print(f"Note: {notice}")
-        if self.request.from_folder and self.request.file_is_newer:
-            self.console.print(
-                f"Note: {self.request.file} has been edited, which counts only with `shiftsweep run`."
-            )
-
-    def reach(self) -> None:
-        """Raises `Unreachable` unless ledger and storage answer."""
-        if self._shared_lock:
-            self._shared_lock.is_held()
-        self.paths.storage.has(NAME)
-
-    def _start_workers(self, allocation: Allocation) -> None:
-        self._connect()
-        # A library could start CUDA before the worker is told which GPU is its own.
-        if not (allocation.gpus or self._on_cluster):
-            self._importing = ray_cluster.on_idle_workers(import_libraries, allocation.parallel)
-
-    def _connect(self) -> None:
-        # Cut short, `ray.init` would leave its processes behind.
-        with self._interrupts.deferred():
-            self._ray.enter_context(ray_cluster.connected(self.request.address, self._scratch))
-            self._interrupts.install()
-
-    def _record(self, stored: Manifest | None) -> None:
-        request = self.request
-        if self._shared_lock:  # planning can take long
-            self._shared_lock.check()
-        if stored:
-            for notice in separate_copy(request.folder, self.plan.config):
-                self.console.print(f"Note: {notice}")
-            stored = read_manifest(request.folder)
-        self.manifest, self.paths, self.storage = record_plan(
-            request.document, self.plan, request.file, request.folder, stored, self._versions
-        )
-        self.ledger = Ledger.open(self.paths.ledger, self.manifest.id, writing=True)
-        note_owner(self.ledger, self.paths, self.storage)
-        if not request.from_folder:
-            note_requested_sample(self.ledger, request.spec.text_sample)
-        if request.packed:  # which goes with its job
-            copy_into(request.folder, own_files(self.plan, request.module_roots))
-        if self.manifest.home:
-            publish(request.folder, self.manifest, own_files(self.plan, request.module_roots), self.storage)
-        self._interrupts.resumable = request.folder
-
-    def _run_trials(
-        self, supervisor: Supervisor, storage: Storage, allocation: Allocation, progress: Progress
-    ) -> None:
-        from shiftsweep.sweeps.execution.shipping import Shipper
-        from shiftsweep.sweeps.execution.tuning import run_trials
-
-        shipper = Shipper(self.plan, storage, self.request.module_roots, allocation.threads, self._on_cluster)
 
         def on_tick() -> None:
             progress.tick(supervisor.running)
-            if self._shared_lock:
-                self._shared_lock.check()
-            for notice in self._nodes.follow(supervisor) if self._on_cluster else ():
-                self.console.print(f"Note: {notice}")
+            if self.database_lock:
+                self.database_lock.check()
 
-        self._importing()  # or Tune would start other workers beside them
-        with self._interrupts.deferred():
-            run_trials(supervisor, shipper.config_for, allocation, self._scratch, self._interrupts, on_tick)
+        allocation = self.executor.allocate(progress.planned)
+        search = self.plan.spec.search
+        clocks = Clocks(ledger, search.time_limit if ledger is self.ledger else None, search.trial_time_limit)
+        versions = versions_for(self.plan)
+        supervisor = Supervisor(queue, ledger, storage, allocation.parallel, clocks, versions, on_change)
+        if supervisor.is_done:
+            return supervisor
+        self.console.print(f"{progress.headline()}, {allocation}, in {self.request.folder}")
+        self.executor.start()
+        mlflow.start()  # Its thread must not run sooner, since Ray forks and changes HOME while it starts.
+        start_up = time.monotonic() - self.began
+        self.has_run_trials = True
+        with progress.display():
+            self.executor.run(supervisor, self.plan, allocation, on_tick)
+        clocks.save()
+        self._record_time(ledger, start_up, allocation.parallel)
+        with self.interrupts.deferred():
+            self.executor.close()  # MLflow takes the last runs meanwhile.
+        return supervisor
+
+    def failure(self, what: str, ledger: Ledger, command: str) -> WorkFailed:
+        """Return the error for a launch whose trials failed, with their reasons and what to do next."""
+        folder = shlex.quote(str(self.request.folder))
+        failed = [record for record in ledger.records.values() if record.outcome == "failed"]
+        first_by_reason = {record.reason: record.number for record in reversed(failed)}
+        noun = "trial" if ledger is self.ledger else "run"
+        reasons = [f"\n  {noun} {number}: {reason}" for reason, number in first_by_reason.items()]
+        return WorkFailed(
+            f"{what}.{''.join(reasons[:_MOST_REASONS])}\n"
+            f"For the log and the tracebacks: shiftsweep logs {folder}\n"
+            f"Once the cause is gone: shiftsweep {command} {folder} --retry-failed"
+        )
+
+    def reach(self) -> None:
+        """Raise `Unreachable` unless the ledger and the storage answer."""
+        if self.database_lock:
+            self.database_lock.is_held()
+        self.paths.storage.has(NAME)
+
+    def _record_time(self, ledger: Ledger, start_up: float, parallel: int) -> None:
+        """Record where the launch's time went. Trials that ran side by side share their seconds."""
+        usages = [record.usage for record in ledger.records.values() if record.launch == ledger.launch]
+        seconds = {"start": start_up}
+        for part in USAGE_PARTS:
+            seconds[part] = sum(usage.get(f"{part}_seconds", 0) for usage in usages) / parallel
+        seconds["waiting"] = max(time.monotonic() - self.began - sum(seconds.values()), 0)
+        ledger.note_time(seconds)
+
+
+@contextmanager
+def open_driver(
+    request: Request, executor_name: str, console: Console, interrupts: Interrupts, began: float
+) -> Iterator[Driver]:
+    """Plan the sweep, start its executor and record the plan in the folder, whose lock the caller holds."""
+    with _take_over(request, console) as (request, lock):
+        folder = request.folder
+        stored = read_manifest(folder) if holds_sweep(folder) else None
+        plan = untokenised_plan(request, stored)
+        with closing(_EXECUTORS[executor_name](request, plan, console, interrupts)) as executor:
+            if not stored:  # A new sweep has trials to run, so its workers start while the data is tokenised.
+                executor.start(preload=plan.trials)
+            plan, versions = tokenised(plan), versions_for(plan)
+            notices = [*plan.notices, *executor.notices]
+            if stored:
+                notices += changed_versions(stored, versions)
+            if request.from_folder and request.file_is_newer:
+                notices.append(f"{request.file} has been edited, which counts only with `shiftsweep run`.")
+            for notice in notices:
+                console.print(f"Note: {notice}")
+            with interrupts.deferred():
+                if lock:  # It may have been lost, since planning can take long.
+                    lock.check()
+                if stored:
+                    for notice in separate_copy(folder, plan.config):
+                        console.print(f"Note: {notice}")
+                    stored = read_manifest(folder)
+                manifest, paths, storage = record_plan(
+                    request.document, plan, request.file, folder, stored, versions
+                )
+                ledger = Ledger.open(paths.ledger, manifest.id, writing=True)
+                note_owner(ledger, paths, storage)
+                if not request.from_folder:
+                    note_requested_sample(ledger, request.spec.text_sample)
+                if request.packed:  # The packed folder disappears with its job.
+                    copy_into(folder, own_files(plan, request.module_roots))
+                if manifest.home:
+                    publish(folder, manifest, own_files(plan, request.module_roots), storage)
+                interrupts.resumable = folder
+            yield Driver(
+                request, plan, manifest, paths, storage, ledger, executor, console, interrupts, lock, began
+            )
+
+
+@contextmanager
+def _take_over(request: Request, console: Console) -> Iterator[tuple[Request, DatabaseLock | None]]:
+    """Lock a PostgreSQL ledger, fetch what other machines have done, and yield the updated request."""
+    ledger, root, folder = request.spec.ledger, request.spec.storage, request.folder
+    if not (ledger and is_postgresql(ledger)):
+        yield request, None
+        return
+    is_stored = holds_sweep(folder)
+    home = read_manifest(folder).home if is_stored else home_of(ledger, root, folder)
+    # If only the folder has the sweep, the lock just shows that the server is there.
+    place = (root, home) if root and home else (socket.gethostname(), str(folder))
+    lock = shared_lock(ledger, *place)
+    with lock.held():
+        if root and home:
+            storage = storage_at(root, request.base, home, folder)
+            if manifest := published(storage):
+                recover(manifest, storage, folder, with_models=request.from_folder)
+                if not is_stored:
+                    console.print(f"Carrying on the sweep that {without_passwords(storage.root)} holds.")
+            if request.from_folder:
+                request = from_folder(folder, request.trials, request.retry_failed, request.address)
+        yield request, lock

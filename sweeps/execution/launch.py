@@ -1,49 +1,41 @@
-"""The frame around a driver: signals, the folder's lock and the log. It loads before the heavy libraries."""
+"""The entry point of every command that runs trials. It loads before the heavy libraries."""
 
+import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+from rich.console import Console
 
 from shiftsweep.infra.database import Locked, noticing_locks
 from shiftsweep.infra.errors import InputError, Outage, Unreachable, WorkFailed, reporting_full_disk
 from shiftsweep.infra.interrupts import Interrupts
 from shiftsweep.infra.log_redirection import user_stream
 from shiftsweep.infra.quiet import quietly
-from shiftsweep.sweeps.commands.confirm.options import ConfirmOptions
-from shiftsweep.sweeps.execution.outages import Outages
 from shiftsweep.sweeps.formatting.terminal import console_for
 from shiftsweep.sweeps.planning.request import Request
 from shiftsweep.sweeps.store.locking import taken
 from shiftsweep.sweeps.store.paths import LOG, anchored
-from shiftsweep.sweeps.store.results import Results
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.execution.driver import Driver
 
 T = TypeVar("T")
 
-
-def launch_search(request: Request, quiet: bool) -> Results:
-    def work(driver: "Driver") -> Results:
-        from shiftsweep.sweeps.commands.run import search
-
-        return search(driver)
-
-    return _launch(request, quiet, work)
+_OUTAGE_SECONDS = 600
+_PAUSE_SECONDS = 3
+_MOST_OUTAGES_AN_HOUR = 5
 
 
-def launch_confirmation(request: Request, choices: ConfirmOptions, quiet: bool) -> dict[str, Any]:
-    def work(driver: "Driver") -> dict[str, Any]:
-        from shiftsweep.sweeps.commands.confirm.command import confirm
+def launch(request: Request, work: Callable[["Driver"], T], executor: str | None, quiet: bool) -> T:
+    """Lock the sweep's folder, send the libraries' output to its log, and call `work` with a driver.
 
-        return confirm(driver, choices)
-
-    return _launch(request, quiet, work)
-
-
-def _launch(request: Request, quiet: bool, work: Callable[["Driver"], T]) -> T:
+    If the ledger or the storage goes away and comes back, `work` is called again, as in an ordinary resume.
+    """
     began = time.monotonic()
+    executor = _executor_name(executor, request.address)
     with (
         Interrupts() as interrupts,
         reporting_full_disk(),
@@ -53,26 +45,50 @@ def _launch(request: Request, quiet: bool, work: Callable[["Driver"], T]) -> T:
     ):
         console = console_for(stream, quiet)
         console.print("Reading the data and the model, which is downloaded if need be.")
-        from shiftsweep.sweeps.execution.driver import Driver
+        from shiftsweep.sweeps.execution.driver import open_driver
 
-        outages, reach = Outages(console), None
         ledger = anchored(request.spec.ledger or "", request.base)
+        driver: Driver | None = None
+        outage_times: list[float] = []
         while True:
-            driver = Driver(request, console, interrupts, began)
             try:
-                with noticing_locks(ledger), driver.started():
-                    reach = driver.reach
+                opening = open_driver(request, executor, console, interrupts, began)
+                with noticing_locks(ledger), opening as driver:
                     return work(driver)
             except Outage as outage:
-                probe = outage.reach if isinstance(outage, Locked) else reach
-                if not probe:  # nothing has run, so the likely cause is in the sweep file
-                    raise InputError(
-                        f"{outage} Check its address, its server and the credentials."
-                    ) from outage
-                if not (isinstance(outage, Unreachable) and outages.passes(outage, probe)):
-                    raise WorkFailed(
-                        f"{outage} Nothing is lost: put that right, and run this again."
-                    ) from outage
-            if driver.has_run_trials:  # those that have failed since are not retried
+                probe = outage.reach if isinstance(outage, Locked) else driver and driver.reach
+                if not probe:  # Nothing has run yet, so the likely cause is in the sweep file.
+                    advice = "Check its address, its server and the credentials."
+                    raise InputError(f"{outage} {advice}") from outage
+                if not (isinstance(outage, Unreachable) and _wait_out(outage, probe, outage_times, console)):
+                    advice = "Nothing is lost: put that right, and run this again."
+                    raise WorkFailed(f"{outage} {advice}") from outage
+            if driver and driver.has_run_trials:  # Trials that failed during this launch are not retried.
                 request = replace(request, retry_failed=False)
             began = time.monotonic()
+
+
+def _executor_name(given: str | None, address: str | None) -> str:
+    default = None if address else os.environ.get("SHIFTSWEEP_EXECUTOR")
+    name = str(given or default or "ray").strip().lower().replace("-", "_")
+    if name not in ("ray", "in_process"):
+        source = "--executor" if given else "SHIFTSWEEP_EXECUTOR"
+        raise InputError(f"{source} is {given or default!r}, which is no executor. Use ray or in-process.")
+    if address and name != "ray":
+        raise InputError("--executor in-process uses no cluster. Remove it, or remove --address.")
+    return name
+
+
+def _wait_out(outage: Outage, probe: Callable[[], object], times: list[float], console: Console) -> bool:
+    """Wait until `probe` succeeds. Return False if that takes too long, or if outages keep happening."""
+    began = time.monotonic()
+    times.append(began)
+    if sum(began - earlier < 3600 for earlier in times) > _MOST_OUTAGES_AN_HOUR:
+        return False
+    console.print(f"{outage} Waiting for it, for up to {_OUTAGE_SECONDS // 60} minutes.")
+    while time.monotonic() - began < _OUTAGE_SECONDS:
+        time.sleep(_PAUSE_SECONDS)
+        with suppress(Unreachable):
+            probe()
+            return True
+    return False

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -31,56 +32,40 @@ class Progress:
         self._console, self._records, self.planned = console, records, max(planned, len(records()))
         self._noun = "trial" if directions else "run"
         self._searched, self._directions = searched, directions
-        is_live = console.is_terminal and not console.is_dumb_terminal and not console.quiet
-        self._live = (
-            Live(
-                console=console,
-                auto_refresh=False,
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            if is_live
-            else None
+        self._is_live = console.is_terminal and not console.is_dumb_terminal and not console.quiet
+        self._live = Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
         )
         self._running: Mapping[int, float] = {}
-        self._shown = time.monotonic()
-        self._baseline: tuple[float, float] | None = None  # the time and the work done when training began
-        self._at_start = self._work_done()
+        self._last_shown = time.monotonic()
+        self._baseline: tuple[float, float] | None = None  # The time and the work done when training began.
+        self._work_at_start = self._work_done()
 
     def headline(self) -> str:
         total = counted(self.planned, self._noun)
         return f"Resuming, with {self._done()} of {total} done" if self._records() else f"Running {total}"
 
-    def __enter__(self) -> "Progress":
-        if self._live:
-            self._live.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._live:
-            self._live.stop()
+    def display(self) -> AbstractContextManager[object]:
+        return self._live if self._is_live else nullcontext()
 
     def on_change(self, record: TrialRecord) -> None:
         if not record.outcome:
             return
-        outcome = record.reason if record.outcome == "failed" else _objective(record)
-        at = f" at {record.progress:.0%}" if record.outcome == "pruned" else ""
-        parts = (
-            f"{self._noun.title()} {record.number} {record.outcome}{at}",
-            outcome,
-            settings_line(record.params, self._searched),
-        )
-        self._console.print(without_passwords("  ".join(filter(None, parts))))
+        heading = f"{self._noun.title()} {record.number} {record.outcome}"
+        if record.outcome == "pruned":
+            heading += f" at {record.progress:.0%}"
+        detail = record.reason if record.outcome == "failed" else _objective(record)
+        parts = (heading, detail, settings_line(record.params, self._searched))
+        self._console.print(without_passwords("  ".join(part for part in parts if part)))
 
     def tick(self, running: Mapping[int, float]) -> None:
         self._running = running
-        if self._baseline is None and (done := self._work_done()) > self._at_start:
+        if self._baseline is None and (done := self._work_done()) > self._work_at_start:
             self._baseline = time.monotonic(), done
-        if time.monotonic() - self._shown < (_REDRAW_SECONDS if self._live else _PLAIN_LINE_SECONDS):
+        if time.monotonic() - self._last_shown < (_REDRAW_SECONDS if self._is_live else _PLAIN_LINE_SECONDS):
             return
-        self._shown = time.monotonic()
-        if self._live:
+        self._last_shown = time.monotonic()
+        if self._is_live:
             self._live.update(Group(self._table(), Text(self._summary())), refresh=True)
         else:
             self._console.print(self._summary())
@@ -111,7 +96,7 @@ class Progress:
         return sum(bool(record.outcome) for record in self._records())
 
     def _work_done(self) -> float:
-        """In trials. A pruned one counts as whole, so the pace so far includes what pruning saves."""
+        """Count the trials' work. A pruned one counts as whole, so the pace includes what pruning saves."""
         return sum(
             1.0 if record.outcome else self._running.get(record.number, record.progress)
             for record in self._records()

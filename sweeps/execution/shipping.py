@@ -1,6 +1,7 @@
-"""Getting a trial's job, tokens and model to its worker."""
+"""Preparation of each trial's inputs for its Ray worker, on a thread beside Tune's scheduling loop."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,37 +14,37 @@ from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.planning.user_files import own_modules
 from shiftsweep.sweeps.store.paths import model_copy
 from shiftsweep.sweeps.store.records import TrialRecord
-from shiftsweep.trainables.augmentation.stored import store_augmented
 
 
 class Shipper:
-    """A cluster's workers get copies of models and modules, as they may not see the driver's disk."""
+    """Puts inputs into Ray's object store. A cluster also gets copies of the models and of user modules."""
 
-    def __init__(
-        self, plan: Plan, storage: Storage, roots: Sequence[Path], threads: int, on_cluster: bool
-    ) -> None:
+    def __init__(self, plan: Plan, storage: Storage, roots: Sequence[Path], on_cluster: bool) -> None:
         self._plan, self._storage = plan, storage
-        self._common: dict[str, Any] = {"threads": threads, "module_paths": list(map(str, roots))}
+        self.tune_config: dict[str, Any] = {"module_paths": [str(root) for root in roots]}
+        self._staged_models: dict[str, Storage] = {}
         if on_cluster:
             modules = {name: file.read_bytes() for name, file in own_modules(plan, roots).items()}
-            self._common |= {"modules": ray.put(modules)}
-        self._staged = {name: self._stage(model) for name, model in plan.models.items() if on_cluster}
-        self._tokens: dict[tuple[str, int], Any] = {}
+            self.tune_config["modules"] = ray.put(modules)
+            self._staged_models = {name: self._stage(model) for name, model in plan.models.items()}
+        self._thread = ThreadPoolExecutor(1, "prepare")
+        self._tokens: dict[object, Any] = {}  # Only that thread uses this.
 
-    def config_for(self, record: TrialRecord) -> dict[str, Any]:
-        params = record.params
-        job = self._plan.job(record.number, params, self._storage)
-        job = replace(job, model=self._staged.get(params["model"], job.model))
-        if (key := (params["model"], params["max_length"])) not in self._tokens:
+    def prepare(self, record: TrialRecord, running: Collection[TrialRecord]) -> Future[list[Any]]:
+        """Start preparing what `TuneTrial.receive` takes, and evict tokens that no running trial uses."""
+        return self._thread.submit(self._inputs, record, {_tokens_key(trial) for trial in running})
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _inputs(self, record: TrialRecord, keys_in_use: Collection[object]) -> list[Any]:
+        params, key = record.params, _tokens_key(record)
+        self._tokens = {kept: tokens for kept, tokens in self._tokens.items() if kept in keys_in_use}
+        if key not in self._tokens:
             self._tokens[key] = ray.put(self._plan.splits(params))
-        if augmented := self._plan.augmented(params):
-            store_augmented(self._storage, record.number, augmented)
-        return {
-            "job": ray.put(job),
-            "splits": self._tokens[key],
-            "is_augmented": bool(augmented),
-            **self._common,
-        }
+        config = self._plan.job(record.number, params, self._storage)
+        config = replace(config, model=self._staged_models.get(params["model"], config.model))
+        return [ray.put(config), self._tokens[key], ray.put(self._plan.augmented(params))]
 
     def _stage(self, model: ModelFiles) -> Storage:
         folder = self._storage.within(model_copy(model.fingerprint))
@@ -52,3 +53,7 @@ class Shipper:
             if file.name not in present:
                 folder.put(file.name, file)
         return Storage(folder.location(""))
+
+
+def _tokens_key(record: TrialRecord) -> object:
+    return record.params["model"], record.params["max_length"]

@@ -1,24 +1,26 @@
-"""What the driver does when a trial can start, reports or breaks. It knows nothing of Ray."""
+"""The decisions and records for a trial that starts, reports or fails, whichever executor runs it."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from shiftsweep.infra.storage import Storage
-from shiftsweep.infra.tracebacks import with_place
-from shiftsweep.sweeps.execution.time_limits import Clocks
+from shiftsweep.infra.tracebacks import MEMORY_FIX, reason_for, with_place
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import Outcome, TrialRecord
 from shiftsweep.sweeps.store.tracebacks import TRACEBACK, store_traceback
-from shiftsweep.trainables.augmentation.stored import AUGMENTED
+from shiftsweep.sweeps.wording import duration
 from shiftsweep.trainables.config import TrialResult, trial_folder
 
-FAILURES_TO_GIVE_UP = 3
-_RESTARTS = 2  # of a trial whose worker died, which may not be the trial's fault
+_FAILURES_TO_GIVE_UP = 3
+_RESTARTS = 2  # A worker's death may not be its trial's fault.
+_SECONDS_BETWEEN_SAVES = 15.0  # A killed driver leaves at most this much time uncounted.
 
 
 class Queue(Protocol):
-    """Says which trials run, which of them stop early, and which keep their weights."""
+    """Decides which trials run, which of them stop early, and which keep their weights."""
 
     @property
     def has_next(self) -> bool: ...
@@ -28,8 +30,46 @@ class Queue(Protocol):
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]: ...
 
 
+class Clocks:
+    """The clocks of a sweep and of its trials. The sweep's runs while trials do, over all launches."""
+
+    def __init__(self, ledger: Ledger, limit: float | None, trial_limit: float | None) -> None:
+        self._ledger, self._limit, self.trial_limit = ledger, limit or math.inf, trial_limit or math.inf
+        self._saved = self._seconds = ledger.seconds
+        self._last_tick: float | None = None
+        self._deadlines: dict[int, float] = {}
+
+    @property
+    def is_up(self) -> bool:
+        return self._seconds >= self._limit
+
+    def tick(self) -> None:
+        now = time.monotonic()
+        self._seconds += now - (self._last_tick or now)
+        self._last_tick = now
+        if self.is_up or self._seconds - self._saved > _SECONDS_BETWEEN_SAVES:
+            self.save()
+
+    def save(self) -> None:
+        self._ledger.note_seconds(self._seconds)
+        self._saved = self._seconds
+
+    def start(self, number: int) -> None:
+        self._deadlines[number] = time.monotonic() + self.trial_limit
+
+    def stop(self, number: int) -> None:
+        self._deadlines.pop(number, None)
+
+    def seconds_left(self, number: int) -> float:
+        """Return the time until a running trial meets its own limit or the sweep's."""
+        return min(self._deadlines[number] - time.monotonic(), self._limit - self._seconds)
+
+    def overdue(self) -> list[int]:
+        return [number for number, deadline in self._deadlines.items() if time.monotonic() >= deadline]
+
+
 class Supervisor:
-    """`on_change` hears of every record that has changed."""
+    """Hands out trials, and writes what becomes of them to the ledger. `on_change` gets each new record."""
 
     def __init__(
         self,
@@ -41,110 +81,115 @@ class Supervisor:
         versions: Mapping[str, str],
         on_change: Callable[[TrialRecord], None],
     ) -> None:
-        self._queue, self._ledger, self._storage = queue, ledger, storage
+        self._queue, self.ledger, self.storage = queue, ledger, storage
         self._versions, self._on_change, self.clocks = versions, on_change, clocks
-        self.parallel, self.lost_nodes = parallel, 0  # both follow a cluster
+        self.parallel, self.lost_nodes = parallel, 0  # On a cluster, `Nodes` updates both.
+        self.running: dict[int, float] = {}  # The progress of each running trial.
+        self.failures: list[int] = []  # The trials that failed in this launch.
         self._deaths: Counter[int] = Counter()
-        self._lost_before: dict[int, int] = {}
+        self._lost_nodes_at_start: dict[int, int] = {}
         self._has_success = False
-        self._kept: list[TrialRecord] = []
-        self.running: dict[int, float] = {}  # number, then progress
-        self.failures: list[int] = []  # in this launch
-        self._tidy_storage()
-
-    @property
-    def gave_up(self) -> bool:
-        """Whether this launch has seen only failures, and enough of them."""
-        return len(self.failures) >= FAILURES_TO_GIVE_UP and not self._has_success
+        self._with_weights: list[TrialRecord] = []
+        # An earlier driver may have died between a trial's end and the removal of its files.
+        stored = set(storage.names("trials"))
+        for record in ledger.records.values():
+            if record.outcome and str(record.number) in stored:
+                self._free_disk(record)
 
     @property
     def is_done(self) -> bool:
-        return self.clocks.is_up or (not self.running and (self.gave_up or not self._queue.has_next))
+        return self.clocks.is_up or not (self.running or self._has_next)
+
+    @property
+    def _has_next(self) -> bool:
+        has_given_up = len(self.failures) >= _FAILURES_TO_GIVE_UP and not self._has_success
+        return not has_given_up and self._queue.has_next
 
     def start_next(self) -> TrialRecord | None:
-        if len(self.running) >= self.parallel or self.gave_up or not self._queue.has_next:
+        if len(self.running) >= self.parallel or self.clocks.is_up or not self._has_next:
             return None
         number = self._queue.next_trial()
-        self._ledger.note_start(number, self._versions)
-        record = self._ledger.records[number]
+        self.ledger.note_start(number, self._versions)
+        record = self.ledger.records[number]
         self.running[number] = record.progress
-        self._lost_before.setdefault(number, self.lost_nodes)
+        self._lost_nodes_at_start.setdefault(number, self.lost_nodes)
         self._on_change(record)
         return record
 
-    def on_report(self, number: int, report: TrialResult) -> bool:
-        """Whether the trial goes on."""
-        self.running[number] = report.progress
-        if report.hardware != self._ledger.records[number].hardware:
-            self._ledger.note(number, hardware=dict(report.hardware))
-        if report.groups and report.groups != self._ledger.records[number].groups:
-            self._ledger.note(number, groups=list(report.groups))
-        has_news = self._ledger.note_history(number, report.history)
-        usage = dict(report.usage)
-        if report.failure:
-            self._finish(number, "failed", reason=report.failure, usage=usage)
-        elif report.finished:
+    def on_report(self, number: int, result: TrialResult) -> bool:
+        """Record a result, and return whether the trial goes on."""
+        self.running[number] = result.progress
+        if result.hardware != self.ledger.records[number].hardware:
+            self.ledger.note(number, hardware=dict(result.hardware))
+        if result.groups and result.groups != self.ledger.records[number].groups:
+            self.ledger.note(number, groups=list(result.groups))
+        has_new_points = self.ledger.note_history(number, result.history)
+        usage = dict(result.usage)
+        if result.failure:
+            self._finish(number, "failed", reason=result.failure, usage=usage)
+        elif result.finished:
             notes: dict[str, Any] = {
-                "notices": list(report.notices),
-                "trained_on": list(report.trained_on),
-                "adapted_to": list(report.adapted_to),
+                "notices": list(result.notices),
+                "trained_on": list(result.trained_on),
+                "adapted_to": list(result.adapted_to),
             }
-            self._finish(number, "complete", objectives=report.objectives, usage=usage, **notes)
-        elif report.rung and self._queue.should_prune(number, report.rung, report.objectives[0]):
-            reason = f"It trailed the others at {report.rung}% of its steps."
+            self._finish(number, "complete", objectives=result.objectives, usage=usage, **notes)
+        elif result.rung and self._queue.should_prune(number, result.rung, result.objectives[0]):
+            reason = f"It trailed the others at {result.rung}% of its steps."
             self._finish(number, "pruned", reason=reason, usage=usage)
-        elif has_news:
-            self._on_change(self._ledger.records[number])
+        elif has_new_points:
+            self._on_change(self.ledger.records[number])
         return number in self.running
 
-    def on_error(self, number: int, reason: str, worker_died: bool, traceback: str = "") -> None:
-        self._deaths[number] += worker_died
-        # Ray may name a dead worker before it names its node, so any node lost meanwhile excuses a death.
-        if worker_died and self._deaths[number] - (self.lost_nodes - self._lost_before[number]) <= _RESTARTS:
-            del self.running[number]
-            self.clocks.stop(number)
-            self._queue.hand_back(number)
-        else:
-            self._finish(number, "failed", traceback, reason=with_place(reason, traceback))
+    def on_exception(self, number: int, error: BaseException, traceback: str) -> None:
+        self._finish(number, "failed", traceback, reason=with_place(reason_for(error), traceback))
+
+    def on_timeout(self, number: int) -> None:
+        limit = duration(self.clocks.trial_limit)
+        self._finish(number, "failed", reason=f"It ran past `trial_time_limit`, {limit}.")
+
+    def on_worker_death(self, number: int) -> None:
+        """Queue the trial again, unless its workers keep dying."""
+        self._deaths[number] += 1
+        # Ray may report a dead worker before its node, so any node lost meanwhile excuses one death.
+        excused = self.lost_nodes - self._lost_nodes_at_start[number]
+        if self._deaths[number] - excused > _RESTARTS:
+            reason = f"Its worker died each time, as when memory runs out. {MEMORY_FIX}"
+            self._finish(number, "failed", reason=reason)
+            return
+        del self.running[number]
+        self.clocks.stop(number)
+        self._queue.hand_back(number)
 
     def _finish(self, number: int, outcome: Outcome, traceback: str = "", **notes: Any) -> None:
-        self._ledger.finish(number, outcome, **notes)
+        self.ledger.finish(number, outcome, **notes)
         del self.running[number]
         self.clocks.stop(number)
         if outcome == "failed":
             self.failures.append(number)
         else:
             self._has_success = True
-        record = self._ledger.records[number]
-        self._storage.remove(trial_folder(number, TRACEBACK))  # of an earlier try
+        record = self.ledger.records[number]
+        self.storage.remove(trial_folder(number, TRACEBACK))  # An earlier attempt may have left one.
         self._free_disk(record)
         if traceback:
-            store_traceback(self._storage, number, traceback)
+            store_traceback(self.storage, number, traceback)
         self._on_change(record)
-
-    def _tidy_storage(self) -> None:
-        """An earlier driver may have died between a trial's end and its tidying."""
-        stored = set(self._storage.names("trials"))
-        for record in self._ledger.records.values():
-            if record.outcome and str(record.number) in stored:
-                self._free_disk(record)
 
     def _free_disk(self, record: TrialRecord) -> None:
         if record.outcome != "complete":
-            self._remove_all_but_traceback(record.number)
+            names = self.storage.names(trial_folder(record.number))
+            if TRACEBACK not in names:
+                self.storage.remove(trial_folder(record.number))
+                return
+            for name in set(names) - {TRACEBACK}:
+                self.storage.remove(trial_folder(record.number, name))
             return
-        for part in ("checkpoints", AUGMENTED):
-            self._storage.remove(trial_folder(record.number, part))
+        self.storage.remove(trial_folder(record.number, "checkpoints"))
         # A trial whose weights are gone must not take the place of one that has them.
-        if not self._storage.names(trial_folder(record.number, "model")):
-            return
-        before = [*self._kept, record]
-        self._kept = self._queue.keeping_weights(before)
-        for number in {each.number for each in before} - {each.number for each in self._kept}:
-            self._storage.remove(trial_folder(number, "model"))
-
-    def _remove_all_but_traceback(self, number: int) -> None:
-        names = self._storage.names(trial_folder(number))
-        # The empty name is the whole folder.
-        for name in set(names) - {TRACEBACK} if TRACEBACK in names else [""]:
-            self._storage.remove(trial_folder(number, name))
+        if self.storage.names(trial_folder(record.number, "model")):
+            candidates = [*self._with_weights, record]
+            self._with_weights = self._queue.keeping_weights(candidates)
+            keeping = {trial.number for trial in self._with_weights}
+            for number in {trial.number for trial in candidates} - keeping:
+                self.storage.remove(trial_folder(number, "model"))

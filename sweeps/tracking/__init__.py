@@ -1,1 +1,1 @@
-"""A sweep's runs in MLflow, which are a copy of its ledger."""
+"""A sweep's runs in MLflow, which are a copy of its ledger. The entry point is `sync.py`."""

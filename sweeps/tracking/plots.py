@@ -1,4 +1,4 @@
-"""The pictures of a sweep and its trials, by name. Each is drawn only when it is called."""
+"""The plots of a sweep and of its trials, as functions by name, so that each is drawn only if needed."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -17,7 +17,7 @@ from shiftsweep.trainables.config import file_stem, predictions_file
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Place = tuple[str, str]  # a split and a domain
+Place = tuple[str, str]  # A split and a domain.
 Drawings = dict[str, Callable[[], "Figure"]]
 
 _MOST_CURVES = 12
@@ -25,13 +25,13 @@ _EFFECTS = ("accuracy", "exact_match", "ece", "overconfidence", "underconfidence
 
 
 def places_with(metric: str, metrics: Iterable[str]) -> list[Place]:
-    """The validation and test splits that have this metric."""
-    parts = filter(None, map(score_parts, metrics))
+    """Return the validation and test splits that have this metric."""
+    parts = [parts for name in metrics if (parts := score_parts(name))]
     return [(split, domain) for split, domain, name in parts if name == metric and split != "held_out"]
 
 
 def one_per_domain(places: Sequence[Place]) -> list[Place]:
-    """Its test split if it has one."""
+    """Keep one split of each domain, which is its test split if it has one."""
     return [(split, domain) for split, domain in places if split == "test" or ("test", domain) not in places]
 
 
@@ -59,9 +59,9 @@ def trial_pictures(record: TrialRecord, storage: Storage) -> Drawings:
 def augmentation_effects(
     records: Iterable[TrialRecord], ece_of: Callable[[TrialRecord, Place], float] | None = None
 ) -> dict[Place, list[Cell]]:
-    """Empty unless the completed trials differ in their augmentation. `ece_of` replaces the logged ECE."""
+    """Return nothing unless the completed trials differ in augmentation. `ece_of` replaces the logged ECE."""
     completed = [record for record in records if record.outcome == "complete"]
-    if len({(r.params.get("augment.kind"), r.params["augment.ratio"]) for r in completed}) < 2:
+    if len({(trial.params.get("augment.kind"), trial.params["augment.ratio"]) for trial in completed}) < 2:
         return {}
     effects = {}
     for place in one_per_domain(places_with("ece", completed[0].metrics)):
@@ -84,23 +84,19 @@ def _group_curves(record: TrialRecord) -> "Figure":
     from shiftsweep.analysis.plots import curves
 
     heaviest: list[Any] = weighted_groups(record)[:_MOST_CURVES]
-    groups = {" ".join([f"{g['name']} ({g['share']:.0%})", *g["words"][:5]]): g for g in heaviest}
-    weights = {label: curve_of(record, group, "weight") for label, group in groups.items()}
-    losses = {
-        label: {
-            step: loss - (group["baseline"] or 0) for step, loss in curve_of(record, group, "loss").items()
-        }
-        for label, group in groups.items()
-    }
+    weights, losses = {}, {}
+    for group in heaviest:
+        label = " ".join([f"{group['name']} ({group['share']:.0%})", *group["words"][:5]])
+        baseline = group["baseline"] or 0
+        weights[label] = curve_of(record, group, "weight")
+        losses[label] = {step: loss - baseline for step, loss in curve_of(record, group, "loss").items()}
     loss_name = "loss minus baseline" if heaviest[0]["baseline"] else "loss"
     return curves({"weight": weights, loss_name: losses}, f"Trial {record.number}")
 
 
 def _run(record: TrialRecord, place: Place, ece: float | None) -> Run:
     logged = {name: record.metrics.get("/".join([*place, name])) for name in _EFFECTS}
-    own = {
-        name: value
-        for name, value in (logged | ({} if ece is None else {"ece": ece})).items()
-        if value is not None
-    }
-    return Run(record.params.get("augment.kind"), record.params["augment.ratio"], own)
+    if ece is not None:
+        logged["ece"] = ece
+    metrics = {name: value for name, value in logged.items() if value is not None}
+    return Run(record.params.get("augment.kind"), record.params["augment.ratio"], metrics)

@@ -31,7 +31,7 @@ _PLACE = re.compile(r" \([^()/]+, line \d+\)$")
 _FILE_NAME = re.compile(r"[/\\]|^~|\w\.[A-Za-z]\w{1,7}$")
 _HUB_NAME = re.compile(r"\w[\w-]*/[\w-]+")
 _SHAPE = re.compile(r"\w+=\d+(,\w+=\d+)+")
-_DOMAIN_KEYS = ("limit", "balance", "seed", "merge")  # which hold nothing of a file
+_DOMAIN_KEYS = ("limit", "balance", "seed", "merge")  # These hold nothing from a file.
 _ID_COLUMNS = ("id", "passage")
 _CLASS_COLUMNS = ("prediction", "label")
 
@@ -86,7 +86,7 @@ class Redaction:
         return redacted
 
     def verdict(self, result: Any, records: Sequence[TrialRecord]) -> Any:
-        """Redact a confirmation's result. Its notices stay, less what they quote of these trials and runs."""
+        """Redact a confirmation's result. Its notices stay, without what they quote of these records."""
         quoted = dict.fromkeys(self._manifest.notices, WITHHELD)
         for record in records:
             quoted |= dict.fromkeys(record.notices, WITHHELD)
@@ -115,20 +115,17 @@ class Redaction:
     def _setting(self, name: str, value: Any) -> Any:
         """Redact a setting's value or distribution, or a block of them."""
         if isinstance(value, Mapping):
-            return {key: self._setting(name if name == "model" else key, it) for key, it in value.items()}
+            return {key: self._setting(name if name == "model" else key, value[key]) for key in value}
         if isinstance(value, list):
             return [self._setting(name, inner) for inner in value]
         if not isinstance(value, str):
             return value
         if name == "model":
-            return self._model(value)
-        # A method of the user's own may take a file. Its name, as in package.module:Class, is no path.
+            return self._models.get(value) or f"path-{fingerprints.of_value(value)[:8]}"
+        # A plug-in method's setting may be a file. The method's name, as in package.module:Class, is not.
         if value not in self._domains and _FILE_NAME.search(value):
             return f"path-{fingerprints.of_value(value)[:8]}"
         return value
-
-    def _model(self, name: str) -> str:
-        return self._models.get(name) or f"path-{fingerprints.of_value(name)[:8]}"
 
 
 def without_text(predictions: "pa.Table") -> "pa.Table":
@@ -145,14 +142,14 @@ def without_text(predictions: "pa.Table") -> "pa.Table":
     return predictions.select(kept)
 
 
-def redacted_analysis(found: Mapping[str, Any]) -> dict[str, Any]:
+def redacted_analysis(result: Mapping[str, Any]) -> dict[str, Any]:
     """Redact a result of `correlate` or `estimate`, whose warnings may name files and slices of the text."""
-    redacted = {**found, "warnings": _counted_only(found["warnings"], "this analysis", "Its command")}
-    embedding = found.get("embedding")
+    redacted = {**result, "warnings": _counted_only(result["warnings"], "this analysis", "Its command")}
+    embedding = result.get("embedding")
     if embedding and (user_path(embedding).exists() or not _HUB_NAME.fullmatch(embedding)):
         redacted["embedding"] = "a local embedding"
-    if "targets" in found:
-        redacted["targets"] = list(map(redacted_analysis, found["targets"]))
+    if "targets" in result:
+        redacted["targets"] = [redacted_analysis(target) for target in result["targets"]]
     return redacted
 
 

@@ -34,7 +34,7 @@ from shiftsweep.sweeps.tracking.text_samples import TEXTS, USUAL_SAMPLE, request
 from shiftsweep.sweeps.wording import settings_line, value_text
 from shiftsweep.trainables.config import predictions_file, trial_folder
 
-# MLflow has no status for a pruned run; the tag `state` tells.
+# MLflow has no status for a pruned run, so the tag `state` shows it.
 _STATUSES: dict[str, Status] = {
     "running": "RUNNING",
     "complete": "FINISHED",
@@ -44,10 +44,14 @@ _STATUSES: dict[str, Status] = {
     "interrupted": "KILLED",
 }
 _LONGEST_RUN_NAME = 120
-_MOST_PICTURES = 50  # of a run
+_MOST_PLOTS_IN_A_RUN = 50
+
+_Points = list[tuple[str, float, int, int]]
 
 
 class Views(ABC):
+    """Describes one ledger as a parent run and its children. `live` is true while its trials run."""
+
     def __init__(self, manifest: Manifest, paths: Paths, ledger: Ledger) -> None:
         # The folder's own store is as private as the folder. Any other may be shared.
         self._redaction = None if paths.embedded else Redaction(manifest)
@@ -67,6 +71,8 @@ class Views(ABC):
         model = self._manifest.models[record.params["model"]]
         is_complete = record.outcome == "complete"
         has_folder = is_complete and not self._redaction
+        trained_on = json.dumps(record.trained_on, ensure_ascii=False) if record.trained_on else None
+        groups = table_text(HEADINGS, group_rows(weighted_groups(record))) if record.groups else None
         return RunView(
             key=str(record.number),
             parent=PARENT,
@@ -79,9 +85,7 @@ class Views(ABC):
                 "trial": str(record.number),
                 "state": state,
                 "reason": record.reason,
-                "trained_on": json.dumps(record.trained_on, ensure_ascii=False)
-                if record.trained_on
-                else None,
+                "trained_on": trained_on,
                 "adapted_to": ", ".join(record.adapted_to),
                 "mlflow.note.content": _as_plain_text([*self._manifest.notices, *record.notices]),
                 "model.fingerprint": model.revision or model.fingerprint,
@@ -91,9 +95,7 @@ class Views(ABC):
             },
             points=_points(record),
             withdrawn=[] if is_complete else _objectives(record),
-            texts={"groups.txt": table_text(HEADINGS, group_rows(weighted_groups(record)))}
-            if record.groups
-            else {},
+            texts={"groups.txt": groups} if groups else {},
             folders={"predictions": trial_folder(record.number, "predictions")} if has_folder else {},
             made=self._files(record),
         )
@@ -103,7 +105,7 @@ class Views(ABC):
             return {TRACEBACK: partial(self._traceback, record)}
         if record.outcome != "complete":
             return {}
-        files = _as_files(self._pictures(record))
+        files = _as_files(self._plots(record))
         if self._redaction:
             for part in self._manifest.data.parts:
                 if part.split != "train":
@@ -112,7 +114,7 @@ class Views(ABC):
                     files[artifact] = partial(self._predictions_without_text, name)
         return files
 
-    def _pictures(self, record: TrialRecord) -> Drawings:
+    def _plots(self, record: TrialRecord) -> Drawings:
         return trial_pictures(record, self._storage)
 
     def _traceback(self, record: TrialRecord) -> bytes:
@@ -128,10 +130,8 @@ class Views(ABC):
         return content.getvalue()
 
     def _data_tags(self) -> dict[str, str]:
-        return {
-            f"data.{part.name}": f"{part.fingerprint} ({part.rows} rows)"
-            for part in self._manifest.data.parts
-        }
+        parts = self._manifest.data.parts
+        return {f"data.{part.name}": f"{part.fingerprint} ({part.rows} rows)" for part in parts}
 
 
 class SearchViews(Views):
@@ -142,6 +142,7 @@ class SearchViews(Views):
         state = sweep_state(self.ledger, manifest, self.live)
         best = best_of(records, self.ledger.directions)
         last_ended = max((record.ended for record in records if record.ended), default=manifest.created)
+        times = [(f"time/{part}", seconds, last_ended, 0) for part, seconds in self.ledger.time_spent.items()]
         return RunView(
             key=PARENT,
             parent=None,
@@ -149,7 +150,7 @@ class SearchViews(Views):
             status=_STATUSES[state],
             started=manifest.created,
             ended=None if self.live else last_ended,
-            # Tags and not parameters, which MLflow never lets change.
+            # These are tags, since MLflow never lets a parameter change.
             tags={
                 "state": state,
                 "completed_trials": str(sum(record.outcome == "complete" for record in records)),
@@ -159,25 +160,18 @@ class SearchViews(Views):
                 **{f"version.{name}": version for name, version in manifest.versions.items()},
                 **self._data_tags(),
             },
-            points=_best_so_far(records, self.ledger.directions)
-            + [(f"time/{part}", own, last_ended, 0) for part, own in self.ledger.time_spent.items()],
+            points=_best_so_far(records, self.ledger.directions) + times,
             texts={"sweep.json": json.dumps(manifest.config.model_dump(), indent=2, ensure_ascii=False)},
-            made=self._parents_files(records),
+            made=self._parent_files(records),
         )
 
-    def _parents_files(self, records: Sequence[TrialRecord]) -> dict[str, Callable[[], bytes]]:
-        """The large ones are written at a launch's start and end, and not after every trial."""
+    def _parent_files(self, records: Sequence[TrialRecord]) -> dict[str, Callable[[], bytes]]:
+        """Return the artifacts. They are written at a launch's start and end, and not after every trial."""
         files = {} if self.live else _as_files(effect_pictures(augmentation_effects(records)))
-        count = self._sample_size()
-        if count and not (self.live and self._has_sampled):
-            files[TEXTS] = partial(self._text_samples, count)
+        count = (requested_sample(self.ledger) or 0) if self._redaction else self._manifest.config.text_sample
+        if count != 0 and not (self.live and self._has_sampled):
+            files[TEXTS] = partial(self._text_samples, count or USUAL_SAMPLE)
         return files
-
-    def _sample_size(self) -> int:
-        if self._redaction:
-            return requested_sample(self.ledger) or 0
-        written = self._manifest.config.text_sample
-        return USUAL_SAMPLE if written is None else int(written)
 
     def _text_samples(self, count: int) -> bytes:
         self._has_sampled = True
@@ -197,8 +191,9 @@ class ConfirmationViews(Views):
             result = self._redaction.verdict(result, [*self._search.records.values(), *records])
         started = min((record.started for record in records), default=self._manifest.created)
         ended = max((record.ended for record in records if record.ended), default=started)
-        effects = result["method_effects"] if result else []
-        verdicts = (each["verdict"] for each in (result["comparisons"] if result else ()) if each["primary"])
+        effects, comparisons = (result["method_effects"], result["comparisons"]) if result else ([], [])
+        verdicts = [comparison["verdict"] for comparison in comparisons if comparison["primary"]]
+        notes = [*answer_of(result), *result["notices"]] if result else []
         return RunView(
             key=CONFIRM,
             parent=None,
@@ -208,18 +203,16 @@ class ConfirmationViews(Views):
             ended=None if self.live else ended,
             tags={
                 "state": state,
-                "verdict": next(verdicts, None),
-                "method_effects": listed(f"{each['method']}: {each['verdict']}" for each in effects),
-                "mlflow.note.content": _as_plain_text(
-                    [*answer_of(result), *result["notices"]] if result else []
-                ),
+                "verdict": verdicts[0] if verdicts else None,
+                "method_effects": listed(f"{effect['method']}: {effect['verdict']}" for effect in effects),
+                "mlflow.note.content": _as_plain_text(notes),
             },
             texts={"verdict.json": json.dumps(result, indent=2, ensure_ascii=False)},
         )
 
     def child(self, record: TrialRecord) -> RunView:
         view = super().child(record)
-        names = recipe_names([each.design for each in confirmations(self.ledger)])
+        names = recipe_names([confirmation.design for confirmation in confirmations(self.ledger)])
         recipe = names[frozen(without_seed(record.params))]
         return replace(
             view,
@@ -230,12 +223,12 @@ class ConfirmationViews(Views):
             folders={name: f"{CONFIRM}/{folder}" for name, folder in view.folders.items()},
         )
 
-    def _pictures(self, record: TrialRecord) -> Drawings:
+    def _plots(self, record: TrialRecord) -> Drawings:
         return {}
 
 
-def _points(record: TrialRecord) -> list[tuple[str, float, int, int]]:
-    """Only a completed trial has `objective`, or a table sorted by it would rank the others too."""
+def _points(record: TrialRecord) -> _Points:
+    """Return a trial's metrics. Only a completed one has `objective`, so that sorting ranks no others."""
     points, objectives, final = [], _objectives(record), {}
     for point in record.history:
         for name, value in point["metrics"].items():
@@ -254,18 +247,17 @@ def _objectives(record: TrialRecord) -> list[str]:
 
 
 def _param_text(value: object) -> str:
-    """A float is exact and has no exponent, which a narrow column would cut off."""
+    """Write a float exactly and without an exponent, which a narrow column would cut off."""
     if isinstance(value, float):
         return format(Decimal(repr(value)), "f")
     return value_text(value, exact=True)
 
 
-def _best_so_far(
-    records: Sequence[TrialRecord], directions: Sequence[str]
-) -> list[tuple[str, float, int, int]]:
-    """The metrics of each trial that was the best when it ended, by the number of trials completed."""
-    completed = sorted((r for r in records if r.outcome == "complete"), key=lambda r: (r.ended, r.number))
-    points: list[tuple[str, float, int, int]] = []
+def _best_so_far(records: Sequence[TrialRecord], directions: Sequence[str]) -> _Points:
+    """Return the metrics of each trial that was the best when it ended, by the number of trials completed."""
+    completed = [record for record in records if record.outcome == "complete"]
+    completed.sort(key=lambda record: (record.ended, record.number))
+    points: _Points = []
 
     def add(best: TrialRecord, ended: int | None, count: int) -> None:
         points.extend((f"best/{name}", value, ended or 0, count) for name, value in best.metrics.items())
@@ -288,9 +280,9 @@ def _as_files(drawings: Drawings) -> dict[str, Callable[[], bytes]]:
 
         return rendered(drawings[name]())
 
-    return {f"{name}.png": partial(png, name) for name in islice(drawings, _MOST_PICTURES)}
+    return {f"{name}.png": partial(png, name) for name in islice(drawings, _MOST_PLOTS_IN_A_RUN)}
 
 
 def _as_plain_text(notices: Sequence[str]) -> str:
-    """MLflow shows a run's note as Markdown, and notices hold the user's names. Indented, they are text."""
+    """Indent the notices, which hold the user's names, since MLflow shows a run's note as Markdown."""
     return "\n".join(f"    {line}" for notice in notices for line in notice.splitlines())

@@ -1,9 +1,10 @@
-"""Keeping MLflow equal to the ledger while a launch lasts."""
+"""Synchronisation of MLflow with the ledger during a launch."""
 
 import time
 
 from shiftsweep.infra.tracking.runs import PARENT, RunWriter
 from shiftsweep.infra.tracking.sync import RunSync
+from shiftsweep.sweeps.store.confirmations import CONFIRM
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.paths import Paths
@@ -15,21 +16,16 @@ _WORK_PER_PARENT_VIEW = 100
 
 
 class MlflowSync:
-    def __init__(
-        self,
-        manifest: Manifest,
-        paths: Paths,
-        search: Ledger,
-        confirmation: Ledger | None,
-        confirming: bool,
-    ) -> None:
+    def __init__(self, manifest: Manifest, paths: Paths, search: Ledger, confirmation: Ledger | None) -> None:
+        """Follow the trials of `confirmation` if it is given, and otherwise those of `search`."""
         self._manifest, self._paths = manifest, paths
         self._direction, self._has_table = search.directions[0], False
         self.notices: list[str] = []
+        self.is_up_to_date = False
         self._studies: list[Views] = [SearchViews(manifest, paths, search)]
-        if confirmation:
-            self._studies.append(ConfirmationViews(manifest, paths, confirmation, search))
-        self._running = self._studies[confirming]
+        if runs := confirmation or search.sibling(CONFIRM):
+            self._studies.append(ConfirmationViews(manifest, paths, runs, search))
+        self._running = self._studies[1 if confirmation else 0]
         self._running.live, self._parent_is_due = True, 0.0
         self._sync = RunSync(self._connect, self._on_new_runs)
 
@@ -45,14 +41,16 @@ class MlflowSync:
             self._parent_is_due = began + _WORK_PER_PARENT_VIEW * (time.monotonic() - began)
         self._sync.publish(self._running.child(record))
 
-    def close(self) -> str | None:
-        """None if MLflow is up to date, or else why it is not."""
+    def close(self) -> None:
+        """Write the last changes, and add a notice if MLflow did not take them."""
         self._running.live = False
         try:
             self._publish_all()
-        finally:  # the ledger may be what has failed
-            is_current = self._sync.close()
-        return None if is_current else self._sync.error or "it does not answer"
+        finally:  # The ledger may be what has failed.
+            self.is_up_to_date = self._sync.close()
+        if not self.is_up_to_date:
+            cause = self._sync.error or "it does not answer"
+            self.notices.append(f"MLflow is behind ({cause}). `shiftsweep resume` updates it.")
 
     def _connect(self) -> RunWriter:
         manifest, paths = self._manifest, self._paths

@@ -8,9 +8,9 @@ from shiftsweep.sweeps.store.sweep import Sweep
 TEXTS = "texts.json"
 USUAL_SAMPLE = 500
 
-Samples = dict[str, dict[str, list[str]]]  # by split, then by domain
+Samples = dict[str, dict[str, list[str]]]  # Texts by split, and then by domain.
 
-_AS_A_TARGET = ("unlabelled", "validation", "test")  # the last that a domain has stands for it
+_AS_A_TARGET = ("unlabelled", "validation", "test")  # The last of these that a domain has represents it.
 _REQUESTED = "requested_text_sample"
 
 
@@ -25,7 +25,7 @@ def requested_sample(ledger: Ledger) -> int | None:
 
 
 def text_samples(sweep: Sweep, count: int) -> Samples:
-    """Of each domain's train split, and of the one split that stands for it as a target."""
+    """Sample each domain's train split, and the one split that represents it as a target."""
     parts = sweep.manifest.data.parts
     targets = {part.domain: part for split in _AS_A_TARGET for part in parts if part.split == split}
     samples: Samples = {}

@@ -1,4 +1,4 @@
-"""A folder's sweep in MLflow."""
+"""Lookup of a folder's sweep in MLflow."""
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
@@ -9,11 +9,11 @@ from shiftsweep.sweeps.store.paths import Paths
 
 def tracked_sweep(manifest: Manifest, paths: Paths) -> TrackedSweep:
     open_embedded(paths)
-    if not (found := tracked_sweeps(paths.tracking_uri, manifest.config.name, manifest.id)):
-        raise InputError(
-            f"MLflow has no runs of {paths.folder}. `shiftsweep resume` builds them from the ledger."
-        )
-    return found[0]
+    sweeps = tracked_sweeps(paths.tracking_uri, manifest.config.name, manifest.id)
+    if not sweeps:
+        advice = "`shiftsweep resume` builds them from the ledger."
+        raise InputError(f"MLflow has no runs of {paths.folder}. {advice}")
+    return sweeps[0]
 
 
 def open_embedded(paths: Paths) -> None:
@@ -27,7 +27,7 @@ def open_embedded(paths: Paths) -> None:
 
 
 def trials_table(manifest: Manifest, experiment_id: str, parent_id: str, direction: str) -> RunTable:
-    """The search's trials, the best first. A confirmation's runs have another parent."""
+    """Return the table of the search's trials, best first. A confirmation's runs have another parent."""
     metric = manifest.config.search.objective[0]
     tests = [("metrics", f"{part.name}/{metric}") for part in manifest.data.parts if part.split == "test"]
     settings = [("params", name) for name in manifest.searched]

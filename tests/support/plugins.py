@@ -1,6 +1,7 @@
 """Methods of a user's own, which misbehave on request."""
 
 import os
+import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,14 @@ class Faulty(Method):
             raise ValueError("the method broke")
         if fault == "memory":
             torch.empty(2**50)
+        if fault == "hang":
+            time.sleep(600)
+        if fault == "interrupt":
+            os.kill(os.getpid(), signal.SIGINT)
+        if fault == "debug":
+            breakpoint()
+        if fault == "exit":
+            raise SystemExit(1)
         if fault == "die_once" and not (died := Path(__file__).with_name("died")).exists():
             died.touch()
             os._exit(1)

@@ -16,7 +16,7 @@ from mlflow.artifacts import download_artifacts
 from shiftsweep import sweeps
 from shiftsweep.infra import database
 from shiftsweep.sweeps import InputError, WorkFailed
-from shiftsweep.sweeps.execution import outages
+from shiftsweep.sweeps.execution import launch
 from shiftsweep.sweeps.execution.supervisor import Supervisor
 from tests.support.commands import as_json, mlflow_runs
 
@@ -121,9 +121,9 @@ def test_a_full_disk_is_no_mistake_of_the_users(finished, tmp_path, monkeypatch)
 
 def test_the_driver_waits_for_a_reader_of_its_sqlite_ledger(project, monkeypatch, capsys):
     monkeypatch.setattr(database, "SQLITE_PATIENCE_SECONDS", 0.1, raising=False)
-    monkeypatch.setattr(outages, "_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr(launch, "_PAUSE_SECONDS", 0.1)
     reader = sqlite3.connect(project.root / "ledger.db", check_same_thread=False)
-    start_next, passes, waits = Supervisor.start_next, outages.Outages.passes, []
+    start_next, passes, waits = Supervisor.start_next, launch._wait_out, []
 
     def read_once_then_start(supervisor):
         if not waits:
@@ -137,7 +137,7 @@ def test_the_driver_waits_for_a_reader_of_its_sqlite_ledger(project, monkeypatch
         return passes(*arguments)
 
     monkeypatch.setattr(Supervisor, "start_next", read_once_then_start)
-    monkeypatch.setattr(outages.Outages, "passes", end_reading_soon)
+    monkeypatch.setattr(launch, "_wait_out", end_reading_soon)
     results = sweeps.run(project.write(RATES, search={"sampler": "grid"}, ledger="sqlite:///ledger.db"))
     assert list(results.trials.state) == ["complete"] * 2
     assert capsys.readouterr().err.count("is locked by another program. Waiting for it") == 1
@@ -153,7 +153,7 @@ def die(*_):
     os.write(2, b"the last words of native code")
     {ending}
 
-sys.modules["shiftsweep.sweeps.execution.driver"] = types.SimpleNamespace(Driver=die)
+sys.modules["shiftsweep.sweeps.execution.driver"] = types.SimpleNamespace(open_driver=die)
 main()
 """
     done = subprocess.run(

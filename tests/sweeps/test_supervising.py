@@ -1,13 +1,14 @@
 """Limits, deaths and outages, as the driver meets them."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError, WorkFailed
 from shiftsweep.infra.ray_cluster import Cluster, Machine
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.execution.supervisor import Supervisor
-from shiftsweep.sweeps.execution.time_limits import Clocks
+from shiftsweep.sweeps.execution.supervisor import Clocks, Supervisor
 from shiftsweep.sweeps.planning.allocation import allocate, parallel_on
 from shiftsweep.sweeps.search.searcher import Searcher
 from shiftsweep.sweeps.store.ledger import Ledger
@@ -28,8 +29,15 @@ def test_an_unclear_time_is_refused(project, written):
         project.plan(search={"time_limit": written})
 
 
-def test_a_sweep_out_of_time_is_complete_until_its_limit_is_raised(project, without_ray):
-    file = project.write(RATES, search={"sampler": "grid", "time_limit": 0.001})
+def test_a_sweep_out_of_time_is_complete_until_its_limit_is_raised(project, without_ray, monkeypatch):
+    def take_a_minute(supervisor, number, result):
+        now[0] += 60 * result.finished
+        return on_report(supervisor, number, result)
+
+    now, on_report = [1.0], Supervisor.on_report
+    monkeypatch.setattr(Supervisor, "on_report", take_a_minute)
+    monkeypatch.setattr(f"{Supervisor.__module__}.time", SimpleNamespace(monotonic=lambda: now[0]))
+    file = project.write(RATES, search={"sampler": "grid", "time_limit": 100})
     for results in (sweeps.run(file), sweeps.resume(project.folder)):
         assert (results.state, len(results.trials)) == ("complete", 2)
         assert any("time_limit" in notice for notice in results.notices)
@@ -47,7 +55,7 @@ def test_a_lost_node_excuses_a_workers_death(project, tmp_path):
     outcomes = []
     for is_lost in (1, 1, 1, 1, 0, 0, 0):
         number = supervisor.start_next().number
-        supervisor.on_error(number, "It died.", worker_died=True)
+        supervisor.on_worker_death(number)
         supervisor.lost_nodes += is_lost  # which Ray says only later
         outcomes.append(ledger.records[number].outcome)
     assert outcomes == [None] * 6 + ["failed"]

@@ -1,23 +1,34 @@
-"""A launch that confirms."""
+"""The `confirm` command. Heavy libraries are imported only once the launch has begun."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.commands.confirm.finalists import choose
-from shiftsweep.sweeps.commands.confirm.judging import judge
 from shiftsweep.sweeps.commands.confirm.options import ConfirmOptions
 from shiftsweep.sweeps.commands.confirm.queue import ConfirmationQueue
+from shiftsweep.sweeps.commands.run import write_report
 from shiftsweep.sweeps.config.space import Space
-from shiftsweep.sweeps.execution.driver import Driver
+from shiftsweep.sweeps.execution.launch import launch
 from shiftsweep.sweeps.execution.progress import Progress
-from shiftsweep.sweeps.planning.rescoring import rescored
+from shiftsweep.sweeps.planning.request import Request
 from shiftsweep.sweeps.store.confirmations import CONFIRM, Confirmation, Design, confirmations, make_current
 from shiftsweep.sweeps.store.verdicts import current_result
 from shiftsweep.sweeps.wording import counted
 
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.execution.driver import Driver
 
-def confirm(driver: Driver, choices: ConfirmOptions) -> dict[str, Any]:
+
+def launch_confirmation(
+    request: Request, choices: ConfirmOptions, quiet: bool, executor: str | None
+) -> dict[str, Any]:
+    return launch(request, lambda driver: _confirm(driver, choices), executor, quiet)
+
+
+def _confirm(driver: "Driver", choices: ConfirmOptions) -> dict[str, Any]:
+    from shiftsweep.sweeps.commands.confirm.judging import judge
+    from shiftsweep.sweeps.planning.rescoring import rescored
+
     search = driver.ledger = rescored(driver.ledger, driver.plan, driver.storage)
     spec = driver.plan.spec
     # A run is one of the confirmation's own seeds.
@@ -44,8 +55,8 @@ def confirm(driver: Driver, choices: ConfirmOptions) -> dict[str, Any]:
         directions=None,
     )
     driver.console.print(_announcement(design))
-    with driver.mirrored(ledger):
-        supervisor = driver.work_through(ledger, storage, queue, progress)
+    with driver.tracking(ledger) as mlflow:
+        supervisor = driver.run_trials(ledger, storage, queue, progress, mlflow)
         if queue.has_next:
             raise driver.failure(f"The first {len(supervisor.failures)} runs all failed", ledger, "confirm")
         result = judge(confirmation, plan, search, ledger, storage)
@@ -54,7 +65,7 @@ def confirm(driver: Driver, choices: ConfirmOptions) -> dict[str, Any]:
                 f"These test sets have served {looks} confirmations, and the p-values allow for only one."
             )
         make_current(ledger, confirmation.model_copy(update={"result": result}))
-    report = driver.write_report()
+    report = write_report(driver, to_mlflow=mlflow.is_up_to_date)
     if not result["comparisons"]:
         raise driver.failure(
             "Fewer than two seeds completed for both a finalist and the baseline", ledger, "confirm"
@@ -75,8 +86,10 @@ def _announcement(design: Design) -> str:
     )
 
 
-def _asked_for(choices: ConfirmOptions, driver: Driver, earlier: list[Confirmation]) -> Confirmation:
+def _asked_for(choices: ConfirmOptions, driver: "Driver", earlier: list[Confirmation]) -> Confirmation:
     """Without flags, an unfinished confirmation is carried on, and the latest one is retried."""
+    from shiftsweep.sweeps.commands.confirm.finalists import choose
+
     if earlier and choices == ConfirmOptions():
         latest = earlier[-1]
         if driver.request.retry_failed or not latest.result:
