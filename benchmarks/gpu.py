@@ -1,7 +1,7 @@
-"""Training BERT-base on a GPU: our loop, the default Trainer, and the tuned Trainer in 8 processes.
+"""Measure BERT-base training on a GPU: our loop, the default Trainer, and a tuned Trainer in 8 processes.
 
 It needs torch and transformers, with accelerate for the Trainer. It downloads nothing: the weights are
-random, and the tokeniser is fitted to the reviews. Without a GPU it only rehearses, on a tiny model.
+random, and the tokeniser is fitted to the reviews. Without a GPU it does a dry run on a tiny model.
 """
 
 import csv
@@ -29,7 +29,7 @@ from shiftsweep.trainables.tasks.classes import Classes
 from shiftsweep.trainables.tasks.classification.task import Classification
 from shiftsweep.trainables.worker import Worker
 
-# Only one, or the Trainer would spread over them all.
+# Only one GPU is made visible, or the Trainer would use them all.
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 ON_GPU = torch.cuda.is_available()
 EXAMPLES, PROCESSES, BATCH_SIZES = (3008, 8, (16, 32)) if ON_GPU else (32, 1, (16,))
@@ -38,7 +38,7 @@ DATA = Path(os.environ.get("SHIFTSWEEP_DATA") or Path(__file__).with_name("data"
 
 
 def prepare(folder):
-    """Writes the model, and returns the examples."""
+    """Write the model, and return the examples."""
     rows = []
     for name in ("imdb", "yelp", "amazon_cr"):
         with (DATA / "sentiment" / name / "train.csv").open(encoding="utf-8", newline="") as file:
@@ -63,8 +63,8 @@ def now():
     return time.time()
 
 
-def ours(folder, rows, batch_size):
-    """Examples a second in the first trial, which captures the graphs, and in the two after it."""
+def measure_ours(folder, rows, batch_size):
+    """Return the examples a second in the first trial, which captures the graphs, and in the two after it."""
     arrays = flatten_encoding({"input_ids": [row["input_ids"] for row in rows]})
     labels, lengths = np.array([row["labels"] for row in rows]), arrays["lengths"]
     splits = {
@@ -74,19 +74,19 @@ def ours(folder, rows, batch_size):
     seconds = []
     for rate in (2e-5, 3e-5, 5e-5):
         settings = TrainingSettings(learning_rate=rate, batch_size=batch_size, epochs=1 + 2 * bool(seconds))
-        job = TrialConfig(
+        config = TrialConfig(
             0, task, Storage(folder), settings, Erm, Settings(), [fit], ("all",), [], False, Storage("")
         )
-        began, loop = now(), Loop(job, fit, splits, worker)
+        start, loop = now(), Loop(config, fit, splits, worker)
         while loop.step < loop.steps:
             loop.train_step()
-        seconds.append((now() - began) / settings.epochs)
+        seconds.append((now() - start) / settings.epochs)
         print(*loop.notices, f"loss {loop.take_metrics()['loss']:.3f}", file=sys.stderr)
     return len(rows) / seconds[0], len(rows) / np.mean(seconds[1:])
 
 
-def trainer(folder, rows, batch_size, is_tuned, barrier=None):
-    """Examples a second in the second epoch, which all processes begin together."""
+def measure_trainer(folder, rows, batch_size, is_tuned, barrier=None):
+    """Return the examples a second in the second epoch, which all processes begin together."""
     marks = []
 
     class Clock(hf.TrainerCallback):
@@ -120,21 +120,27 @@ def trainer(folder, rows, batch_size, is_tuned, barrier=None):
 
 
 def in_processes(count, function, *arguments):
-    """Fresh ones, so that no row inherits another's memory or settings."""
+    """Call a function in new processes, so that no measurement inherits another's memory or settings."""
     with multiprocessing.get_context("spawn").Pool(count) as pool:
         return pool.starmap(function, [arguments] * count, chunksize=1)
 
 
 def main():
-    print(torch.cuda.get_device_name() if ON_GPU else "No GPU: this is only a rehearsal.")
+    print(torch.cuda.get_device_name() if ON_GPU else "No GPU: this is only a dry run.")
     with tempfile.TemporaryDirectory() as folder, multiprocessing.Manager() as manager:
         rows = prepare(folder)
         for size in BATCH_SIZES:
-            ((first, later),) = in_processes(1, ours, folder, rows, size)
-            (default,) = in_processes(1, trainer, folder, rows, size, False)
+            ((first, later),) = in_processes(1, measure_ours, folder, rows, size)
+            (default,) = in_processes(1, measure_trainer, folder, rows, size, False)
             tuned = sum(
                 in_processes(
-                    PROCESSES, trainer, folder, rows, size, True, manager.Barrier(PROCESSES, timeout=300)
+                    PROCESSES,
+                    measure_trainer,
+                    folder,
+                    rows,
+                    size,
+                    True,
+                    manager.Barrier(PROCESSES, timeout=300),
                 )
             )
             print(

@@ -36,7 +36,7 @@ def prepare(examples):
     texts = concatenate_examples([examples])
     found = topics.mixture_of_unigrams(texts, TOPICS)
     cross_fitted_losses(texts, found, VOCABULARY)
-    topics.telling_tokens(texts, found, 60)
+    topics.distinctive_tokens(texts, found, 60)
 
 
 def seconds(function, *arguments):

@@ -9,21 +9,17 @@ if TYPE_CHECKING:
     from shiftsweep.trainables.examples import Examples
     from shiftsweep.trainables.methods.base import Context, Method, Step
     from shiftsweep.trainables.stages import Stage, StageData
+    from shiftsweep.trainables.tasks.base import Evaluation, Losses, Task
+    from shiftsweep.trainables.tasks.pretrained import load_pretrained
 
 __all__ = ["Context", "Examples", "Method", "Settings", "Stage", "StageData", "Step", "setting"]
-
-# These are imported on first use, so that reading a sweep's settings does not import torch.
-_MODULES = {
-    "Context": "methods.base",
-    "Examples": "examples",
-    "Method": "methods.base",
-    "Stage": "stages",
-    "StageData": "stages",
-    "Step": "methods.base",
-}
+__all__ += ["Evaluation", "Losses", "Task", "load_pretrained"]
 
 
 def __getattr__(name: str) -> object:
-    if name in _MODULES:
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    # Names are imported on first use, so that reading a sweep's settings does not import torch.
+    if name in __all__:
+        for module in ("examples", "tasks.pretrained", "tasks.base", "stages", "methods.base"):
+            if value := getattr(import_module(f"{__name__}.{module}"), name, None):
+                return value
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -52,20 +52,16 @@ class Batches:
     def shortest(self, count: int) -> Batch:
         """Return a few short examples of the first step, of different lengths if it has any."""
         labelled, unlabelled = self.at_step(0)
-        return Batch(
-            _shortest(self._labelled, labelled, count), _shortest(self._unlabelled, unlabelled, count)
-        )
+        labelled = _shortest(self._labelled, labelled, count)
+        return Batch(labelled, _shortest(self._unlabelled, unlabelled, count))
 
     def count_tokens(self, batch: Batch) -> int:
-        return sum(_lengths(self._labelled, batch.labelled)) + sum(
-            _lengths(self._unlabelled, batch.unlabelled)
-        )
+        return sum(_lengths(self._labelled, batch.labelled) + _lengths(self._unlabelled, batch.unlabelled))
 
     def arrays(self, runner: Runner, batch: Batch) -> Arrays:
         sources_B, indices_B = batch.labelled.T
-        arrays = self._task.arrays(
-            runner, [self._labelled[source][index] for source, index in batch.labelled]
-        )
+        examples = [self._labelled[source][index] for source, index in batch.labelled]
+        arrays = self._task.arrays(runner, examples)
         arrays |= {"groups": sources_B, "examples": self._starts[sources_B] + indices_B}
         if self._has_weights:
             arrays["weights"] = np.ones(len(sources_B), np.float32)

@@ -50,9 +50,8 @@ class Checkpoints:
     """Writes checkpoints on a thread, while training goes on."""
 
     def __init__(self, storage: Storage, number: int, seconds: float | None) -> None:
-        self._storage = storage
+        self._storage, self._seconds = storage, seconds
         self._folder = trial_folder(number, "checkpoints")
-        self._seconds = seconds
         self._executor = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._missed_last_write = False

@@ -1,4 +1,4 @@
-"""What a trial is asked to do, and what it reports back."""
+"""A trial's configuration, its results, and the names of the files that it stores."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,70 +14,71 @@ if TYPE_CHECKING:
     from shiftsweep.trainables.methods.base import Method
     from shiftsweep.trainables.tasks.base import Task
 
-# Where a trial reports its objective, in percent of its list of fits.
+# A trial reports its objective to the pruner at these percentages of its fits.
 RUNGS = (25, 50, 75)
 GROUPS = "groups/"
-USAGE_PARTS = ("setup", "training", "evaluation", "saving")  # of a trial's time
+USAGE_PARTS = ("setup", "training", "evaluation", "saving")  # A trial's time is divided into these.
+STAMP = "stamp.json"  # This file lies in a trial's `model` folder.
 
 _LONGEST_NAME = 200
-_TRAINED_PER_VALIDATED = 3  # examples, so that a curve adds a tenth to the training
+_TRAINED_PER_VALIDATED = 3  # At this ratio of examples, a validation curve adds a tenth to the time.
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One training run within a trial."""
+    """The training of one model within a trial. `leave_one_out` and `search.seeds` add further fits."""
 
     sources: tuple[str, ...]
-    shares: tuple[float, ...] | None  # of the draws, by source; None draws each row once
-    scored_on: tuple[str, ...]  # the domains whose validation splits give its part of the objective
-    unlabelled: tuple[str, ...] = ()  # the domains whose unlabelled text its method sees
-    repeat: int = 0  # above 0, it has another seed than the trial's, and only adds to the objective
+    shares: tuple[float, ...] | None  # None draws each row once in an epoch.
+    scored_on: tuple[str, ...]  # These domains' validation splits give its part of the objective.
+    unlabelled: tuple[str, ...] = ()  # Its method sees these domains' unlabelled text.
+    repeat: int = 0  # Above 0, it has another seed than the trial's, and only adds to the objective.
 
 
 @dataclass(frozen=True)
 class TrialConfig:
     number: int
     task: "Task"
-    model: Storage  # the model's folder
+    model: Storage  # This is the pretrained model's folder.
     settings: TrainingSettings
     method: "type[Method]"
     method_settings: Settings
     # The fit on all sources runs last, so that a pruned trial never pays for it.
     fits: Sequence[Fit]
-    domains: tuple[str, ...]  # all the sweep's
+    domains: tuple[str, ...]  # These are all the sweep's domains.
     objectives: Sequence[str]
-    worst_domain: bool  # whether a fit's score is that of its worst domain, or the mean
+    worst_domain: bool  # If true, a fit's score is that of its worst domain, and not the mean.
     storage: Storage
     may_be_pruned: bool = True
-    checkpoint_seconds: float | None = None  # None spaces checkpoints by what they cost
+    checkpoint_seconds: float | None = None  # None spaces checkpoints by what they cost.
     lora: LoraSettings = LoraSettings(rank=0)
-    trusts_code: bool = False  # that comes with the model
+    trusts_code: bool = False  # If true, code that comes with the model may run.
 
     def of_fit(self, fit: Fit) -> "TrialConfig":
+        """Return the configuration with the seed of this fit."""
         seed = fingerprints.derived_seed(self.settings.seed, "repeat", fit.repeat)
         return replace(self, settings=replace(self.settings, seed=seed)) if fit.repeat else self
 
     def rungs(self, trained: float, validated: int) -> Sequence[int]:
-        """For a fit with so many examples. Without a pruner they only draw a curve, which must be cheap."""
-        if self.may_be_pruned:
+        """Return the rungs of a fit that trains on and validates these numbers of examples."""
+        # Without a pruner the rungs only draw a curve, which must be cheap.
+        if self.may_be_pruned or _TRAINED_PER_VALIDATED * len(RUNGS) * validated <= trained:
             return RUNGS
-        return next(
-            own for own in (RUNGS, [50], []) if _TRAINED_PER_VALIDATED * len(own) * validated <= trained
-        )
+        return [50] if _TRAINED_PER_VALIDATED * validated <= trained else []
 
 
 class Group(TypedDict):
     """A topic or domain that a method gives a weight of its own."""
 
     name: str
-    share: float  # of the examples drawn
-    domains: dict[str, float]  # the largest shares within it
+    share: float  # This is its share of the examples drawn.
+    domains: dict[str, float]  # These are the domains with the largest shares of it.
     words: list[str]
     baseline: float | None
 
 
 def group_metric(group: Group, what: str) -> str:
-    """Under `train/`."""
+    """Return the name of a group's metric, without the prefix `train/`."""
     return f"{GROUPS}{group['name']}/{what}"
 
 
@@ -97,12 +98,12 @@ class Point(TypedDict):
 
 @dataclass(frozen=True)
 class TrialResult:
-    """Sent while a trial trains and at its end. The trial waits until the report has been handled."""
+    """A trial's state, sent during training and at the end. The trial waits until it has been handled."""
 
     progress: float
-    history: Sequence[Point]  # from the trial's start, so that a report lost to a crash is made up for
+    history: Sequence[Point]  # It is complete, so that a result lost in a crash does no harm.
     rung: int | None = None
-    objectives: Sequence[float] = ()  # at a rung and at the end
+    objectives: Sequence[float] = ()  # They are set at a rung and at the end.
     finished: bool = False
     failure: str | None = None
     notices: Sequence[str] = ()
@@ -110,11 +111,11 @@ class TrialResult:
     adapted_to: Sequence[str] = ()
     groups: Sequence[Group] = ()
     hardware: Mapping[str, str] = field(default_factory=dict)
-    usage: Mapping[str, float] = field(default_factory=dict, compare=False)  # of time and memory
+    usage: Mapping[str, float] = field(default_factory=dict, compare=False)
 
 
 def trial_folder(number: int, part: str = "") -> str:
-    """Where in storage a trial keeps its `checkpoints`, `predictions` and `model`."""
+    """Return where in storage a trial keeps its `checkpoints`, `predictions` and `model`."""
     return f"trials/{number}/{part}".rstrip("/")
 
 
@@ -123,15 +124,13 @@ def predictions_file(number: int, split: str, domain: str) -> str:
 
 
 def file_stem(domain: str) -> str:
-    """A domain's name as part of a file name: it stays in its folder, and no two domains share it."""
+    """Return a file name for a domain, which cannot leave its folder and which no other domain has."""
     # `~` stands for the usual `%`, which MLflow would decode when it serves the file.
     stem = quote(domain, safe="").replace("~", "%7E").replace("%", "~")
     return stem if len(stem) <= _LONGEST_NAME else f"{stem[:100]}-{fingerprints.of_value(domain)}"
 
 
-STAMP = "stamp.json"  # in a trial's `model` folder
-
-
 def stamp_of(model: Path, number: int, launch: str | None) -> dict[str, object]:
+    """Return the stamp that ties a folder of weights to the trial and the launch that saved it."""
     weights = fingerprints.of_files(sorted(model.glob("*.safetensors")))
     return {"trial": number, "launch": launch, "weights": weights}

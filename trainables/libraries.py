@@ -1,4 +1,4 @@
-"""A worker's libraries, which take seconds to import."""
+"""Importing a worker's libraries, which takes seconds."""
 
 import gc
 import os
@@ -10,9 +10,9 @@ from shiftsweep.infra.environment import REAL_HOME
 
 @cache
 def import_libraries() -> None:
-    if REAL_HOME in os.environ:  # before a library looks for its cache
+    if REAL_HOME in os.environ:  # This must be restored before a library looks for its cache.
         os.environ["HOME"] = os.environ[REAL_HOME]
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages, which fault less
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages give torch fewer page faults.
     # Modules live as long as the process, so the collector need never look at them.
     gc.disable()
     for name in ("tune_adapter", "trial"):

@@ -51,7 +51,5 @@ def concatenate_padded(tensors: list[torch.Tensor], padding: float) -> torch.Ten
         return torch.cat(tensors)
     width = max(tensor.shape[1] for tensor in tensors)
     inner = (0, 0) * (tensors[0].ndim - 2)
-    padded = [
-        functional.pad(tensor, (*inner, 0, width - tensor.shape[1]), value=padding) for tensor in tensors
-    ]
-    return torch.cat(padded)
+    paddings = [(*inner, 0, width - tensor.shape[1]) for tensor in tensors]
+    return torch.cat([functional.pad(*pair, value=padding) for pair in zip(tensors, paddings, strict=True)])

@@ -1,4 +1,4 @@
-"""What a completed trial leaves in storage: predictions and weights."""
+"""Writing a completed trial's predictions and weights to storage."""
 
 import json
 from pathlib import Path

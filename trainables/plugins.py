@@ -85,9 +85,8 @@ def _unload_stale_modules(package: str, folder: Path) -> None:
     files = _plugin_files(package, folder)
     known = files.keys() & _imported_sources.keys()
     is_stale = any(_imported_sources[name] != _read_source(files[name]) for name in known)
-    if package in files and (
-        (folder / f"{package}.py").is_file() or (folder / package / "__init__.py").is_file()
-    ):
+    is_beside = (folder / f"{package}.py").is_file() or (folder / package / "__init__.py").is_file()
+    if is_beside and package in files:
         # It may be another sweep's module of the same name, or one that the user imported and then edited.
         is_stale |= package not in known or not _lies_in(folder, package, files[package])
     if not is_stale:

@@ -1,4 +1,4 @@
-"""Calibration beside a task's own scores: as the model is, and after temperature scaling."""
+"""A trial's objective, and its final scores before and after temperature scaling."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,12 +29,12 @@ def objective(by_domain: Sequence[Mapping[str, float]], metric: Metric, is_worst
 def final_evaluations(
     evaluate: Callable[[str, str], Evaluation], splits: Splits, calibrated_on: Sequence[str]
 ) -> Iterator[tuple[str, str, Evaluation]]:
-    """Of every split but `train`. The temperature is fitted on these domains' validation rows."""
+    """Evaluate every split but `train`, with a temperature fitted on the validation rows of some domains."""
     validated = {domain: evaluate("validation", domain) for domain in splits.get("validation", {})}
     fitted = {
-        domain: (found.forecasts, splits["validation"][domain].row_keys())
-        for domain, found in validated.items()
-        if domain in calibrated_on and found.forecasts
+        domain: (result.forecasts, splits["validation"][domain].row_keys())
+        for domain, result in validated.items()
+        if domain in calibrated_on and result.forecasts
     }
     scaling = fit_scaling(list(fitted.values()))
     if scaling and scaling.errors < LEAST_ERRORS:
@@ -45,10 +45,10 @@ def final_evaluations(
     for split in ("validation", "test", "unlabelled"):
         for domain, examples in splits.get(split, {}).items():
             evaluation = validated[domain] if split == "validation" else evaluate(split, domain)
-            yield split, domain, _scaled(evaluation, scaling, examples) if scaling else evaluation
+            yield split, domain, _add_scaled_metrics(evaluation, scaling, examples) if scaling else evaluation
 
 
-def _scaled(evaluation: Evaluation, scaling: Scaling, examples: Examples) -> Evaluation:
+def _add_scaled_metrics(evaluation: Evaluation, scaling: Scaling, examples: Examples) -> Evaluation:
     temperatures_N = scaling.temperatures(examples.row_keys())
     metrics = dict(evaluation.metrics)
     if evaluation.forecasts:

@@ -8,20 +8,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar
 
+AUGMENT, LORA = "augment", "lora"  # These are the keys of their blocks under `params`.
+LORA_LEARNING_RATE = 5e-4  # Adapters start at zero, and need ten times the usual default rate.
+ADAPTER = "adapter.safetensors"  # A LoRA trial's `model` folder has this file in place of the whole weights.
+
 T = TypeVar("T")
 
-# A setting, then an earlier one of its block, then the values of that one under which it has no effect.
+# This maps a setting to an earlier one of its block, and that to the values under which it has no effect.
 UnusedWhen = Mapping[str, Mapping[str, Sequence[object]]]
 
 
 def setting(default: T, description: str, **rules: object) -> T:
-    """A documented field. `rules` are pydantic's: `gt`, `ge`, `lt`, `le`, and `alias` for its key."""
+    """Declare a field of a `Settings` dataclass.
+
+    Args:
+        default: The value that applies if the sweep file gives none.
+        description: A sentence for the sweep file's schema.
+        rules: The bounds `gt`, `ge`, `lt` and `le`, and `alias` for a key that differs from the field's name.
+
+    Returns:
+        The dataclass field.
+    """
     return field(default=default, metadata={"description": description, **rules})
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Base of every block of settings. Each field needs a default."""
+    """The base class of every block of settings. Each field needs a default."""
 
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
     # A setting that has no effect is not searched, so that a grid never trains the same model twice.
@@ -53,11 +66,6 @@ class TrainingSettings(Settings):
     )
 
 
-LORA = "lora"
-LORA_LEARNING_RATE = 5e-4  # the default: adapters start at zero, and need ten times the usual rate
-ADAPTER = "adapter.safetensors"  # in a trial's `model` folder, in place of the whole weights
-
-
 @dataclass(frozen=True)
 class LoraSettings(Settings):
     rank: int = setting(8, "The rank of each linear layer's update; 0 is full fine-tuning.", ge=0, le=4096)
@@ -65,9 +73,6 @@ class LoraSettings(Settings):
     dropout: float = setting(0.0, "On the adapters' inputs.", ge=0, lt=1)
 
     unused_when: ClassVar[UnusedWhen] = {"alpha": {"rank": [0]}, "dropout": {"rank": [0]}}
-
-
-AUGMENT = "augment"
 
 
 @dataclass(frozen=True)

@@ -98,9 +98,8 @@ class Stage:
         shares = None
         if total := sum(mixture[domain] for domain in mixed):
             scale = sum(len(training[domain]) for domain in mixed) / total
-            shares = tuple(
-                scale * mixture[name] if name in mixed else len(training[name]) for name in training
-            )
+            rows = {domain: len(examples) for domain, examples in training.items()}
+            shares = tuple((rows | {domain: scale * mixture[domain] for domain in mixed}).values())
         return replace(fit, sources=tuple(training), shares=shares), training
 
 
@@ -113,7 +112,5 @@ def stages_of(config: TrialConfig) -> list[Stage]:
     if not stages or len({stage.name for stage in stages}) < len(stages):
         raise InputError(f"{config.method.name} must have at least one stage, and no two of the same name.")
     if stages[-1].task not in (None, config.task):
-        raise InputError(
-            f"the last stage of {config.method.name} gives the model, so it cannot set a `task`."
-        )
+        raise InputError(f"the last stage of {config.method.name} gives the model. Remove its `task`.")
     return stages if config.settings.epochs else [SINGLE_STAGE]

@@ -11,7 +11,8 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import is_trusted
 from shiftsweep.trainables.examples import flatten_encoding
 
-_COUNTING_FROM_PADDING = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer")
+# These models number their positions from the padding id onwards.
+_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer")
 
 
 def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
@@ -29,22 +30,22 @@ def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
 def longest_input(folder: Path, tokenizer: PreTrainedTokenizerBase) -> int:
     config = AutoConfig.from_pretrained(folder, trust_remote_code=is_trusted(folder)).get_text_config()
     positions = getattr(config, "max_position_embeddings", None)
-    if positions and config.model_type in _COUNTING_FROM_PADDING:
+    if positions and config.model_type in _OFFSET_POSITIONS:
         positions -= config.pad_token_id + 1
     limits = (tokenizer.model_max_length, positions)
     return int(min(limit for limit in limits if limit and limit > 0))
 
 
 def encode_texts(
-    tokenizer: PreTrainedTokenizerBase, texts: list[str], seconds: list[str] | None, *, max_length: int
+    tokenizer: PreTrainedTokenizerBase, texts: list[str], text_pairs: list[str] | None, *, max_length: int
 ) -> dict[str, NDArray[Any]]:
     """Return the token arrays of `Examples`, and as `is_cut` whether each text was truncated."""
-    if seconds and tokenizer.num_special_tokens_to_add(pair=True) == 0:
-        seconds = [f"\n{text}" for text in seconds]  # or a decoder would run the two texts together
-    encoded = tokenizer(texts, seconds, truncation=True, max_length=max_length)
+    if text_pairs and tokenizer.num_special_tokens_to_add(pair=True) == 0:
+        text_pairs = [f"\n{text}" for text in text_pairs]  # A decoder has no separator of its own.
+    encoded = tokenizer(texts, text_pairs, truncation=True, max_length=max_length)
     if tokenizer.is_fast:
         is_cut = [bool(encoding.overflowing) for encoding in encoded.encodings]
     else:
-        longer = tokenizer(texts, seconds, truncation=True, max_length=max_length + 1)
+        longer = tokenizer(texts, text_pairs, truncation=True, max_length=max_length + 1)
         is_cut = [len(ids) > max_length for ids in longer["input_ids"]]
     return flatten_encoding(encoded) | {"is_cut": np.array(is_cut)}

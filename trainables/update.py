@@ -101,9 +101,8 @@ class Update:
         task_loss = step.losses_B.detach().sum()
         self.method_diverged.logical_or_(task_loss.isfinite() & ~loss.detach().isfinite().all())
         if "confidence" in outputs:
-            loss = loss + self._settings.ece_penalty * soft_binned_ece(
-                outputs["confidence"], outputs["correct"]
-            )
+            penalty = soft_binned_ece(outputs["confidence"], outputs["correct"])
+            loss = loss + self._settings.ece_penalty * penalty
         self.loss_sum_and_count[0] += task_loss
         self.loss_sum_and_count[1] += len(step.losses_B)
         return loss

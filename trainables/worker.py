@@ -44,9 +44,8 @@ class Worker:
         self.device = device
         self._cached: _CachedModel | None = None
         self._graphed: tuple[Update, graphs.Graphs[None]] | None = None
-        self._passed_checks: set[object] = (
-            set()
-        )  # Failures are forgotten, as one trial's settings may be at fault.
+        # Failed checks are not remembered, because one trial's settings may be at fault.
+        self._passed_checks: set[object] = set()
         if device.type == "cuda":  # The attention of cuDNN makes a new plan for each length.
             torch.backends.cuda.enable_cudnn_sdp(False)
 
@@ -130,10 +129,8 @@ class Worker:
         if fault:
             notices.append(_NO_GRAPHS.format(fault))
         else:  # It needs a new recorder, because the check's memory pool has ended with its graph.
-            self._graphed = (
-                update,
-                graphs.Graphs(update, self.device, graphs.recorder_for(self.device) or recorder),
-            )
+            recorder = graphs.recorder_for(self.device) or recorder
+            self._graphed = update, graphs.Graphs(update, self.device, recorder)
 
     def _check_once(self, path: str, checks: ParityChecks, check: Callable[[], str | None]) -> str | None:
         assert self._cached

@@ -16,9 +16,9 @@ from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.running.runner import host_buffers, split_buffers
-from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import Losses
 from shiftsweep.trainables.tasks.classification.task import Classification
+from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.worker import Worker
 from tests.support import recorder
 from tests.support.trials import Trial
@@ -40,7 +40,7 @@ class Tagging(Classification):
     output_kind = "per_token"
 
     def load_model(self, folder):
-        return pretrained.load(AutoModelForTokenClassification, folder, num_labels=3)
+        return load_pretrained(AutoModelForTokenClassification, folder, num_labels=3)
 
     def criterion(self, runner, sources, settings):
         def losses(inputs):

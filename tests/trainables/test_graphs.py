@@ -109,7 +109,7 @@ def test_a_capture_that_fails_after_the_parity_check_loses_no_step(steady, monke
 
 def test_sizes_beyond_the_limit_run_eagerly_and_the_next_trial_captures_afresh(steady, monkeypatch):
     recorder.install(monkeypatch)
-    monkeypatch.setattr("shiftsweep.trainables.running.graphs._MOST_GRAPHS", 1)
+    monkeypatch.setattr("shiftsweep.trainables.running.graphs._MAX_GRAPHS", 1)
     worker = Worker(CPU)
     report = steady(batch_size=7).run(worker)
     assert any("more sizes" in notice for notice in report.notices)

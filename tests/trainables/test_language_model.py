@@ -41,7 +41,7 @@ def causal(kind, **changes):
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)
 def test_chunks_give_the_models_own_loss_and_gradients_and_keep_few_logits(kind, monkeypatch):
-    for name, value in {"_CHUNK_ON_CPU": 1, "_KEPT": 1, "_LEAST_TOKENS": 7}.items():
+    for name, value in {"_CHUNK_ON_CPU": 1, "_KEPT": 1, "_MIN_TOKENS": 7}.items():
         monkeypatch.setattr(head, name, value)
     model, ids = causal(kind), torch.randint(3, 50, (4, 11))
     expected = torch.nn.functional.cross_entropy(model(ids[:, :-1]).logits.mT, ids[:, 1:])
@@ -127,7 +127,7 @@ def test_a_model_from_scratch_has_a_learning_rate_that_suits_it(project, keys):
         ({}, {"task": "classification"}, "only a language model starts from scratch"),
         ({}, {"labels": ["a", "b"]}, "labels means nothing for the task language_model"),
         ({"epochs": 0}, {}, "would score random weights"),
-        ({"ece_penalty": 1}, {}, "ece_penalty means nothing for a language model"),
+        ({"ece_penalty": 1}, {}, "ece_penalty means nothing for the task language_model"),
         ({"method": "group_dro", "group_dro": {"by": "domain_class"}}, {}, "only classification has classes"),
         ({"method": "group_dro", "sources": ["films"]}, {}, "needs two sources"),
     ],

@@ -12,7 +12,7 @@ from shiftsweep.sweeps.planning.request import from_file
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.parameters import add_adapters, trainable_state
 from shiftsweep.trainables.settings import LoraSettings
-from shiftsweep.trainables.tasks import pretrained
+from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.worker import Worker
 from tests.support.trials import Trial
 
@@ -71,7 +71,7 @@ def test_an_export_needs_the_model_that_its_adapter_was_trained_on(project, with
 def test_a_head_that_lies_beside_the_layers_is_trained_too(tmp_path):
     shape = {"vocab_size": 8, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
     T5Model(T5Config(**shape)).save_pretrained(tmp_path)
-    add_adapters(model := pretrained.load(AutoModelForQuestionAnswering, tmp_path), LoraSettings())
+    add_adapters(model := load_pretrained(AutoModelForQuestionAnswering, tmp_path), LoraSettings())
     assert {name for name in trainable_state(model) if "lora_" not in name} == {
         "qa_outputs.weight",
         "qa_outputs.bias",

@@ -22,8 +22,12 @@ from shiftsweep.trainables.methods.group_dro import GroupDro, GroupDroSettings
 from shiftsweep.trainables.methods.groups import TrainingData, group_losses
 from shiftsweep.trainables.methods.topic_cvar import topics
 from shiftsweep.trainables.methods.topic_cvar.baseline import cross_fitted_losses
-from shiftsweep.trainables.methods.topic_cvar.method import TopicCvar, TopicCvarSettings
-from shiftsweep.trainables.methods.topic_cvar.weights import OnlineWeights, best_response
+from shiftsweep.trainables.methods.topic_cvar.method import (
+    OnlineWeights,
+    TopicCvar,
+    TopicCvarSettings,
+    best_response,
+)
 from tests.support.commands import mlflow_runs, shiftsweep
 from tests.support.reference import oracle
 from tests.support.reviews import chants, write_jsonl
@@ -41,7 +45,9 @@ def texts_of(token_lists):
 
 def online(shares, baselines=None, **changes):
     options = {"alpha": 0.4, "floor": 0.1, "history_rate": 0.1, "smoothing": 0} | changes
-    return OnlineWeights(doubles(shares), doubles(baselines or [0] * len(shares)), **options)
+    return OnlineWeights(
+        doubles(shares), doubles(baselines or [0] * len(shares)), TopicCvarSettings(**options)
+    )
 
 
 def show(weights, topic_ids, losses):
@@ -170,7 +176,7 @@ def test_topics_find_a_minority_with_words_of_its_own(fit):
     )
     found = fit(texts, 2)
     assert found.tolist() == [0] * 80 + [1] * 20
-    assert min(topics.telling_tokens(texts, found, 5)[1]) >= 900
+    assert min(topics.distinctive_tokens(texts, found, 5)[1]) >= 900
 
 
 @pytest.mark.parametrize("task", TASKS)

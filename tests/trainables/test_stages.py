@@ -19,9 +19,9 @@ from shiftsweep.trainables import Method, Stage, StageData
 from shiftsweep.trainables.config import Fit
 from shiftsweep.trainables.examples import NO_LABEL
 from shiftsweep.trainables.methods.erm import Erm
-from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import Losses
 from shiftsweep.trainables.tasks.classification.task import Classification
+from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.testing import MethodContract
 from shiftsweep.trainables.worker import Worker
 from tests.support import recorder
@@ -86,7 +86,7 @@ class MaskedLm(Classification):
         return ()
 
     def load_model(self, folder):
-        return pretrained.load(AutoModelForMaskedLM, folder)
+        return load_pretrained(AutoModelForMaskedLM, folder)
 
     def arrays(self, runner, batch):
         masked = []
@@ -289,7 +289,7 @@ def test_cuda_graphs_are_not_shared_between_different_frozen_parameters(project,
         ("[Stage('a/b')]", "Use only letters"),
         ("[Stage('a', start_from='last')]", "Use previous or fresh"),
         ("[Stage('a', epochs=-1)]", "negative epochs"),
-        ("[Stage('a', task=object())]", "cannot set a `task`"),
+        ("[Stage('a', task=object())]", "Remove its `task`"),
     ],
 )
 def test_wrong_stages_are_refused_before_any_trial(project, stages, message):

@@ -1,1 +1,1 @@
-"""Edited copies of training texts."""
+"""Data augmentation, which adds edited copies of the training texts."""

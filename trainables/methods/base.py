@@ -53,6 +53,11 @@ class Context:
         )
 
     @property
+    def drawn_sources(self) -> list[str]:
+        """Return the sources whose share is above 0."""
+        return [source for source, share in zip(self.sources, self.source_shares, strict=True) if share]
+
+    @property
     def domains(self) -> tuple[str, ...]:
         """Return the domains that a step's groups index: the sources, then those that only give text."""
         return tuple(dict.fromkeys((*self.sources, *self.unlabelled)))
@@ -72,9 +77,7 @@ class Step:
     unlabelled_groups_U: torch.Tensor
     examples_B: torch.Tensor  # These are indices into the `TrainingData`.
     sizes_B: torch.Tensor  # This counts the tokens that a language model predicts, and is 1 in other tasks.
-    slopes_B: (
-        torch.Tensor
-    )  # If `uses_slopes`, this is the derivative of `totals_B` by a factor on the logits.
+    slopes_B: torch.Tensor  # With `uses_slopes`, this is d(totals_B)/d(a factor on the logits).
 
     @property
     def totals_B(self) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Empirical risk minimisation: plain training."""
+"""Empirical risk minimisation: plain training on the mean loss."""
 
 import torch
 

@@ -1,6 +1,6 @@
 """Group DRO (Sagawa et al. 2020): weight flows to the groups with the highest loss.
 
-Names end in their shape: B examples of a batch, N of the training data, G groups.
+Tensor names end in their shape: B examples of a batch, N of the training data, G groups.
 """
 
 from dataclasses import dataclass
@@ -34,9 +34,9 @@ class GroupDro(Method):
         super().__init__(settings, context)
         if settings.by == "domain_class" and not context.classes:
             raise InputError("only classification has classes to group by. Use `by: domain`.")
-        if settings.by == "domain" and sum(map(bool, context.source_shares)) < 2:
-            other = ", or use `by: domain_class`" if context.classes else ""
-            raise InputError(f"group DRO needs two sources in each fit. Add one{other}.")
+        if settings.by == "domain" and len(context.drawn_sources) < 2:
+            alternative = ", or use `by: domain_class`" if context.classes else ""
+            raise InputError(f"group DRO needs two sources in each fit. Add one{alternative}.")
 
     def prepare(self, data: TrainingData) -> None:
         classes = self.context.classes if self.settings.by == "domain_class" else {}
@@ -46,11 +46,11 @@ class GroupDro(Method):
         for key in keys_G:
             source = data.sources[key // width]
             name = f"{source}/{classes[source][key % width]}" if classes else source
-            self.groups.append(data.group(name, keys_N == key))
-        plain_G = np.bincount(
-            groups_N, data.shares_N * (data.tokens_N if self.context.predicts_tokens else 1)
-        )
-        self.plain_q_G = torch.nn.Buffer(torch.tensor(plain_G / plain_G.sum()))  # that plain training has
+            self.groups.append(data.describe_group(name, keys_N == key))
+        sizes_N = data.tokens_N if self.context.predicts_tokens else 1
+        plain_G = np.bincount(groups_N, data.shares_N * sizes_N)
+        # Weights are reported relative to those that plain training gives the groups.
+        self.plain_q_G = torch.nn.Buffer(torch.tensor(plain_G / plain_G.sum()))
         self.groups_N = torch.nn.Buffer(torch.tensor(groups_N), persistent=False)
         self.margins_G = torch.nn.Buffer(self.settings.adjustment / torch.tensor(sizes_G).sqrt())
         self.log_q_G = torch.nn.Buffer(torch.zeros(len(keys_G), dtype=torch.float64))
@@ -61,13 +61,12 @@ class GroupDro(Method):
         groups_B = self.groups_N[step.examples_B]
         losses_G, present_G = group_losses(step.totals_B, step.sizes_B, groups_B, len(self.groups))
         # An absent group keeps its latest loss. Taken as 0, it would drain the weight from the rare groups.
-        stand_in_G = self.latest_G.where(self.seen_G, step.losses_B.detach().mean())
-        self.latest_G.copy_(losses_G.detach().where(present_G, stand_in_G))
+        fallback_G = self.latest_G.where(self.seen_G, step.losses_B.detach().mean())
+        self.latest_G.copy_(losses_G.detach().where(present_G, fallback_G))
         self.seen_G.logical_or_(present_G)
         self.log_q_G.add_(self.settings.step_size * (self.latest_G + self.margins_G))
         return self.log_q_G.softmax(dim=0).float() @ losses_G
 
     def take_metrics(self) -> dict[str, float]:
-        return group_metrics(
-            self.groups, self.latest_G, self.log_q_G.softmax(dim=0) / self.plain_q_G, self.seen_G
-        )
+        weights_G = self.log_q_G.softmax(dim=0) / self.plain_q_G
+        return group_metrics(self.groups, self.latest_G, weights_G, self.seen_G)

@@ -1,6 +1,6 @@
-"""What the methods that reweight groups of examples share.
+"""Helpers for the methods that reweight groups of examples.
 
-Names end in their shape: B examples of a batch, N of the training data, G groups.
+Tensor names end in their shape: B examples of a batch, N of the training data, G groups.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,31 +19,32 @@ from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
 class TrainingData:
-    """The examples of the sources that a fit draws from, one source after another."""
+    """The examples of the sources that a stage draws from, one source after another."""
 
     def __init__(self, training: Mapping[str, Examples], draws: Sequence[int], model_folder: Path) -> None:
         self._model_folder = model_folder
-        self.sources = [name for name, drawn in zip(training, draws, strict=True) if drawn]
+        self.sources = [name for name, count in zip(training, draws, strict=True) if count]
         self.examples = [training[name] for name in self.sources]
-        self._shares = np.array([drawn / sum(draws) for drawn in draws if drawn])
+        self._shares = np.array([count / sum(draws) for count in draws if count])
 
     @cached_property
     def texts(self) -> Examples:
-        """Without the copies that augmentation has added."""
-        return concatenate_examples([each.head(len(each) - each.copies) for each in self.examples])
+        """Return the examples without the copies that augmentation has added."""
+        return concatenate_examples([source.head(len(source) - source.copies) for source in self.examples])
 
     @cached_property
     def origins_N(self) -> NDArray[np.int64]:
-        """Each example's place among the `texts`."""
-        starts = np.cumsum([0, *(len(each) - each.copies for each in self.examples)])
-        return np.concatenate(
-            [start + each.origins() for start, each in zip(starts, self.examples, strict=False)]
-        )
+        """Return the index in `texts` of each example, or of the original that it is a copy of."""
+        origins, start = [], 0
+        for source in self.examples:
+            origins.append(start + source.origins())
+            start += len(source) - source.copies
+        return np.concatenate(origins)
 
     @property
     def tokens_N(self) -> NDArray[np.int64]:
-        """How many a language model predicts in each example."""
-        return np.concatenate([each.lengths - 1 for each in self.examples])
+        """Return the number of tokens that a language model predicts in each example."""
+        return np.concatenate([source.lengths - 1 for source in self.examples])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -51,60 +52,46 @@ class TrainingData:
 
     @cached_property
     def sources_N(self) -> NDArray[np.int64]:
-        return np.repeat(np.arange(len(self.sources)), list(map(len, self.examples)))
+        return np.repeat(np.arange(len(self.sources)), [len(source) for source in self.examples])
 
     @cached_property
     def shares_N(self) -> NDArray[np.float64]:
-        """Each example's chance in a draw."""
+        """Return each example's probability of being drawn."""
         return np.asarray(self._shares / np.bincount(self.sources_N))[self.sources_N]
 
-    @property
-    def vocabulary(self) -> int:
-        return len(self._tokenizer)
+    @cached_property
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        return load_tokenizer(self._model_folder)
 
     def words(self, tokens: Sequence[int]) -> list[str]:
-        """Those of the tokens that read as words."""
-        texts = (str(self._tokenizer.decode([token], skip_special_tokens=True)).strip() for token in tokens)
-        return list(
-            dict.fromkeys(text for text in texts if text.isalnum() and (len(text) > 2 or not text.isascii()))
-        )
+        """Return the distinct words among the tokens, without punctuation and short fragments."""
+        texts = [str(self.tokenizer.decode([token], skip_special_tokens=True)).strip() for token in tokens]
+        words = [text for text in texts if text.isalnum() and (len(text) > 2 or not text.isascii())]
+        return list(dict.fromkeys(words))
 
-    def group(self, name: str, members_N: NDArray[np.bool_]) -> Group:
-        by_source = np.bincount(self.sources_N[members_N], self.shares_N[members_N])
-        domains = {
-            self.sources[at]: float(by_source[at] / by_source.sum()) for at in np.argsort(-by_source)[:3]
-        }
-        return Group(
-            name=name,
-            share=float(by_source.sum()),
-            domains={domain: share for domain, share in domains.items() if share},
-            words=[],
-            baseline=None,
-        )
-
-    @cached_property
-    def _tokenizer(self) -> PreTrainedTokenizerBase:
-        return load_tokenizer(self._model_folder)
+    def describe_group(self, name: str, members_N: NDArray[np.bool_]) -> Group:
+        shares = np.bincount(self.sources_N[members_N], self.shares_N[members_N])
+        largest = [source for source in np.argsort(-shares)[:3] if shares[source]]
+        domains = {self.sources[source]: float(shares[source] / shares.sum()) for source in largest}
+        return Group(name=name, share=float(shares.sum()), domains=domains, words=[], baseline=None)
 
 
 def group_losses(
-    totals_B: torch.Tensor, sizes_B: torch.Tensor, groups_B: torch.Tensor, groups: int
+    totals_B: torch.Tensor, sizes_B: torch.Tensor, groups_B: torch.Tensor, group_count: int
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each group's loss for a unit of size, 0 if it is absent, and whether it is present."""
-    totals_G, sizes_G = (
-        totals_B.new_zeros(groups).index_add(0, groups_B, v_B) for v_B in (totals_B, sizes_B)
-    )
+    """Return each group's loss for a unit of size, which is 0 if it is absent, and whether it is present."""
+    totals_G = totals_B.new_zeros(group_count).index_add(0, groups_B, totals_B)
+    sizes_G = totals_B.new_zeros(group_count).index_add(0, groups_B, sizes_B)
     return totals_G / sizes_G.clamp(min=1), sizes_G > 0
 
 
 def group_metrics(
     groups: Sequence[Group], losses_G: torch.Tensor, weights_G: torch.Tensor, seen_G: torch.Tensor
 ) -> dict[str, float]:
+    losses, weights, seen = losses_G.tolist(), weights_G.tolist(), seen_G.tolist()
     metrics = {}
-    for group, loss, weight, seen in zip(
-        groups, *(v.tolist() for v in (losses_G, weights_G, seen_G)), strict=True
-    ):
-        metrics[group_metric(group, "weight")] = weight
-        if seen:
-            metrics[group_metric(group, "loss")] = loss
+    for index, group in enumerate(groups):
+        metrics[group_metric(group, "weight")] = weights[index]
+        if seen[index]:
+            metrics[group_metric(group, "loss")] = losses[index]
     return metrics

@@ -1,6 +1,6 @@
 """IRMv1 (Arjovsky et al. 2019): no source should gain from scaling the logits.
 
-Names end in their shape: B examples, G sources.
+Tensor names end in their shape: B examples, G sources.
 """
 
 import torch
@@ -14,9 +14,9 @@ class Irm(Penalised):
     uses_slopes = True
 
     def penalty(self, step: Step, members_GB: torch.Tensor) -> torch.Tensor:
-        def over_pairs(values_B: torch.Tensor) -> torch.Tensor:
+        def sum_pair_products(values_B: torch.Tensor) -> torch.Tensor:
             return (members_GB @ values_B).square() - members_GB @ values_B.square()
 
-        # A source's squared slope, from pairs of different examples: a mean's square would add its noise.
-        pairs_G = over_pairs(step.sizes_B)
-        return mean_where(over_pairs(step.slopes_B) / pairs_G.clamp(min=1), pairs_G > 0)
+        # Pairs of different examples estimate a squared slope without bias, unlike a squared mean.
+        pairs_G = sum_pair_products(step.sizes_B)
+        return mean_where(sum_pair_products(step.slopes_B) / pairs_G.clamp(min=1), pairs_G > 0)

@@ -1,6 +1,6 @@
-"""What the methods that penalise differences between the sources share.
+"""The base class of the methods that penalise differences between the sources.
 
-Names end in their shape: B examples, G sources.
+Tensor names end in their shape: B examples, G sources.
 """
 
 from abc import abstractmethod
@@ -20,7 +20,7 @@ class PenaltySettings(Settings):
 
 
 class Penalised(Method):
-    """It minimises the mean loss plus lambda times a penalty."""
+    """Minimises the mean loss plus lambda times a penalty."""
 
     settings_class = PenaltySettings
     settings: PenaltySettings
@@ -28,14 +28,14 @@ class Penalised(Method):
 
     def __init__(self, settings: PenaltySettings, context: Context) -> None:
         super().__init__(settings, context)
-        if sum(map(bool, context.source_shares)) < 2:
+        if len(context.drawn_sources) < 2:
             raise InputError(f"{self.name} needs two sources in each fit. Add one.")
         self.steps_to_wait = torch.nn.Buffer(torch.tensor(round(settings.delay * context.steps)))
         self.sum_and_count = torch.nn.Buffer(torch.zeros(2))
 
     @abstractmethod
     def penalty(self, step: Step, members_GB: torch.Tensor) -> torch.Tensor:
-        """`members_GB` is 1 where an example is from a source. A batch may lack some sources."""
+        """Return the penalty. `members_GB` is 1 where an example is from a source, which may have none."""
 
     def loss(self, step: Step) -> torch.Tensor:
         sources_G = torch.arange(len(self.context.sources), device=step.groups_B.device)
@@ -53,5 +53,5 @@ class Penalised(Method):
 
 
 def mean_where(values_G: torch.Tensor, present_G: torch.Tensor) -> torch.Tensor:
-    """The mean along the first axis, over the sources that are present; 0 if none is."""
+    """Return the mean over the sources that are present, or 0 if none is."""
     return torch.einsum("g,g...->...", present_G.float(), values_G) / present_G.sum().clamp(min=1)

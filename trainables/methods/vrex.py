@@ -1,6 +1,6 @@
 """V-REx (Krueger et al. 2021): the sources should have the same loss.
 
-Names end in their shape: B examples, G sources.
+Tensor names end in their shape: B examples, G sources.
 """
 
 import torch

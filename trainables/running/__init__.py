@@ -1,1 +1,1 @@
-"""The layer between a task and its model: how a batch of uneven examples is laid out and run."""
+"""The layer between a task and its model, which lays out a batch of uneven examples and runs it."""

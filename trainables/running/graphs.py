@@ -13,7 +13,7 @@ from shiftsweep.trainables.running.runner import Arrays, Tensors, device_buffers
 
 T = TypeVar("T")
 
-_MOST_GRAPHS = 128  # Batches of further shapes run eagerly.
+_MAX_GRAPHS = 128  # Batches of further shapes run eagerly.
 
 
 class CaptureFailed(RuntimeError):
@@ -65,7 +65,7 @@ class Graphs(Generic[T]):
 
     @property
     def is_full(self) -> bool:
-        return len(self._by_shape) >= _MOST_GRAPHS
+        return len(self._by_shape) >= _MAX_GRAPHS
 
     def __call__(self, arrays: Arrays) -> T | None:
         """Run the function. The first batch of each shape serves as the warm-up, and returns None."""

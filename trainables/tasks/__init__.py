@@ -1,1 +1,1 @@
-"""The tasks: what is encoded, which head is trained, and how it is scored."""
+"""The tasks, each of which defines encoding, a model head, a loss and predictions."""

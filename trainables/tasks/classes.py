@@ -3,22 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-# For each class, the index of the first class of its group. A class alone is its own group.
+# A grouping gives each class the index of the first class of its group.
 Grouping = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Classes:
     names: Sequence[str]
-    # Domain, then the name of a merged class, then its members.
+    # This maps a domain to the names of its merged classes, and each of those to its members.
     merges: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
 
     def index(self, label: str, domain: str) -> int:
-        """The index of a class, or of the first class of a merged one."""
+        """Return the index of a class, or of the first member of a merged class."""
         return min(map(self.names.index, self.merges.get(domain, {}).get(label, [label])))
 
     def names_in(self, domain: str) -> list[str]:
-        """For each class, its own name or that of the class which the domain merges it into."""
+        """Return for each class its own name, or that of the class which the domain merges it into."""
         merged_into = {part: name for name, parts in self.merges.get(domain, {}).items() for part in parts}
         return [merged_into.get(name, name) for name in self.names]
 
@@ -26,7 +26,7 @@ class Classes:
         return grouped_by(self.names_in(domain))
 
     def learnt_from(self, sources: Sequence[str]) -> Grouping:
-        """A model tells two classes apart if any of its sources does."""
+        """Return the grouping that a model learns. It separates two classes if any source does."""
         return grouped_by(list(zip(*map(self.grouping, sources), strict=True)))
 
     def group_names(self, grouping: Grouping) -> list[str]:
@@ -44,9 +44,9 @@ def grouped_by(keys: Iterable[object]) -> Grouping:
 
 
 def coarser(one: Grouping, other: Grouping) -> Grouping:
-    """The finest grouping that splits no group of either."""
-    joined = list(one)
+    """Return the finest grouping that splits no group of either."""
+    merged = list(one)
     for index, first in enumerate(other):
-        absorbed, kept = joined[index], joined[first]
-        joined = [kept if group == absorbed else group for group in joined]
-    return grouped_by(joined)
+        absorbed, kept = merged[index], merged[first]
+        merged = [kept if group == absorbed else group for group in merged]
+    return grouped_by(merged)

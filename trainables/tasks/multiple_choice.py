@@ -1,9 +1,10 @@
 """Multiple choice: the model scores each choice with its question, and a softmax compares them.
 
-Names end in their shape: B or N questions, C choices, S sequences (one for each choice), H hidden width.
+Tensor names end in their shape: B or N questions, C choices, S sequences of the choices, H hidden width.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
@@ -26,14 +27,8 @@ from shiftsweep.trainables.examples import NO_LABEL, Example, Examples, batches_
 from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.base import (
-    Criterion,
-    Evaluation,
-    Losses,
-    Task,
-    class_columns,
-    top_outcomes,
-)
+from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, Task, class_columns, top_outcomes
+from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.tokenizers import encode_texts
 
 
@@ -53,7 +48,8 @@ class MultipleChoice(Task):
             for row in rows.select(["text", "context", "choices"]).to_pylist()
             for choice in row["choices"]
         ]
-        return encode_texts(tokenizer, *map(list, zip(*pairs, strict=True)), max_length=max_length)
+        firsts, seconds = [first for first, _ in pairs], [second for _, second in pairs]
+        return encode_texts(tokenizer, firsts, seconds, max_length=max_length)
 
     def examples(
         self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
@@ -78,24 +74,24 @@ class MultipleChoice(Task):
 
     def load_model(self, folder: Path) -> PreTrainedModel:
         auto_class, options = _model_class(folder)
-        model = pretrained.load(auto_class, folder, **options)
+        model = load_pretrained(auto_class, folder, **options)
         model.takes_choice_axis = auto_class is AutoModelForMultipleChoice  # type: ignore[assignment]
         return model
 
     def arrays(self, runner: Runner, batch: Sequence[Example]) -> Arrays:
-        sequences = [_sequences(example) for example in batch]
+        sequences = [_split_choices(example) for example in batch]
         counts_B = np.array(list(map(len, sequences)))
         is_choice_BC = np.arange(counts_B.max()) < counts_B[:, None]
-        return runner.lay_out([sequence for own in sequences for sequence in own]) | {
+        return runner.lay_out(list(chain.from_iterable(sequences))) | {
             "choices": np.where(is_choice_BC, is_choice_BC.cumsum().reshape(len(batch), -1) - 1, -1),
             "labels": np.array([example.target[0] for example in batch]),
         }
 
     def forward(self, runner: Runner, inputs: Tensors) -> Forward:
-        each, is_choice_BC = runner.forward(inputs), inputs["choices"] >= 0
+        by_sequence, is_choice_BC = runner.forward(inputs), inputs["choices"] >= 0
         sequences_BC = inputs["choices"].clamp(min=0)
-        logits_BC = each.logits[:, 0][sequences_BC].masked_fill(~is_choice_BC, -torch.inf)
-        sums_BH = (each.features_BH[sequences_BC] * is_choice_BC[..., None]).sum(dim=1)
+        logits_BC = by_sequence.logits[:, 0][sequences_BC].masked_fill(~is_choice_BC, -torch.inf)
+        sums_BH = (by_sequence.features_BH[sequences_BC] * is_choice_BC[..., None]).sum(dim=1)
         return Forward(logits_BC, sums_BH / is_choice_BC.sum(dim=1, keepdim=True))
 
     def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
@@ -119,10 +115,8 @@ class MultipleChoice(Task):
         for batch in batches_by_length(examples.lengths, batch_size):
             logits_BC = self.run(runner, [examples[index] for index in batch]).logits
             log_p_NC[batch, : logits_BC.shape[1]] = logits_BC.cpu().double().log_softmax(dim=-1).numpy()
-        names = [
-            ascii_uppercase[at] if at < len(ascii_uppercase) else str(at + 1)
-            for at in range(log_p_NC.shape[1])
-        ]
+        count = log_p_NC.shape[1]
+        names = [*ascii_uppercase[:count], *map(str, range(len(ascii_uppercase) + 1, count + 1))]
         columns = class_columns(examples.row_ids, names, log_p_NC)
         labels_N = examples.targets[:, 0]
         if labels_N[0] == NO_LABEL:
@@ -132,7 +126,7 @@ class MultipleChoice(Task):
 
 
 def _model_class(folder: Path) -> tuple[Any, dict[str, int]]:
-    """The class that scores a choice, and the options to load it with."""
+    """Return the class that scores a choice, and the options to load it with."""
     model_type = pretrained.config_of(folder).model_type
     if model_type in modeling_auto.MODEL_FOR_MULTIPLE_CHOICE_MAPPING_NAMES and not _is_scorer(folder):
         return AutoModelForMultipleChoice, {}
@@ -140,14 +134,12 @@ def _model_class(folder: Path) -> tuple[Any, dict[str, int]]:
 
 
 def _is_scorer(folder: Path) -> bool:
-    """Whether the model gives a pair one score, as a cross-encoder does."""
-    return (
-        pretrained.has_head(folder, "ForSequenceClassification")
-        and pretrained.config_of(folder).num_labels == 1
-    )
+    """Return whether the model gives a pair of texts one score, as a cross-encoder does."""
+    is_classifier = pretrained.has_head(folder, "ForSequenceClassification")
+    return is_classifier and pretrained.config_of(folder).num_labels == 1
 
 
-def _sequences(example: Example) -> list[Example]:
+def _split_choices(example: Example) -> list[Example]:
     lengths = example.target[1:]
     cuts = np.cumsum(lengths[lengths > 0])[:-1]
     tokens = np.split(example.tokens, cuts)

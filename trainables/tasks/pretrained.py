@@ -1,4 +1,4 @@
-"""What the tasks share in loading a Hugging Face model and scoring its outputs."""
+"""Helpers that tasks share for loading a Hugging Face model and scoring its outputs."""
 
 from pathlib import Path
 from typing import Any, cast
@@ -20,9 +20,8 @@ def has_head(folder: Path, suffix: str) -> bool:
     config = config_of(folder)
     names = config.architectures or []
     # A class of the model's own code may have any name.
-    autos = [
-        auto for auto, own in getattr(config, "auto_map", {}).items() if str(own).split(".")[-1] in names
-    ]
+    auto_map = getattr(config, "auto_map", {})
+    autos = [auto for auto, path in auto_map.items() if str(path).split(".")[-1] in names]
     return any(suffix in name for name in (*names, *autos))
 
 
@@ -33,18 +32,24 @@ def no_head(kind: str) -> InputError:
     )
 
 
-def load(auto_class: Any, folder: Path, **options: Any) -> PreTrainedModel:
-    """In float32. A head for another task, or of another size, gives way to a new one.
+def load_pretrained(auto_class: Any, folder: Path, **options: Any) -> PreTrainedModel:
+    """Load a model in float32. A head for another task, or of another size, is replaced by a new one.
 
-    `drawn_weights` names those that the folder lacks. Only that of a model from scratch has none at all.
+    Args:
+        auto_class: The Transformers class with the head, such as `AutoModelForTokenClassification`.
+        folder: The model's folder. If it has no weights, the model is initialised at random.
+        options: Keywords for `from_pretrained`, such as `num_labels`.
+
+    Returns:
+        The model. Its `drawn_weights` names the weights that the folder lacked.
     """
     common = {"dtype": options.pop("dtype", torch.float32), "trust_remote_code": is_trusted(folder)}
     if has_weights(folder):
-        model, found = auto_class.from_pretrained(
+        model, loading_info = auto_class.from_pretrained(
             folder, ignore_mismatched_sizes=True, output_loading_info=True, **common, **options
         )
-        require_body_weights(model, found)
-        model.drawn_weights = drawn_weights(found)
+        require_body_weights(model, loading_info)
+        model.drawn_weights = drawn_weights(loading_info)
     else:
         model = auto_class.from_config(config_of(folder), **common)
     text_config = model.config.get_text_config()
@@ -59,11 +64,11 @@ def check_weights(auto_class: Any, folder: Path, untrained: bool, **options: Any
     if not has_weights(folder):
         return
     try:
-        # In the weights' own type, they stay in their memory-mapped files.
-        model: Any = load(auto_class, folder, dtype="auto", **options)
+        # Weights that keep their dtype stay in their memory-mapped files.
+        model: Any = load_pretrained(auto_class, folder, dtype="auto", **options)
     except InputError:
         raise
-    except Exception as error:  # Transformers and safetensors raise every kind
+    except Exception as error:  # Transformers and safetensors raise every kind of error.
         raise InputError(f"its weights do not load ({first_line(error)}). Copy or save it again.") from error
     if untrained and model.drawn_weights:
         raise InputError(
@@ -73,7 +78,7 @@ def check_weights(auto_class: Any, folder: Path, untrained: bool, **options: Any
 
 
 def masked_loss(logits_BC: torch.Tensor, labels_B: torch.Tensor, smoothing: float) -> torch.Tensor:
-    """Cross-entropy among a row's own options. The others have the logit -inf, and get no smoothing."""
+    """Return the cross-entropy over a row's options. Logits of -inf are no options, and get no smoothing."""
     log_p_BC = logits_BC.log_softmax(dim=-1)
     is_option_BC = ~logits_BC.isneginf()
     mean_log_p_B = log_p_BC.where(is_option_BC, 0).sum(dim=-1) / is_option_BC.sum(dim=-1)
@@ -81,6 +86,6 @@ def masked_loss(logits_BC: torch.Tensor, labels_B: torch.Tensor, smoothing: floa
 
 
 def entropy(logits: torch.Tensor) -> torch.Tensor:
-    """Along the last axis. As the logits are scaled, a cross-entropy's slope is itself minus this."""
+    """Return the entropy along the last axis. IRM's slope of a cross-entropy is that loss minus this."""
     log_p = logits.log_softmax(dim=-1)
     return -(log_p.exp() * log_p.where(~logits.isneginf(), 0)).sum(dim=-1)

@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -81,9 +82,8 @@ class MethodContract:
             assert result.objectives[0] > (80 if task == "extractive_qa" else 0.8)
 
     def test_only_the_seed_decides_the_result(self, make_config: Any, splits: Splits) -> None:
-        plain = replace(
-            make_config(), method=Erm, method_settings=Settings(), fits=[Fit(SOURCES, None, SOURCES)]
-        )
+        fits = [Fit(SOURCES, None, SOURCES)]
+        plain = replace(make_config(), method=Erm, method_settings=Settings(), fits=fits)
         expected, expected_plain = run_to_end(make_config(), splits), run_to_end(plain, splits)
         worker = Worker(torch.device("cpu"))
         assert run_to_end(make_config(seed=1), splits, worker) != expected
@@ -97,9 +97,7 @@ class MethodContract:
         checkpoints = sorted(Path(config.storage.root, trial_folder(0, "checkpoints")).iterdir())
         # It resumes from the middle of each stage, and from the end and the start of neighbouring ones.
         starts = [index for index, file in enumerate(checkpoints) if file.stem.endswith("step-000000000")]
-        middles = [
-            (start + end) // 2 for start, end in zip([0, *starts], [*starts, len(checkpoints)], strict=True)
-        ]
+        middles = [(start + end) // 2 for start, end in pairwise([0, *starts, len(checkpoints)])]
         for index in sorted({*middles, *starts, *(max(start - 1, 0) for start in starts)}, reverse=True):
             for later in checkpoints[index + 1 :]:
                 later.unlink(missing_ok=True)

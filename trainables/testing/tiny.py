@@ -36,9 +36,8 @@ def tiny_splits(task: str, model_folder: Path) -> Splits:
     for split, by_domain in splits.items():
         for domain in SOURCES if split in ("train", "validation") else [TARGET]:
             rows = pa.Table.from_pylist(tiny_rows(task, domain, split))
-            by_domain[domain] = TASKS[task].examples(
-                rows, TASKS[task].encode(rows, tokenizer, 64), split, domain
-            )
+            arrays = TASKS[task].encode(rows, tokenizer, 64)
+            by_domain[domain] = TASKS[task].examples(rows, arrays, split, domain)
     return splits
 
 
@@ -52,23 +51,17 @@ def save_tiny_model(folder: Path, model_type: str, classes: Sequence[str] | None
     options["hidden_dim" if model_type == "distilbert" else "intermediate_size"] = 32
     if model_type == "roberta":  # Its positions start after the padding id.
         options |= {"max_position_embeddings": 66, "type_vocab_size": 1}
+    special: dict[str, Any] = {"unk_token": "[UNK]"}
     if model_type in DECODERS:
         options |= {"pad_token_id": None, "bos_token_id": 3, "eos_token_id": 3}
-        special: dict[str, Any] = {"eos_token": "[SEP]"}
+        special["eos_token"] = "[SEP]"
     else:
         options["pad_token_id"] = 0
         backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-        inputs = ["input_ids", "attention_mask", *(["token_type_ids"] if model_type == "bert" else [])]
-        special = {
-            "pad_token": "[PAD]",
-            "cls_token": "[CLS]",
-            "sep_token": "[SEP]",
-            "model_input_names": inputs,
-        }
-    tokenizer = PreTrainedTokenizerFast(
-        tokenizer_object=backend, model_max_length=64, unk_token="[UNK]", **special
-    )
-    tokenizer.save_pretrained(folder)
+        special |= {"pad_token": "[PAD]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
+        segments = ["token_type_ids"] if model_type == "bert" else []
+        special["model_input_names"] = ["input_ids", "attention_mask", *segments]
+    PreTrainedTokenizerFast(tokenizer_object=backend, model_max_length=64, **special).save_pretrained(folder)
     config = AutoConfig.for_model(model_type, **options)
     if classes:
         config.id2label = dict(enumerate(classes))

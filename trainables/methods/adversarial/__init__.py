@@ -1,1 +1,1 @@
-"""Domain-adversarial training."""
+"""Domain-adversarial training, in the family of DANN (Ganin et al. 2016)."""

@@ -1,12 +1,12 @@
-"""A discriminator learns to name each example's domain, and the model learns to leave it guessing.
+"""A discriminator learns to predict each example's domain, and the model learns to prevent that.
 
-Names end in their shape: B examples, K domains or groups of them, H features.
+Tensor names end in their shape: B examples, K domains or groups of them, H features.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal
 
 import torch
@@ -47,29 +47,22 @@ class AdversarialSettings(Settings):
 class Adversarial(Method):
     name = "adversarial"
     settings_class = AdversarialSettings
-
     settings: AdversarialSettings
-    group_of_domain: torch.Tensor
-    alphas_K: torch.Tensor
-    seen_K: torch.Tensor
-    sums: torch.Tensor
 
     def __init__(self, settings: AdversarialSettings, context: Context) -> None:
         super().__init__(settings, context)
         group_of = group_of_each_domain(settings.groups or {}, context)
         names = list(dict.fromkeys(group_of))
-        self.register_buffer("group_of_domain", torch.tensor([names.index(group) for group in group_of]))
-        self.register_buffer("alphas_K", torch.tensor(class_weights(settings.focal_alpha, group_of, context)))
-        self.register_buffer("seen_K", torch.zeros(len(names)))
-        self.register_buffer("sums", torch.zeros(2))  # of right guesses, and of the adversarial loss
+        self.group_of_domain = nn.Buffer(torch.tensor([names.index(group) for group in group_of]))
+        self.alphas_K = nn.Buffer(torch.tensor(class_weights(settings.focal_alpha, group_of, context)))
+        self.seen_K = nn.Buffer(torch.zeros(len(names)))
+        self.sums = nn.Buffer(torch.zeros(2))  # It sums correct predictions and the adversarial loss.
         self._width = max(1, math.floor(round(settings.beta * context.feature_width, 6)))
         self._is_critic = settings.loss == "wdgrl"
         hidden = [_CRITIC_WIDTH] if self._is_critic else [context.feature_width] * 2
         self.discriminator = _perceptron([self._width, *hidden, len(names)])
         optimizer = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.SGD
-        self.optimizers.append(
-            optimizer(self.discriminator.parameters(), lr=settings.learning_rate, fused=True)
-        )
+        self.optimizers = [optimizer(self.discriminator.parameters(), lr=settings.learning_rate, fused=True)]
 
     @property
     def is_capturable(self) -> bool:
@@ -82,42 +75,40 @@ class Adversarial(Method):
     def loss(self, step: Step) -> torch.Tensor:
         features_BH = torch.cat([step.features_BH, step.unlabelled_features_UH])[:, : self._width]
         domains_B = self.group_of_domain[torch.cat([step.groups_B, step.unlabelled_groups_U])]
-        guesses_B = self._guess(features_BH.detach())  # before it has learnt from this batch
-        self._train_discriminator(
-            features_BH.detach(), domains_B, self.generator(step) if self._is_critic else None
-        )
+        predicted_B = self._predict_domains(features_BH.detach())  # It has not yet learnt from this batch.
+        self._train_discriminator(features_BH.detach(), domains_B, step)
         logits_BK = self.discriminator(features_BH)
         if self._is_critic:
             adversarial_loss = losses.critic_distance(logits_BK, domains_B)
         else:
-            adversarial_loss = losses.CONFUSIONS[self.settings.loss](logits_BK)
+            adversarial_loss = losses.CONFUSION_LOSSES[self.settings.loss](logits_BK)
         self.seen_K.index_add_(0, domains_B, torch.ones_like(domains_B, dtype=torch.float32))
-        self.sums += torch.stack([(guesses_B == domains_B).sum(), adversarial_loss.detach() * len(domains_B)])
+        correct = (predicted_B == domains_B).sum()
+        self.sums.add_(torch.stack([correct, adversarial_loss.detach() * len(domains_B)]))
         factor = losses.annealing(step.number + 1, self.context.steps) if self.settings.anneal else 1.0
         return step.losses_B.mean() + self.settings.strength * factor * adversarial_loss
 
     def take_metrics(self) -> dict[str, float]:
-        (right, loss), seen = self.sums.tolist(), self.seen_K.tolist()
+        (correct, loss), seen = self.sums.tolist(), self.seen_K.tolist()
         self.sums.zero_()
         self.seen_K.zero_()
         return {
-            "discriminator_accuracy": right / sum(seen),
+            "discriminator_accuracy": correct / sum(seen),
             "discriminator_chance": max(seen) / sum(seen),
             "adversarial_loss": loss / sum(seen),
         }
 
     @torch.no_grad()
-    def _guess(self, features_BH: torch.Tensor) -> torch.Tensor:
+    def _predict_domains(self, features_BH: torch.Tensor) -> torch.Tensor:
         logits_BK: torch.Tensor = self.discriminator(features_BH)
         # A critic's outputs are each defined only up to a constant.
         return (logits_BK - logits_BK.mean(dim=0) if self._is_critic else logits_BK).argmax(dim=1)
 
-    def _train_discriminator(
-        self, features_BH: torch.Tensor, domains_B: torch.Tensor, generator: torch.Generator | None
-    ) -> None:
+    def _train_discriminator(self, features_BH: torch.Tensor, domains_B: torch.Tensor, step: Step) -> None:
+        generator = self.generator(step) if self._is_critic else None
         (optimizer,) = self.optimizers
         for _ in range(self.settings.steps or (_CRITIC_STEPS if self._is_critic else 1)):
-            optimizer.zero_grad()  # also of what the model's last step left here
+            optimizer.zero_grad()  # This also clears the gradients that the model's last step left here.
             logits_BK = self.discriminator(features_BH)
             if generator:
                 penalty = losses.gradient_penalty(self.discriminator, features_BH, generator)
@@ -129,23 +120,25 @@ class Adversarial(Method):
 
 
 def _perceptron(widths: Sequence[int]) -> nn.Sequential:
-    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
 
 
 def group_of_each_domain(groups: Mapping[str, Sequence[str]], context: Context) -> list[str]:
-    """A domain that is in no group is a group of its own."""
+    """Return the group of each of the context's domains. A domain that is in no group is its own."""
     group_of: dict[str, str] = {}
     for group, names in groups.items():
-        for domain in (domain for name in names for domain in domains_named(name, context.sweep_domains)):
+        for domain in chain.from_iterable(domains_named(name, context.sweep_domains) for name in names):
             if group_of.setdefault(domain, group) != group:
                 raise InputError(
                     f"{domain} is in the groups {group_of[domain]} and {group}. Remove it from one."
                 )
-    drawn = [source for source, share in zip(context.sources, context.source_shares, strict=True) if share]
-    if len(found := {group_of.get(domain, domain) for domain in (*drawn, *context.unlabelled)}) < 2:
+    seen = {group_of.get(domain, domain) for domain in (*context.drawn_sources, *context.unlabelled)}
+    if len(seen) < 2:
         raise InputError(
-            f"the adversary needs two domains to tell apart, but a fit has only {listed(found)}. "
+            f"the adversary needs two domains to tell apart, but a fit has only {listed(seen)}. "
             "Add a source, name a domain under `adversarial.unlabelled`, or split a group."
         )
     return [group_of.get(domain, domain) for domain in context.domains]
@@ -154,7 +147,7 @@ def group_of_each_domain(groups: Mapping[str, Sequence[str]], context: Context) 
 def class_weights(
     alpha: float | Sequence[float] | Mapping[str, float] | None, group_of: Sequence[str], context: Context
 ) -> list[float]:
-    """The focal weight of each group, in the order of their first domains."""
+    """Return the focal weight of each group, in the order of their first domains."""
     groups = list(dict.fromkeys(group_of))
     if isinstance(alpha, Mapping):
         by_name = {fold(name): weight for name, weight in alpha.items()}
@@ -166,11 +159,11 @@ def class_weights(
     elif isinstance(alpha, Sequence):
         if len(weights := list(alpha)) != len(groups):
             raise InputError(f"focal_alpha has {len(alpha)} weights. Give one to each of {listed(groups)}.")
-    elif not alpha:  # published work writes 0 for no weights
+    elif not alpha:  # Published work writes 0 for no weights.
         weights = [1.0] * len(groups)
     else:
         sizes = list(zip(group_of, context.source_sizes, strict=False))
-        largest = max(groups, key=lambda group: sum(size for own, size in sizes if own == group))
+        largest = max(groups, key=lambda group: sum(size for name, size in sizes if name == group))
         weights = [alpha if group == largest else 1 - alpha for group in groups]
     if min(weights) < 0:
         raise InputError(f"focal_alpha is {alpha}, which gives a weight below 0. Use numbers from 0 to 1.")

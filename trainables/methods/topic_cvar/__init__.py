@@ -1,1 +1,1 @@
-"""Topic CVaR (Oren et al. 2019): training on the topics that fall furthest short of what they allow."""
+"""Topic CVaR (Oren et al. 2019): training on the topics whose loss is furthest above their baseline."""

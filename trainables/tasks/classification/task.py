@@ -1,4 +1,4 @@
-"""The classification task. Names end in their shape: B or N examples, C classes, S sources."""
+"""The classification task. Tensor names end in their shape: B or N examples, C classes, S sources."""
 
 from __future__ import annotations
 
@@ -19,19 +19,12 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.trainables.examples import NO_LABEL, Examples, cut_notices
 from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
-from shiftsweep.trainables.tasks.base import (
-    Criterion,
-    Evaluation,
-    Losses,
-    Task,
-    class_columns,
-    top_outcomes,
-)
+from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, Task, class_columns, top_outcomes
 from shiftsweep.trainables.tasks.classes import Classes, Grouping, coarser, grouped_by
 from shiftsweep.trainables.tasks.classification import head
 from shiftsweep.trainables.tasks.pretrained import check_weights, entropy
 
-if TYPE_CHECKING:  # training needs only torch and transformers
+if TYPE_CHECKING:  # Training needs only torch and transformers.
     import pyarrow as pa
 
 
@@ -47,7 +40,7 @@ class Classification(Task):
 
     @classmethod
     def head_classes(cls, folder: Path) -> list[str] | None:
-        names = head.own_classes(folder)
+        names = head.class_names(folder)
         return [str(index) for index in range(len(names))] if names and head.is_unnamed(names) else names
 
     def examples(
@@ -78,9 +71,9 @@ class Classification(Task):
         return grouping
 
     def load_model(self, folder: Path) -> PreTrainedModel:
-        rows = head.matching_rows(head.own_classes(folder), self.classes)
+        rows = head.matching_rows(head.class_names(folder), self.classes)
         model = head.load_classifier(folder, self.classes, rows)
-        model.own_grouping = grouped_by(rows or range(len(self.classes.names)))  # type: ignore[assignment]
+        model.head_grouping = grouped_by(rows or range(len(self.classes.names)))  # type: ignore[assignment]
         return model
 
     def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
@@ -117,10 +110,12 @@ class Classification(Task):
     ) -> Evaluation:
         import pyarrow as pa
 
-        learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.own_grouping
+        learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.head_grouping
         grouping = self._shared_grouping(learnt, domain)
         names = self.classes.group_names(grouping)
-        log_p_NC = _regrouped(self.logits(runner, examples, batch_size).log_softmax(dim=-1).numpy(), grouping)
+        log_p_NC = _merge_groups(
+            self.logits(runner, examples, batch_size).log_softmax(dim=-1).numpy(), grouping
+        )
         predicted_N = log_p_NC.argmax(axis=1)
         columns = class_columns(examples.row_ids, names, log_p_NC)
         if examples.targets[0] == NO_LABEL:
@@ -133,7 +128,7 @@ class Classification(Task):
             notices.append(
                 "scores far below chance. Its labels may be swapped: check `labels` and `label_map`."
             )
-        if len(set(predicted_N)) == 1 < len(set(labels_N)):
+        if len(set(predicted_N)) == 1 and len(set(labels_N)) > 1:
             notices.append(
                 f"gets the prediction {names[predicted_N[0]]} for every row, so the model tells no classes "
                 "apart. If one class dominates, try `objective: macro_f1` or `balance: true`."
@@ -142,19 +137,19 @@ class Classification(Task):
         return Evaluation(predictions, True, notices, ClassForecasts(log_p_NC, labels_N))
 
 
-def _regrouped(log_p_NC: NDArray[np.float64], grouping: Grouping) -> NDArray[np.float64]:
+def _merge_groups(log_p_NC: NDArray[np.float64], grouping: Grouping) -> NDArray[np.float64]:
     members = [np.equal(grouping, group) for group in sorted(set(grouping))]
     return np.column_stack([np.logaddexp.reduce(log_p_NC[:, member_C], axis=1) for member_C in members])
 
 
 def far_below_chance(predicted_N: NDArray[np.int64], labels_N: NDArray[np.int64]) -> bool:
-    """Whether accuracy is far below that of the same predictions in a random order.
+    """Return whether accuracy is far below that of the same predictions in a random order.
 
     Unlike 1/C, this does not accuse a model that always answers with the rarer class.
     """
     classes = max(predicted_N.max(), labels_N.max()) + 1
-    counts = (np.bincount(values, minlength=classes) for values in (predicted_N, labels_N))
-    chance = float(np.dot(*counts)) / len(labels_N) ** 2
+    matches = np.bincount(predicted_N, minlength=classes) @ np.bincount(labels_N, minlength=classes)
+    chance = float(matches) / len(labels_N) ** 2
     error = math.sqrt(chance * (1 - chance) / len(labels_N))
     # By luck alone, about one score in 700 is three standard errors below chance.
     return bool(np.mean(predicted_N == labels_N) < chance - 3 * error)

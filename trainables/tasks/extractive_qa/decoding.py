@@ -1,4 +1,4 @@
-"""From the start and end logits of a question's windows to its answer. T counts tokens."""
+"""Decoding an answer from the logits of a question's windows. T counts tokens, and L answer lengths."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,21 +9,21 @@ from numpy.typing import NDArray
 
 from shiftsweep.trainables.tasks.extractive_qa.windows import NO_ANSWER, NOT_FOUND
 
-LONGEST_ANSWER = 30  # tokens
+LONGEST_ANSWER = 30  # This counts tokens.
 _CANDIDATES = 20
 
 
 class Prediction(NamedTuple):
     text: str
-    start: int  # in the passage; NOT_FOUND for no answer
-    confidence: float  # its share of the softmax over the best candidates
-    candidates: list[float]  # the shares of them all, largest first
+    start: int  # This is a character of the passage, or NOT_FOUND if there is no answer.
+    confidence: float  # This is its probability in a softmax over the best candidates.
+    candidates: list[float]  # These are the probabilities of them all, largest first.
 
 
 def best_answer(
     context: str, windows: Iterable[tuple[NDArray[np.float32], NDArray[np.int32]]], may_abstain: bool
 ) -> Prediction:
-    """`windows` has each one's logits and offsets."""
+    """Return the most probable answer, given the logits and the offsets of each window."""
     scores: dict[tuple[str, int], float] = {}
     abstentions = []
     for logits_T2, offsets_T2 in windows:
@@ -47,10 +47,9 @@ def _best_spans(
     logits_T2: NDArray[np.float32], offsets_T2: NDArray[np.int32]
 ) -> list[tuple[int, int, float]]:
     starts_T, ends_T = np.where(offsets_T2[:, 0] == NOT_FOUND, -np.inf, logits_T2.T.astype(np.float64))
-    ends_TL = sliding_window_view(
-        np.pad(ends_T, (0, LONGEST_ANSWER - 1), constant_values=-np.inf), LONGEST_ANSWER
-    )
-    scores_TL = starts_T[:, None] + ends_TL
+    padded_ends = np.pad(ends_T, (0, LONGEST_ANSWER - 1), constant_values=-np.inf)
+    scores_TL = starts_T[:, None] + sliding_window_view(padded_ends, LONGEST_ANSWER)
     best = np.argpartition(-scores_TL, _CANDIDATES, axis=None)[:_CANDIDATES]
     spans = zip(*np.unravel_index(np.sort(best), scores_TL.shape), strict=True)
-    return [(int(t), int(t + n), float(scores_TL[t, n])) for t, n in spans if np.isfinite(scores_TL[t, n])]
+    scored = [(int(first), int(first + extra), float(scores_TL[first, extra])) for first, extra in spans]
+    return [(first, last, score) for first, last, score in scored if np.isfinite(score)]

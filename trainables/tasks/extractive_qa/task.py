@@ -1,4 +1,4 @@
-"""The question-answering task. Names end in their shape: B or W windows, T tokens."""
+"""The question-answering task. Tensor names end in their shape: B or W windows, T tokens."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -24,13 +24,7 @@ from shiftsweep.trainables.examples import Examples, batches_by_length, cut_noti
 from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.base import (
-    Criterion,
-    Evaluation,
-    Losses,
-    Task,
-    top_outcomes,
-)
+from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, Task, top_outcomes
 from shiftsweep.trainables.tasks.extractive_qa.decoding import Prediction, best_answer
 from shiftsweep.trainables.tasks.extractive_qa.windows import (
     NO_ANSWER,
@@ -39,6 +33,7 @@ from shiftsweep.trainables.tasks.extractive_qa.windows import (
     answer_tokens,
     cut_windows,
 )
+from shiftsweep.trainables.tasks.pretrained import load_pretrained
 
 
 class WindowLoss(Metric):
@@ -76,8 +71,8 @@ class ExtractiveQa(Task):
             spans = rows.select(["start", "end", "answers"]).to_pylist()
             for window, span in enumerate(spans[question] for question in question_of):
                 if span["start"] != NOT_FOUND:
-                    own_T2 = offsets[ends[window] - lengths[window] : ends[window]]
-                    targets_W2[window] = answer_tokens(own_T2, span["start"], span["end"])
+                    offsets_T2 = offsets[ends[window] - lengths[window] : ends[window]]
+                    targets_W2[window] = answer_tokens(offsets_T2, span["start"], span["end"])
                 elif not span["answers"]:
                     targets_W2[window] = NO_ANSWER
         kept_W = targets_W2[:, 0] != NOT_FOUND if split == "train" else np.ones(len(lengths), bool)
@@ -98,7 +93,7 @@ class ExtractiveQa(Task):
         )
 
     def edited(self, row: Mapping[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
-        """The passage is edited on either side of the words that the answer touches."""
+        """Edit the question, and the passage on either side of the words that the answer touches."""
         passage, start, end = row["text"], row["start"], row["end"]
         question = edit(row["question"])
         if start == NOT_FOUND:
@@ -120,15 +115,16 @@ class ExtractiveQa(Task):
         return []
 
     def load_model(self, folder: Path) -> PreTrainedModel:
-        return pretrained.load(AutoModelForQuestionAnswering, folder, num_labels=2)
+        return load_pretrained(AutoModelForQuestionAnswering, folder, num_labels=2)
 
     def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
         def losses(inputs: Tensors) -> Losses:
             forward, labels_B2 = runner.forward(inputs), inputs["labels"]
-            ends = (
-                pretrained.masked_loss(forward.logits[..., n], labels_B2[:, n], settings.label_smoothing)
-                for n in (0, 1)
+            start_B = pretrained.masked_loss(
+                forward.logits[..., 0], labels_B2[:, 0], settings.label_smoothing
             )
+            end_B = pretrained.masked_loss(forward.logits[..., 1], labels_B2[:, 1], settings.label_smoothing)
+            losses_B = (start_B + end_B) / 2
 
             def outcomes() -> tuple[torch.Tensor, torch.Tensor]:
                 confidence_B2, correct_B2 = top_outcomes(forward.logits.softmax(dim=1).mT, labels_B2)
@@ -137,7 +133,6 @@ class ExtractiveQa(Task):
             def slopes() -> torch.Tensor:
                 return losses_B - pretrained.entropy(forward.logits.mT).mean(dim=-1)
 
-            losses_B = (next(ends) + next(ends)) / 2
             return Losses(losses_B, labels_B2, forward, slopes, outcomes)
 
         return losses
@@ -158,18 +153,15 @@ class ExtractiveQa(Task):
             may_abstain = not set(trained_on).isdisjoint(self.sources_with_unanswerable)
         else:  # A model that is evaluated as it is follows the split, as in SQuAD 1.1 and 2.0.
             may_abstain = [] in (answers or ())
-        predictions = _predictions(examples, logits, may_abstain)
+        predictions = _decode_answers(examples, logits, may_abstain)
         columns = {
             "row_id": questions["row_id"],
             "id": questions["id"],
             "passage": [fingerprints.of_value(context) for context in questions["text"].to_pylist()],
-            **dict(
-                zip(
-                    ("prediction", "start", "confidence", "candidates"),
-                    map(list, zip(*predictions, strict=True)),
-                    strict=True,
-                )
-            ),
+            "prediction": [prediction.text for prediction in predictions],
+            "start": [prediction.start for prediction in predictions],
+            "confidence": [prediction.confidence for prediction in predictions],
+            "candidates": [prediction.candidates for prediction in predictions],
         }
         if answers is None:
             return Evaluation(pa.table(columns), is_labelled=False)
@@ -190,20 +182,19 @@ class ExtractiveQa(Task):
         return replace(evaluation, predictions=pa.table(columns))
 
 
-def _predictions(
+def _decode_answers(
     windows: Windows, logits: Mapping[int, NDArray[np.float32]], may_abstain: bool
 ) -> list[Prediction]:
     by_question = np.split(np.arange(len(windows)), np.flatnonzero(np.diff(windows.question_of)) + 1)
-    return [
-        best_answer(
-            context, ((logits[index], windows.offsets[windows.span(index)]) for index in own), may_abstain
-        )
-        for context, own in zip(windows.questions["text"].to_pylist(), by_question, strict=True)
-    ]
+    predictions = []
+    for context, indices in zip(windows.questions["text"].to_pylist(), by_question, strict=True):
+        outputs = [(logits[index], windows.offsets[windows.span(index)]) for index in indices]
+        predictions.append(best_answer(context, outputs, may_abstain))
+    return predictions
 
 
 def _mean_loss(windows: Windows, logits: Mapping[int, NDArray[np.float32]]) -> dict[str, float]:
-    """Over the windows whose answer has a known place."""
+    """Return the mean loss over the windows whose answer has a known position."""
     losses = [
         float(np.mean(np.logaddexp.reduce(logits[index], axis=0) - logits[index][target, [0, 1]]))
         for index, target in enumerate(windows.targets)

@@ -1,5 +1,6 @@
-"""Each question with its passage, cut into overlapping windows that fit the model."""
+"""Cutting each question's passage into overlapping windows that fit the model."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,8 +13,8 @@ from transformers import PreTrainedTokenizerBase
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.examples import Examples, flatten_encoding
 
-NOT_FOUND = -1  # as the start of an answer, in characters or in tokens
-NO_ANSWER = 0  # the token that a window without the whole answer points to
+NOT_FOUND = -1  # This stands for the start of an answer that has no position.
+NO_ANSWER = 0  # A window that lacks the whole answer points to this token.
 
 _LONGEST_QUESTION = 64
 _OVERLAP = 128
@@ -24,8 +25,8 @@ class Windows(Examples):
     """An example is a window, and its target the first and last token of the answer."""
 
     questions: pa.Table
-    question_of: NDArray[np.int64]  # for each window
-    # For each token the characters of the passage that it covers; NOT_FOUND outside the passage.
+    question_of: NDArray[np.int64]  # This is the index of each window's question.
+    # These are the characters of the passage that each token covers, or NOT_FOUND outside the passage.
     offsets: NDArray[np.int32]
 
 
@@ -44,15 +45,15 @@ class _Template(NamedTuple):
                 "the model's tokeniser gives no character offsets. Use one with a tokenizer.json."
             )
         probe = tokenizer("a", "b")
-        ids, owners = probe["input_ids"], probe.sequence_ids()
-        first, second = owners.index(0), owners.index(1)
-        gap, tail = slice(first + owners.count(0), second), slice(second + owners.count(1), None)
-        kinds = probe.get("token_type_ids")
-        segments = kinds and (kinds[:first], kinds[first], kinds[gap], kinds[second], kinds[tail])
+        ids, sequence_ids = probe["input_ids"], probe.sequence_ids()
+        first, second = sequence_ids.index(0), sequence_ids.index(1)
+        gap, tail = slice(first + sequence_ids.count(0), second), slice(second + sequence_ids.count(1), None)
+        types = probe.get("token_type_ids")
+        segments = types and (types[:first], types[first], types[gap], types[second], types[tail])
         # A decoder has no separator of its own.
         between = ids[gap] or tokenizer("\n", add_special_tokens=False)["input_ids"]
         if segments and not ids[gap]:
-            segments = (*segments[:2], [kinds[first]] * len(between), *segments[3:])
+            segments = (*segments[:2], [types[first]] * len(between), *segments[3:])
         return cls(ids[:first], between, ids[tail], segments)
 
     def segments_for(self, question: int, passage: int) -> list[int]:
@@ -67,30 +68,26 @@ def cut_windows(
     template = _Template.of(tokenizer)
     free = max_length - len(template.before) - len(template.between) - len(template.after)
     longest_question = min(_LONGEST_QUESTION, free // 2)
-    plain: dict[str, Any] = {"add_special_tokens": False, "verbose": False}
-    questions = tokenizer(rows["question"].to_pylist(), **plain)["input_ids"]
+    options: dict[str, Any] = {"add_special_tokens": False, "verbose": False}
+    questions = tokenizer(rows["question"].to_pylist(), **options)["input_ids"]
     contexts = rows["text"].combine_chunks().dictionary_encode()
-    passages = tokenizer(contexts.dictionary.to_pylist(), return_offsets_mapping=True, **plain)
+    passages = tokenizer(contexts.dictionary.to_pylist(), return_offsets_mapping=True, **options)
 
-    encoded: dict[str, list[list[int]]] = {
-        "input_ids": [],
-        **({"token_type_ids": []} if template.segments else {}),
-    }
+    encoded: dict[str, list[list[int]]] = defaultdict(list)
     offsets, counts = [], []
     for whole_question, index in zip(questions, contexts.indices.to_pylist(), strict=True):
         question = whole_question[:longest_question]
         head = [*template.before, *question, *template.between]
-        parts = _stretches(len(passages["input_ids"][index]), room=free - len(question))
-        counts.append(len(parts))
-        for part in parts:
-            passage = passages["input_ids"][index][part]
+        windows = _window_slices(len(passages["input_ids"][index]), room=free - len(question))
+        counts.append(len(windows))
+        for window in windows:
+            passage = passages["input_ids"][index][window]
             encoded["input_ids"].append([*head, *passage, *template.after])
             if template.segments:
                 encoded["token_type_ids"].append(template.segments_for(len(question), len(passage)))
-            covered = np.array(passages["offset_mapping"][index][part], np.int32).reshape(-1, 2)
-            offsets.append(
-                np.pad(covered, ((len(head), len(template.after)), (0, 0)), constant_values=NOT_FOUND)
-            )
+            covered = np.array(passages["offset_mapping"][index][window], np.int32).reshape(-1, 2)
+            padding = ((len(head), len(template.after)), (0, 0))
+            offsets.append(np.pad(covered, padding, constant_values=NOT_FOUND))
     return {
         **flatten_encoding(encoded),
         "offsets": np.concatenate(offsets),
@@ -99,13 +96,13 @@ def cut_windows(
     }
 
 
-def _stretches(length: int, room: int) -> Sequence[slice]:
+def _window_slices(length: int, room: int) -> Sequence[slice]:
     overlap = min(_OVERLAP, room // 2)
     return [slice(start, start + room) for start in range(0, max(length - overlap, 1), room - overlap)]
 
 
 def answer_tokens(offsets_T2: NDArray[np.int32], start: int, end: int) -> tuple[int, int]:
-    """The first and last token of the characters from `start` to `end`, if the window has them all."""
+    """Return the first and last token of the characters from `start` to `end`, if the window has them all."""
     touched = np.flatnonzero((offsets_T2[:, 1] > start) & (offsets_T2[:, 0] < end))
     passage = offsets_T2[offsets_T2[:, 0] != NOT_FOUND]
     if not len(touched) or passage[0, 0] > start or passage[-1, 1] < end:

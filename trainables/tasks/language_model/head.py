@@ -13,9 +13,9 @@ from transformers import PreTrainedModel
 
 from shiftsweep.infra.errors import InputError
 
-# In logits. On a CPU, larger arrays would be paged in afresh at every step.
+# These count logits. On a CPU, larger arrays would be paged in afresh at every step.
 _CHUNK_ON_CPU, _CHUNK_ON_GPU, _KEPT = 2**20, 2**26, 2**24
-_LEAST_TOKENS = 256
+_MIN_TOKENS = 256
 
 
 class Head:
@@ -25,11 +25,11 @@ class Head:
         self._model = model
         self._layer: Any = model.get_output_embeddings()
         self.vocabulary, self.width = self._layer.weight.shape
-        self._is_last = self._probe()
+        self._gives_logits = self._probe_output_layer()
 
     def inputs_for(self, **inputs: Any) -> torch.Tensor:
-        """What the output layer would get. It gets one token instead."""
-        with self._feeding(None) as seen:
+        """Return the input of the output layer, and run that layer on only one token."""
+        with self._replacing_input(None) as seen:
             self._model(**inputs)
         return seen[0]
 
@@ -39,30 +39,30 @@ class Head:
         hidden_NH: torch.Tensor,
         targets_N: torch.Tensor,
     ) -> torch.Tensor:
-        """`measure` takes logits_NV and targets_N."""
+        """Return a value for each token, from a `measure` that takes logits_NV and targets_N."""
 
-        def measured(hidden_NH: torch.Tensor, targets_N: torch.Tensor) -> torch.Tensor:
+        def measure_chunk(hidden_NH: torch.Tensor, targets_N: torch.Tensor) -> torch.Tensor:
             return measure(self._logits(hidden_NH).float(), targets_N)
 
-        size = max(_LEAST_TOKENS, (_CHUNK_ON_GPU if hidden_NH.is_cuda else _CHUNK_ON_CPU) // self.vocabulary)
+        size = max(_MIN_TOKENS, (_CHUNK_ON_GPU if hidden_NH.is_cuda else _CHUNK_ON_CPU) // self.vocabulary)
         chunks = list(zip(hidden_NH.split(size), targets_N.split(size), strict=True))
-        # The backward pass works out the logits of all but the last chunks again.
+        # The backward pass recomputes the logits of all but the last chunks.
         kept = max(1, _KEPT // (size * self.vocabulary))
         recomputed = [
-            checkpoint(measured, *chunk, use_reentrant=False, preserve_rng_state=False)
+            checkpoint(measure_chunk, *chunk, use_reentrant=False, preserve_rng_state=False)
             for chunk in chunks[:-kept]
         ]
-        return torch.cat([*recomputed, *(measured(*chunk) for chunk in chunks[-kept:])])
+        return torch.cat([*recomputed, *(measure_chunk(*chunk) for chunk in chunks[-kept:])])
 
     def _logits(self, hidden_NH: torch.Tensor) -> torch.Tensor:
-        if self._is_last:
+        if self._gives_logits:
             return self._layer(hidden_NH)  # type: ignore[no-any-return]
-        with self._feeding(hidden_NH[None]):
+        with self._replacing_input(hidden_NH[None]):
             one_token = torch.zeros(1, 1, dtype=torch.int64, device=hidden_NH.device)
             return self._model(input_ids=one_token).logits[0]  # type: ignore[no-any-return]
 
     @contextmanager
-    def _feeding(self, hidden_1NH: torch.Tensor | None) -> Iterator[list[torch.Tensor]]:
+    def _replacing_input(self, hidden_1NH: torch.Tensor | None) -> Iterator[list[torch.Tensor]]:
         seen: list[torch.Tensor] = []
 
         def replace(_layer: object, inputs: tuple[torch.Tensor]) -> torch.Tensor:
@@ -73,8 +73,8 @@ class Head:
             yield seen
 
     @torch.no_grad()
-    def _probe(self) -> bool:
-        """Whether the layer's outputs are the logits. Gemma caps them, for one, and Cohere scales them."""
+    def _probe_output_layer(self) -> bool:
+        """Return whether the layer's outputs are the logits. Gemma caps them, and Cohere scales them."""
         self._model.eval()
         ids = torch.tensor([[1, 2, 3], [1, 2, 4]], device=self._layer.weight.device)
         inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}

@@ -24,7 +24,7 @@ class Shape(Settings):
 
     @property
     def name(self) -> str:
-        """Stands for it wherever a hub name would."""
+        """Return the text that stands for this model wherever a hub name would."""
         return f"layers={self.layers},width={self.width},vocabulary={self.vocabulary}"
 
     @classmethod
@@ -37,12 +37,12 @@ class Shape(Settings):
 
     @property
     def learning_rate(self) -> float:
-        """A default: 3e-3 up to a width of 128, and in inverse proportion beyond."""
+        """Return the default rate: 3e-3 up to a width of 128, and in inverse proportion beyond."""
         return float(f"{3e-3 * min(1, 128 / self.width):.2g}")
 
 
 def write_untrained(shape: Shape, texts: Iterable[str], folder: Path) -> None:
-    """Its configuration and tokeniser. Each trial draws the weights, by its seed."""
+    """Write a model's configuration and tokeniser. Each trial draws the weights from its own seed."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -62,9 +62,9 @@ def write_untrained(shape: Shape, texts: Iterable[str], folder: Path) -> None:
         n_positions=_POSITIONS,
         n_embd=shape.width,
         n_layer=shape.layers,
-        n_head=next(heads for heads in range(most_heads, 0, -1) if shape.width % heads == 0),
+        n_head=max(heads for heads in range(1, most_heads + 1) if shape.width % heads == 0),
         activation_function="gelu_pytorch_tanh",
-        attn_pdrop=0.0,  # which would rule out the fused attention kernel on a CPU
+        attn_pdrop=0.0,  # Attention dropout would rule out the fused kernel on a CPU.
         bos_token_id=0,
         eos_token_id=0,
     ).save_pretrained(folder)

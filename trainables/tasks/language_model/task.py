@@ -1,6 +1,6 @@
 """The language-model task.
 
-Names end in their shape: B or P pieces of text, N tokens, R rows, H hidden width.
+Tensor names end in their shape: B or P pieces of text, N tokens, R rows, H hidden width.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -26,11 +26,12 @@ from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, Task
 from shiftsweep.trainables.tasks.language_model.head import Head
+from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
 class LanguageModel(Task):
-    """An example is a piece of a text, whose first token is only given. Its target is its text's bytes."""
+    """An example is a piece of a text, whose first token is only read. Its target is the text's bytes."""
 
     metrics = LANGUAGE_MODEL_METRICS
     model_types = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
@@ -45,11 +46,12 @@ class LanguageModel(Task):
         plain: dict[str, Any] = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         texts = [[start, *ids, end] for ids in tokenizer(rows["text"].to_pylist(), **plain)["input_ids"]]
         # Pieces share a token, so every token is predicted exactly once.
-        pieces = [
-            [ids[at : at + max_length + 1] for at in range(0, len(ids) - 1, max_length)] for ids in texts
-        ]
-        arrays = flatten_encoding({"input_ids": [piece for own in pieces for piece in own]})
-        return arrays | {"pieces": np.array(list(map(len, pieces)))}
+        pieces, counts = [], []
+        for ids in texts:
+            starts = range(0, len(ids) - 1, max_length)
+            pieces += [ids[first : first + max_length + 1] for first in starts]
+            counts.append(len(starts))
+        return flatten_encoding({"input_ids": pieces}) | {"pieces": np.array(counts)}
 
     def examples(
         self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
@@ -74,7 +76,7 @@ class LanguageModel(Task):
         return []
 
     def load_model(self, folder: Path) -> PreTrainedModel:
-        model = pretrained.load(AutoModelForCausalLM, folder)
+        model = load_pretrained(AutoModelForCausalLM, folder)
         model.split_head = Head(model)  # type: ignore[assignment]
         return model
 
@@ -86,23 +88,23 @@ class LanguageModel(Task):
         filler = runner.slots(int(sizes_B.sum())) - sizes_B.sum()
         return runner.lay_out([Example(example.tokens[:-1], None, None) for example in batch]) | {
             "targets": np.pad(np.concatenate([example.tokens[1:] for example in batch]), (0, filler)),
-            "owners": np.repeat(np.arange(len(batch) + 1), [*sizes_B, filler]),
+            "piece_of_token": np.repeat(np.arange(len(batch) + 1), [*sizes_B, filler]),
             "sizes": sizes_B,
         }
 
     def forward(self, runner: Runner, inputs: Tensors) -> Forward:
-        return _up_to_head(runner, inputs)[0]
+        return _run_body(runner, inputs)[0]
 
     def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
         def losses(inputs: Tensors) -> Losses:
-            forward, hidden_NH = _up_to_head(runner, inputs)
+            forward, hidden_NH = _run_body(runner, inputs)
             totals_B = _totals(runner, inputs, hidden_NH, _token_loss(settings.label_smoothing))
             sizes_B = inputs["sizes"].float()
 
             def slopes() -> torch.Tensor:
-                return totals_B - _totals(runner, inputs, hidden_NH, lambda own, _: pretrained.entropy(own))
+                return totals_B - _totals(runner, inputs, hidden_NH, lambda x_NV, _: pretrained.entropy(x_NV))
 
-            # Their mean is then the mean over the batch's tokens.
+            # The mean of these losses is the mean over the batch's tokens.
             return Losses(totals_B / sizes_B.mean(), forward.logits.long(), forward, slopes, sizes_B=sizes_B)
 
         return losses
@@ -113,10 +115,10 @@ class LanguageModel(Task):
         totals_P = np.zeros(len(examples))
         for batch in batches_by_length(examples.lengths, batch_size):
             inputs = runner.tensors(self.arrays(runner, [examples[index] for index in batch]))
-            hidden_NH = _up_to_head(runner, inputs)[1]
+            hidden_NH = _run_body(runner, inputs)[1]
             totals_P[batch] = _totals(runner, inputs, hidden_NH, _token_loss(0.0)).cpu().numpy()
         firsts_R = examples.first_of_each_row()
-        nll_R, tokens_R = (np.add.reduceat(each_P, firsts_R) for each_P in (totals_P, examples.lengths - 1))
+        nll_R, tokens_R = np.add.reduceat(totals_P, firsts_R), np.add.reduceat(examples.lengths - 1, firsts_R)
         columns = {"row_id": examples.row_ids[firsts_R], "nll": nll_R, "tokens": tokens_R}
         if examples.targets[0] == NO_LABEL:
             return Evaluation(pa.table(columns), is_labelled=False)
@@ -127,16 +129,16 @@ def _head_of(model: Any) -> Head:
     return model.split_head  # type: ignore[no-any-return]
 
 
-def _by_piece(values: torch.Tensor, inputs: Tensors) -> torch.Tensor:
-    """The sums over each piece's tokens. The filler's go to a last piece, which is dropped."""
+def _sum_by_piece(values: torch.Tensor, inputs: Tensors) -> torch.Tensor:
+    """Sum over each piece's tokens. The filler is summed into an extra piece, which is dropped."""
     sums = values.new_zeros(len(inputs["sizes"]) + 1, *values.shape[1:])
-    return sums.index_add(0, inputs["owners"], values)[:-1]
+    return sums.index_add(0, inputs["piece_of_token"], values)[:-1]
 
 
-def _up_to_head(runner: Runner, inputs: Tensors) -> tuple[Forward, torch.Tensor]:
-    """Without logits, which never exist for a whole batch; and the vector of each token."""
+def _run_body(runner: Runner, inputs: Tensors) -> tuple[Forward, torch.Tensor]:
+    """Return the features and each token's vector. The logits are empty, as they would not fit in memory."""
     hidden_NH = runner.token_vectors(inputs, _head_of(runner.model).inputs_for)
-    features_BH = _by_piece(hidden_NH, inputs) / inputs["sizes"][:, None]
+    features_BH = _sum_by_piece(hidden_NH, inputs) / inputs["sizes"][:, None]
     return Forward(features_BH[:, :0], features_BH), hidden_NH
 
 
@@ -149,4 +151,4 @@ def _totals(
 ) -> torch.Tensor:
     with runner.autocast():
         values_N = _head_of(runner.model).per_token(measure, hidden_NH, inputs["targets"])
-    return _by_piece(values_N, inputs)
+    return _sum_by_piece(values_N, inputs)
