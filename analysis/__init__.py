@@ -1,1 +1,1 @@
-"""Numbers from predictions and texts."""
+"""Statistics, plots and the report, computed from predictions and texts."""

@@ -9,16 +9,16 @@ _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
-def words_of(answer: str) -> list[str]:
+def _normalised_words(answer: str) -> list[str]:
     return _ARTICLE.sub(" ", answer.lower().translate(_WITHOUT_PUNCTUATION)).split()
 
 
 def match_and_f1(prediction: str, answers: Sequence[str]) -> tuple[float, float]:
-    """Each from 0 to 1, and the best over the answers. With no answers, only no prediction is right."""
-    predicted = words_of(prediction)
+    """Return the best exact match and F1 over the answers. Without answers, only an empty text is right."""
+    predicted = _normalised_words(prediction)
     if not answers:
         return float(not predicted), float(not predicted)
-    golds = [words_of(answer) for answer in answers]
+    golds = [_normalised_words(answer) for answer in answers]
     return float(predicted in golds), max(_f1(predicted, gold) for gold in golds)
 
 

@@ -22,12 +22,12 @@ _DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 
 _WORD = re.compile(r"\w+")
 _VECTOR_FILES = (".txt", ".vec", ".bin", ".gz", ".zip")
-_MOST_TOKENS, _BATCH = 256, 16
-_VERSION = 2  # of how a text becomes a vector, for the cache
+_MAX_TOKENS, _BATCH = 256, 16
+_VERSION = 2  # Raise this when the vectors change, to invalidate the cache.
 
 
 class Embedding:
-    """`name` is a file of word vectors, a model's folder or a hub name."""
+    """Turns texts into vectors. `name` is a file of word vectors, a model's folder or a hub name."""
 
     def __init__(self, name: str | None) -> None:
         self.name = name = name or _DEFAULT
@@ -39,21 +39,20 @@ class Embedding:
         self._fingerprint = self._model.fingerprint if self._model else fingerprints.of_files([path])
 
     def __call__(self, texts: Sequence[str]) -> Vectors:
-        """A text without a known word has the vector 0."""
+        """Return a unit vector for each text, or zeros for a text without a known word."""
         key = [self._fingerprint, fingerprints.of_stream(texts), _VERSION]
         return cached_arrays("embeddings", key, lambda: {"vectors": self._embed(texts)})["vectors"]
 
     def _embed(self, texts: Sequence[str]) -> Vectors:
         vectors = _sums_of_words(self._file, texts) if self._file else self._sums_of_tokens(texts)
-        return np.asarray(
-            vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30), np.float32
-        )
+        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.asarray(vectors / np.maximum(norms, 1e-30), np.float32)
 
     def _sums_of_tokens(self, texts: Sequence[str]) -> Vectors:
         import torch
 
         model, tokenizer = self._encoder
-        longest = min(_MOST_TOKENS, tokenizer.model_max_length)
+        longest = min(_MAX_TOKENS, tokenizer.model_max_length)
         order = np.argsort([len(text) for text in texts], kind="stable")
         sums = []
         for batch in np.split(order, range(_BATCH, len(order), _BATCH)):
@@ -61,9 +60,8 @@ class Embedding:
             inputs = tokenizer([texts[index] for index in batch], **options).to(model.device)
             require_embeddings(int(inputs["input_ids"].max()), tokenizer, model.config)
             with torch.no_grad():
-                sums.append(
-                    (model(**inputs)[0] * inputs["attention_mask"][..., None]).sum(dim=1).cpu().numpy()
-                )
+                hidden = model(**inputs)[0] * inputs["attention_mask"][..., None]
+            sums.append(hidden.sum(dim=1).cpu().numpy())
         return np.concatenate(sums)[np.argsort(order)]
 
     @cached_property
@@ -73,16 +71,16 @@ class Embedding:
 
         assert self._model
         try:
-            model, found = AutoModel.from_pretrained(
+            model, loading_info = AutoModel.from_pretrained(
                 self._model.folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
             )
             tokenizer = AutoTokenizer.from_pretrained(self._model.folder, trust_remote_code=False)
-        except Exception as error:  # Transformers raises every kind
+        except Exception as error:  # Transformers raises every kind of error.
             raise InputError(
                 f"--embedding {self.name} does not load ({first_line(error)}). Check its files."
             ) from error
         try:
-            require_body_weights(model, found, unused=("decoder.",))
+            require_body_weights(model, loading_info, unused=("decoder.",))
         except InputError as error:
             raise InputError(f"--embedding {self.name}: {error}") from None
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
@@ -91,10 +89,12 @@ class Embedding:
 
 
 def _sums_of_words(file: Path, texts: Sequence[str]) -> Vectors:
-    """A word is looked up as it is written, and then in lower case."""
+    """Return the sum of each text's word vectors. A word is looked up as written, then in lower case."""
     words = [_WORD.findall(text) for text in texts]
-    known = read_vectors(file, {form for own in words for word in own for form in (word, word.lower())})
+    vocabulary = set().union(*words)
+    known = read_vectors(file, vocabulary | {word.lower() for word in vocabulary})
     if not known:
         raise InputError(f"{file} has none of the texts' words. Use vectors of their language.")
     zero = np.zeros_like(next(iter(known.values())))
-    return np.array([sum((known.get(w, known.get(w.lower(), zero)) for w in own), zero) for own in words])
+    vectors = {word: known.get(word, known.get(word.lower(), zero)) for word in vocabulary}
+    return np.array([sum((vectors[word] for word in text_words), zero) for text_words in words])

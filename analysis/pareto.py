@@ -1,10 +1,10 @@
-"""The points that no other point beats on every objective."""
+"""The Pareto front: the points that no other point beats on every objective."""
 
 from collections.abc import Sequence
 
 
 def pareto_front(costs: Sequence[Sequence[float]]) -> set[int]:
-    """The indices of the undominated points; lower is better in each coordinate."""
+    """Return the indices of the undominated points. Lower is better in each coordinate."""
     front: list[int] = []
     # In this order a point can only be dominated by an earlier one.
     for index in sorted(range(len(costs)), key=lambda index: tuple(costs[index])):

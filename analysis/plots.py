@@ -1,4 +1,4 @@
-"""What every picture shares. Figures are made without pyplot, so any thread may draw one."""
+"""Helpers that all plots share. Figures are made without pyplot, so any thread may draw one."""
 
 import io
 import warnings
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from shiftsweep.infra.files import user_output
 
-# Okabe and Ito's, which readers with any colour blindness tell apart.
+# Readers with any colour blindness can tell these apart (Okabe and Ito).
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 GREY = "#666666"
 
@@ -18,7 +18,7 @@ _LONGEST_LABEL = 70
 
 
 def as_text(name: str, longest: int = _LONGEST_LABEL) -> str:
-    """A user's name as a label: matplotlib would take a pair of dollar signs for a formula."""
+    """Return a user's name as a label. Matplotlib would take a pair of dollar signs for a formula."""
     short = name if len(name) <= longest else f"{name[: longest - 1]}…"
     # SVG has no control characters.
     return " ".join("".join(c if c.isprintable() else " " for c in short).split()).replace("$", r"\$")
@@ -31,10 +31,10 @@ def plain(axes: Axes) -> Axes:
     return axes
 
 
-def rendered(figure: Figure, form: str = "png") -> bytes:
+def rendered(figure: Figure, file_format: str = "png") -> bytes:
     content = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
-        figure.savefig(content, format=form, dpi=110)
+    with warnings.catch_warnings(action="ignore"):  # Matplotlib warns of letters that the font lacks.
+        figure.savefig(content, format=file_format, dpi=110)
     return content.getvalue()
 
 
@@ -44,17 +44,15 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def curves(panels: Mapping[str, Mapping[str, Mapping[int, float]]], title: str) -> Figure:
-    """Side by side, with one legend. `panels` is by the name of the value, then of the line, then by step."""
+    """Draw panels with one legend. `panels` maps a value's name to lines, and each line's steps to values."""
     figure = Figure((4 * len(panels) + 3.5, 3.8), layout="constrained")
-    for axes, (value, lines) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
-    ):
+    all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (value, lines) in zip(all_axes, panels.items(), strict=True):
         for index, points in enumerate(lines.values()):
             line = "-" if index < len(COLOURS) else "--"
             plain(axes).plot(list(points), list(points.values()), line, color=COLOURS[index % len(COLOURS)])
         axes.set(xlabel="step", ylabel=value)
-    figure.legend(
-        axes.lines, list(map(as_text, lines)), loc="outside right center", fontsize=8, frameon=False
-    )
+    labels = [as_text(name) for name in lines]
+    figure.legend(axes.lines, labels, loc="outside right center", fontsize=8, frameon=False)
     figure.suptitle(as_text(title), fontsize=10)
     return figure

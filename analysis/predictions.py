@@ -30,7 +30,7 @@ USUAL_NAMES = (*_LABEL_COLUMNS, "row_id", "prediction", "confidence", "correct")
 _TRUTHS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 UNLABELLED = -1
 # A sum may be off by what bf16 loses, or by what rounding can explain.
-_LEAST_SLACK, _MOST_SLACK = 0.01, 0.5
+_MIN_SLACK, _MAX_SLACK = 0.01, 0.5
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,15 @@ class LabelledForecasts:
     """The labelled rows of a file."""
 
     forecasts: Forecasts
-    temperatures_N: Floats | None  # a trial's, each fitted without its row
-    clusters_N: NDArray[np.int64] | None  # rows that are not independent, as questions on one passage
+    temperatures_N: Floats | None  # A trial fitted each of these without its row.
+    clusters_N: (
+        NDArray[np.int64] | None
+    )  # Rows in one cluster are dependent, as questions on one passage are.
     notices: Sequence[str]
 
 
 def stored_table(path: Path) -> pa.Table:
-    """A trial's own file, as it was written."""
+    """Return a trial's own predictions file, as it was written."""
     try:
         return pq.ParquetFile(path).read()
     except (OSError, ValueError) as error:
@@ -58,7 +60,7 @@ def load_predictions(path: Path) -> Predictions:
 
 def predictions_table(path: Path, wanted: Sequence[str] = USUAL_NAMES) -> Table:
     try:
-        return _with_predictions(read_table(path, wanted))
+        return _drop_empty_rows(read_table(path, wanted))
     except InputError as error:
         if not advises_a_key(error):
             raise
@@ -68,15 +70,15 @@ def predictions_table(path: Path, wanted: Sequence[str] = USUAL_NAMES) -> Table:
         ) from None
 
 
-def _with_predictions(table: Table) -> Table:
-    """`predict` writes a row without text too, with every cell of its prediction empty."""
+def _drop_empty_rows(table: Table) -> Table:
+    """Drop the rows that `predict` wrote for missing texts, whose prediction cells are all empty."""
     probabilities = [name for name in table.names if fold(name).startswith(_PREFIX)]
     if not (probabilities and table.find("row_id") and table.find("prediction")):
         return table
-    written, places_N = table.distinct("prediction")
+    written, indices_N = table.distinct("prediction")
     if written[0] or len(written) == 1:
         return table
-    is_empty_N = places_N == 0
+    is_empty_N = indices_N == 0
     for name in probabilities:
         is_empty_N &= np.isnan(table.numbers(name))
     return table.where(~is_empty_N)
@@ -89,9 +91,9 @@ def read_predictions(path: Path) -> LabelledForecasts:
     if table.skipped:
         notices.append(f"Rows left out as {SKIPPED}: {table.skipped:,}.")
     if classes:
-        forecasts, kept_N = _of_classes(table, classes, p_NC, notices)
+        forecasts, kept_N = _class_forecasts(table, classes, p_NC, notices)
     elif table.find("confidence") and table.find("correct"):
-        forecasts, kept_N = _of_answers(table)
+        forecasts, kept_N = _answer_forecasts(table)
     else:
         raise InputError(
             f"{table.source} has the columns {listed(table.names)}, but needs `label` and a "
@@ -102,8 +104,8 @@ def read_predictions(path: Path) -> LabelledForecasts:
     if not kept_N.all():
         notices.append(f"Rows left out for having no label: {np.sum(~kept_N):,}.")
     # Another program's `temperature` could be anything, such as that of its sampling.
-    is_a_trials = table.find("row_id") and table.find("temperature")
-    temperatures_N = table.numbers("temperature")[kept_N] if is_a_trials else None
+    is_from_trial = table.find("row_id") and table.find("temperature")
+    temperatures_N = table.numbers("temperature")[kept_N] if is_from_trial else None
     return LabelledForecasts(
         forecasts,
         temperatures_N if temperatures_N is not None and (temperatures_N > 0).all() else None,
@@ -113,7 +115,7 @@ def read_predictions(path: Path) -> LabelledForecasts:
 
 
 def class_probabilities(table: Table) -> tuple[list[str], Floats]:
-    """The classes in the order of their names, which a file without `prob_` columns has none of."""
+    """Return the classes, sorted by name, and their probabilities. Without `prob_` columns there are none."""
     by_class = {name.strip()[len(_PREFIX) :]: name for name in table.names if fold(name).startswith(_PREFIX)}
     if not by_class:
         return [], np.empty((len(table), 0))
@@ -127,8 +129,11 @@ def class_probabilities(table: Table) -> tuple[list[str], Floats]:
         raise InputError(f"{table.source}: two of {listed(by_class.values())} mean one class. Remove one.")
     # An empty cell is a choice that its question does not have.
     p_NC = np.column_stack([table.numbers(by_class[name], empty=0) for name in classes])
-    decimals = next((d for d in range(1, 5) if np.allclose(p_NC, p_NC.round(d), rtol=0, atol=1e-9)), None)
-    rounding = 0.5 * 10.0**-decimals if decimals else 0.0
+    rounding = 0.0
+    for decimals in range(1, 5):
+        if np.allclose(p_NC, p_NC.round(decimals), rtol=0, atol=1e-9):
+            rounding = 0.5 * 10.0**-decimals
+            break
     _check_sums(table, p_NC, [by_class[name] for name in classes], rounding)
     if rounding:
         # What is missing was rounded away. Normalising alone would hand it to the top class.
@@ -139,7 +144,10 @@ def class_probabilities(table: Table) -> tuple[list[str], Floats]:
 
 
 def label_column(table: Table) -> str | None:
-    return next(filter(None, map(table.find, _LABEL_COLUMNS)), None)
+    for name in _LABEL_COLUMNS:
+        if column := table.find(name):
+            return column
+    return None
 
 
 def labels_of(table: Table, classes: Sequence[str]) -> NDArray[np.int64]:
@@ -151,7 +159,9 @@ def labels_of(table: Table, classes: Sequence[str]) -> NDArray[np.int64]:
     for one, other in permutations((("0", "1"), ("false", "true"))):
         if set(keys) == set(one):
             keys |= {twin: keys[key] for key, twin in zip(one, other, strict=True)}
-    return _coded(table, column, {tidy(inert(name)): keys[tidy(name)] for name in classes} | keys, classes)
+    return _encode_column(
+        table, column, {tidy(inert(name)): keys[tidy(name)] for name in classes} | keys, classes
+    )
 
 
 def confidences_of(table: Table) -> Floats:
@@ -166,10 +176,10 @@ def confidences_of(table: Table) -> Floats:
 
 
 def correctness_of(table: Table) -> NDArray[np.int64]:
-    return _coded(table, "correct", _TRUTHS, ["0", "1"])
+    return _encode_column(table, "correct", _TRUTHS, ["0", "1"])
 
 
-def _of_classes(
+def _class_forecasts(
     table: Table, classes: Sequence[str], p_NC: Floats, notices: list[str]
 ) -> tuple[Forecasts, NDArray[np.bool_]]:
     labels_N = labels_of(table, classes)
@@ -182,35 +192,34 @@ def _of_classes(
     return ClassForecasts(logarithm(p_NC), labels_N), kept_N
 
 
-def _of_answers(table: Table) -> tuple[Forecasts, NDArray[np.bool_]]:
+def _answer_forecasts(table: Table) -> tuple[Forecasts, NDArray[np.bool_]]:
     confidence_N, correct_N = confidences_of(table), correctness_of(table)
     kept_N = correct_N != UNLABELLED
     log_p_NC = logarithm(np.column_stack([confidence_N, 1 - confidence_N]))
     cells = table.values("candidates") if table.find("candidates") else []
-    candidates: list[Any] = [own for own in cells if isinstance(own, list)]
+    candidates: list[Any] = [cell for cell in cells if isinstance(cell, list)]
     # Only a trial's are probabilities that begin with the confidence.
-    if [own[:1] for own in candidates] == confidence_N[:, None].tolist():
+    if [cell[:1] for cell in candidates] == confidence_N[:, None].tolist():
         log_p_NC = AnswerForecasts.of(candidates, []).log_p_NC
     return AnswerForecasts(log_p_NC[kept_N], correct_N[kept_N].astype(np.float64)), kept_N
 
 
-def _coded(table: Table, column: str, codes: dict[str, int], options: Sequence[str]) -> NDArray[np.int64]:
-    written, places_N = table.distinct(column)
+def _encode_column(
+    table: Table, column: str, codes: dict[str, int], options: Sequence[str]
+) -> NDArray[np.int64]:
+    written, indices_N = table.distinct(column)
     names = table.class_names(column) or []
     named = {str(index): tidy(name) for index, name in enumerate(names)}
     keys = [tidy(cell) for cell in written]
-    keys = (
-        keys
-        if all(key in codes or key in MISSING_LABELS for key in keys)
-        else [named.get(k, k) for k in keys]
-    )
-    for at, key in enumerate(keys):
+    if not all(key in codes or key in MISSING_LABELS for key in keys):
+        keys = [named.get(key, key) for key in keys]
+    for index, key in enumerate(keys):
         if key not in codes and key not in MISSING_LABELS:
             fix = f"{suggest(key, options)} An empty cell means no label."
             if key.isdigit() and not any(code.isdigit() for code in codes):
                 fix = "Columns are paired by name and not by position, so write names for the numbers."
             raise InputError(
-                f"{table.place(int(np.argmax(places_N == at)))}: `{column}` is {written[at][:80]!r}, "
+                f"{table.place(int(np.argmax(indices_N == index)))}: `{column}` is {written[index][:80]!r}, "
                 f"which is none of {listed(options)}. {fix}"
             )
     coded = [codes.get(key, UNLABELLED) for key in keys]
@@ -220,11 +229,11 @@ def _coded(table: Table, column: str, codes: dict[str, int], options: Sequence[s
             f"{table.source}: `{column}` has -1, which means no label, and never {options[absent[0]]}. "
             "If -1 is a class, write the class's name. If not, leave those cells empty."
         )
-    return np.array(coded)[places_N]
+    return np.array(coded)[indices_N]
 
 
 def _check_sums(table: Table, p_NC: Floats, columns: Sequence[str], rounding: float) -> None:
-    slack = np.clip(len(columns) * rounding, _LEAST_SLACK, _MOST_SLACK) + 1e-9
+    slack = np.clip(len(columns) * rounding, _MIN_SLACK, _MAX_SLACK) + 1e-9
     with np.errstate(all="ignore"):
         sums_N = p_NC.sum(axis=1)
     is_wrong_N = ~(np.abs(sums_N - 1) <= slack) | (p_NC < 0).any(axis=1)

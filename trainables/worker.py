@@ -129,8 +129,8 @@ class Worker:
         if fault:
             notices.append(_NO_GRAPHS.format(fault))
         else:  # It needs a new recorder, because the check's memory pool has ended with its graph.
-            recorder = graphs.recorder_for(self.device) or recorder
-            self._graphed = update, graphs.Graphs(update, self.device, recorder)
+            new_recorder = graphs.recorder_for(self.device) or recorder
+            self._graphed = update, graphs.Graphs(update, self.device, new_recorder)
 
     def _check_once(self, path: str, checks: ParityChecks, check: Callable[[], str | None]) -> str | None:
         assert self._cached

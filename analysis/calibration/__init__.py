@@ -1,1 +1,1 @@
-"""Whether a model's confidence can be believed."""
+"""Calibration: whether a model's confidence matches its accuracy."""

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-_MOST_RATIOS, _STRETCHES = 8, 5
+_MAX_RATIOS, _RATIO_BINS = 8, 5
 
 
 class Run(NamedTuple):
-    kind: str | None  # None without augmentation
+    kind: str | None  # This is None without augmentation.
     ratio: float
     metrics: Mapping[str, float]
 
@@ -20,26 +20,27 @@ class Cell(TypedDict):
     kind: str | None
     ratio: float
     trials: int
-    metrics: dict[str, Any]  # each has a `mean`, `min` and `max`, or is None if no trial defines it
+    metrics: dict[str, Any]  # Each has a `mean`, `min` and `max`, or is None if no trial defines it.
 
 
 def cells_of(runs: Sequence[Run], metrics: Sequence[str]) -> list[Cell]:
-    """Ratios that were drawn from a range are pooled, in stretches of equal width."""
+    """Group the runs by kind and ratio. Ratios from a range are pooled into bins of equal width."""
     ratios = {run.ratio for run in runs}
-    width = max(ratios) / _STRETCHES if len(ratios) > _MOST_RATIOS else None
+    width = max(ratios) / _RATIO_BINS if len(ratios) > _MAX_RATIOS else None
     pooled: dict[tuple[str, float], list[Run]] = defaultdict(list)
     for run in runs:
         pooled[run.kind or "", np.ceil(round(run.ratio / width, 9)) if width else run.ratio].append(run)
     return [
         Cell(
-            kind=own[0].kind,
-            ratio=round(fmean(run.ratio for run in own), 9),
-            trials=len(own),
-            metrics={name: _spread([r.metrics[name] for r in own if name in r.metrics]) for name in metrics},
+            kind=group[0].kind,
+            ratio=round(fmean(run.ratio for run in group), 9),
+            trials=len(group),
+            metrics={name: _summarise(group, name) for name in metrics},
         )
-        for _, own in sorted(pooled.items())
+        for _, group in sorted(pooled.items())
     ]
 
 
-def _spread(values: Sequence[float]) -> dict[str, float] | None:
+def _summarise(runs: Sequence[Run], metric: str) -> dict[str, float] | None:
+    values = [run.metrics[metric] for run in runs if metric in run.metrics]
     return {"mean": fmean(values), "min": min(values), "max": max(values)} if values else None

@@ -1,4 +1,4 @@
-"""Predicted probabilities beside what was true. Names end in their shape: N rows, C classes or candidates."""
+"""Predicted probabilities with the true labels. Array names end in their shape: N rows, C classes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,10 +14,8 @@ LEAST_PROBABILITY = 1e-15
 
 
 class Outcomes(NamedTuple):
-    confidence_N: Floats  # of the top prediction
-    correct_N: (
-        Floats  # 1/k where the true class ties with k - 1 others, so that no order of classes is favoured
-    )
+    confidence_N: Floats  # This is the probability of the top prediction.
+    correct_N: Floats  # It is 1/k if k classes tie with the true one among them, so their order is moot.
     brier_N: Floats
     log_loss_N: Floats
 
@@ -34,12 +32,12 @@ class ClassForecasts:
         ties_N = np.maximum(np.sum(p_NC == confidence_N[:, None], axis=1), 1)
         brier_N = np.einsum("nc,nc->n", p_NC, p_NC) - 2 * true_N + 1
         correct_N = (true_N == confidence_N) / ties_N
-        return Outcomes(_rounded(confidence_N), correct_N, brier_N, _surprise(true_N))
+        return Outcomes(_round_confidence(confidence_N), correct_N, brier_N, _log_loss(true_N))
 
 
 @dataclass(frozen=True)
 class AnswerForecasts:
-    """All that is known is whether the first candidate is right, so the scores are those of that event."""
+    """Candidate answers. Only the first is known to be right or wrong, so the scores are of that event."""
 
     log_p_NC: Floats
     correct_N: Floats
@@ -54,7 +52,7 @@ class AnswerForecasts:
     def outcomes(self, temperature: float | Floats = 1.0) -> Outcomes:
         confidence_N = _softmax(self.log_p_NC, temperature)[:, 0]
         gaps_N = np.abs(confidence_N - self.correct_N)
-        return Outcomes(_rounded(confidence_N), self.correct_N, gaps_N**2, _surprise(1 - gaps_N))
+        return Outcomes(_round_confidence(confidence_N), self.correct_N, gaps_N**2, _log_loss(1 - gaps_N))
 
 
 Forecasts = ClassForecasts | AnswerForecasts
@@ -66,7 +64,7 @@ def logarithm(p_NC: Floats) -> Floats:
 
 
 def scaled(p_NC: Floats, temperature: float) -> Floats:
-    """The probabilities after their logits are divided by the temperature."""
+    """Return the probabilities after their logits are divided by the temperature."""
     return _softmax(logarithm(p_NC), temperature)
 
 
@@ -78,10 +76,10 @@ def _softmax(log_p_NC: Floats, temperature: float | Floats) -> Floats:
     return p_NC
 
 
-def _surprise(p_N: Floats) -> Floats:
+def _log_loss(p_N: Floats) -> Floats:
     return -np.log(np.maximum(p_N, LEAST_PROBABILITY))
 
 
-def _rounded(confidence_N: Floats) -> Floats:
-    """So that an error in the last bit cannot move a written 0.8 over the edge of a bin."""
+def _round_confidence(confidence_N: Floats) -> Floats:
+    """Round, so that an error in the last bit cannot move a written 0.8 over the edge of a bin."""
     return np.round(confidence_N, 12)

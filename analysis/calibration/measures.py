@@ -1,8 +1,8 @@
 """The ECE family and its relatives.
 
-Each is a function of a few sums over the rows. Those are taken once, for each group of rows, so
-that a resample is a weighted sum of groups however many rows there are. Names end in their shape: N rows,
-M bins, K points of the smoothing grid, R resamples or groups.
+Each is a function of a few sums over the rows. Those are taken once, for each group of rows, so that a
+resample is a weighted sum of groups however many rows there are. Array names end in their shape: N rows, M
+bins, K points of the smoothing grid, R resamples or groups.
 """
 
 import math
@@ -42,7 +42,7 @@ class Binning:
     p: float = 1.0
 
     def edges(self, confidence_N: Floats) -> Floats:
-        """The bins' upper edges, to which they are closed."""
+        """Return the upper edge of each bin. A bin includes its upper edge."""
         if self.kind == "width":
             return np.arange(1, self.bins + 1) / self.bins
         parts = np.array_split(np.sort(confidence_N), min(self.bins, len(confidence_N)))
@@ -53,19 +53,19 @@ class Sums(NamedTuple):
     count_RM: Floats
     confidence_RM: Floats
     correct_RM: Floats
-    variance_RM: Floats  # that `correct` would have if the confidence were true
+    variance_RM: Floats  # This is the variance of `correct` under perfect calibration.
     soft_mass_RM: Floats
     soft_gap_RM: Floats
     gap_RK: Floats
-    sure_of_wrong_R: Floats
-    unsure_of_right_R: Floats
+    confidence_when_wrong_R: Floats
+    doubt_when_right_R: Floats
     brier_R: Floats
     log_loss_R: Floats
 
 
 def measure(outcomes: Outcomes, binning: Binning = Binning()) -> dict[str, float]:
-    """An undefined measure is NaN, as overconfidence is without a wrong prediction."""
-    if np.isnan(outcomes.confidence_N).any():  # the model has diverged
+    """Return every calibration measure. One that is undefined, as overconfidence may be, is NaN."""
+    if np.isnan(outcomes.confidence_N).any():  # The model has diverged.
         return dict.fromkeys(MEASURES, math.nan)
     sums = sums_of(outcomes, binning, np.zeros(len(outcomes.confidence_N), np.int64))
     return {name: float(values_R[0]) for name, values_R in measures_of(sums, binning.p).items()}
@@ -75,7 +75,7 @@ def sums_of(outcomes: Outcomes, binning: Binning, groups_N: NDArray[np.int64]) -
     confidence_N, correct_N = outcomes.confidence_N, outcomes.correct_N
     groups, gaps_N = int(groups_N.max()) + 1, confidence_N - correct_N
 
-    def summed(values_N: Floats, cells_N: NDArray[np.int64] | int = 0, width: int = 1) -> Floats:
+    def sum_by_group(values_N: Floats, cells_N: NDArray[np.int64] | int = 0, width: int = 1) -> Floats:
         sums = np.bincount(groups_N * width + cells_N, values_N, groups * width)
         return np.asarray(sums, np.float64).reshape(groups, width)
 
@@ -83,22 +83,23 @@ def sums_of(outcomes: Outcomes, binning: Binning, groups_N: NDArray[np.int64]) -
     bins_N = np.searchsorted(edges_M, confidence_N)
     by_bin = (np.ones(len(bins_N)), confidence_N, correct_N, confidence_N * (1 - confidence_N))
     # Each gap is shared between the two nearest points of the grid, which lie in the middle of their cells.
-    place_N = np.clip(confidence_N * _GRID - 0.5, 0, _GRID - 1)
-    below_N = np.minimum(place_N.astype(np.int64), _GRID - 2)
-    upper_N = gaps_N * (place_N - below_N)
+    position_N = np.clip(confidence_N * _GRID - 0.5, 0, _GRID - 1)
+    below_N = np.minimum(position_N.astype(np.int64), _GRID - 2)
+    upper_N = gaps_N * (position_N - below_N)
     totals = (confidence_N * (1 - correct_N), (1 - confidence_N) * correct_N, *outcomes[2:])
     return Sums._make(
         [
-            *(summed(values_N, bins_N, len(edges_M)) for values_N in by_bin),
+            *(sum_by_group(values_N, bins_N, len(edges_M)) for values_N in by_bin),
             *_soft_sums(confidence_N, gaps_N, groups_N, binning.bins),
-            summed(gaps_N - upper_N, below_N, _GRID) + summed(upper_N, below_N + 1, _GRID),
-            *(summed(values_N)[:, 0] for values_N in totals),
+            sum_by_group(gaps_N - upper_N, below_N, _GRID) + sum_by_group(upper_N, below_N + 1, _GRID),
+            *(sum_by_group(values_N)[:, 0] for values_N in totals),
         ]
     )
 
 
 def measures_of(sums: Sums, p: float) -> dict[str, Floats]:
     rows_R, right_R = sums.count_RM.sum(axis=1), sums.correct_RM.sum(axis=1)
+    wrong_R = rows_R - right_R
     shares_RM, counts_RM = sums.count_RM / rows_R[:, None], np.maximum(sums.count_RM, 1)
     gaps_RM = np.abs(sums.confidence_RM - sums.correct_RM) / counts_RM
     soft_gaps_RM = sums.soft_gap_RM / np.maximum(sums.soft_mass_RM, LEAST_SOFT_MASS)
@@ -110,12 +111,12 @@ def measures_of(sums: Sums, p: float) -> dict[str, Floats]:
             "confidence": sums.confidence_RM.sum(axis=1) / rows_R,
             "ece": _norm(gaps_RM, shares_RM, p),
             "ece_if_calibrated": normal_norm * _norm(np.sqrt(sums.variance_RM) / counts_RM, shares_RM, p),
-            "debiased_ece": _debiased(gaps_RM, shares_RM, sums, p),
+            "debiased_ece": _debiased_ece(gaps_RM, shares_RM, sums, p),
             "soft_ece": _norm(soft_gaps_RM, sums.soft_mass_RM / rows_R[:, None], 2),
             "smooth_ece": _smooth_ece(sums.gap_RK / rows_R[:, None]),
             "mce": gaps_RM.max(axis=1),
-            "overconfidence": np.where(right_R < rows_R, sums.sure_of_wrong_R / (rows_R - right_R), np.nan),
-            "underconfidence": sums.unsure_of_right_R / right_R,
+            "overconfidence": np.where(wrong_R > 0, sums.confidence_when_wrong_R / wrong_R, np.nan),
+            "underconfidence": sums.doubt_when_right_R / right_R,
             "brier": sums.brier_R / rows_R,
             "log_loss": sums.log_loss_R / rows_R,
         }
@@ -129,7 +130,8 @@ def _soft_sums(
     centres_M = (np.arange(bins) + 0.5) / bins
     mass_RM, gap_RM = np.zeros((2, groups_N.max() + 1, bins))
     step = _CELLS_AT_A_TIME // bins
-    for rows in (slice(start, start + step) for start in range(0, len(groups_N), step)):
+    for start in range(0, len(groups_N), step):
+        rows = slice(start, start + step)
         members_NM = special.softmax(-((confidence_N[rows, None] - centres_M) ** 2) / SOFTNESS, axis=1)
         cells = (groups_N[rows, None] * bins + np.arange(bins)).ravel()
         for sums_RM, values_NM in ((mass_RM, members_NM), (gap_RM, members_NM * gaps_N[rows, None])):
@@ -141,8 +143,8 @@ def _norm(gaps_RM: Floats, shares_RM: Floats, p: float) -> Floats:
     return np.asarray(np.sum(shares_RM * np.abs(gaps_RM) ** p, axis=1) ** (1 / p))
 
 
-def _debiased(gaps_RM: Floats, shares_RM: Floats, sums: Sums, p: float) -> Floats:
-    """As Kumar et al. 2019 define it, which is for p of 1 and 2."""
+def _debiased_ece(gaps_RM: Floats, shares_RM: Floats, sums: Sums, p: float) -> Floats:
+    """Return the debiased ECE of Kumar et al. (2019), which is defined for p of 1 and 2."""
     from scipy import special
 
     accuracy_RM = sums.correct_RM / np.maximum(sums.count_RM, 1)
@@ -160,7 +162,7 @@ def _debiased(gaps_RM: Floats, shares_RM: Floats, sums: Sums, p: float) -> Float
 
 
 def _smooth_ece(gap_RK: Floats) -> Floats:
-    """At the bandwidth that equals the result (Błasiok and Nakkiran 2024)."""
+    """Return the smooth ECE, at the bandwidth that equals the result (Błasiok and Nakkiran 2024)."""
     from scipy import fft
 
     # Smoothing with a Gaussian that is reflected at 0 and 1 scales each term of the cosine series.

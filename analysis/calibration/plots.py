@@ -10,7 +10,7 @@ from shiftsweep.analysis.calibration.summary import Summary
 from shiftsweep.analysis.plots import COLOURS, GREY, as_text, plain
 
 _Z = 1.96
-_KINDS = ("wordnet", "delete", "swap")  # each keeps its colour, and the control is grey
+_KINDS = ("wordnet", "delete", "swap")  # Each keeps its colour, and the control is grey.
 _DODGE = 0.012
 
 
@@ -26,7 +26,7 @@ def reliability_diagram(summary: Summary, title: str) -> Figure:
         low, high, rows, confidence, accuracy = np.array([list(b.values()) for b in version["bins"]]).T
         label = f"{name}: ECE {version['ece']:.3f}"
         curve.plot(confidence, accuracy, "o-", color=colour, markersize=4, label=label)
-        curve.vlines(confidence, *_wilson(accuracy, rows), color=colour, alpha=0.4)
+        curve.vlines(confidence, *_wilson_interval(accuracy, rows), color=colour, alpha=0.4)
         histogram.bar(low, rows, high - low, align="edge", color=colour, alpha=0.5, edgecolor="white")
     curve.set(xlim=(0, 1.01), ylim=(0, 1.02), ylabel="accuracy, with its 95% interval")
     curve.set_title(as_text(title), fontsize=10, pad=34)
@@ -38,17 +38,18 @@ def reliability_diagram(summary: Summary, title: str) -> Figure:
 
 
 def against_ratio(cells: Sequence[Cell], title: str) -> Figure:
-    """`cells` are those of one split and domain."""
+    """Plot each metric against the amount of augmentation, for the cells of one split and domain."""
     metrics = list(cells[0]["metrics"])
     figure = Figure((3.1 * len(metrics), 3.6), layout="constrained")
     kinds = list(dict.fromkeys(cell["kind"] for cell in cells if cell["kind"]))
     span = max(cell["ratio"] for cell in cells)
     for axes, metric in zip(map(plain, figure.subplots(1, len(metrics))), metrics, strict=True):
         for index, kind in enumerate(kinds):
-            own = [c for c in cells if c["kind"] in (None, kind) and c["metrics"][metric]]
+            shown = [cell for cell in cells if cell["kind"] in (None, kind) and cell["metrics"][metric]]
             shift = _DODGE * span * (index - (len(kinds) - 1) / 2)
-            percent = [100 * (cell["ratio"] + shift * bool(cell["ratio"])) for cell in own]
-            mean, low, high = ([cell["metrics"][metric][k] for cell in own] for k in ("mean", "min", "max"))
+            percent = [100 * (cell["ratio"] + shift * bool(cell["ratio"])) for cell in shown]
+            spreads = [cell["metrics"][metric] for cell in shown]
+            mean, low, high = ([spread[key] for spread in spreads] for key in ("mean", "min", "max"))
             colour, line = (COLOURS[_KINDS.index(kind)], "-") if kind in _KINDS else (GREY, "--")
             axes.plot(percent, mean, f"o{line}", color=colour, markersize=4, label=kind)
             axes.vlines(percent, low, high, color=colour, alpha=0.6)
@@ -58,7 +59,7 @@ def against_ratio(cells: Sequence[Cell], title: str) -> Figure:
     return figure
 
 
-def _wilson(share: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _wilson_interval(share: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     middle = share + _Z**2 / (2 * rows)
     reach = _Z * np.sqrt(np.maximum(share * (1 - share), 0) / rows + _Z**2 / (4 * rows**2))
     return (middle - reach) / (1 + _Z**2 / rows), (middle + reach) / (1 + _Z**2 / rows)

@@ -19,70 +19,59 @@ Summary = dict[str, Any]
 
 
 def summarise(predictions: LabelledForecasts, binning: Binning, resamples: int) -> Summary:
-    """As JSON has it: an undefined figure is None. `scaled` is the same after temperature scaling."""
+    """Return the measures as JSON values, with None if undefined. `scaled` has them after scaling."""
     forecasts, temperatures_N = predictions.forecasts, predictions.temperatures_N
-
-    def of(outcomes: Outcomes) -> Summary:
-        return _summary(outcomes, predictions.clusters_N, binning, resamples)
-
-    scaled = None if temperatures_N is None else of(forecasts.outcomes(temperatures_N))
-    return of(forecasts.outcomes()) | {"scaled": scaled}
+    options = predictions.clusters_N, binning, resamples
+    scaled = None if temperatures_N is None else _summary(forecasts.outcomes(temperatures_N), *options)
+    return _summary(forecasts.outcomes(), *options) | {"scaled": scaled}
 
 
 def _summary(
     outcomes: Outcomes, clusters_N: NDArray[np.int64] | None, binning: Binning, resamples: int
 ) -> Summary:
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     rows = len(outcomes.confidence_N)
-    groups_N = _groups(outcomes, clusters_N, chance) if resamples else np.zeros(rows, np.int64)
+    groups_N = _groups(outcomes, clusters_N, rng) if resamples else np.zeros(rows, np.int64)
     by_group = sums_of(outcomes, binning, groups_N)
     total = Sums._make(sums.sum(axis=0, keepdims=True) for sums in by_group)
     values = {name: float(values_R[0]) for name, values_R in measures_of(total, binning.p).items()}
-    uppers = binning.edges(outcomes.confidence_N).tolist()
-    columns = zip(
-        [0.0, *uppers], uppers, total.count_RM[0], total.confidence_RM[0], total.correct_RM[0], strict=False
-    )
+    bins = []
+    edges = [0.0, *binning.edges(outcomes.confidence_N).tolist()]
+    for index, count in enumerate(total.count_RM[0]):
+        if count:
+            bins.append({"low": edges[index], "high": edges[index + 1], "rows": int(count)})
+            bins[-1]["confidence"] = float(total.confidence_RM[0, index] / count)
+            bins[-1]["accuracy"] = float(total.correct_RM[0, index] / count)
     return {
         "rows": rows,
         **{name: value if math.isfinite(value) else None for name, value in values.items()},
-        "intervals": _intervals(by_group, values, binning.p, resamples, chance) if groups_N.any() else {},
-        "bins": [
-            {
-                "low": low,
-                "high": high,
-                "rows": int(n),
-                "confidence": float(sure / n),
-                "accuracy": float(right / n),
-            }
-            for low, high, n, sure, right in columns
-            if n
-        ],
+        "intervals": _intervals(by_group, values, binning.p, resamples, rng) if groups_N.any() else {},
+        "bins": bins,
     }
 
 
 def _groups(
-    outcomes: Outcomes, clusters_N: NDArray[np.int64] | None, chance: np.random.Generator
+    outcomes: Outcomes, clusters_N: NDArray[np.int64] | None, rng: np.random.Generator
 ) -> NDArray[np.int64]:
-    """The order of the rows has no say."""
+    """Return each row's resampling group, which does not depend on the order of the rows."""
     if clusters_N is None:
         clusters_N = np.argsort(np.lexsort([values_N.round(9) for values_N in outcomes]))
-    return random_groups(clusters_N, chance)
+    return random_groups(clusters_N, rng)
 
 
 def _intervals(
-    by_group: Sums, values: dict[str, float], p: float, resamples: int, chance: np.random.Generator
+    by_group: Sums, values: dict[str, float], p: float, resamples: int, rng: np.random.Generator
 ) -> dict[str, list[float]]:
     groups = len(by_group.brier_R)
     drawn = []
     for start in range(0, resamples, _RESAMPLES_AT_A_TIME):
         count = min(_RESAMPLES_AT_A_TIME, resamples - start)
-        weights_RG = resampled_counts(groups, count, chance)
+        weights_RG = resampled_counts(groups, count, rng)
         drawn.append(measures_of(Sums._make(weights_RG @ sums for sums in by_group), p))
     intervals = {}
     for name in _WITH_INTERVALS:
         draws_R = np.concatenate([measures[name] for measures in drawn])
         if len(draws_R := draws_R[np.isfinite(draws_R)]):
-            intervals[name] = centred(
-                values[name], draws_R, *(METRICS[name].bounds if name in METRICS else (0, 1))
-            )
+            lowest, highest = METRICS[name].bounds if name in METRICS else (0, 1)
+            intervals[name] = centred(values[name], draws_R, lowest, highest)
     return intervals

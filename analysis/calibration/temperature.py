@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 
 from shiftsweep.analysis.calibration.forecasts import Floats, Forecasts
 
-Keys = NDArray[np.int64]  # one for each row; rows with the same text share theirs
+Keys = NDArray[np.int64]  # Each row has a key, which rows with the same text share.
 
 _LOWEST, _HIGHEST = 0.1, 10.0
 # Log loss on rows with hardly an error falls as the temperature does, whatever happens on other rows.
@@ -20,15 +20,15 @@ _FOLDS = 5
 
 @dataclass(frozen=True)
 class Scaling:
-    temperature: float  # fitted on all the rows
-    fitted_keys: Keys  # sorted; a key's place decides its fold
+    temperature: float  # This is fitted on all the rows.
+    fitted_keys: Keys  # These are sorted, and a key's position decides its fold.
     without_fold: Floats
-    errors: int  # among the rows; with too few of them, the temperature is 1
+    errors: int  # With too few wrong predictions among the rows, the temperature is 1.
 
     def temperatures(self, keys_N: Keys) -> Floats:
-        """A row that was fitted on, in whichever split it turns up, gets that of the other folds."""
-        own_N = self.without_fold[np.searchsorted(self.fitted_keys, keys_N) % len(self.without_fold)]
-        return np.where(np.isin(keys_N, self.fitted_keys), own_N, self.temperature)
+        """Return each row's temperature. Rows used for fitting get an out-of-fold value, in any split."""
+        out_of_fold_N = self.without_fold[np.searchsorted(self.fitted_keys, keys_N) % len(self.without_fold)]
+        return np.where(np.isin(keys_N, self.fitted_keys), out_of_fold_N, self.temperature)
 
 
 def fit_scaling(parts: Sequence[tuple[Forecasts, Keys]]) -> Scaling | None:
@@ -37,14 +37,14 @@ def fit_scaling(parts: Sequence[tuple[Forecasts, Keys]]) -> Scaling | None:
     It is 1 where the rows have too few wrong predictions to fit it.
     """
     keys_N = np.concatenate([keys for _, keys in parts]) if parts else np.empty(0, np.int64)
-    fitted_keys, places_N = np.unique(keys_N, return_inverse=True)
+    fitted_keys, indices_N = np.unique(keys_N, return_inverse=True)
     if (folds := min(_FOLDS, len(fitted_keys))) < 2:
         return None
 
     is_wrong_N = np.concatenate([forecasts.outcomes().correct_N for forecasts, _ in parts]) < 1
 
-    def best_without(fold: int | None) -> float:
-        used_N = places_N % folds != fold
+    def fit_without(fold: int | None) -> float:
+        used_N = indices_N % folds != fold
         if is_wrong_N[used_N].sum() < LEAST_ERRORS:
             return 1.0
 
@@ -55,5 +55,5 @@ def fit_scaling(parts: Sequence[tuple[Forecasts, Keys]]) -> Scaling | None:
         bounds = math.log(_LOWEST), math.log(_HIGHEST)
         return math.exp(minimize_scalar(loss, bounds=bounds, method="bounded").x)
 
-    without_fold = np.array([best_without(fold) for fold in range(folds)])
-    return Scaling(best_without(None), fitted_keys, without_fold, int(is_wrong_N.sum()))
+    without_fold = np.array([fit_without(fold) for fold in range(folds)])
+    return Scaling(fit_without(None), fitted_keys, without_fold, int(is_wrong_N.sum()))

@@ -1,1 +1,1 @@
-"""A model's performance on a target that has no labels."""
+"""Label-free estimates of a model's performance on a target domain."""

@@ -1,6 +1,6 @@
-"""Weights for the source's rows from the rows' features, each set summing to 1.
+"""Importance weights for the source's rows, from the density ratio of their features.
 
-Names end in their shape: N source rows, M target rows, D features, B basis functions.
+Array names end in their shape: N source rows, M target rows, D features, B basis functions.
 """
 
 import warnings
@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 
 Floats = NDArray[np.float64]
 
-MOST_ROWS = 2000  # of each side, since KMM holds the square of that
+MOST_ROWS = 2000  # This limits each side, since the memory of KMM is quadratic in it.
 LEAST_ROWS = 10
 
 _FOLDS = 5
@@ -23,8 +23,8 @@ _CENTRES = 100
 
 
 class Ratios(NamedTuple):
-    by_estimator: Mapping[str, Floats | None]  # None if its fit did not converge, or left no row any weight
-    unsupported_share: float  # of the target's rows, which are less like the source than any of its own
+    by_estimator: Mapping[str, Floats | None]  # Weights sum to 1, or are None if the fit failed.
+    unsupported_share: float  # These target rows are less like the source than any source row is.
 
 
 NO_RATIOS = Ratios({}, 0.0)
@@ -35,7 +35,7 @@ def density_ratios(source_ND: Floats, target_MD: Floats) -> Ratios:
     # Every feature counts alike, and together they have the variance 1.
     both = (both - both.mean(axis=0)) / np.maximum(both.std(axis=0), 1e-12) / np.sqrt(both.shape[1])
     source_ND, target_MD = np.split(both, [len(source_ND)])
-    squares_NN, squares_NM = (_squared_distances(source_ND, each) for each in (source_ND, target_MD))
+    squares_NN, squares_NM = _sq_distances(source_ND, source_ND), _sq_distances(source_ND, target_MD)
     median = float(np.median(squares_NM)) or 1.0
     odds_N, unsupported_share = _by_classifier(source_ND, target_MD)
     ratios = {
@@ -48,7 +48,7 @@ def density_ratios(source_ND: Floats, target_MD: Floats) -> Ratios:
 
 
 def _by_classifier(source_ND: Floats, target_MD: Floats) -> tuple[Floats | None, float]:
-    """The odds that a row is the target's, by a logistic regression that has not seen it."""
+    """Return the out-of-fold odds that each source row is the target's, and the unsupported share."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -65,7 +65,7 @@ def _by_classifier(source_ND: Floats, target_MD: Floats) -> tuple[Floats | None,
 
 
 def _kernel_mean_matching(kernel_NN: Floats, kernel_NM: Floats) -> Floats | None:
-    """The usual bound on the ratios' mean, 1 ± (1 - 1/sqrt(N)), gives way to normalising them."""
+    """Return KMM's ratios. They are normalised later, in place of the usual bound on their mean."""
     kappa_N = len(kernel_NN) * kernel_NM.mean(axis=1)
 
     def loss_and_gradient(ratios_N: Floats) -> tuple[float, Floats]:
@@ -73,31 +73,31 @@ def _kernel_mean_matching(kernel_NN: Floats, kernel_NM: Floats) -> Floats | None
         return ratios_N @ (pulled_N / 2 - kappa_N), pulled_N - kappa_N
 
     bounds = [(0, _HIGHEST_RATIO)] * len(kappa_N)
-    found = minimize(loss_and_gradient, np.ones(len(kappa_N)), jac=True, bounds=bounds, method="L-BFGS-B")
-    return found.x if found.success else None
+    solution = minimize(loss_and_gradient, np.ones(len(kappa_N)), jac=True, bounds=bounds, method="L-BFGS-B")
+    return solution.x if solution.success else None
 
 
 def _least_squares(source_ND: Floats, target_MD: Floats, median: float) -> Floats:
-    """uLSIF, with the bandwidth and the ridge that cross-validate best."""
+    """Return uLSIF's ratios, with the bandwidth and the ridge that cross-validate best."""
     centres_BD = np.random.default_rng(0).permutation(target_MD)[:_CENTRES]
-    squares = [_squared_distances(each, centres_BD) for each in (source_ND, target_MD)]
-    folds_N, folds_M = (np.arange(len(each)) % _FOLDS for each in squares)
+    squares = [_sq_distances(rows, centres_BD) for rows in (source_ND, target_MD)]
+    folds_N, folds_M = np.arange(len(source_ND)) % _FOLDS, np.arange(len(target_MD)) % _FOLDS
 
     def bases(width: float) -> list[Floats]:
-        return [np.exp(-each / (2 * width**2 * median)) for each in squares]
+        return [np.exp(-distances / (2 * width**2 * median)) for distances in squares]
 
     def coefficients(source_NB: Floats, target_MB: Floats, ridge: float) -> Floats:
         moments_BB = source_NB.T @ source_NB / len(source_NB) + ridge * np.eye(len(centres_BD))
         return np.asarray(np.maximum(np.linalg.solve(moments_BB, target_MB.mean(axis=0)), 0))
 
     def held_out_loss(width_and_ridge: tuple[float, float]) -> float:
-        source_NB, target_MB = bases(width_and_ridge[0])
+        width, ridge = width_and_ridge
+        source_NB, target_MB = bases(width)
         loss = 0.0
         for fold in range(_FOLDS):
-            own_B = coefficients(source_NB[folds_N != fold], target_MB[folds_M != fold], width_and_ridge[1])
-            loss += np.mean((source_NB[folds_N == fold] @ own_B) ** 2) / 2 - np.mean(
-                target_MB[folds_M == fold] @ own_B
-            )
+            alpha_B = coefficients(source_NB[folds_N != fold], target_MB[folds_M != fold], ridge)
+            source, target = source_NB[folds_N == fold] @ alpha_B, target_MB[folds_M == fold] @ alpha_B
+            loss += np.mean(source**2) / 2 - np.mean(target)
         return loss
 
     width, ridge = min(product((0.25, 0.5, 1, 2), (1e-3, 1e-2, 0.1, 1, 10)), key=held_out_loss)
@@ -105,7 +105,6 @@ def _least_squares(source_ND: Floats, target_MD: Floats, median: float) -> Float
     return source_NB @ coefficients(source_NB, target_MB, ridge)
 
 
-def _squared_distances(one: Floats, other: Floats) -> Floats:
-    return np.asarray(
-        np.maximum((one**2).sum(axis=1)[:, None] + (other**2).sum(axis=1) - 2 * one @ other.T, 0)
-    )
+def _sq_distances(one: Floats, other: Floats) -> Floats:
+    norms = (one**2).sum(axis=1)[:, None] + (other**2).sum(axis=1)
+    return np.asarray(np.maximum(norms - 2 * one @ other.T, 0))

@@ -1,6 +1,6 @@
 """Every estimator on one model, source and target, with bootstrap intervals.
 
-Names end in their shape: N source rows, M target rows, K slices, R resamples.
+Array names end in their shape: N source rows, M target rows, K slices, R resamples.
 """
 
 import math
@@ -22,14 +22,14 @@ from shiftsweep.analysis.estimates.slices import Slices
 from shiftsweep.analysis.intervals import ENDS, resampled_shares
 from shiftsweep.infra.errors import listed
 
-# Takes the shares of the source's and the target's rows. NaN stands for a fit that did not converge.
+# An estimator takes the shares of the source's and the target's rows. NaN means that it did not converge.
 Estimator = Callable[[Floats, Floats], float]
 
-# Best first, by the mean of the two mean errors in docs/studies.md.
+# The best estimator comes first, by the mean of the two mean errors in docs/studies.md.
 RANKING = ("cot", "agreement", "mandoline", "doc", "atc", "kmm", "cbiw", "ulsif", "source")
 
 _FEW_EFFECTIVE_ROWS = 50
-_MOST_TRANSPORTED = 2000
+_MAX_TRANSPORTED = 2000
 _MUCH_OF_THE_TARGET = 0.2
 _ENOUGH_LABELS = 0.9
 
@@ -41,7 +41,7 @@ class Options:
     ridge: float
     edges: Sequence[Edge] = ()
     noise: Mapping[int, Noise] = field(default_factory=dict)
-    by_class: bool = True  # whether a column of probabilities means the same in every row
+    by_class: bool = True  # This says whether a column of probabilities means the same in every row.
 
 
 def estimate(
@@ -52,7 +52,7 @@ def estimate(
     ratios: Ratios,
     others: Mapping[str, Estimator],
 ) -> dict[str, Any]:
-    """`ratios` weight all the source's rows. The target's labels give `truth`, and nothing else."""
+    """Run every estimator that applies. The target's labels are read only to report `truth`."""
     metric = required_metric(source, options.metric)
     known_N, warnings = metric.known_N, []
     if not known_N.all():
@@ -62,14 +62,13 @@ def estimate(
     weights: dict[str, Floats] = {}
     diagnosis: dict[str, Any] = {"slices": [], "unsupported_share": 0.0, "moment_gap": None}
     if slices:
-        source_NK, target_MK = (np.column_stack([each[side] for each in slices.values()]) for side in (0, 1))
-        source_NK = source_NK[known_N]
+        source_NK = np.column_stack([signs_N for signs_N, _ in slices.values()])[known_N]
+        target_MK = np.column_stack([signs_M for _, signs_M in slices.values()])
         mandoline = Mandoline(source_NK, target_MK, options.edges, options.noise, options.ridge)
         fit = mandoline.fit()
         estimators["mandoline"] = partial(_by_mandoline, mandoline, metric)
-        diagnosis = _diagnosis(list(slices), source_NK, target_MK, options, metric, warnings) | {
-            "moment_gap": fit.gap
-        }
+        diagnosis = _diagnose_slices(list(slices), source_NK, target_MK, options, metric, warnings)
+        diagnosis["moment_gap"] = fit.gap
         if fit.converged:
             weights["mandoline"] = fit.weights_N
         else:
@@ -84,16 +83,16 @@ def estimate(
             f"{listed(ratios.by_estimator)} do not speak for that part."
         )
     for name, ratios_N in ratios.by_estimator.items():
-        own_N = np.zeros(len(labelled)) if ratios_N is None else ratios_N[known_N]
-        estimators[name] = partial(_by_ratios, own_N, metric)
-        if own_N.any():
-            weights[name] = own_N
+        weights_N = np.zeros(len(labelled)) if ratios_N is None else ratios_N[known_N]
+        estimators[name] = partial(_by_ratios, weights_N, metric)
+        if weights_N.any():
+            weights[name] = weights_N
         else:
             warnings.append(f"{name} found no weights, so it gives no number.")
     if options.metric == "accuracy":
         estimators |= _by_confidence(labelled, target, options.by_class)
 
-    sizes = {name: float(own_N.sum() ** 2 / (own_N @ own_N)) for name, own_N in weights.items()}
+    sizes = {name: float(w_N.sum() ** 2 / (w_N @ w_N)) for name, w_N in weights.items()}
     if few := [name for name, size in sizes.items() if size < min(_FEW_EFFECTIVE_ROWS, len(labelled) / 2)]:
         warnings.append(
             f"The weights of {listed(few)} rest on under {_FEW_EFFECTIVE_ROWS} rows' worth of the source."
@@ -115,27 +114,27 @@ def _truth(target: Side, name: str, warnings: list[str]) -> float | None:
     if (count := int(hidden.known_N.sum())) < _ENOUGH_LABELS * len(target):
         warnings.append(f"Only {count:,} of the target's rows have a label, so the errors are not known.")
         return None
-    return hidden.of(_equal(count))
+    return hidden.of(_equal_shares(count))
 
 
 def _with_interval(
-    estimator: Estimator, n: int, m: int, metric: WeightedScore, resamples: int
+    estimator: Estimator, source_size: int, target_size: int, metric: WeightedScore, resamples: int
 ) -> dict[str, float | None]:
-    if math.isnan(value := estimator(_equal(n), _equal(m))):
+    if math.isnan(value := estimator(_equal_shares(source_size), _equal_shares(target_size))):
         return dict.fromkeys(("value", "low", "high"))
     if not resamples:
         return {"value": value, "low": None, "high": None}
-    chance = np.random.default_rng(0)
-    draws_R = np.array(
-        [estimator(*(resampled_shares(size, 1, chance)[0] for size in (n, m))) for _ in range(resamples)]
-    )
+    rng = np.random.default_rng(0)
+    draws_R = np.empty(resamples)
+    for index in range(resamples):
+        source_N = resampled_shares(source_size, 1, rng)[0]
+        draws_R[index] = estimator(source_N, resampled_shares(target_size, 1, rng)[0])
     # A resample without a fit could have given anything.
-    low, high = (
-        float(np.quantile(np.nan_to_num(draws_R, nan=worst), end))
-        for worst, end in zip((metric.lowest, metric.highest), ENDS, strict=True)
-    )
-    if high - low < 1e-9:  # every row has one score, which by the rule of three holds for all but 3/n
-        low, high = (value + min(3 / n, 1) * (end - value) for end in (metric.lowest, metric.highest))
+    low = float(np.quantile(np.nan_to_num(draws_R, nan=metric.lowest), ENDS[0]))
+    high = float(np.quantile(np.nan_to_num(draws_R, nan=metric.highest), ENDS[1]))
+    if high - low < 1e-9:  # Every row has the same score, so the rule of three gives the interval.
+        share = min(3 / source_size, 1)
+        low, high = value + share * (metric.lowest - value), value + share * (metric.highest - value)
     return {"value": value, "low": min(low, value), "high": max(high, value)}
 
 
@@ -158,7 +157,7 @@ def _by_confidence(source: Side, target: Side, by_class: bool) -> dict[str, Esti
         "doc": partial(confidence.difference, *known),
     }
     if by_class and target.classes and (source.labels_N >= 0).all():
-        rows = np.sort(np.random.default_rng(0).permutation(len(target))[:_MOST_TRANSPORTED])
+        rows = np.sort(np.random.default_rng(0).permutation(len(target))[:_MAX_TRANSPORTED])
         # No temperature softens a probability that was rounded to 0.
         least = min(side.p_NC[side.p_NC > 0].min() for side in (source, target)) / 4
         forecasts = ClassForecasts(logarithm(np.maximum(source.p_NC, least)), source.labels_N)
@@ -171,7 +170,7 @@ def _by_confidence(source: Side, target: Side, by_class: bool) -> dict[str, Esti
     return estimators
 
 
-def _diagnosis(
+def _diagnose_slices(
     names: Sequence[str],
     source_NK: NDArray[np.int8],
     target_MK: NDArray[np.int8],
@@ -179,16 +178,15 @@ def _diagnosis(
     metric: WeightedScore,
     warnings: list[str],
 ) -> dict[str, Any]:
-    """Which slices shifted, most first, and how much of the target has values that the source never has."""
+    """Return the slices by how much they shifted, and the share of the target with unseen values."""
     unsupported_M, lacking = np.zeros(len(target_MK), bool), []
-    for members in [*zip(range(len(names))), *options.edges]:
-        source_N, target_M = (
-            each[:, members] @ np.array([1, 3][: len(members)], np.int8) for each in (source_NK, target_MK)
-        )
+    for members in [*((index,) for index in range(len(names))), *options.edges]:
+        base_3 = np.array([1, 3][: len(members)], np.int8)
+        source_N, target_M = source_NK[:, members] @ base_3, target_MK[:, members] @ base_3
         # An abstention says nothing that the source would have to match.
         if (new_M := ~np.isin(target_M, np.unique(source_N)) & target_MK[:, members].all(axis=1)).any():
             unsupported_M |= new_M
-            lacking.append(":".join(names[at] for at in members))
+            lacking.append(":".join(names[index] for index in members))
     if lacking:
         warnings.append(
             f"{unsupported_M.mean():.1%} of the target has no support in the source, which has no row with "
@@ -207,5 +205,5 @@ def _diagnosis(
     return {"slices": shifts, "unsupported_share": float(unsupported_M.mean())}
 
 
-def _equal(size: int) -> Floats:
+def _equal_shares(size: int) -> Floats:
     return np.full(size, 1 / size)

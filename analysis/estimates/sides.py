@@ -1,4 +1,4 @@
-"""What is known of a model on one domain. Names end in their shape: N rows, C classes, D features."""
+"""A model's predictions on the source or the target. Array names end in their shape: N rows, C classes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,10 +20,10 @@ BUILT_IN_METRICS = (*(metric.name for metric in CLASS_METRICS), "log_loss", "bri
 
 @dataclass(frozen=True)
 class Side:
-    """Of a row without a label, `labels_N` is -1 and `correct_N` is NaN."""
+    """A model's predictions on one domain. Without a label, `labels_N` is -1 and `correct_N` is NaN."""
 
     table: Table
-    classes: Sequence[str]  # empty without probabilities
+    classes: Sequence[str]  # This is empty if the file has no probabilities.
     p_NC: Floats
     labels_N: NDArray[np.int64]
     confidence_N: Floats | None
@@ -33,22 +33,16 @@ class Side:
         return len(self.correct_N)
 
     def only(self, kept_N: NDArray[np.bool_]) -> "Side":
-        """Its table keeps all the rows."""
+        """Return the kept rows. The table keeps all of them."""
         confidence_N = None if self.confidence_N is None else self.confidence_N[kept_N]
-        return Side(
-            self.table,
-            self.classes,
-            self.p_NC[kept_N],
-            self.labels_N[kept_N],
-            confidence_N,
-            self.correct_N[kept_N],
-        )
+        p_NC, labels_N = self.p_NC[kept_N], self.labels_N[kept_N]
+        return Side(self.table, self.classes, p_NC, labels_N, confidence_N, self.correct_N[kept_N])
 
 
 @dataclass(frozen=True)
 class WeightedScore:
     known_N: NDArray[np.bool_]
-    # Takes weights for the rows that are known, which sum to 1.
+    # This takes weights for the known rows, which sum to 1.
     of: Callable[[Floats], float]
     lowest: float
     highest: float
@@ -63,9 +57,8 @@ def side_of(table: Table) -> Side:
         confidence_N = p_NC.max(axis=1)
         if predictions.label_column(table):
             labels_N = predictions.labels_of(table, classes)
-            correct_N = np.where(
-                labels_N < 0, np.nan, ClassForecasts(logarithm(p_NC), labels_N).outcomes().correct_N
-            )
+            outcomes = ClassForecasts(logarithm(p_NC), labels_N).outcomes()
+            correct_N = np.where(labels_N < 0, np.nan, outcomes.correct_N)
     elif table.find("confidence"):
         confidence_N = predictions.confidences_of(table)
     if table.find("correct") and np.isnan(correct_N).all():
@@ -75,7 +68,7 @@ def side_of(table: Table) -> Side:
 
 
 def metric_of(side: Side, name: str) -> WeightedScore | None:
-    """A built-in metric or a column's mean. None if no row of this side has what it needs."""
+    """Return a built-in metric or a column's mean, or None if no row of this side has what it needs."""
     if name == "accuracy":  # A file may have only the column `correct`.
         values_N = side.correct_N
     elif METRICS.get(name) in CLASS_METRICS:
@@ -93,17 +86,17 @@ def metric_of(side: Side, name: str) -> WeightedScore | None:
 
 
 def required_metric(side: Side, name: str) -> WeightedScore:
-    if found := metric_of(side, name):
-        return found
-    needs = {"accuracy": "`label` and a `prob_<class>` for each class, or a column `correct`"}.get(name)
+    if metric := metric_of(side, name):
+        return metric
     if name not in BUILT_IN_METRICS:
         raise InputError(
             f"--metric is {name}, but {side.table.source} has no such column of numbers. "
             f"Name one of its columns, or one of: {listed(BUILT_IN_METRICS)}."
         )
+    alternative = ", or a column `correct`" if name == "accuracy" else ""
     raise InputError(
-        f"{side.table.source} is the source, so for {name} it needs "
-        f"{needs or '`label` and a `prob_<class>` for each class'}. It has {listed(side.table.names)}."
+        f"{side.table.source} is the source, so for {name} it needs `label` and a `prob_<class>` for each "
+        f"class{alternative}. It has {listed(side.table.names)}."
     )
 
 

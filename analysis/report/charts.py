@@ -15,9 +15,9 @@ from shiftsweep.analysis.plots import COLOURS, GREY, as_text, plain
 Points = Sequence[tuple[float, float]]
 
 _LONGEST_TICK = 18
-_MOST_LEVEL_TICKS = 4
+_MAX_LEVEL_TICKS = 4
 _LEGEND_COLUMNS = 3
-_LEGEND_ROW = 0.18  # inches
+_LEGEND_ROW = 0.18  # This is in inches.
 
 
 class Interval(NamedTuple):
@@ -36,9 +36,9 @@ def scatter(
     ticks: Sequence[str] = (),
     log: bool = False,
 ) -> Figure:
-    """`faint` are pruned trials. With `ticks`, x is a place among them.
+    """Draw a scatter plot. `faint` are pruned trials. With `ticks`, x is an index into them.
 
-    A series gets its colour by its place, so an empty one keeps the others' colours the same in every chart.
+    A series gets its colour by its position, so an empty one keeps the colours the same in every chart.
     """
     figure, axes = _panel(*labels)
     size = 5 if sum(map(len, series.values())) < 100 else 2.5
@@ -47,7 +47,7 @@ def scatter(
         _dots(axes, points, "o", color=_colour(index), alpha=0.75, markersize=size, label=name)
     _dots(axes, best, "o", color="black", markerfacecolor="none", markersize=11, label="best")
     if ticks:
-        slant: Any = {"rotation": 20, "ha": "right"} if len(ticks) > _MOST_LEVEL_TICKS else {}
+        slant: Any = {"rotation": 20, "ha": "right"} if len(ticks) > _MAX_LEVEL_TICKS else {}
         axes.set_xticks(range(len(ticks)), list(map(_tick, ticks)), **slant)
         axes.set_xlim(-0.5, len(ticks) - 0.5)
     elif log:
@@ -58,7 +58,7 @@ def scatter(
 
 
 def budget_curves(curves: Mapping[str, tuple[Sequence[float], Sequence[float]]], label: str) -> Figure:
-    """Each curve has a mean and a standard deviation for one trial, two, and so on."""
+    """Draw curves that each have a mean and a standard deviation for one trial, two, and so on."""
     figure, axes = _panel("trials", label)
     for index, (name, (means, spreads)) in enumerate(curves.items()):
         if not means:
@@ -75,7 +75,7 @@ def budget_curves(curves: Mapping[str, tuple[Sequence[float], Sequence[float]]],
 def learning_curves(
     leaders: Mapping[str, tuple[int, Points]], others: Sequence[Points], label: str
 ) -> Figure:
-    """Each of up to three leaders has the index of its colour, and its points."""
+    """Draw the trials' curves. Each of up to three leaders has the index of its colour, and its points."""
     figure, axes = _panel("share of the trial's steps", label)
     axes.add_collection(LineCollection(list(map(np.array, others)), colors=GREY, alpha=0.3, linewidths=0.7))
     # A trial that was pruned at its first rung has one point, and so no line.
@@ -99,10 +99,10 @@ def bars(values: Mapping[str, float], label: str) -> Figure:
 
 def intervals(rows: Sequence[Interval], label: str) -> Figure:
     figure, axes = _panel(label, "", left=0.36, height=1 + 0.28 * len(rows))
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         colour = {"better": COLOURS[2], "worse": COLOURS[1]}.get(row.verdict, GREY)
-        axes.plot([row.low, row.high], [place, place], color=colour)
-        axes.plot(row.value, place, "o", color=colour)
+        axes.plot([row.low, row.high], [index, index], color=colour)
+        axes.plot(row.value, index, "o", color=colour)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(range(len(rows)), [_tick(row.name) for row in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
@@ -111,7 +111,7 @@ def intervals(rows: Sequence[Interval], label: str) -> Figure:
 
 def _panel(x_label: str, y_label: str, left: float = 0.18, height: float = 3.0) -> tuple[Figure, Axes]:
     figure = Figure((4.2, height))
-    # Fixed margins: a layout engine would draw every chart twice.
+    # The margins are fixed, because a layout engine would draw every chart twice.
     margins = {"left": left, "right": 0.97, "top": 1 - 0.12 / height, "bottom": 0.62 / height}
     axes = plain(figure.subplots(gridspec_kw=margins))
     axes.tick_params(labelsize=9)
@@ -126,7 +126,7 @@ def _dots(axes: Axes, points: Points, form: str, **style: Any) -> None:
 
 
 def _legend(axes: Axes) -> None:
-    """Put it above the panel, where it covers no point, and make the figure taller by as much."""
+    """Put the legend above the panel, where it covers no point, and make the figure taller by as much."""
     named = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
     if len(named) < 2:
         return

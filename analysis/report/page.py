@@ -1,4 +1,4 @@
-"""What a report is made of, and its HTML. Every text is escaped, and the page can load nothing."""
+"""The parts of a report, and its HTML. Every text is escaped, and the page can load nothing."""
 
 import base64
 import hashlib
@@ -22,9 +22,9 @@ _SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "report"}
 @dataclass(frozen=True)
 class Cell:
     text: str
-    value: float | None = None  # to sort by and to export
-    mark: str = ""  # a class of the style sheet
-    shade: float = 0.0  # from 0 to 1
+    value: float | None = None  # Sorting and the CSV export use this.
+    mark: str = ""  # This is a CSS class.
+    shade: float = 0.0  # This runs from 0 to 1.
 
 
 Rows = Sequence[Sequence[str | Cell]]
@@ -35,7 +35,7 @@ class Table:
     headings: Sequence[str]
     rows: Rows
     caption: str = ""
-    download: str = ""  # the name under which it is offered as CSV
+    download: str = ""  # The table is offered as a CSV file of this name.
 
     @property
     def cells(self) -> list[list[Cell]]:
@@ -44,7 +44,7 @@ class Table:
     @property
     def csv_uri(self) -> str:
         rows = [[cell.text if cell.value is None else cell.value for cell in row] for row in self.cells]
-        # With the mark, Excel reads UTF-8.
+        # With a byte order mark, Excel reads UTF-8.
         return _data_uri("text/csv", delimited([self.headings, *rows]).encode("utf-8-sig"))
 
 
@@ -70,7 +70,7 @@ class Section:
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
     items: Sequence[str] = ()
-    listings: Sequence[tuple[str, str]] = ()  # a caption and code
+    listings: Sequence[tuple[str, str]] = ()  # Each is a caption and some code.
 
     @property
     def has_content(self) -> bool:
@@ -78,10 +78,10 @@ class Section:
 
 
 def page(title: str, subtitle: str, answer: Sequence[str], tone: str, sections: Sequence[Section]) -> str:
-    """`tone` is a verdict, which colours the answer."""
-    own = files(__package__)
+    """Return the report's HTML. `tone` is a verdict, which colours the answer."""
+    package = files(__package__)
     style, sorting, framing, template = (
-        own.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("css", "js", "frame.js", "html")
+        package.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("css", "js", "frame.js", "html")
     )
     script = sorting + framing
     environment = jinja2.Environment(

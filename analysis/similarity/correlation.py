@@ -1,8 +1,8 @@
-"""How similarity goes with the score, for each source and over all pairs of source and target."""
+"""Correlations between similarity and score, for each source and over all pairs of domains."""
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import permutations
+from itertools import permutations, product
 from statistics import fmean
 from typing import Any, TypedDict
 
@@ -22,15 +22,15 @@ class Pair(TypedDict):
     source: str
     target: str
     in_domain: bool
-    score: float | None  # None for a target without labels
+    score: float | None  # This is None for a target without labels.
     similarity: dict[str, float | None]
 
 
 def correlation(x: Sequence[float], y: Sequence[float]) -> dict[str, Any]:
-    """Kendall's tau-b and Pearson's r with two-sided permutation p-values; None where they are undefined."""
-    found: dict[str, Any] = {"n": len(x), **dict.fromkeys([*COEFFICIENTS, "kendall_p", "pearson_p"])}
+    """Return Kendall's tau-b and Pearson's r with two-sided permutation p-values, or None if undefined."""
+    result: dict[str, Any] = {"n": len(x), **dict.fromkeys([*COEFFICIENTS, "kendall_p", "pearson_p"])}
     if len(set(x)) < 2 or len(set(y)) < 2:
-        return found
+        return result
     x_N, y_N = np.array(x), np.array(y)
     if math.factorial(min(len(x), 10)) <= _DRAWS:
         orders_RN = np.array(list(permutations(range(len(x)))))
@@ -41,49 +41,42 @@ def correlation(x: Sequence[float], y: Sequence[float]) -> dict[str, Any]:
     # Neither coefficient's denominator depends on the order.
     numerators = {
         "kendall": sum(
-            np.sign(y_RN[:, :at] - y_RN[:, [at]]) @ np.sign(x_N[:at] - x_N[at]) for at in range(len(x))
+            np.sign(y_RN[:, :i] - y_RN[:, [i]]) @ np.sign(x_N[:i] - x_N[i]) for i in range(len(x))
         ),
         "pearson": (y_RN - y_N.mean()) @ (x_N - x_N.mean()),
     }
-    found |= {"kendall": float(stats.kendalltau(x, y).statistic), "pearson": float(np.corrcoef(x, y)[0, 1])}
-    for name, each_R in numerators.items():
-        sizes_R = np.abs(np.atleast_1d(each_R))
-        found[f"{name}_p"] = float(np.mean(sizes_R >= sizes_R[0] * (1 - 1e-9)))
-    return found
+    result |= {"kendall": float(stats.kendalltau(x, y).statistic), "pearson": float(np.corrcoef(x, y)[0, 1])}
+    for name, numerator_R in numerators.items():
+        sizes_R = np.abs(np.atleast_1d(numerator_R))
+        result[f"{name}_p"] = float(np.mean(sizes_R >= sizes_R[0] * (1 - 1e-9)))
+    return result
 
 
 def correlations(pairs: Sequence[Pair], higher_is_better: bool) -> dict[str, Any]:
-    """`right_sign` counts the sources for which more alike goes with better."""
+    """Correlate every measure. `right_sign` counts the sources for which more alike goes with better."""
     scored = [pair for pair in pairs if pair["score"] is not None]
     several = len({pair["sweep"] for pair in scored}) > 1
     grouped: dict[str, list[Pair]] = {}
     for pair in scored:
-        grouped.setdefault(f"{pair['sweep']}/{pair['source']}" if several else pair["source"], []).append(
-            pair
-        )
-    by_source = {source: _by_measure(own) for source, own in grouped.items()}
-    consistency = {
-        measure: {
-            name: _consistency([own[measure][name] for own in by_source.values()], alike == higher_is_better)
-            for name in COEFFICIENTS
-        }
-        for measure, alike in MEASURES.items()
-    }
+        source = f"{pair['sweep']}/{pair['source']}" if several else pair["source"]
+        grouped.setdefault(source, []).append(pair)
+    by_source = {source: _by_measure(group) for source, group in grouped.items()}
+    consistency: dict[str, dict[str, Any]] = {measure: {} for measure in MEASURES}
+    for measure, name in product(MEASURES, COEFFICIENTS):
+        values = [results[measure][name] for results in by_source.values()]
+        consistency[measure][name] = _consistency(values, MEASURES[measure] == higher_is_better)
     return {"pooled": _by_measure(scored), "by_source": by_source, "consistency": consistency}
 
 
 def _by_measure(pairs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    found = {}
+    results = {}
     for measure in MEASURES:
         known = [pair for pair in pairs if pair["similarity"].get(measure) is not None]
-        found[measure] = correlation([p["similarity"][measure] for p in known], [p["score"] for p in known])
-    return found
+        results[measure] = correlation([p["similarity"][measure] for p in known], [p["score"] for p in known])
+    return results
 
 
 def _consistency(values: Sequence[float | None], positive_is_right: bool) -> dict[str, Any]:
-    turned = [value if positive_is_right else -value for value in values if value is not None]
-    return {
-        "right_sign": sum(v > 0 for v in turned),
-        "n": len(turned),
-        "mean": fmean(turned) if turned else None,
-    }
+    signed = [value if positive_is_right else -value for value in values if value is not None]
+    mean = fmean(signed) if signed else None
+    return {"right_sign": sum(value > 0 for value in signed), "n": len(signed), "mean": mean}

@@ -1,7 +1,7 @@
 """Measures between two sets of unit vectors.
 
-Names end in their shape: N and M vectors of the two sets, D dimensions, K clusters, R draws. Draw 0 is the
-sets as they are, and the others are resamples.
+Array names end in their shape: N and M vectors of the two sets, D dimensions, K clusters, R draws. Draw 0 is
+the sets as they are, and the others are resamples.
 """
 
 import math
@@ -18,35 +18,37 @@ from shiftsweep.analysis.intervals import centred, resampled_shares
 from shiftsweep.infra.log_redirection import redirect_logs
 
 Floats = NDArray[np.float64]
-Measured = dict[str, float | None]  # `value`, `low` and `high`
+Measured = dict[str, float | None]  # The keys are `value`, `low` and `high`.
 
-# Whether a high value means alike.
+# Each measure says whether a high value means alike.
 SET_LEVEL = {"cosine": True, "mauve": True, "wasserstein": False, "jsd": False}
 PAIRWISE = {"pairwise_cosine": True, "pairwise_wasserstein": False, "pairwise_jsd": False}
 LEAST_FOR_MAUVE = 200
 
 _RANGES = {"cosine": (-1, 1), "mauve": (0, 1), "jsd": (0, math.sqrt(math.log(2)))}
-_MOST_PAIRED = 200
+_MAX_PAIRED = 200
 _DIRECTIONS = 128
 _CLUSTERINGS = 5
-_MOST_CLUSTERS = 500
+_MAX_CLUSTERS = 500
 
 
 def compare(one_ND: Vectors, other_MD: Vectors, resamples: int, seed: int = 0) -> dict[str, Measured]:
-    """The sets must be in a random order. MAUVE has no value if one of them is small."""
-    chance = np.random.default_rng(seed)
+    """Return every measure with its interval. The sets must be shuffled, and MAUVE needs large ones."""
+    rng = np.random.default_rng(seed)
     a_ND, b_MD = one_ND.astype(np.float64), other_MD.astype(np.float64)
-    a_RN, b_RM = (_shares(len(each), resamples, chance) for each in (a_ND, b_MD))
+    a_RN, b_RM = _shares(len(a_ND), resamples, rng), _shares(len(b_MD), resamples, rng)
     draws = {
         "cosine": _cosines(a_RN @ a_ND, b_RM @ b_MD),
-        **_by_clusters(one_ND, other_MD, resamples, chance),
-        "wasserstein": _sliced_wasserstein(a_ND, b_MD, a_RN, b_RM, chance),
+        **_by_clusters(one_ND, other_MD, resamples, rng),
+        "wasserstein": _sliced_wasserstein(a_ND, b_MD, a_RN, b_RM, rng),
     }
-    a_ND, b_MD = a_ND[:_MOST_PAIRED], b_MD[:_MOST_PAIRED]
-    a_RN, b_RM = (_shares(len(each), resamples, chance) for each in (a_ND, b_MD))
-    draws |= {name: np.sum(a_RN @ each_NM * b_RM, axis=1) for name, each_NM in pairwise(a_ND, b_MD).items()}
+    a_ND, b_MD = a_ND[:_MAX_PAIRED], b_MD[:_MAX_PAIRED]
+    a_RN, b_RM = _shares(len(a_ND), resamples, rng), _shares(len(b_MD), resamples, rng)
+    draws |= {
+        name: np.sum(a_RN @ values_NM * b_RM, axis=1) for name, values_NM in pairwise(a_ND, b_MD).items()
+    }
     measured = {
-        name: _measured(draws[name], *_RANGES.get(name.removeprefix("pairwise_"), (0, 2)))
+        name: _with_interval(draws[name], *_RANGES.get(name.removeprefix("pairwise_"), (0, 2)))
         for name in SET_LEVEL | PAIRWISE
     }
     if min(len(one_ND), len(other_MD)) < LEAST_FOR_MAUVE:
@@ -55,9 +57,9 @@ def compare(one_ND: Vectors, other_MD: Vectors, resamples: int, seed: int = 0) -
 
 
 def pairwise(a_ND: Floats, b_MD: Floats) -> dict[str, Floats]:
-    """The published forms, as far as they can be inferred, for every pair of texts."""
-    p_ND, q_MD = (np.maximum(each, 1e-300) for each in (a_ND, b_MD))
-    p_ND, q_MD = (each / each.sum(axis=1, keepdims=True) for each in (p_ND, q_MD))
+    """Return the published pairwise measures, as far as their form can be inferred, for every two texts."""
+    p_ND, q_MD = np.maximum(a_ND, 1e-300), np.maximum(b_MD, 1e-300)
+    p_ND, q_MD = p_ND / p_ND.sum(axis=1, keepdims=True), q_MD / q_MD.sum(axis=1, keepdims=True)
     return {
         "pairwise_cosine": a_ND @ b_MD.T,
         "pairwise_wasserstein": cdist(np.sort(a_ND), np.sort(b_MD), "cityblock") / a_ND.shape[1],
@@ -66,23 +68,21 @@ def pairwise(a_ND: Floats, b_MD: Floats) -> dict[str, Floats]:
 
 
 def mauve_of(p_RK: Floats, q_RK: Floats) -> Floats:
-    """The area under the divergence curve. mauve-text sorts its points, and so gives equal sets 0.75."""
+    """Return the area under the divergence curve. mauve-text sorts its points, and gives equal sets 0.75."""
     weights = np.linspace(1e-6, 1 - 1e-6, 25)[:, None, None]
     mixed = weights * p_RK + (1 - weights) * q_RK
-    x, y = (np.exp(-5 * rel_entr(each_RK, mixed).sum(axis=-1)) for each_RK in (q_RK, p_RK))
+    x, y = np.exp(-5 * rel_entr(q_RK, mixed).sum(axis=-1)), np.exp(-5 * rel_entr(p_RK, mixed).sum(axis=-1))
     one, zero = np.ones((1, len(p_RK))), np.zeros((1, len(p_RK)))
     return -np.asarray(np.trapezoid(np.vstack([zero, y, one]), np.vstack([one, x, zero]), axis=0))
 
 
-def _by_clusters(
-    a_ND: Vectors, b_MD: Vectors, resamples: int, chance: np.random.Generator
-) -> dict[str, Floats]:
-    """The value is the mean over several clusterings, and each resample takes one of them."""
-    p_CK, q_CK = np.array(
-        [_histograms(a_ND, b_MD, int(chance.integers(2**30))) for _ in range(_CLUSTERINGS)]
-    ).swapaxes(0, 1)
+def _by_clusters(a_ND: Vectors, b_MD: Vectors, resamples: int, rng: np.random.Generator) -> dict[str, Floats]:
+    """Return MAUVE and JSD. The value is the mean over several clusterings, and a resample uses one."""
+    histograms = [_histograms(a_ND, b_MD, int(rng.integers(2**30))) for _ in range(_CLUSTERINGS)]
+    p_CK, q_CK = np.array(histograms).swapaxes(0, 1)
     chosen_R = np.arange(resamples) % _CLUSTERINGS
-    p_RK, q_RK = (chance.multinomial(len(v), h[chosen_R]) / len(v) for v, h in ((a_ND, p_CK), (b_MD, q_CK)))
+    p_RK = rng.multinomial(len(a_ND), p_CK[chosen_R]) / len(a_ND)
+    q_RK = rng.multinomial(len(b_MD), q_CK[chosen_R]) / len(b_MD)
     return {
         name: np.append(measure(p_CK, q_CK).mean(), measure(p_RK, q_RK))
         for name, measure in (("mauve", mauve_of), ("jsd", _jensen_shannon))
@@ -92,25 +92,25 @@ def _by_clusters(
 def _histograms(a_ND: Vectors, b_MD: Vectors, seed: int) -> tuple[Floats, Floats]:
     from mauve import compute_mauve
 
-    clusters = int(np.clip(round(min(len(a_ND), len(b_MD)) / 10), 2, _MOST_CLUSTERS))
-    # faiss warns, past Python, of every clustering with under 39 points a cluster.
+    clusters = int(np.clip(round(min(len(a_ND), len(b_MD)) / 10), 2, _MAX_CLUSTERS))
+    # faiss writes a warning straight to stderr for every clustering with under 39 points a cluster.
     with redirect_logs(Path(os.devnull)), np.errstate(invalid="ignore"):
-        found = compute_mauve(
+        result = compute_mauve(
             a_ND, b_MD, num_buckets=clusters, kmeans_num_redo=1, kmeans_max_iter=100, seed=seed
         )
-    return found.p_hist, found.q_hist
+    return result.p_hist, result.q_hist
 
 
 def _sliced_wasserstein(
-    a_ND: Floats, b_MD: Floats, a_RN: Floats, b_RM: Floats, chance: np.random.Generator
+    a_ND: Floats, b_MD: Floats, a_RN: Floats, b_RM: Floats, rng: np.random.Generator
 ) -> Floats:
-    """The mean distance along random directions, each the area between the two distribution functions."""
+    """Return the mean Wasserstein distance along random directions."""
     signed = np.hstack([a_RN, -b_RM])
     total_R = np.zeros(len(signed))
-    for direction_D in chance.normal(size=(_DIRECTIONS, a_ND.shape[1])):
-        places = np.concatenate([a_ND @ direction_D, b_MD @ direction_D]) / np.linalg.norm(direction_D)
-        order = np.argsort(places)
-        total_R += np.abs(signed[:, order[:-1]].cumsum(axis=1)) @ np.diff(places[order])
+    for direction_D in rng.normal(size=(_DIRECTIONS, a_ND.shape[1])):
+        projections = np.concatenate([a_ND @ direction_D, b_MD @ direction_D]) / np.linalg.norm(direction_D)
+        order = np.argsort(projections)
+        total_R += np.abs(signed[:, order[:-1]].cumsum(axis=1)) @ np.diff(projections[order])
     return total_R / _DIRECTIONS
 
 
@@ -124,11 +124,11 @@ def _jensen_shannon(p: Floats, q: Floats) -> Floats:
     return np.asarray(np.sqrt(np.maximum(divergence, 0)))
 
 
-def _shares(size: int, resamples: int, chance: np.random.Generator) -> Floats:
-    return np.vstack([np.full(size, 1 / size), resampled_shares(size, resamples, chance)])
+def _shares(size: int, resamples: int, rng: np.random.Generator) -> Floats:
+    return np.vstack([np.full(size, 1 / size), resampled_shares(size, resamples, rng)])
 
 
-def _measured(draws_R: Floats, lowest: float, highest: float) -> Measured:
+def _with_interval(draws_R: Floats, lowest: float, highest: float) -> Measured:
     value = float(draws_R[0])
     ends = centred(value, draws_R[1:], lowest, max(highest, value)) if len(draws_R) > 1 else [None, None]
     return {"value": value, "low": ends[0], "high": ends[1]}

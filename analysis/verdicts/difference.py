@@ -1,7 +1,8 @@
 """A difference of two recipes' scores, with its two kinds of noise kept apart.
 
 A variance from a few seeds is itself uncertain, so each kind gets the t quantile of its own degrees of
-freedom (Banerjee's interval). Names end in their shape: S seeds, R test sets (the real one, then resamples).
+freedom (Banerjee's interval). Array names end in their shape: S seeds, R test sets (the real one, then
+resamples).
 """
 
 import math
@@ -15,21 +16,21 @@ from scipy.special import stdtrit
 
 from shiftsweep.analysis.calibration.forecasts import Floats
 
-_LEAST_P = 1e-12
+_MIN_P = 1e-12
 _ROUNDING = 1e-12
 
 
 class Noise(NamedTuple):
     variance: float
-    units: int  # the seeds, examples or passages that it was measured on
+    units: int  # This counts the seeds, examples or passages that it was measured on.
 
 
 @dataclass(frozen=True)
 class Difference:
     value: float
     seeds: Noise
-    examples: Sequence[Noise]  # of each test set
-    # The part of the seeds' variance that comes from runs disagreeing on single examples.
+    examples: Sequence[Noise]  # Each test set has one.
+    # This is the part of the seeds' variance that comes from runs disagreeing on single examples.
     disagreement: float
 
     @classmethod
@@ -44,7 +45,7 @@ class Difference:
 
     @classmethod
     def mean(cls, parts: Sequence["Difference"], observed_S: Floats) -> "Difference":
-        """Test sets are independent, but a seed's luck is shared by them all."""
+        """Average over test sets. Their examples are independent, but they share each seed's luck."""
         weight = 1 / len(parts) ** 2
         examples = [Noise(weight * noise.variance, noise.units) for part in parts for noise in part.examples]
         disagreement = weight * sum(part.disagreement for part in parts)
@@ -58,11 +59,11 @@ class Difference:
         return math.sqrt(variances @ stdtrit(units - 1, error_rate / 2) ** 2)
 
     def p_value(self) -> float:
-        """The error rate at which the interval just reaches 0."""
+        """Return the error rate at which the interval just reaches 0."""
         if abs(self.value) < _ROUNDING:
             return 1.0
         # If every example agrees there is no spread, but a few examples can still agree by chance.
-        least = max(_LEAST_P, 2.0 ** (1 - sum(noise.units for noise in self.examples)))
+        least = max(_MIN_P, 2.0 ** (1 - sum(noise.units for noise in self.examples)))
         if self.margin(least) <= abs(self.value):
             return least
         return math.exp(brentq(lambda x: self.margin(math.exp(x)) - abs(self.value), math.log(least), 0))

@@ -1,6 +1,6 @@
 """All the comparisons of a confirmation, with one error rate for them together.
 
-Names end in their shape: D domains, S seeds, R test sets (the real one, then its resamples).
+Array names end in their shape: D domains, S seeds, R test sets (the real one, then its resamples).
 """
 
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.verdicts.difference import Difference
 
 Verdict = Literal["better", "worse", "inconclusive"]
-Scope = Literal["mean", "worst"] | int  # or a domain's place
+Scope = Literal["mean", "worst"] | int  # An integer is a domain's index.
 ERROR_RATE = 0.05
-_SHARE_OF_PRIMARY = 0.8  # of the error rate
+_SHARE_OF_PRIMARY = 0.8  # The primary comparison gets this share of the error rate.
 
 
 class Contest(NamedTuple):
@@ -23,20 +23,20 @@ class Contest(NamedTuple):
 
     finalist_DSR: Floats
     baseline_DSR: Floats
-    targets: Sequence[int]  # the places of the domains that the mean and the worst cover
-    # Only for a finalist that is not plain: its matched control, and the best plain trial.
+    targets: Sequence[int]  # These are the indices of the domains that the mean and the worst cover.
+    # A finalist that is not plain also has its matched control and the best plain trial.
     control_DSR: Floats | None = None
     plain_DSR: Floats | None = None
 
 
 @dataclass(frozen=True)
 class Comparison:
-    finalist: int  # its place in the list
+    finalist: int  # This is its index among the contests.
     scope: Scope
-    against: Literal["baseline", "control", "plain"]  # the last two are a method's effect
+    against: Literal["baseline", "control", "plain"]  # The last two measure a method's effect.
     baseline_score: float
     difference: Difference
-    p_value: float  # corrected
+    p_value: float  # This is corrected for multiple comparisons.
     verdict: Verdict = "inconclusive"
 
 
@@ -83,10 +83,10 @@ def holm(chains: Sequence[Sequence[float]], weights: Sequence[float]) -> list[li
     """
     corrected: list[list[float]] = [[] for _ in chains]
     highest = 0.0
-    while open_chains := [at for at, chain in enumerate(chains) if len(corrected[at]) < len(chain)]:
-        scaled = {at: chains[at][len(corrected[at])] / weights[at] for at in open_chains}
+    while open_chains := [index for index, chain in enumerate(chains) if len(corrected[index]) < len(chain)]:
+        scaled = {index: chains[index][len(corrected[index])] / weights[index] for index in open_chains}
         first = min(open_chains, key=scaled.__getitem__)
-        highest = max(highest, scaled[first] * sum(weights[at] for at in open_chains))
+        highest = max(highest, scaled[first] * sum(weights[index] for index in open_chains))
         corrected[first].append(min(highest, 1.0))
     return corrected
 
@@ -103,17 +103,17 @@ def _against_baseline(
     A lone target is its own mean and worst, so it is compared only once.
     """
     finalist_DSR, baseline_DSR, targets = contest.finalist_DSR, contest.baseline_DSR, list(contest.targets)
-    found: dict[Scope, tuple[float, Difference]] = {"mean": _on_mean(contest, baseline_DSR, units_D)}
+    by_scope: dict[Scope, tuple[float, Difference]] = {"mean": _on_mean(contest, baseline_DSR, units_D)}
     if len(targets) > 1:
-        units = [units_D[at] for at in targets]
-        found["worst"] = _on_worst(finalist_DSR[targets], baseline_DSR[targets], units, higher_is_better)
-    for at, units_of_domain in enumerate(units_D):
-        if targets != [at]:
-            difference = Difference.of(finalist_DSR[at] - baseline_DSR[at], units_of_domain)
-            found[at] = float(baseline_DSR[at, :, 0].mean()), difference
+        units = [units_D[index] for index in targets]
+        by_scope["worst"] = _on_worst(finalist_DSR[targets], baseline_DSR[targets], units, higher_is_better)
+    for index, units_of_domain in enumerate(units_D):
+        if targets != [index]:
+            difference = Difference.of(finalist_DSR[index] - baseline_DSR[index], units_of_domain)
+            by_scope[index] = float(baseline_DSR[index, :, 0].mean()), difference
     return [
         Comparison(finalist, scope, "baseline", score, difference, difference.p_value())
-        for scope, (score, difference) in found.items()
+        for scope, (score, difference) in by_scope.items()
     ]
 
 
@@ -141,7 +141,7 @@ def _on_mean(contest: Contest, opponent_DSR: Floats, units_D: Sequence[int]) -> 
     """Return the opponent's mean score on the targets, and the finalist's difference from it."""
     targets = list(contest.targets)
     differences_DSR = contest.finalist_DSR - opponent_DSR
-    by_domain = [Difference.of(differences_DSR[at], units_D[at]) for at in targets]
+    by_domain = [Difference.of(differences_DSR[index], units_D[index]) for index in targets]
     difference = Difference.mean(by_domain, differences_DSR[targets, :, 0].mean(axis=0))
     return float(opponent_DSR[targets, :, 0].mean()), difference
 

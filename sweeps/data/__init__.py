@@ -1,1 +1,1 @@
-"""From the files that a sweep names to labelled rows, by split and domain."""
+"""Reading the files that a sweep names into rows, by split and domain."""

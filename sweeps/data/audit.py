@@ -1,4 +1,4 @@
-"""What is suspect in a corpus, although it can be run."""
+"""Notices about data that can be trained on but looks wrong."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -13,7 +13,7 @@ _DOMINANT_SHARE = 0.8
 
 
 def shared_texts(seen: Sequence[Part], scored: Sequence[Part], row_class: type[Row]) -> Iterator[str]:
-    """A notice for each scored part that has texts of the seen ones."""
+    """Yield a notice for each scored part that has texts of the parts that a method sees."""
     if not (seen and scored):
         return
     keys = [list(map(hash, part.example_keys(row_class))) for part in scored]
@@ -22,8 +22,8 @@ def shared_texts(seen: Sequence[Part], scored: Sequence[Part], row_class: type[R
     for part in seen:
         for key in scored_keys.intersection(map(hash, part.example_keys(row_class))):
             seen_in[key].add(part.name)
-    for part, own_keys in zip(scored, keys, strict=True):
-        if shared := [seen_in[key] for key in own_keys if key in seen_in]:
+    for part, part_keys in zip(scored, keys, strict=True):
+        if shared := [seen_in[key] for key in part_keys if key in seen_in]:
             yield (
                 f"{part.name}: {len(shared):,} of its {len(part.rows):,} texts are also in "
                 f"{listed(sorted(set().union(*shared)))}, which a method sees in training."

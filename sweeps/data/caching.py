@@ -1,4 +1,4 @@
-"""A large corpus is read, split and audited once for the same files and keys."""
+"""A cache, so that a large corpus is read, split and audited once for the same files and keys."""
 
 import json
 from collections.abc import Callable
@@ -16,36 +16,36 @@ from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.digests import regular_files
 from shiftsweep.trainables.tasks.classes import Classes
 
-LEAST_BYTES = 10_000_000  # less is read in a second or two, and not worth a copy
+LEAST_BYTES = 10_000_000  # Less is read in a second or two, and is not worth a copy.
 
 
 def cached_corpus(spec: Spec, base: Path, inputs: object, make: Callable[[], Corpus]) -> Corpus:
-    """`inputs` has the files' digests, and whatever else the corpus depends on besides the sweep file."""
+    """Return the corpus. `inputs` has the files' digests, and all else that it needs but the sweep file."""
     if not (files := _large_files(spec, base)):
         return make()
-    # As text, since the order of the domains matters, and so does which keys a split sets for itself.
+    # The keys are compared as text, since the order of the domains and which keys are set both matter.
     keys = spec.model_dump_json(include={"task", "labels", "domains"}, exclude_unset=True)
     code = [*map(fingerprints.of_code, (data, tables)), fingerprints.of_files([Path(names.__file__)])]
     key = [keys, inputs, list(map(str, files)), code]
-    made = cache(make)
+    make_once = cache(make)
 
-    def rows(at: int) -> pa.Table:
-        return made().parts[at].rows
+    def rows(index: int) -> pa.Table:
+        return make_once().parts[index].rows
 
-    outline = json.loads(cached_table("corpus", key, lambda: _outline(made()))["json"][0].as_py())
+    outline = json.loads(cached_table("corpus", key, lambda: _outline(make_once()))["json"][0].as_py())
     parts = [
-        Part(split, domain, cached_table("corpus", [key, at], partial(rows, at)), origin)
-        for at, (split, domain, origin) in enumerate(outline["parts"])
+        Part(split, domain, cached_table("corpus", [key, index], partial(rows, index)), origin)
+        for index, (split, domain, origin) in enumerate(outline["parts"])
     ]
     return Corpus(parts, Classes(**outline["classes"]), outline["notices"])
 
 
 def _large_files(spec: Spec, base: Path) -> list[Path]:
-    """Return nothing if they are small, or if a split is a `dataset` or unreadable."""
+    """Return the sweep's files, or none if they are small or if a split is a `dataset` or unreadable."""
     by_split = [
         regular_files(split, base) for domain in spec.domains.values() for split in domain.splits().values()
     ]
-    files = [file for own in by_split for file in own]
+    files = [file for split_files in by_split for file in split_files]
     return files if all(by_split) and sum(file.stat().st_size for file in files) >= LEAST_BYTES else []
 
 

@@ -15,15 +15,15 @@ _LABEL_AT_THE_END = re.compile(r"([@;|,#~^:])\s*-?\w+$")
 
 
 def named_column(table: Table, name: str, key: str) -> str:
-    if (found := table.find(name)) is None:
+    if (column := table.find(name)) is None:
         raise InputError(
             f"{table.source} has no column {name!r}, which `{key}` names. {suggest(name, table.paths())}"
         )
-    return found
+    return column
 
 
 class ColumnPicker:
-    """`chosen` maps each role, such as `text`, to the table's name for it."""
+    """Chooses a table's columns. `chosen` maps each role, such as `text`, to the table's name for it."""
 
     def __init__(self, table: Table, given: Mapping[str, str], label_role: str) -> None:
         self.table, self._label_role = table, label_role
@@ -32,25 +32,27 @@ class ColumnPicker:
             raise InputError(f"{table.source}: `columns` names one column for two purposes. Correct one.")
 
     def present(self, names: Sequence[str]) -> list[str]:
-        """Those of the names that the table has, and that have no role yet."""
-        found = (self.table.find(name) for name in names)
-        return [name for name in found if name and name not in self.chosen.values()]
+        """Return those of the names that the table has, and that have no role yet."""
+        columns = (self.table.find(name) for name in names)
+        return [name for name in columns if name and name not in self.chosen.values()]
 
     def pick(self, role: str, *tiers: Sequence[str]) -> bool:
-        """Give the role the one present name of the first tier that has any. False if none has."""
-        for names in () if role in self.chosen else tiers:
-            if len(found := self.present(names)) > 1:
-                raise self.error(role, f"several columns that could be the {role}: {listed(found)}")
-            if found:
-                self.chosen[role] = found[0]
-                break
-        return role in self.chosen
+        """Give the role the present name of the first tier that has one. Return whether it has a column."""
+        if role in self.chosen:
+            return True
+        for names in tiers:
+            if len(candidates := self.present(names)) > 1:
+                raise self.error(role, f"several columns that could be the {role}: {listed(candidates)}")
+            if candidates:
+                self.chosen[role] = candidates[0]
+                return True
+        return False
 
     def require(self, role: str, *tiers: Sequence[str]) -> None:
         if self.pick(role, *tiers):
             return
         if "one text a line" in self.table.how and len(self.table.names) == 1 and role != "text":
-            raise InputError(_lines_have_no(role, self.table))
+            raise InputError(_plain_text_message(role, self.table))
         error = self.error(
             role, f"no {role} column by a usual name; its columns are {listed(self.table.paths())}"
         )
@@ -65,8 +67,8 @@ class ColumnPicker:
         )
 
 
-def _lines_have_no(role: str, table: Table) -> str:
-    """A plain text file has no other column to name, so `columns` cannot help."""
+def _plain_text_message(role: str, table: Table) -> str:
+    """Return the message for a plain text file, which has no other column that `columns` could name."""
     first = str(table.values(table.names[0])[0])
     problem = f"{table.source} is read as one text a line, such as {shown(first)}, so it has no {role}."
     if role != "label":

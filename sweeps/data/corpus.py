@@ -16,7 +16,7 @@ from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.trainables.tasks.classes import Classes
 
 TEXT_COLUMNS = ("text", "text_pair")
-_ROWS_AT_A_TIME = 10_000  # stored fingerprints depend on it
+_ROWS_AT_A_TIME = 10_000  # Stored fingerprints depend on this number.
 _LONGEST_TEXT = 2000  # An encoder reads fewer characters than this.
 
 
@@ -26,8 +26,8 @@ class Part:
 
     split: str
     domain: str
-    rows: pa.Table  # row_id, text, and the task's own columns
-    origin: str  # how it was read, for the user
+    rows: pa.Table  # It has `row_id`, `text` and the task's own columns.
+    origin: str  # This tells the user how it was read.
 
     @property
     def name(self) -> str:
@@ -36,7 +36,7 @@ class Part:
     @cached_property
     def fingerprint(self) -> str:
         starts = range(0, len(self.rows), _ROWS_AT_A_TIME)
-        return fingerprints.of_stream(self.rows.slice(at, _ROWS_AT_A_TIME).to_pydict() for at in starts)
+        return fingerprints.of_stream(self.rows.slice(start, _ROWS_AT_A_TIME).to_pydict() for start in starts)
 
     def class_counts(self) -> dict[str, int]:
         labels = self.rows["label"].to_pylist() if "label" in self.rows.column_names else []
@@ -54,21 +54,21 @@ class Corpus:
     parts: Sequence[Part]
     classes: Classes
     notices: Sequence[str]
-    digests: Mapping[str, str] = field(default_factory=dict)  # of what each split was read from
+    digests: Mapping[str, str] = field(default_factory=dict)  # These are of each split's files.
 
     @property
     def domains(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(part.domain for part in self.parts))
 
     def sizes(self, split: str) -> dict[str, int]:
-        """The number of rows of each domain that has this split."""
+        """Return the number of rows of each domain that has this split."""
         return {part.domain: len(part.rows) for part in self.parts if part.split == split}
 
     def parts_of(self, split: str, domains: Collection[str]) -> list[Part]:
         return [part for part in self.parts if part.split == split and part.domain in domains]
 
     def domains_named(self, name: str, split: str) -> list[str]:
-        """The domain `name`, or all that its `domain_column` gave, as long as they have the split."""
+        """Return the domain `name`, or all that its `domain_column` gave, if they have the split."""
         named = domains_named(name, self.domains)
         if not (with_split := [domain for domain in named if domain in self.sizes(split)]):
             raise InputError(f"{name} has no {split} split. Give it one, or name another domain.")

@@ -47,10 +47,10 @@ def code_digest(definition: type) -> str:
 
 
 def regular_files(split: SplitSpec, base: Path) -> list[Path]:
-    """Return nothing for a `dataset`, a pipe or a path that is not there."""
+    """Return a split's files, or none for a `dataset`, a pipe or a path that does not exist."""
     try:
         files = files_of(local_path(split.path, base)) if split.path else []
-    except InputError:  # reading says so, with the place in the sweep file
+    except InputError:  # Reading the split reports this, with its line in the sweep file.
         return []
     return files if all(map(Path.is_file, files)) else []
 

@@ -1,4 +1,4 @@
-"""From each domain's usable rows to its splits, of which no two share an example."""
+"""Dividing each domain's usable rows into splits, of which no two share an example."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -26,7 +26,7 @@ class Portion:
     domain: str
     split: str
     rows: list[Row]
-    usable: int  # the domain's rows in that file
+    usable: int  # This counts the domain's rows in that file.
 
     @property
     def name(self) -> str:
@@ -57,33 +57,33 @@ def divide(
     """
     train, validation, test, unlabelled = ([p for p in given if p.split == split] for split in SPLITS)
     for portion in train:
-        portion.balance()  # first, or it could cut the held-out rows down to a few
+        portion.balance()  # This comes first, or it could cut the held-out rows down to a few.
     sizes = {portion.domain: len(portion.rows) for portion in train}
     whole = [portion for portion in train if portion.reading.key == "data"]
-    test += _taken_out(whole, "test", {name: _HELD_OUT_SHARE * size for name, size in sizes.items()})
+    test += _move_rows(whole, "test", {name: _HELD_OUT_SHARE * size for name, size in sizes.items()})
     for portion in test + unlabelled:
         portion.sample()
 
     replaceable = {portion.reading.domain for portion in train}
-    validation = _without_shared(document, validation, test, notices, may_vanish=replaceable)
+    validation = _drop_shared(document, validation, test, notices, may_vanish=replaceable)
     for portion in validation:
         portion.sample()
-    train = _without_shared(document, train, test + validation, notices)
+    train = _drop_shared(document, train, test + validation, notices)
 
-    held_out = _held_out(document, train, validation, sources, to_validate, notices)
+    held_out = _hold_out_validation(document, train, validation, sources, to_validate, notices)
     for portion in held_out:
         portion.sample(least=_LEAST_HELD_OUT)
-    if len(train) > 1:  # a domain's held-out texts can only be in the others
-        train = _without_shared(document, train, held_out, notices)
+    if len(train) > 1:  # A domain's held-out texts can only be in the other domains.
+        train = _drop_shared(document, train, held_out, notices)
     for portion in train:
         portion.sample()
 
-    places = {(p.reading.key, p.domain): at for at, p in enumerate(given)}
+    order = {(p.reading.key, p.domain): index for index, p in enumerate(given)}
     portions = [*train, *validation, *held_out, *test, *unlabelled]
-    return sorted(portions, key=lambda portion: places[portion.reading.key, portion.domain])
+    return sorted(portions, key=lambda portion: order[portion.reading.key, portion.domain])
 
 
-def _held_out(
+def _hold_out_validation(
     document: Document,
     train: Sequence[Portion],
     validation: Sequence[Portion],
@@ -100,7 +100,7 @@ def _held_out(
     has_given = not validated.isdisjoint(sources)
     if has_given or largest >= _LEAST_TO_HOLD_OUT_FROM:
         least_rows, least_size = float(_LEAST_TO_HOLD_OUT_FROM), _LEAST_HELD_OUT
-    else:  # every source is small, and something must choose the best trial
+    else:  # Every source is small, but some rows must choose the best trial.
         least_rows, least_size = largest / 3, 0
     chosen = [portion for portion in lacking if len(portion.rows) >= least_rows]
     sizes = {portion.domain: max(_validation_size(portion), least_size) for portion in chosen}
@@ -110,7 +110,7 @@ def _held_out(
             portion = max(candidates, key=lambda portion: len(portion.rows))
             sizes[portion.domain] = len(portion.rows) * _LEAST_HELD_OUT / _LEAST_TO_HOLD_OUT_FROM
             chosen.append(portion)
-    held_out = _taken_out(chosen, "validation", sizes)
+    held_out = _move_rows(chosen, "validation", sizes)
     if not (held_out or has_given) and largest:
         first = next(portion for portion in lacking if portion.domain in sources)
         with document.blaming("domains", first.reading.domain, first.reading.key):
@@ -127,25 +127,25 @@ def _held_out(
 
 
 def _validation_size(portion: Portion) -> float:
-    if portion.reading.key == "data":  # as many as its test split has taken
+    if portion.reading.key == "data":  # It takes as many as its test split has taken.
         return len(portion.rows) * _HELD_OUT_SHARE / (1 - _HELD_OUT_SHARE)
     return min(len(portion.rows) * _HELD_OUT_SHARE, _MOST_HELD_OUT)
 
 
-def _taken_out(portions: Sequence[Portion], split: str, sizes: Mapping[str, float]) -> list[Portion]:
+def _move_rows(portions: Sequence[Portion], split: str, sizes: Mapping[str, float]) -> list[Portion]:
     """Move rows of each portion to a new one. The domains of one file are split together."""
     taken = []
-    for own in _by_file(portions):
-        rows = {portion.domain: portion.rows for portion in own}
-        splits = splitting.take_out(rows, {name: sizes[name] for name in rows}, own[0].reading.spec.seed)
-        for portion in own:
+    for of_file in _by_file(portions):
+        rows = {portion.domain: portion.rows for portion in of_file}
+        splits = splitting.take_out(rows, {name: sizes[name] for name in rows}, of_file[0].reading.spec.seed)
+        for portion in of_file:
             portion.rows, moved = splits[portion.domain]
             if moved:
                 taken.append(replace(portion, split=split, rows=moved))
     return taken
 
 
-def _without_shared(
+def _drop_shared(
     document: Document,
     portions: Sequence[Portion],
     scored: Sequence[Portion],
@@ -156,23 +156,25 @@ def _without_shared(
     if not (portions and scored):
         return list(portions)
     scored_in = {row.example_key(): portion.name for portion in reversed(scored) for row in portion.rows}
-    for own in _by_file(portions):
+    for of_file in _by_file(portions):
         shared: Counter[str] = Counter()
-        for portion in own:
-            places = [scored_in.get(row.example_key()) for row in portion.rows]
-            shared.update(filter(None, places))
-            portion.rows = [row for row, place in zip(portion.rows, places, strict=True) if not place]
+        for portion in of_file:
+            conflicts = [scored_in.get(row.example_key()) for row in portion.rows]
+            shared.update(filter(None, conflicts))
+            portion.rows = [
+                row for row, conflict in zip(portion.rows, conflicts, strict=True) if not conflict
+            ]
         if not shared:
             continue
-        reading, others = own[0].reading, listed(sorted(shared), most=5)
-        if not any(portion.rows for portion in own) and reading.domain not in may_vanish:
+        reading, others = of_file[0].reading, listed(sorted(shared), most=5)
+        if not any(portion.rows for portion in of_file) and reading.domain not in may_vanish:
             with document.blaming("domains", reading.domain, reading.key):
                 raise InputError(
                     f"every text of {reading.table.source} is also in {others}, so none is left for this "
                     "split. Remove one of the two splits, or replace both with `data`, which splits one file."
                 )
         notices.append(
-            f"{own[0].split}/{reading.domain}: rows left out: {shared.total():,} also in {others}."
+            f"{of_file[0].split}/{reading.domain}: rows left out: {shared.total():,} also in {others}."
         )
     return [portion for portion in portions if portion.rows]
 

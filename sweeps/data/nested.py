@@ -1,4 +1,4 @@
-"""Cells that hold lists and objects."""
+"""Reading cells that hold lists and objects."""
 
 import ast
 import json
@@ -18,11 +18,12 @@ _NUMPY_LIST = re.compile(rf"\s*\[(?:(?:{_QUOTED})\s*)++\]\s*")
 
 
 def unpacked(cell: object) -> Any:
-    """A list or object that a CSV file holds as text, written as JSON or as pandas writes it."""
+    """Parse a list or an object that a CSV cell holds as text, written as JSON or as pandas writes it."""
     if isinstance(cell, str) and cell.lstrip().startswith(('["', "['", "[{", '{"', "{'", "[]")):
         if _NUMPY_LIST.fullmatch(cell):
             cell = f"[{', '.join(re.findall(_QUOTED, cell))}]"
-        for parse in (json.loads, ast.literal_eval) if len(cell) <= _LONGEST_LITERAL else ():
+        parsers = (json.loads, ast.literal_eval) if len(cell) <= _LONGEST_LITERAL else ()
+        for parse in parsers:
             with suppress(ValueError, SyntaxError, RecursionError, TypeError):
                 return parse(cell.strip())
         raise ValueError("it starts as a list or an object, but is not JSON")

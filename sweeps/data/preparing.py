@@ -1,4 +1,4 @@
-"""From the `domains` of a sweep file to its corpus. No row is left out without being counted."""
+"""Preparing a sweep's corpus from its `domains`. No row is left out without being counted."""
 
 import ctypes
 from collections import Counter, defaultdict
@@ -48,7 +48,7 @@ def prepare_corpus(
         spec,
         base,
         [code_digest(type(reader)), digests, head_classes, sources, spec.search.select_on],
-        lambda: _read(document, spec, base, reader, head_classes, sources),
+        lambda: _read_corpus(document, spec, base, reader, head_classes, sources),
     )
     # glibc would keep the memory of the rows' strings, although the tokens cannot use it.
     with suppress(OSError, AttributeError):
@@ -56,7 +56,7 @@ def prepare_corpus(
     return replace(corpus, digests=digests)
 
 
-def _read(
+def _read_corpus(
     document: Document,
     spec: Spec,
     base: Path,
@@ -78,7 +78,7 @@ def _read(
         split = "train" if reading.key == "data" else reading.key
         with document.blaming("domains", reading.domain, reading.key):
             for name, rows in rows_by_domain(reading, reader, notices, spellings=list(owners)).items():
-                _claim(owners, name, reading.domain)
+                _claim_domain_name(owners, name, reading.domain)
                 portions.append(Portion(reading, name, split, rows, usable=len(rows)))
         reading.table.forget_cells()
 
@@ -89,7 +89,7 @@ def _read(
     to_validate = source_sets
     if isinstance(spec.search.select_on, list):
         to_validate = [_domains_among([name], trainable) for name in spec.search.select_on]
-    parts = [_part(portion) for portion in divide(document, portions, trained, to_validate, notices)]
+    parts = [_make_part(portion) for portion in divide(document, portions, trained, to_validate, notices)]
     merges = {name: classes.merges[owner] for name, owner in owners.items() if owner in classes.merges}
     classes = Classes(classes.names, merges)
     notices += [*audit.unused_classes(parts, classes), *audit.dominant_class(parts, trained)]
@@ -99,7 +99,7 @@ def _read(
 def _domains_among(names: Sequence[str] | None, trainable: Sequence[str]) -> set[str]:
     domains: set[str] = set()
     for name in trainable if names is None else names:
-        with suppress(InputError):  # the plan reports it, with its place in the sweep file
+        with suppress(InputError):  # Planning reports this, with its line in the sweep file.
             domains.update(domains_named(name, trainable))
     return domains
 
@@ -107,10 +107,8 @@ def _domains_among(names: Sequence[str] | None, trainable: Sequence[str]) -> set
 def refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:
     blocks: list[tuple[Keys, Any]] = [((), spec)]
     for name, domain in spec.domains.items():
-        blocks += [
-            (("domains", name), domain),
-            *((("domains", name, k), getattr(domain, k)) for k in domain.splits()),
-        ]
+        blocks.append((("domains", name), domain))
+        blocks += [(("domains", name, split), getattr(domain, split)) for split in domain.splits()]
     for keys, block in blocks:
         for key in reader.unread_keys:
             if getattr(block, key, None):
@@ -121,7 +119,7 @@ def refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:
                 raise document.error((*keys, "columns", role), problem)
 
 
-def _claim(owners: dict[str, str], name: str, owner: str) -> None:
+def _claim_domain_name(owners: dict[str, str], name: str, owner: str) -> None:
     for known, known_owner in owners.items():
         if fold(known) == fold(name) and known_owner != owner:
             raise InputError(f"the domains {known} and {name} cannot be told apart. Rename one.")
@@ -168,7 +166,7 @@ def _domain_of_each_row(reading: Reading, spellings: Sequence[str]) -> list[str]
     return [names[cell] for cell in cells]
 
 
-def _part(portion: Portion) -> Part:
+def _make_part(portion: Portion) -> Part:
     table = portion.reading.table
     columns = listed(f"{role} from {name!r}" for role, name in portion.reading.columns.items())
     share = f"{len(portion.rows):,} of {portion.usable:,} usable rows"
@@ -180,8 +178,8 @@ def as_table(rows: Sequence[Row]) -> pa.Table:
     columns = {"row_id": pa.array([row.row_id for row in rows], pa.int64())}
     for index, name in enumerate(TEXT_COLUMNS[: len(rows[0].texts)]):
         columns[name] = pa.chunked_array(
-            text_array([row.texts[index] for row in rows[at : at + _ROWS_AT_A_TIME]])
-            for at in range(0, len(rows), _ROWS_AT_A_TIME)
+            text_array([row.texts[index] for row in rows[start : start + _ROWS_AT_A_TIME]])
+            for start in range(0, len(rows), _ROWS_AT_A_TIME)
         )
     if rows[0].label is not None:
         columns["label"] = pa.array([row.label for row in rows])

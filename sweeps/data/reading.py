@@ -1,4 +1,4 @@
-"""One split of the sweep file, read as it is written."""
+"""Reading one split of the sweep file, as it is written."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,17 +21,17 @@ from shiftsweep.trainables.tasks.classes import Classes
 NO_TEXT, NO_LABEL = "without text", "without a label"
 REJECTED = "rejected or ignored by their annotator"
 
-# The index of a row in the table, and the row itself or else the reason why it is left out.
+# This is the index of a row in the table, and the row itself or the reason why it is left out.
 ReadRow = tuple[int, Row | str]
 
 
 @dataclass(frozen=True)
 class Reading:
     domain: str
-    key: str  # a split's name, or "data"
+    key: str  # This is a split's name, or "data".
     spec: SplitSpec
     table: Table
-    columns: dict[str, str]  # role, then the table's name for it
+    columns: dict[str, str]  # This maps a role to the table's name for it.
     label_role: str
 
     @property
@@ -42,7 +42,7 @@ class Reading:
         return self.table.cells(self.columns[role])
 
     def labels(self) -> list[str]:
-        """Each row's label as written, or the empty string if it has none or its annotator rejected it."""
+        """Return each row's label as written, or an empty text if it is missing or was rejected."""
         labels, column = [], self.columns["label"]
         for row, value in enumerate(self.table.values(column)):
             try:
@@ -54,7 +54,7 @@ class Reading:
 
     @cached_property
     def rejected(self) -> frozenset[int]:
-        """The rows whose label was not accepted, in a file with the column `answer` that Prodigy writes."""
+        """Return the rows whose label was not accepted, in a file with Prodigy's column `answer`."""
         has_labels = self.label_role in self.columns
         column = self.table.find("answer") if has_labels else None
         if not column or column in self.columns.values():
@@ -65,7 +65,7 @@ class Reading:
         return frozenset(row for row, decision in enumerate(decisions) if decision in ("reject", "ignore"))
 
     def records(self) -> Iterator[dict[str, Any]]:
-        """Each row's values by their roles, lists and objects included."""
+        """Return each row's values by their roles, lists and objects included."""
         columns = map(self.table.values, self.columns.values())
         return (dict(zip(self.columns, values, strict=True)) for values in zip(*columns, strict=True))
 
@@ -106,7 +106,7 @@ class Reader:
 
 
 def _one_label(value: object) -> str:
-    """Annotation tools write a list of labels, which has one for each annotator who agrees."""
+    """Return a cell's label. Annotation tools write a list, with one for each annotator who agrees."""
     with suppress(ValueError):
         value = unpacked(value)
     if not isinstance(value, list):
@@ -126,10 +126,11 @@ def read_split(
 ) -> Reading:
     spec = domain.splits()[key]
     given = _given_columns(spec, skipped=reader.label_role if key == "unlabelled" else None)
-    if path := spec.path or _loose_files(spec):
+    if path := spec.path or _local_csv_files(spec):
         header = tuple(spec.header) if isinstance(spec.header, list) else spec.header
         layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet, spec.quotes, keeps_empty_records)
-        wanted = [*given.values(), *filter(None, [domain.domain_column]), *reader.usual_names]
+        domain_columns = [domain.domain_column] if domain.domain_column else []
+        wanted = [*given.values(), *domain_columns, *reader.usual_names]
         table = read_table(local_path(path, base), wanted, layout)
     else:
         table = _dataset(spec, key, base)
@@ -151,12 +152,11 @@ def _given_columns(spec: SplitSpec, skipped: str | None) -> dict[str, str]:
     return given
 
 
-def _loose_files(spec: SplitSpec) -> str | None:
-    """Local CSV files are read here, since `datasets` would take a cell such as None or 007 for a value."""
+def _local_csv_files(spec: SplitSpec) -> str | None:
+    """Return local CSV files, which are read here since `datasets` would convert cells such as 007."""
     is_whole = "[" not in (spec.split or "")
-    return (
-        spec.data_files if spec.dataset == "csv" and is_whole and "://" not in str(spec.data_files) else None
-    )
+    is_local = "://" not in str(spec.data_files)
+    return spec.data_files if spec.dataset == "csv" and is_whole and is_local else None
 
 
 def _dataset(spec: SplitSpec, key: str, base: Path) -> Table:

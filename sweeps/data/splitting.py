@@ -1,6 +1,6 @@
 """Seeded splits and samples that keep the classes' proportions.
 
-A row's fate follows from the seed and its text, so the order of a file does not matter.
+Where a row goes depends only on the seed and its text, so the order of a file does not matter.
 """
 
 import hashlib
@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 
 class Row(NamedTuple):
-    row_id: int  # its position among the rows of its file, from 0
+    row_id: int  # This is its position among the rows of its file, from 0.
     texts: tuple[str, ...]
     label: str | None
-    cells: Mapping[str, Any] | None = None  # any other columns
+    cells: Mapping[str, Any] | None = None  # These are any other columns.
 
     def split_key(self) -> str:
-        """Rows with the same key stay in one split."""
+        """Return a key that is equal for rows which must stay in one split."""
         return normalise(self.texts)
 
     def example_key(self) -> str:
-        """Rows with the same key are the same example, which must not be both trained on and scored."""
+        """Return a key that is equal for copies of an example, which must not be trained on and scored."""
         return self.split_key()
 
 
@@ -55,7 +55,7 @@ def take_out(
 
 
 def down_sample(rows: Sequence[Row], limit: int | None, balance: bool, seed: int) -> list[Row]:
-    """The rows that are kept, in their file's order. A smaller limit keeps a subset of a larger one's."""
+    """Return the kept rows in their file's order. A smaller limit keeps a subset of a larger one's rows."""
     if balance:
         smallest = min(Counter(row.label for row in rows).values())
         by_class = defaultdict(list)
@@ -68,13 +68,13 @@ def down_sample(rows: Sequence[Row], limit: int | None, balance: bool, seed: int
 
 
 def _groups_by_class(rows: Sequence[Row], salt: str) -> dict[str, deque[list[Row]]]:
-    """Rows with the same text, together, in a random order within each class."""
+    """Group rows with the same text, and shuffle the groups within each class."""
     by_class = _digests_by_class(by_digest := _by_digest(rows, salt))
     return {label: deque(by_digest[digest] for digest in by_class[label]) for label in sorted(by_class)}
 
 
 def _shuffled_groups(rows: Sequence[Row], salt: str) -> list[list[Row]]:
-    """Rows with the same text, together. Every stretch from the start has the classes in proportion."""
+    """Group rows with the same text, and shuffle them so that every prefix has the classes in proportion."""
     by_class = _digests_by_class(by_digest := _by_digest(rows, salt))
     spread = sorted(
         ((rank + 0.5) / len(digests), digest)

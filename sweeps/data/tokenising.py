@@ -1,4 +1,4 @@
-"""A corpus as one model's tokens. The cache spares every later sweep on the same texts the work."""
+"""Tokenising a corpus for one model. A cache saves later sweeps on the same texts that work."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -24,8 +24,8 @@ from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.pretrained import config_of
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
-_ROWS_AT_A_TIME = 1000  # a tokeniser's Python lists take many times the memory of the arrays
-_ROWS_IN_A_FILE = 50_000  # loading one takes twice its size
+_ROWS_AT_A_TIME = 1000  # A tokeniser's Python lists take many times the memory of the arrays.
+_ROWS_IN_A_FILE = 50_000  # Loading a cache file takes twice its size in memory.
 
 
 class Encoder:
@@ -48,10 +48,10 @@ class Encoder:
 
     def augmented(self, part: Part, settings: AugmentSettings, seed: int) -> Examples:
         parts = [part, *rounds_of(part, self._task, settings, seed)]
-        rows = pa.concat_tables([each.rows for each in parts])
-        # Numbered by place at first, since a row may give several examples or none.
+        rows = pa.concat_tables([piece.rows for piece in parts])
+        # Rows are numbered by position at first, since a row may give several examples or none.
         numbered = rows.set_column(0, "row_id", pa.array(np.arange(len(rows))))
-        examples = self._examples(part, numbered, _joined(map(self._arrays, parts)))
+        examples = self._examples(part, numbered, _concatenate(map(self._arrays, parts)))
         size = len(part.rows)
         originals, count = np.searchsorted(examples.row_ids, [size, size + added_count(size, settings.ratio)])
         kept = examples.head(count)
@@ -59,9 +59,9 @@ class Encoder:
 
     def _arrays(self, part: Part) -> Arrays:
         key = [part.fingerprint, _ROWS_IN_A_FILE, self._key]
-        return _joined(
-            cached_arrays("tokens", [key, at], partial(self._encode, rows))
-            for at, rows in enumerate(_slices(part.rows, _ROWS_IN_A_FILE))
+        return _concatenate(
+            cached_arrays("tokens", [key, index], partial(self._encode, rows))
+            for index, rows in enumerate(_slices(part.rows, _ROWS_IN_A_FILE))
         )
 
     def _examples(self, part: Part, rows: pa.Table, arrays: Arrays) -> Examples:
@@ -76,15 +76,15 @@ class Encoder:
 
     def _encode(self, rows: pa.Table) -> Arrays:
         chunks = _slices(rows, _ROWS_AT_A_TIME)
-        return _joined(self._task.encode(chunk, self._tokenizer, self._max_length) for chunk in chunks)
+        return _concatenate(self._task.encode(chunk, self._tokenizer, self._max_length) for chunk in chunks)
 
 
 def _slices(rows: pa.Table, size: int) -> Iterator[pa.Table]:
-    return (rows.slice(at, size) for at in range(0, len(rows), size))
+    return (rows.slice(start, size) for start in range(0, len(rows), size))
 
 
-def _joined(chunks: Iterable[Arrays]) -> Arrays:
-    """Grown in place, where `np.concatenate` would hold everything twice."""
+def _concatenate(chunks: Iterable[Arrays]) -> Arrays:
+    """Concatenate chunks in growing buffers, as `np.concatenate` would hold everything twice."""
     buffers: dict[str, bytearray] = defaultdict(bytearray)
     for chunk in chunks:
         for name, array in chunk.items():

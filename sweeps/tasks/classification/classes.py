@@ -1,4 +1,4 @@
-"""A sweep's classes: from `labels`, else from the model's own head, else from the training data."""
+"""Finding a sweep's classes: from `labels`, else from the model's head, else from the training data."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,7 +14,7 @@ from shiftsweep.trainables.tasks.classes import Classes
 def settle_classes(
     document: Document, spec: Spec, columns: Sequence[LabelColumn], head_classes: list[str] | None
 ) -> tuple[Classes, bool]:
-    """The classes, with merges by the sweep file's domains, and whether their order was given."""
+    """Return the classes with each domain's merges, and whether their order was given."""
     merges = {name: domain.merge for name, domain in spec.domains.items() if domain.merge}
     names = spec.labels or head_classes
     ordered = names is not None
@@ -32,11 +32,11 @@ def settle_classes(
         if tidy(name) in by_key or not tidy(name):
             raise document.error(("labels",), f"has {name!r}, which is blank or there twice. Remove it.")
         by_key[tidy(name)] = name
-    checked = {domain: _merge(document, domain, merge, by_key) for domain, merge in merges.items()}
+    checked = {domain: _check_merge(document, domain, merge, by_key) for domain, merge in merges.items()}
     return Classes(names, checked), ordered
 
 
-def _merge(
+def _check_merge(
     document: Document, domain: str, merge: Mapping[str, Sequence[str]], by_key: Mapping[str, str]
 ) -> dict[str, list[str]]:
     merged: list[str] = []

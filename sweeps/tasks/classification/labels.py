@@ -1,4 +1,4 @@
-"""Which class each label of a file means: by `label_map`, else by name, else by position in `labels`."""
+"""Deciding which class each label means: by `label_map`, else by name, else by position in `labels`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from shiftsweep.trainables.tasks.classes import Classes
 
 MOST_INFERRED_CLASSES = 1000
 
-_MOST_MARKED_SHARE = 0.05  # SNLI and MNLI mark about 2% of their rows as having no label
+_MOST_MARKED_SHARE = 0.05  # SNLI and MNLI mark about 2% of their rows as having no label.
 _FLAGS = {"false": "0", "true": "1"}
 
 
@@ -26,7 +26,7 @@ class LabelColumn:
         self.mapped = {cell: self._map[key] for cell in distinct if (key := self._map_key(cell)) is not None}
         self.unmapped = [cell for cell in distinct if cell not in self.mapped]
 
-    def own_name(self, cell: str) -> str | None:
+    def data_set_name(self, cell: str) -> str | None:
         number = tidy(cell)
         is_index = number.isdecimal() and int(number) < len(self.class_names)
         return self.class_names[int(number)] if is_index else None
@@ -38,7 +38,7 @@ class LabelColumn:
         keys = [tidy(cell), _FLAGS.get(tidy(cell))]
         # A map speaks of a data set's class names or of their numbers. Yelp's names are "1" and "2".
         names = set(map(tidy, self.class_names))
-        if (name := self.own_name(cell)) and self._map.keys() <= names:
+        if (name := self.data_set_name(cell)) and self._map.keys() <= names:
             keys = [tidy(name)]
         elif name and not _is_number(tidy(name)):
             keys.append(tidy(name))
@@ -48,17 +48,16 @@ class LabelColumn:
 def infer_classes(
     columns: Sequence[LabelColumn], merges: Mapping[str, Mapping[str, Sequence[str]]]
 ) -> list[str]:
-    """The classes of the training data, for a sweep file without `labels`."""
-    found: dict[str, str] = {}
+    """Return the classes of the training data, for a sweep file without `labels`."""
+    classes: dict[str, str] = {}
     for column in columns:
         merge = {tidy(name): parts for name, parts in merges.get(column.reading.domain, {}).items()}
-        plain = [
-            column.own_name(cell) or cell for cell in column.unmapped if tidy(cell) not in MISSING_LABELS
-        ]
+        cells = [cell for cell in column.unmapped if tidy(cell) not in MISSING_LABELS]
+        plain = [column.data_set_name(cell) or cell for cell in cells]
         for name in [*filter(None, column.mapped.values()), *plain]:
             for part in merge.get(tidy(name), [name]):
-                found.setdefault(tidy(part), tidy(part) if _is_number(tidy(part)) else part.strip())
-        if len(found) > MOST_INFERRED_CLASSES:
+                classes.setdefault(tidy(part), tidy(part) if _is_number(tidy(part)) else part.strip())
+        if len(classes) > MOST_INFERRED_CLASSES:
             raise InputError(
                 f"{column.reading.table.source} has over {MOST_INFERRED_CLASSES:,} labels in column "
                 f"{column.reading.columns['label']!r}. Name the right one with `columns`, or list `labels`."
@@ -66,30 +65,30 @@ def infer_classes(
         _refuse_signs(column, {tidy(cell) for cell in column.unmapped}, ["negative", "positive"])
         _refuse_common_markers(column, {tidy(cell) for cell in column.unmapped}, [])
     _refuse_mixed_counting(columns)
-    numbers = [key for key in found if _is_number(key)]
-    if 0 < len(numbers) < len(found):
-        name = next(name for key, name in found.items() if not _is_number(key))
+    numbers = [key for key in classes if _is_number(key)]
+    if 0 < len(numbers) < len(classes):
+        name = next(name for key, name in classes.items() if not _is_number(key))
         raise InputError(
-            f"the training data has both numbers and names as labels ({listed(found.values())}). "
+            f"the training data has both numbers and names as labels ({listed(classes.values())}). "
             f"List the classes under `labels`, in the order of their numbers; or if {name!r} means no label, "
             f"leave its rows out with `label_map: {{{name!r}: null}}`."
         )
-    if len(found) < 2:
+    if len(classes) < 2:
         fix = "Check the label column, or list the classes under `labels`."
         if any(column.reading.rejected for column in columns):
             fix = (
                 "To learn the annotator's decisions, set `columns: {label: answer}` and "
                 "`label_map: {ignore: null}`."
             )
-        problem = f"only the class {listed(found.values())}" if found else "no labels"
+        problem = f"only the class {listed(classes.values())}" if classes else "no labels"
         raise InputError(f"the training data has {problem}. {fix}")
-    if found.keys() == _FLAGS.keys():
+    if classes.keys() == _FLAGS.keys():
         return list(_FLAGS.values())
-    return [found[key] for key in (sorted(found, key=int) if numbers else sorted(found))]
+    return [classes[key] for key in (sorted(classes, key=int) if numbers else sorted(classes))]
 
 
 def resolve(column: LabelColumn, classes: Classes, ordered: bool) -> dict[str, str | None]:
-    """For each label as written its class, or None for no label.
+    """Return the class of each label as written, or None if it means no label.
 
     `ordered` says whether the classes have an order that the user or the model gave them.
     """
@@ -104,8 +103,10 @@ def resolve(column: LabelColumn, classes: Classes, ordered: bool) -> dict[str, s
             )
         meanings[cell] = target and by_name[tidy(target)]
 
-    names_count = any(tidy(name) in by_name for name in column.class_names)
-    as_named = {cell: (column.own_name(cell) if names_count else None) or cell for cell in column.unmapped}
+    uses_class_names = any(tidy(name) in by_name for name in column.class_names)
+    as_named = {
+        cell: (column.data_set_name(cell) if uses_class_names else None) or cell for cell in column.unmapped
+    }
     keys = {cell: _key(name, by_name) for cell, name in as_named.items()}
     meanings |= {cell: by_name[key] for cell, key in keys.items() if key in by_name}
     rest = {cell: key for cell, key in keys.items() if key not in by_name}
@@ -138,28 +139,30 @@ class _Positions:
     def refuse_unknown(self, as_named: Mapping[str, str], by_name: Mapping[str, str]) -> None:
         for cell, key in self._keys.items():
             if not _is_number(key):
-                own = f"({as_named[cell]}) " if as_named[cell] != cell else ""
+                class_name = f"({as_named[cell]}) " if as_named[cell] != cell else ""
                 hint = suggest(key, by_name.values())
-                raise self._column.error(cell, f"{own}is no class. {hint} Or use `label_map` or `merge`.")
+                raise self._column.error(
+                    cell, f"{class_name}is no class. {hint} Or use `label_map` or `merge`."
+                )
 
     def refuse_other_names(self, classes: Sequence[str]) -> None:
-        """A data set that names its classes may list them in another order than `labels` does."""
-        own = self._column.class_names
-        if all(tidy(name) in (str(at), f"label_{at}") for at, name in enumerate(own)):
+        """Refuse positions in a data set that names its classes, as its order may differ from `labels`."""
+        names = self._column.class_names
+        if all(tidy(name) in (str(index), f"label_{index}") for index, name in enumerate(names)):
             return
-        guesses = [[name for name in classes if tidy(name).startswith(tidy(short))] for short in own]
+        guesses = [[name for name in classes if tidy(name).startswith(tidy(short))] for short in names]
         if all(len(guess) == 1 for guess in guesses):
-            fix = f"as in `{_label_map(own, [guess[0] for guess in guesses])}`"
+            fix = f"as in `{_label_map(names, [guess[0] for guess in guesses])}`"
         else:
-            fix = f"with one of those for each CLASS in `{_label_map(own, ['CLASS'] * len(own))}`"
+            fix = f"with one of those for each CLASS in `{_label_map(names, ['CLASS'] * len(names))}`"
         raise InputError(
-            f"{self._column.reading.table.source} calls its classes {listed(own)}, but the sweep's are "
+            f"{self._column.reading.table.source} calls its classes {listed(names)}, but the sweep's are "
             f"{listed(classes)}. Say what they mean, {fix}."
         )
 
     def refuse_contradicting_map(self, by_name: Mapping[str, str]) -> None:
-        """Once `label_map` shows that the numbers are not positions, no other number is taken for one."""
-        at_position = {str(at): by_name[tidy(name)] for at, name in enumerate(self._classes.names)}
+        """Refuse positions once `label_map` shows that some number is not a position."""
+        at_position = {str(index): by_name[tidy(name)] for index, name in enumerate(self._classes.names)}
         has_gaps = len(self._numbers) < len(at_position)
         for label, target in self._column.reading.spec.label_map.items():
             number = _key(label, by_name)
@@ -221,11 +224,9 @@ def _refuse_signs(column: LabelColumn, keys: set[str], names: Sequence[str]) -> 
 
 
 def _refuse_signed_thirds(column: LabelColumn, unexplained: set[str], names: Sequence[str]) -> None:
-    """With three classes, -1, 0 and 1 are far more often those three than two of them and no label."""
-    labels = {tidy(cell) for cell in (*column.unmapped, *filter(column.mapped.get, column.mapped))} - {
-        "",
-        "-",
-    }
+    """Refuse -1, 0 and 1 for three classes, where -1 is far more often a class than a missing label."""
+    mapped = [cell for cell, target in column.mapped.items() if target]
+    labels = {tidy(cell) for cell in (*column.unmapped, *mapped)} - {"", "-"}
     if len(names) == 3 and labels == {"-1", "0", "1"} and unexplained & {"0", "1"}:
         raise InputError(
             f"{column.reading.table.source} has the labels -1, 0 and 1, and -1 usually means no label. "
@@ -234,7 +235,7 @@ def _refuse_signed_thirds(column: LabelColumn, unexplained: set[str], names: Seq
 
 
 def _refuse_common_markers(column: LabelColumn, unexplained: set[str], names: Sequence[str]) -> None:
-    """-1 beside other numbers, and - beside +, mean no label only while they are rare."""
+    """Refuse a common -1 beside other numbers, or - beside +. They mean no label only if they are rare."""
     counts: Counter[str] = Counter()
     for cell, count in column.counts.items():
         counts[tidy(cell)] += count
@@ -262,9 +263,8 @@ def _refuse_common_markers(column: LabelColumn, unexplained: set[str], names: Se
 
 
 def _refuse_mixed_counting(columns: Sequence[LabelColumn]) -> None:
-    numbered = [
-        (c, {tidy(cell) for cell in c.unmapped} - set(MISSING_LABELS)) for c in columns if not c.class_names
-    ]
+    unnamed = [column for column in columns if not column.class_names]
+    numbered = [(column, set(map(tidy, column.unmapped)) - set(MISSING_LABELS)) for column in unnamed]
     from_zero = set().union(*(labels for _, labels in numbered if "0" in labels))
     for column, labels in numbered:
         if from_zero and labels - from_zero and labels == {str(n + 1) for n in range(len(labels))}:
@@ -275,9 +275,8 @@ def _refuse_mixed_counting(columns: Sequence[LabelColumn]) -> None:
 
 
 def _label_map(labels: Sequence[object], names: Sequence[str]) -> str:
-    return (
-        f"label_map: {{{', '.join(f'{label}: {name}' for label, name in zip(labels, names, strict=False))}}}"
-    )
+    entries = ", ".join(f"{label}: {name}" for label, name in zip(labels, names, strict=False))
+    return f"label_map: {{{entries}}}"
 
 
 def _is_number(key: str) -> bool:

@@ -1,4 +1,4 @@
-"""Rows of one text or a pair, and a class."""
+"""The classification task as a sweep sees it. A row has one text or a pair, and a class."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -31,7 +31,7 @@ _PAIRS = (
 )
 # The second names also serve other purposes, so they count only where none of the first is present.
 _LABELS = (("label", "labels", "gold_label"), ("class", "target", "sentiment", "category"))
-_ANNOTATED_LABELS = ("annotations.result.value.choices", "accept")  # Label Studio's and Prodigy's
+_ANNOTATED_LABELS = ("annotations.result.value.choices", "accept")  # Label Studio and Prodigy write these.
 
 
 class ClassificationSpec(TaskSpec):
@@ -49,7 +49,7 @@ class ClassificationSpec(TaskSpec):
         return Classification
 
     def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:
-        pairs = [found for pair in _PAIRS if len(found := picker.present(pair)) == 2]
+        pairs = [columns for pair in _PAIRS if len(columns := picker.present(pair)) == 2]
         if pairs and not picker.chosen.keys() & TEXT_COLUMNS:
             if len(pairs) > 1:
                 raise picker.error("text", f"several columns that could be the text: {listed(chain(*pairs))}")

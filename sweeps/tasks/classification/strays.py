@@ -1,4 +1,4 @@
-"""Where the classes come from the data, a mistyped or missing label must not become one."""
+"""Refusing mistyped or missing labels that would become classes, where those are inferred from the data."""
 
 import re
 from collections import Counter
@@ -9,8 +9,8 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.names import MISSING_LABELS, tidy
 from shiftsweep.sweeps.tasks.classification.labels import LabelColumn
 
-_MISSING_VALUES = ("na", "n/a", "#n/a", "<na>", "nan", "null")  # as R, Excel, pandas and SQL write them
-_RARE = 10  # a class is rare beside one with this many times its rows
+_MISSING_VALUES = ("na", "n/a", "#n/a", "<na>", "nan", "null")  # R, Excel, pandas and SQL write these.
+_RARE = 10  # A class is rare beside one with this many times its rows.
 _LEAST_SIMILARITY = 0.85
 
 
@@ -20,9 +20,7 @@ def refuse_strays(columns: Sequence[LabelColumn]) -> None:
     unmapped: dict[str, tuple[LabelColumn, str]] = {}
     for column in columns:
         for cell, count in column.counts.items():
-            name = tidy(
-                (column.mapped[cell] or "") if cell in column.mapped else column.own_name(cell) or cell
-            )
+            name = tidy(column.mapped.get(cell, column.data_set_name(cell) or cell) or "")
             if name in MISSING_LABELS:
                 continue
             counts[name] += count
@@ -45,7 +43,7 @@ def refuse_strays(columns: Sequence[LabelColumn]) -> None:
 
 
 def _are_alike(one: str, other: str) -> bool:
-    """Whether they differ only in punctuation or by a typing slip. `class 1` and `class 2` do not."""
+    """Return whether names differ only in punctuation or by a typo. `class 1` and `class 2` do not."""
     one, other = (re.sub(r"[\W_]", "", name) or name for name in (one, other))
     if re.findall(r"\d+", one) != re.findall(r"\d+", other) or abs(len(one) - len(other)) > 1:
         return False

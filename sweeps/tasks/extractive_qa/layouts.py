@@ -12,17 +12,17 @@ class Question(NamedTuple):
     id: str
     question: str
     context: str
-    answers: list[Answer] | None  # empty if it is unanswerable; None if it has no label
+    answers: list[Answer] | None  # This is empty if it is unanswerable, and None if it has no label.
 
 
 def questions_in(record: Mapping[str, Any]) -> Iterator[Question]:
-    """`record` has a row's cells by their roles."""
+    """Yield the questions of a row, whose cells `record` has by their roles."""
     if "paragraphs" in record:
         for paragraph in record["paragraphs"]:
             yield from questions_in({"context": paragraph["context"], "qas": paragraph["qas"]})
     elif "qas" in record:
         if record["qas"] is None and record["context"] is None:
-            return  # MRQA's header
+            return  # This is MRQA's header.
         context = text(record["context"])
         yield from (_question(entry, context) for entry in record["qas"])
     else:
@@ -41,7 +41,7 @@ def _answers(entry: Mapping[str, Any]) -> list[Answer] | None:
     given = unpacked(entry.get("answers"))
     if isinstance(given, list) and isinstance(offsets := entry.get("answer_start"), list):
         given = {"text": given, "answer_start": offsets}
-    if isinstance(given, dict):  # the hub's parallel lists
+    if isinstance(given, dict):  # The hub has parallel lists.
         texts = _as_list(given["text"])
         starts = _as_list(given.get("answer_start")) or [None] * len(texts)
         pairs = list(zip(texts, starts, strict=True))
@@ -57,20 +57,21 @@ def _answers(entry: Mapping[str, Any]) -> list[Answer] | None:
 
 
 def _with_mrqa_offsets(answers: list[Answer], detected: Any) -> list[Answer]:
-    if isinstance(detected, dict):  # the hub's parallel lists
-        starts = {
-            t: spans["start"][0] for t, spans in zip(detected["text"], detected["char_spans"], strict=True)
-        }
+    if isinstance(detected, dict):  # The hub has parallel lists.
+        pairs = zip(detected["text"], detected["char_spans"], strict=True)
+        starts = {answer: spans["start"][0] for answer, spans in pairs}
     else:
-        starts = {found["text"]: found["char_spans"][0][0] for found in reversed(detected or [])}
+        starts = {entry["text"]: entry["char_spans"][0][0] for entry in reversed(detected or [])}
     return [answer._replace(start=starts.get(answer.text, answer.start)) for answer in answers]
 
 
 def _as_list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _offset(value: object) -> int | None:
-    """None for a cell such as NA: the answer is then looked for."""
+    """Return an offset, or None for a cell such as NA, in which case the answer is searched for."""
     written = tidy(text(value))
     return int(written) if written.isdecimal() else None

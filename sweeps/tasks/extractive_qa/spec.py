@@ -1,4 +1,4 @@
-"""Rows of a question, its passage and its answers. The passage is the `text`, so splits never share one."""
+"""Question answering as a sweep sees it. The passage is a row's `text`, so splits never share one."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -87,8 +87,8 @@ class ExtractiveQaSpec(TaskSpec):
             )
         # Scores go by an answer's text, so its place matters only where it may be trained on.
         if counts and reading.key in ("train", "data"):
-            found = listed(f"{count:,} {what}" for what, count in sorted(counts.items()))
-            notices.append(f"{reading.key}/{reading.domain}: of {len(questions):,} questions, {found}.")
+            problems = listed(f"{count:,} {what}" for what, count in sorted(counts.items()))
+            notices.append(f"{reading.key}/{reading.domain}: of {len(questions):,} questions, {problems}.")
 
     def create_task(self, corpus: Corpus) -> "ExtractiveQa":
         training = [part for part in corpus.parts if part.split == "train"]

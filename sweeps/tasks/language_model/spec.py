@@ -1,4 +1,4 @@
-"""Rows of text alone."""
+"""The language-model task as a sweep sees it. Its rows are texts without labels."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""Rows of a question, its choices and the right one: SciQ's layout, AI2's, the hub's, or a plain table."""
+"""Multiple choice as a sweep sees it. It reads SciQ's layout, AI2's, the hub's, or a plain table."""
 
 import random
 import re
@@ -54,7 +54,7 @@ class MultipleChoiceSpec(TaskSpec):
 
     def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:
         picker.require("question", *_QUESTIONS)
-        # Not SciQ's `support` or QASC's facts, which give the answer away.
+        # SciQ's `support` and QASC's facts are not read, as they give the answer away.
         picker.pick("context", ["context", "passage", "article", "premise"])
         names = picker.present(picker.table.names)
         is_given = "choices" in picker.chosen or f"{_CHOICE_ROLE}0" in picker.chosen
@@ -81,24 +81,27 @@ class MultipleChoiceSpec(TaskSpec):
                 stem = text(asked["stem"] if isinstance(asked, dict) else asked)
                 questions.append((stem, text(record.get("context"))))
                 choices.append([c for c in _choices(record, reading.columns) if c.text.strip()])
+        answers: list[int | None] = [None] * len(choices)
         if _RIGHT in reading.columns:
             # Such a file has the right choice in the same place in every row.
-            for question, own in zip(questions, choices, strict=True):
-                random.Random(derived_seed(reading.spec.seed, question, [c.text for c in own])).shuffle(own)
-            answers = [next((i for i, c in enumerate(own) if c.name == _RIGHT), None) for own in choices]
-        else:
-            answers = right_choices(reading, choices) if reading.is_labelled else [None] * len(choices)
-        for index, ((stem, context), own, answer) in enumerate(zip(questions, choices, answers, strict=True)):
-            cells = {"choices": [choice.text for choice in own]} | (
-                {"answer": answer} if reading.is_labelled else {}
-            )
+            for index, options in enumerate(choices):
+                seed = derived_seed(reading.spec.seed, questions[index], [choice.text for choice in options])
+                random.Random(seed).shuffle(options)
+                names = [choice.name for choice in options]
+                answers[index] = names.index(_RIGHT) if _RIGHT in names else None
+        elif reading.is_labelled:
+            answers = right_choices(reading, choices)
+        for index, (stem, context) in enumerate(questions):
+            cells: dict[str, object] = {"choices": [choice.text for choice in choices[index]]}
+            if reading.is_labelled:
+                cells["answer"] = answers[index]
             if not stem.strip():
                 yield index, NO_TEXT
             elif index in reading.rejected:
                 yield index, REJECTED
-            elif len(own) < 2:
+            elif len(choices[index]) < 2:
                 yield index, "with fewer than two choices"
-            elif reading.is_labelled and answer is None:
+            elif reading.is_labelled and answers[index] is None:
                 yield index, NO_LABEL
             else:
                 yield index, ChoiceRow(index, (stem,), None, cells | {"context": context})
@@ -108,9 +111,9 @@ def _choices(record: Mapping[str, Any], columns: Mapping[str, str]) -> list[Choi
     roles = [role for role in columns if role.startswith(_CHOICE_ROLE) or role == _RIGHT]
     if roles:
         names = [_RIGHT if role == _RIGHT else _choice_name(columns[role]) or columns[role] for role in roles]
-        return [Choice(text(record[role]), at, names[at]) for at, role in enumerate(roles)]
+        return [Choice(text(record[role]), index, names[index]) for index, role in enumerate(roles)]
     given = unpacked(record["choices"]) if "choices" in record else record["question"]["choices"]
-    if isinstance(given, dict):  # the hub's parallel lists, or {"A": ..., "B": ...}
+    if isinstance(given, dict):  # These are the hub's parallel lists, or {"A": ..., "B": ...}.
         pairs = list(zip(given["label"], given["text"], strict=True) if "text" in given else given.items())
     elif isinstance(given, list):
         pairs = [(c.get("label"), c["text"]) if isinstance(c, dict) else ("", c) for c in given]
@@ -118,17 +121,17 @@ def _choices(record: Mapping[str, Any], columns: Mapping[str, str]) -> list[Choi
         raise ValueError(f'its choices are {text(given)[:80]!r}, and not a list such as ["yes", "no"]')
     else:
         pairs = []
-    return [Choice(text(choice), at, text(name)) for at, (name, choice) in enumerate(pairs)]
+    return [Choice(text(choice), index, text(name)) for index, (name, choice) in enumerate(pairs)]
 
 
 def _choice_name(column: str) -> str | None:
-    """`b` for the column "Option B", and `2` for "choice_2"."""
-    found = _CHOICE_COLUMN.fullmatch(fold(column))
-    return found and (found[1] or found[2])
+    """Return `b` for the column "Option B", and `2` for "choice_2"."""
+    match = _CHOICE_COLUMN.fullmatch(fold(column))
+    return match and (match[1] or match[2])
 
 
 def _choice_columns(names: Sequence[str]) -> list[str]:
-    """The longest unbroken run from A, 0 or 1 with one prefix. Another column, such as `n`, is no choice."""
+    """Return the longest unbroken run of columns from A, 0 or 1 that share a prefix."""
     by_prefix: dict[str, dict[str, str]] = defaultdict(dict)
     for column in names:
         if name := _choice_name(column):
