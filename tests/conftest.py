@@ -1,4 +1,8 @@
+import gc
 import os
+
+# Set before the libraries load: idle threads would otherwise spin on the cores that other tests need.
+os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 
 import pytest
 from hypothesis import settings
@@ -32,13 +36,28 @@ def project(tmp_path, tiny):
 
 
 @pytest.fixture
-def without_ray(monkeypatch):
-    """Sweeps run their trials one by one in this process. All else is real."""
+def without_ray(monkeypatch, request):
+    """Make the in-process executor the default, also for the installed command."""
     from shiftsweep.sweeps.reporting import report
+    from shiftsweep.sweeps.tracking import run_views
 
     monkeypatch.setenv("SHIFTSWEEP_EXECUTOR", "in_process")
     # A launch survives a report that fails, but a test should not.
     monkeypatch.setattr(report.log, "exception", pytest.fail)
+    # Drawing every trial's reliability diagrams for MLflow would take a third of a tiny sweep's time.
+    if not request.node.get_closest_marker("all_plots"):
+        draw = run_views.trial_pictures
+
+        def all_but_reliability(*arguments):
+            return {name: plot for name, plot in draw(*arguments).items() if "reliability/" not in name}
+
+        monkeypatch.setattr(run_views, "trial_pictures", all_but_reliability)
+
+
+def pytest_collection_finish():
+    """Spare the collector the libraries' objects, and run it rarely, as the command does."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -136,6 +136,7 @@ def test_the_temperature_comes_from_source_validation_rows_and_never_scores_them
     assert again["test/hotels/temperature"] == temperature
 
 
+@pytest.mark.all_plots
 def test_a_sweep_shows_what_augmentation_did(project, without_ray):
     mislabel(project, "hotels/test.csv")
     domains = {"films": DOMAINS["films"], "$a/b$": DOMAINS["hotels"]}

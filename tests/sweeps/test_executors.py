@@ -79,7 +79,7 @@ def test_an_executor_that_cannot_run_is_refused(project, arguments, message):
     assert not project.folder.exists()
 
 
-def test_ray_prepares_data_beside_its_trials_frees_it_and_gives_the_same_metrics(project, monkeypatch):
+def test_ray_resumes_prepares_data_beside_its_trials_and_frees_it(project, monkeypatch):
     import ray
 
     first_has_ended, stored, still_stored = threading.Event(), [], []
@@ -102,16 +102,27 @@ def test_ray_prepares_data_beside_its_trials_frees_it_and_gives_the_same_metrics
             still_stored[:] = [exists(ray.ObjectRef(identity)) for identity in stored]
         return on_report(supervisor, number, result)
 
-    params = {"max_length": {"choice": [16, 17, 18, 19]}, "augment": {"kind": "swap", "ratio": 0.5}}
-    file = project.write(params, search={"sampler": "grid"}, resources={"parallel": 2})
+    def interrupt(supervisor, number, result):
+        if result.progress > 0.4:
+            raise KeyboardInterrupt
+        return on_report(supervisor, number, result)
+
+    params = {"max_length": {"choice": [16, 17, 18]}, "augment": {"kind": "swap", "ratio": 0.5}}
+    resources = {"parallel": 2, "checkpoint_seconds": 0}
+    file = project.write(params, search={"sampler": "grid", "pruner": "median"}, resources=resources)
+    with monkeypatch.context() as patch:
+        patch.setattr(Supervisor, "on_report", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            sweeps.run(file)
+    assert list(project.folder.glob("trials/0/checkpoints/*"))
     with monkeypatch.context() as patch:
         patch.setattr(Plan, "augmented", augment_slowly)
         patch.setattr(Supervisor, "on_report", note_ends)
         patch.setattr(ray, "put", note_what_is_stored)
-        on_ray = trials_of(sweeps.run(file, executor="ray"))
+        on_ray = trials_of(sweeps.resume(project.folder, executor="ray"))
     assert any(still_stored)
     first_tokens, _first_config, first_augmented = still_stored[:3]
     assert (first_tokens, first_augmented) == (False, False)
     in_process = trials_of(sweeps.run(file, dir=project.root / "here"))
-    assert [trial["state"] for trial in on_ray] == ["complete"] * 4
+    assert [trial["state"] for trial in on_ray] == ["complete"] * 3
     assert [trial["metrics"] for trial in on_ray] == [trial["metrics"] for trial in in_process]

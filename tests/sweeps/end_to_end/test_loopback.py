@@ -11,6 +11,8 @@ import pytest
 from tests.support.commands import COMMAND, as_json
 from tests.support.reference import SYSTEM_WORDNET
 
+pytestmark = pytest.mark.kills
+
 # A network of its own, with an address and a default route that could be chosen, and lead nowhere.
 NETWORK = (
     "ip link set lo up && ip link add out type veth peer name nowhere && ip link set out up"

@@ -7,11 +7,14 @@ import signal
 import subprocess
 from contextlib import suppress
 
+import pytest
 import requests
 from playwright.sync_api import expect
 
 from tests.support.browser import browser_page
 from tests.support.commands import COMMAND, as_json, mlflow_runs, start
+
+pytestmark = pytest.mark.kills
 
 
 def on_a_terminal(*arguments):
