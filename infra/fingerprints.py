@@ -1,14 +1,18 @@
-"""Short digests that identify content across machines and versions."""
+"""Short digests that identify content across machines, and the library versions that results depend on."""
 
 import hashlib
 import json
+import platform
 from collections.abc import Iterable
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 LENGTH = 16
+_LIBRARIES = ("shiftsweep", "torch", "transformers", "tokenizers", "numpy", "ray", "optuna", "mlflow")
+_version = cache(version)  # Each call searches the installed packages.
 
 
 def of_value(value: object) -> str:
@@ -46,3 +50,9 @@ def of_code(package: ModuleType) -> str:
 def derived_seed(*parts: object) -> int:
     """Return a 32-bit seed for one purpose, independent of the seeds derived for others."""
     return int(of_value(parts)[:8], 16)
+
+
+def current_versions(code: Iterable[Path]) -> dict[str, str]:
+    """Return the library versions, and under `code` a fingerprint of the given source files."""
+    libraries = {name: _version(name) for name in _LIBRARIES}
+    return {"python": platform.python_version(), **libraries, "code": of_files(code)}

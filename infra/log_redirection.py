@@ -10,8 +10,19 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from pathlib import Path
 from typing import TextIO
 
+from shiftsweep.infra.environment import environment
 from shiftsweep.infra.errors import WorkFailed
 from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
+
+_SETTINGS = {
+    **NO_OUTSIDE_CALLS,
+    # The mirror tries again by itself; MLflow's own retries would hold up the end of a sweep for minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
 
 
 class _PasswordFreeFormatter(logging.Formatter):
@@ -76,4 +87,10 @@ def redirect_logs(path: Path) -> Iterator[None]:
         logger = logging.getLogger("shiftsweep")
         logger.addHandler(handler)
         stack.callback(logger.removeHandler, handler)
+        yield
+
+
+@contextmanager
+def quietly(log: Path) -> Iterator[None]:
+    with environment(_SETTINGS), announcing_death(log), redirect_logs(log):
         yield

@@ -1,5 +1,6 @@
 """The MLflow store that lives in a sweep's folder and needs no server."""
 
+import json
 import os
 import sqlite3
 import tempfile
@@ -9,11 +10,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.files import replacing
-from shiftsweep.infra.tracking.embedded_registry import restore_registry, save_registry
+from shiftsweep.infra.files import replacing, write_json
 
 if TYPE_CHECKING:
     from shiftsweep.infra.cache import Arrays
@@ -25,6 +26,15 @@ _PATH_COLUMNS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+_REGISTRY_TABLES = (
+    "registered_models",
+    "registered_model_tags",
+    "model_versions",
+    "model_version_tags",
+    "registered_model_aliases",
+)
+_VERSION_PATH_COLUMNS = ("source", "storage_location")
+_DELETED = "Deleted_Internal"
 
 
 @dataclass(frozen=True)
@@ -70,9 +80,10 @@ class EmbeddedStore:
         return notices
 
     def save_registry(self) -> None:
+        """Back up the model registry, which is the one part that the ledger cannot rebuild."""
         if os.access(self.folder, os.W_OK):
             with self._connect() as connection:
-                save_registry(connection, self.folder / _REGISTRY, self.artifact_root)
+                _save_registry(connection, self.folder / _REGISTRY, self.artifact_root)
 
     def retag(self, tag: str, old: str, new: str) -> None:
         """Change a tag's value in all runs at once."""
@@ -88,7 +99,7 @@ class EmbeddedStore:
         with replacing(self.database) as scratch:
             scratch.write_bytes(empty["bytes"].tobytes())
             with closing(sqlite3.connect(scratch)) as connection, connection:
-                return restore_registry(connection, self.folder / _REGISTRY, self.folder / "artifacts")
+                return _restore_registry(connection, self.folder / _REGISTRY, self.folder / "artifacts")
 
     def _drop_connections(self) -> None:
         """Close the connections to the old file, which MLflow keeps for the life of a process."""
@@ -139,3 +150,52 @@ def _empty_database() -> "Arrays":
 
 def _sqlite_uri(path: Path) -> str:
     return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
+
+
+def _save_registry(connection: sqlite3.Connection, file: Path, artifact_root: str) -> None:
+    """Write the registry's rows, with paths that are relative to the artifacts, as the folder may move."""
+    connection.row_factory = sqlite3.Row
+    tables = {
+        table: list(map(dict, connection.execute(f"SELECT * FROM {table}"))) for table in _REGISTRY_TABLES
+    }
+    for version in tables["model_versions"]:
+        for column in _VERSION_PATH_COLUMNS:
+            if version[column]:
+                version[column] = version[column].removeprefix(artifact_root)
+    if tables["registered_models"] or file.exists():
+        write_json(file, tables)
+
+
+def _restore_registry(connection: sqlite3.Connection, file: Path, artifacts: Path) -> list[str]:
+    """Put the saved rows into a new database. Return a notice for each model that does not come back."""
+    tables: dict[str, list[dict[str, Any]]] = json.loads(file.read_bytes()) if file.exists() else {}
+    notices, known = [], set()
+    for version in tables.get("model_versions", []):
+        version["run_id"] = None  # The rebuilt runs have new ids.
+        if not version["source"].startswith("/"):
+            continue
+        folder = artifacts / unquote(version["source"]).lstrip("/")
+        known.add(folder)
+        for column in _VERSION_PATH_COLUMNS:
+            version[column] = artifacts.as_uri() + (version[column] or "")
+        if not folder.is_dir() and version["current_stage"] != _DELETED:
+            version["current_stage"] = _DELETED
+            notices.append(
+                f"The registered model {version['name']}, version {version['version']}, is lost, as its "
+                "files were deleted. `shiftsweep export --register` registers a new version."
+            )
+    for table in _REGISTRY_TABLES:
+        # Another version of MLflow may have other columns.
+        columns = {name for _, name, *_ in connection.execute(f"PRAGMA table_info({table})")}
+        for row in tables.get(table, []):
+            names = sorted(columns & row.keys())
+            marks = ", ".join("?" for _ in names)
+            quoted = ", ".join(f'"{name}"' for name in names)
+            values = [row[name] for name in names]
+            connection.execute(f"INSERT INTO {table} ({quoted}) VALUES ({marks})", values)
+    for folder in sorted(set(artifacts.glob("*/artifacts/models/*")) - known):
+        notices.append(
+            f"MLflow's database was rebuilt, and no registered model names the files in {folder} any more. "
+            "`shiftsweep export --register` registers a model again."
+        )
+    return notices

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from shiftsweep.infra import ray_cluster
 from shiftsweep.infra.errors import WorkFailed
-from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tracebacks import reason_for, with_place
 from shiftsweep.sweeps.planning.preview import Preview
 from shiftsweep.sweeps.planning.request import Request

@@ -12,7 +12,7 @@ from shiftsweep.analysis.embedding import Embedding, Vectors
 from shiftsweep.analysis.similarity.measures import LEAST_FOR_MAUVE, compare
 from shiftsweep.infra.errors import InputError, suggest
 from shiftsweep.infra.fingerprints import derived_seed
-from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tables import advises_a_key
 from shiftsweep.sweeps.config.spec import DomainSpec
 from shiftsweep.sweeps.data.corpus import sampled_texts

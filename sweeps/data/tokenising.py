@@ -11,9 +11,8 @@ from transformers import PreTrainedTokenizerBase
 
 from shiftsweep.infra.cache import Arrays, cached_arrays
 from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.fingerprints import of_code
+from shiftsweep.infra.fingerprints import current_versions, of_code
 from shiftsweep.infra.models import ModelFiles, require_embeddings
-from shiftsweep.infra.versions import current_versions
 from shiftsweep.sweeps.data.augmenting import added_count, rounds_of
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.digests import code_digest

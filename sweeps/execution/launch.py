@@ -12,8 +12,7 @@ from rich.console import Console
 from shiftsweep.infra.database import Locked, noticing_locks
 from shiftsweep.infra.errors import InputError, Outage, Unreachable, WorkFailed, reporting_full_disk
 from shiftsweep.infra.interrupts import Interrupts
-from shiftsweep.infra.log_redirection import user_stream
-from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.log_redirection import quietly, user_stream
 from shiftsweep.sweeps.formatting.terminal import console_for
 from shiftsweep.sweeps.planning.request import Request
 from shiftsweep.sweeps.store.locking import taken

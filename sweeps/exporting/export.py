@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.sweeps.data.digests import source_files

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from shiftsweep.analysis.calibration.measures import MEASURES
 from shiftsweep.analysis.predictions import USUAL_NAMES
 from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.names import fold
-from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.tables.writing import require_known_format, write_table
 from shiftsweep.sweeps.data.corpus import Part, texts_of
 from shiftsweep.sweeps.data.preparing import as_table

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from shiftsweep import analysis, trainables
-from shiftsweep.infra.versions import current_versions
+from shiftsweep.infra.fingerprints import current_versions
 from shiftsweep.sweeps.config.distributions import Choice
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import Spec

@@ -10,8 +10,8 @@ from typing import Any
 from shiftsweep.analysis.report.page import Section, page
 from shiftsweep.infra.errors import InputError, ShiftsweepError, first_line
 from shiftsweep.infra.files import user_output
+from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.passwords import without_passwords
-from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.sweeps.formatting.leaderboard import tally
 from shiftsweep.sweeps.reporting import analyses, search_charts, trials

@@ -16,7 +16,7 @@ from shiftsweep.analysis.similarity.correlation import COEFFICIENTS, Pair, corre
 from shiftsweep.analysis.similarity.measures import compare
 from shiftsweep.analysis.similarity.plots import correlation_maps, transfer_maps
 from shiftsweep.infra.errors import InputError, ShiftsweepError
-from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.sweeps.commands.correlate.matrix import Matrix, matrices_of
 from shiftsweep.sweeps.commands.similarity import embedded

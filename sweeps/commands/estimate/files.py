@@ -13,8 +13,8 @@ from shiftsweep.analysis.estimates.estimate import estimate
 from shiftsweep.analysis.estimates.sides import required_metric, side_of
 from shiftsweep.analysis.predictions import USUAL_NAMES, predictions_table
 from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.names import fold, tidy
-from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.tables import SKIPPED, Table
 from shiftsweep.sweeps.commands.estimate.request import Request, feature_weights
 

@@ -12,9 +12,9 @@ import torch
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.lock import driver_lock
+from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.passwords import without_passwords
-from shiftsweep.infra.quiet import quietly
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.commands.soup.greedy import Weights, greedy_soup
 from shiftsweep.sweeps.data.tokenising import Encoder

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.quiet import quietly
+from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.sweeps.planning.planner import plan_for
 from shiftsweep.sweeps.planning.recording import described
 from shiftsweep.sweeps.planning.request import Request
