@@ -17,7 +17,7 @@ from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 
 _SETTINGS = {
     **NO_OUTSIDE_CALLS,
-    # The mirror tries again by itself; MLflow's own retries would hold up the end of a sweep for minutes.
+    # `RunSync` retries by itself. MLflow's own retries would hold up the end of a sweep for minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -45,7 +45,7 @@ def user_stream() -> Iterator[TextIO]:
 
 
 @contextmanager
-def announcing_death(log: Path) -> Iterator[None]:
+def _announcing_death(log: Path) -> Iterator[None]:
     """Tell the user if this process dies within the block, since its own last output goes to `log`.
 
     Native code can end the process without running any Python, so the message comes from a small child
@@ -91,6 +91,7 @@ def redirect_logs(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def quietly(log: Path) -> Iterator[None]:
-    with environment(_SETTINGS), announcing_death(log), redirect_logs(log):
+def quietly(log: Path = Path(os.devnull)) -> Iterator[None]:
+    """Keep the libraries off the user's terminal, and MLflow off the network."""
+    with environment(_SETTINGS), _announcing_death(log), redirect_logs(log):
         yield

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -94,7 +94,8 @@ class EmbeddedStore:
         """Create the database atomically, since MLflow cannot open one whose creation was cut short."""
         from shiftsweep.infra.cache import cached_arrays
 
-        empty = cached_arrays("mlflow", version("mlflow"), _empty_database)  # Its migrations take seconds.
+        # An empty database is cached, since its migrations take seconds.
+        empty = cached_arrays("mlflow", metadata.version("mlflow"), _empty_database)
         (self.folder / "mlflow.db-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file.
         with replacing(self.database) as scratch:
             scratch.write_bytes(empty["bytes"].tobytes())

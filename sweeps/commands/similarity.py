@@ -1,6 +1,5 @@
 """Two files' texts, compared."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,7 +31,7 @@ def similarity_of(
     if task not in TASKS:
         raise InputError(f"--task is {task}. {suggest(task, TASKS)}")
     warnings: list[str] = []
-    with quietly(Path(os.devnull)):
+    with quietly():
         texts = [_texts(path, task, column, samples, seed, warnings) for path in paths]
         embed = Embedding(embedding)
         one, other = embedded(

@@ -1,7 +1,6 @@
 """Writing a trial's model to a folder that Transformers loads."""
 
 import json
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -104,7 +103,7 @@ def _register(name: str, staged: Path, description: Description, source: _Source
         with redacted_sweep(sweep) as redacted:
             shown = description.model_copy(update={"params": params})
             _describe(staged, shown, source._replace(run=run), redacted)
-    with quietly(Path(os.devnull)):
+    with quietly():
         uri = register_model(name, staged, sweep.manifest, sweep.paths, source.trial)
     if sweep.paths.embedded:
         sweep.paths.embedded.save_registry()
@@ -143,7 +142,7 @@ def _soup(sweep: Sweep, best: int | None) -> _Source:
 def _merge_adapter(staged: Path, run: TrialRecord, sweep: Sweep) -> None:
     from shiftsweep.sweeps.store.kept_models import KeptModels
 
-    with quietly(Path(os.devnull)):
+    with quietly():
         KeptModels(sweep).load(run, staged).save_pretrained(staged)
     (staged / ADAPTER).unlink()
 

@@ -1,7 +1,6 @@
 """A file's rows through an exported model. Labels are optional, and each row in gives one row out."""
 
 import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,7 +38,7 @@ def predictions_of(
     require_known_format(out)
     if out.exists():
         raise InputError(f"{out} exists already. Name another file, or remove it.")
-    with quietly(Path(os.devnull)):
+    with quietly():
         found = predicted(Predictor(model, trusts_code, calibrated), file, overrides)
     if not found.scored_rows:
         raise InputError(

@@ -51,7 +51,7 @@ def report_of(folder: Path, out: Path | None) -> dict[str, Any]:
     stored = Sweep.open(folder)
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}, but a report is an HTML file. End the name in .html.")
-    with quietly(Path(os.devnull)):
+    with quietly():
         sweep = ReportData(stored, results_of(stored, live=stored.paths.has_driver()))
         is_writable = os.access(folder, os.W_OK)
         path = out or (folder / REPORT if is_writable else _elsewhere(sweep.results.name))

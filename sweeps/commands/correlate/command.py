@@ -1,7 +1,6 @@
 """Whether the similarity of source and target predicts the score, over one or more sweeps."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -34,7 +33,7 @@ def correlations_of(
     if not sweeps:
         raise InputError("Name at least one sweep.")
     warnings: list[str] = []
-    with quietly(Path(os.devnull)):
+    with quietly():
         with asking_mlflow():
             matrices = _named(
                 [

@@ -1,6 +1,5 @@
 """An estimate from two predictions files."""
 
-import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -57,7 +56,7 @@ def of_files(source_path: Path, target_path: Path, request: Request) -> dict[str
     if names and not request.embedding:
         ratios = feature_weights(sizes, lambda side, rows: _features(tables[side], names, rows))
     elif request.embedding != "none" and (request.embedding or all(table.find(_TEXT) for table in tables)):
-        with quietly(Path(os.devnull)):
+        with quietly():
             embed = request.embedder()
             ratios = feature_weights(sizes, lambda side, rows: embed([texts()[side][row] for row in rows]))
     if not (slices or ratios.by_estimator):

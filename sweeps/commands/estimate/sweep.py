@@ -1,7 +1,6 @@
 """Estimates for a sweep's unlabelled domains, and each estimator's errors on the labelled ones."""
 
 import math
-import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -49,7 +48,7 @@ def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
             f"The task {sweep.config.task} predicts no classes, choices or answers, so its score cannot be "
             "estimated from its confidence. Use a test split."
         )
-    with quietly(Path(os.devnull)):
+    with quietly():
         estimator = _Estimator(sweep, request)
         entries = []
         by_training: dict[frozenset[str], list[TrialRecord]] = {}

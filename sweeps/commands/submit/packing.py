@@ -1,6 +1,5 @@
 """A sweep file with all that it names, checked here and packed for a cluster's head."""
 
-import os
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError
@@ -23,7 +22,7 @@ def pack(request: Request, folder: Path) -> list[str]:
         if not ("://" in place or place.startswith(("/", "~", "databricks"))):
             problem = "is relative to a sweep file that the cluster does not have. Give its whole path there."
             raise request.document.error((key,), problem)
-    with quietly(Path(os.devnull)):
+    with quietly():
         plan = plan_for(request, None)
     manifest = described(plan, request.file, folder, None, {})
     manifest.write(folder)
