@@ -1,4 +1,4 @@
-"""What `estimate` prints."""
+"""The text that `estimate` prints."""
 
 from rich.console import Console
 
@@ -17,65 +17,54 @@ from shiftsweep.sweeps.wording import counted, figure, with_interval
 _MOST_SLICES = 5
 
 
-def print_estimates(found: Found) -> None:
+def print_estimates(result: Found) -> None:
     console = console_for(None)
-    if "targets" in found:
-        for entry in leading_targets(found):
+    if "targets" in result:
+        for entry in leading_targets(result):
             sources = listed(entry["sources"], most=3)
             title = f"Trial {entry['trial']}, from {sources} to {entry['split']}/{entry['domain']}"
-            _print_target(console, entry, found, title)
+            _print_target(console, entry, result, title)
             print_notes(console, entry["warnings"])
             console.print()
-        _print_errors(console, found)
+        _print_errors(console, result)
     else:
-        _print_target(console, found, found, "On the target")
+        _print_target(console, result, result, "On the target")
     console.print(
         "effective rows: how many equally weighted source rows would be as precise as the weighted ones.\n"
         "entropy: 1 of 6 holds the rows that the model is surest of, and 6 of 6 those it is least sure of.\n"
         "The intervals cover the sampling of rows, but not an estimator's bias under the shift.",
         style="dim",
     )
-    print_notes(console, found["warnings"])
+    print_notes(console, result["warnings"])
 
 
-def _print_target(console: Console, entry: Found, found: Found, title: str) -> None:
+def _print_target(console: Console, entry: Found, result: Found, title: str) -> None:
     estimates, truth = entry["estimates"], entry["truth"]
-    order, lead = estimators_of(entry, found), lead_of(entry, found)
-    console.print(f"{title}: {found['metric']} {with_interval(estimates[lead])}, by {lead}", style="bold")
-    rows = [
-        [
-            name,
-            with_interval(each),
-            "" if each["effective_sample_size"] is None else f"{each['effective_sample_size']:,.0f}",
-            "" if truth is None or each["value"] is None else f"{each['value'] - truth:+.4f}",
-        ]
-        for name in order
-        for each in [estimates[name]]
-    ]
-    error = "" if truth is None else f"error (hidden labels give {truth:.4f})"
-    print_table(
-        console,
-        ["estimator", "estimate (95% interval)", f"effective rows of {entry['rows']['source']:,}", error],
-        rows,
-    )
+    lead = lead_of(entry, result)
+    console.print(f"{title}: {result['metric']} {with_interval(estimates[lead])}, by {lead}", style="bold")
+    rows = []
+    for name in estimators_of(entry, result):
+        value, size = estimates[name]["value"], estimates[name]["effective_sample_size"]
+        error = "" if truth is None or value is None else f"{value - truth:+.4f}"
+        rows.append([name, with_interval(estimates[name]), "" if size is None else f"{size:,.0f}", error])
+    headings = ["estimator", "estimate (95% interval)", f"effective rows of {entry['rows']['source']:,}"]
+    headings.append("" if truth is None else f"error (hidden labels give {truth:.4f})")
+    print_table(console, headings, rows)
     if entry["slices"]:
-        shifts = [
-            [s["name"], f"{s['source']:.1%}", f"{s['target']:.1%}", figure(s["score"])]
-            for s in entry["slices"]
-        ]
+        rows = []
+        for shift in entry["slices"][:_MOST_SLICES]:
+            rows.append(
+                [shift["name"], f"{shift['source']:.1%}", f"{shift['target']:.1%}", figure(shift["score"])]
+            )
         console.print()
         print_table(
-            console,
-            ["most shifted slices", "of source", "of target", f"source {found['metric']}"],
-            shifts[:_MOST_SLICES],
+            console, ["most shifted slices", "of source", "of target", f"source {result['metric']}"], rows
         )
 
 
-def _print_errors(console: Console, found: Found) -> None:
-    if not found["errors"]:
+def _print_errors(console: Console, result: Found) -> None:
+    if not result["errors"]:
         return
-    trials = len({entry["trial"] for entry in found["targets"]})
-    console.print(
-        f"Errors on the domains whose labels were hidden, over {counted(trials, 'trial')}", style="bold"
-    )
-    print_table(console, ERROR_HEADINGS, error_rows(found))
+    trials = counted(len({entry["trial"] for entry in result["targets"]}), "trial")
+    console.print(f"Errors on the domains whose labels were hidden, over {trials}", style="bold")
+    print_table(console, ERROR_HEADINGS, error_rows(result))

@@ -1,4 +1,4 @@
-"""A sweep's results as text."""
+"""The leaderboard that `status`, `run` and `resume` print."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -32,13 +32,11 @@ def print_leaderboard(results: Results, every_trial: bool) -> None:
     if results.best is not None:
         _print_best(console, results, entries)
     failed = [entry.first for entry in entries if entry.first["state"] == "failed"]
-    failures = [f"Trial {trial['number']} failed: {trial['reason']}" for trial in failed]
     console.print()
-    for line in (
-        *failures[: None if every_trial else _MOST_REASONS],
-        *(f"Note: {n}" for n in results.notices),
-    ):
-        console.print(without_passwords(line))
+    for trial in failed if every_trial else failed[:_MOST_REASONS]:
+        console.print(without_passwords(f"Trial {trial['number']} failed: {trial['reason']}"))
+    for notice in results.notices:
+        console.print(without_passwords(f"Note: {notice}"))
     if results.time:
         total = sum(results.time.values())
         shares = ", ".join(f"{part} {seconds / total:.0%}" for part, seconds in results.time.items())
@@ -83,38 +81,33 @@ def _print_trials(console: Console, results: Results, entries: Sequence[Entry]) 
     print_table(console, ["trial", "state", *objectives, "test", *results.searched], rows)
     if objectives:
         console.print(f"objective: {leaderboard.objective_meaning(results)}", style="dim")
-    console.print(
-        f"test: {leaderboard.meaning_of_test_score(results, entries)}. It decides nothing", style="dim"
-    )
+    meaning = leaderboard.meaning_of_test_score(results, entries)
+    console.print(f"test: {meaning}. It decides nothing", style="dim")
 
 
 def _print_best(console: Console, results: Results, entries: Sequence[Entry]) -> None:
     best = entries[0].first
     console.print()
-    console.print(
-        f"Best: trial {results.best}  {settings_line(best['params'], results.searched)}".strip(), style="bold"
-    )
+    settings = settings_line(best["params"], results.searched)
+    console.print(f"Best: trial {results.best}  {settings}".strip(), style="bold")
     if len(entries[0].trials) > 1:
-        console.print(
-            f"It is one seed of the best recipe, whose trials are {entries[0].numbers}.", style="dim"
-        )
-    scores = leaderboard.score_table(
-        best["metrics"], best["trained_on"], best["adapted_to"], results.objectives
-    )
+        numbers = entries[0].numbers
+        console.print(f"It is one seed of the best recipe, whose trials are {numbers}.", style="dim")
+    metrics = best["metrics"]
+    scores = leaderboard.score_table(metrics, best["trained_on"], best["adapted_to"], results.objectives)
     print_table(console, *scores)
-    if figures := [
-        f"{name[6:]} {value:.3f}"
-        for name, value in best["metrics"].items()
-        if name.startswith("train/") and not name.startswith(f"train/{GROUPS}")
-    ]:
+    figures = []
+    for name, value in metrics.items():
+        if name.startswith("train/") and not name.startswith(f"train/{GROUPS}"):
+            figures.append(f"{name.removeprefix('train/')} {value:.3f}")
+    if figures:
         console.print(f"At the end of training: {listed(figures)}")
     if best["groups"]:
         console.print()
         print_table(console, HEADINGS, group_rows(best["groups"][:_MOST_ROWS]))
         console.print("weight: the mean over training, where plain training has 1", style="dim")
     if len(leaderboard.rivals_of(entries)) > 1:
-        console.print(
-            f"It is {leaderboard.luck_text(results, entries)}, so its objective is partly luck.", style="dim"
-        )
+        luck = leaderboard.luck_text(results, entries)
+        console.print(f"It is {luck}, so its objective is partly luck.", style="dim")
     if best["weights"]:
         console.print(f"Weights: {best['weights']}")

@@ -1,4 +1,4 @@
-"""The entry point: from errors and signals to messages and exit statuses."""
+"""The entry point of the command line. It turns errors and signals into messages and exit statuses."""
 
 import atexit
 import errno
@@ -27,15 +27,15 @@ def main() -> None:
 
             run_command()
     except Interrupted as interruption:
-        _leave(128 + interruption.signal_number, _how_to_continue(interruption))
+        _exit(128 + interruption.signal_number, _how_to_continue(interruption))
     except ShiftsweepError as error:
-        _leave(2 if isinstance(error, InputError) else 1, f"Error: {error}")
+        _exit(2 if isinstance(error, InputError) else 1, f"Error: {error}")
     except BrokenPipeError:
         sys.exit(128 + signal.SIGPIPE)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS):
             raise
-        _leave(1, f"Error: {error}. Put that right, and run the same command again.")
+        _exit(1, f"Error: {error}. Put that right, and run the same command again.")
     finally:
         _flush_output()
 
@@ -52,7 +52,7 @@ def _how_to_continue(interruption: Interrupted) -> str:
     return f"Interrupted. To resume: {shlex.join(['shiftsweep', *arguments])}"
 
 
-def _leave(status: int, message: str) -> None:
+def _exit(status: int, message: str) -> None:
     with suppress(BrokenPipeError):
         print(without_passwords(message), file=sys.stderr)
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""What `check` found, as text."""
+"""The text that `check` prints."""
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.formatting.terminal import console_for, print_table
@@ -10,24 +10,19 @@ _EXAMPLE_CHARACTERS = 70
 
 def print_preview(preview: Preview) -> None:
     console = console_for(None)
-    console.print(
-        f"Data, with the classes {listed(preview.labels)}" if preview.labels else "Data", style="bold"
-    )
+    title = f"Data, with the classes {listed(preview.labels)}" if preview.labels else "Data"
+    console.print(title, style="bold")
     for part in preview.to_dict()["data"]:
         classes = listed(f"{count:,} {name}" for name, count in part["classes"].items())
         console.print(f"  {part['split']}/{part['domain']}: {classes or counted(part['rows'], 'row')}")
         console.print(f"    {part['origin']}", style="dim")
-        example = (
-            f"{key} {_excerpt(value)}"
-            for key, value in part["example"].items()
-            if key != "row_id" and value != ""
-        )
-        console.print(f"    {listed(example)}", style="dim")
+        cells = {key: value for key, value in part["example"].items() if key != "row_id" and value != ""}
+        example = listed(f"{key} {_excerpt(value)}" for key, value in cells.items())
+        console.print(f"    {example}", style="dim")
     console.print()
-    settings = sorted(preview.params.items(), key=lambda entry: entry[0] not in preview.searched)
-    print_table(
-        console, ["Setting", "Value"], [(name, value_text(value, exact=True)) for name, value in settings]
-    )
+    names = sorted(preview.params, key=lambda name: name not in preview.searched)
+    rows = [(name, value_text(preview.params[name], exact=True)) for name in names]
+    print_table(console, ["Setting", "Value"], rows)
     search, resources = preview.search, preview.resources
     console.print()
     console.print(

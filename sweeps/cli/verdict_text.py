@@ -1,4 +1,4 @@
-"""What `confirm` prints."""
+"""The text that `confirm` prints."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,4 +19,4 @@ def print_verdict(result: Mapping[str, Any]) -> None:
         console.print()
     for index, sentence in enumerate(answer_of(result)):
         console.print(sentence, style="bold" if index <= len(result["method_effects"]) else None)
-    print_notes(console, result["notices"], filter(None, [result["report"]]))
+    print_notes(console, result["notices"], [result["report"]] if result["report"] else [])

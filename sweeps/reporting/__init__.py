@@ -1,1 +1,1 @@
-"""What a sweep's report says, section by section."""
+"""The content of a sweep's HTML report. The entry point is `report.py`, which lists its sections."""

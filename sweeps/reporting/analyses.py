@@ -17,10 +17,10 @@ _CALIBRATION = ("ece", "scaled_ece", "temperature", "overconfidence", "underconf
 
 
 def soup(sweep: ReportData) -> Section:
-    if not (found := stored_soup(sweep.paths.storage)):
+    if not (result := stored_soup(sweep.paths.storage)):
         return Section("Soup")
-    paragraphs = [*outdated_notices(found, sweep.results.best), soup_sentence(found)]
-    return Section("Soup", paragraphs, [Table(*soup_table(found))], items=found["notices"])
+    paragraphs = [*outdated_notices(result, sweep.results.best), soup_sentence(result)]
+    return Section("Soup", paragraphs, [Table(*soup_table(result))], items=result["notices"])
 
 
 def calibration(sweep: ReportData) -> Section:
@@ -42,9 +42,8 @@ def calibration(sweep: ReportData) -> Section:
     for place in sorted(places, key=lambda place: place[0] != "test")[:_MOST_DIAGRAMS]:
         try:
             diagram = drawings[plots.picture_name("reliability", place)]()
-            drawn.append(
-                Chart.of(diagram, f"Reliability on {'/'.join(place)}. Below the diagonal is too confident.")
-            )
+            legend = f"Reliability on {'/'.join(place)}. Below the diagonal is too confident."
+            drawn.append(Chart.of(diagram, legend))
         except InputError as error:
             problems.append(str(error))
     effects = plots.effect_pictures(plots.augmentation_effects(sweep.trials))
@@ -53,69 +52,55 @@ def calibration(sweep: ReportData) -> Section:
 
 
 def similarity(sweep: ReportData) -> Section:
-    if not (found := kept_analysis(sweep.paths.folder, "correlate")):
+    if not (result := kept_analysis(sweep.paths.folder, "correlate")):
         hint = "“shiftsweep correlate” adds how the similarity of domains goes with these scores."
         return Section("Similarity", [hint] if "sources" in sweep.results.searched else [])
-    name, scopes = (
-        found["sweep"],
-        {"all pairs": found["pooled"], "across domains": found["out_of_domain"]["pooled"]},
-    )
-    rows: Rows = [
-        [
-            measure,
-            scope,
-            *(figure(own[measure][key]) for key in ("kendall", "kendall_p", "pearson", "pearson_p")),
-            count_cell(own[measure]["n"]),
-        ]
-        for measure in SET_LEVEL
-        for scope, own in scopes.items()
-    ]
+    name = result["sweep"]
+    scopes = {"all pairs": result["pooled"], "across domains": result["out_of_domain"]["pooled"]}
+    rows: list[list[str | Cell]] = []
+    for measure in SET_LEVEL:
+        for scope, pooled in scopes.items():
+            values = [
+                figure(pooled[measure][key]) for key in ("kendall", "kendall_p", "pearson", "pearson_p")
+            ]
+            rows.append([measure, scope, *values, count_cell(pooled[measure]["n"])])
     caption = (
-        f"Similarity against score, pooled over {listed(found['metrics'])}, with {found['embedding']}, as "
+        f"Similarity against score, pooled over {listed(result['metrics'])}, with {result['embedding']}, as "
         "“shiftsweep correlate” last found it. Wasserstein and jsd are distances."
     )
-    pairs = [pair for pair in found["pairs"] if pair["sweep"] == name]
-    maps = transfer_maps(pairs, found["metrics"][name], found["higher_is_better"])
+    pairs = [pair for pair in result["pairs"] if pair["sweep"] == name]
+    maps = transfer_maps(pairs, result["metrics"][name], result["higher_is_better"])
     table = Table(["measure", "over", "Kendall", "p", "Pearson", "p", "n"], rows, caption)
-    return Section(
-        "Similarity", (), [table], [Chart.of(maps, "Each source on each target.")], found["warnings"]
-    )
+    chart = Chart.of(maps, "Each source on each target.")
+    return Section("Similarity", (), [table], [chart], result["warnings"])
 
 
 def estimates(sweep: ReportData) -> Section:
-    if not (found := kept_analysis(sweep.paths.folder, "estimate")):
+    if not (result := kept_analysis(sweep.paths.folder, "estimate")):
         unlabelled = [part.domain for part in sweep.manifest.data.parts if part.split == "unlabelled"]
         applies = unlabelled and sweep.best and plots.places_with("ece", sweep.best.metrics)
         hint = (
             f"“shiftsweep estimate” adds the performance to expect on {listed(unlabelled)}, without labels."
         )
         return Section("Estimates", [hint] if applies else [])
-    entries = leading_targets(found)
-    rows: Rows = [
-        [
-            count_cell(entry["trial"]),
-            f"{entry['split']}/{entry['domain']}",
-            Cell(with_interval(leading), leading["value"]),
-            lead_of(entry, found),
-            score_cell(entry["truth"]),
-        ]
-        for entry in entries
-        for leading in [entry["estimates"][lead_of(entry, found)]]
-    ]
-    headings = ["trial", "on", f"{found['metric']} (95% interval)", "estimator", "with the hidden labels"]
+    rows: list[list[str | Cell]] = []
+    warnings = []
+    for entry in leading_targets(result):
+        target, estimator = f"{entry['split']}/{entry['domain']}", lead_of(entry, result)
+        estimate = entry["estimates"][estimator]
+        value = Cell(with_interval(estimate), estimate["value"])
+        rows.append([count_cell(entry["trial"]), target, value, estimator, score_cell(entry["truth"])])
+        warnings += [f"{target}: {warning}" for warning in entry["warnings"]]
+    headings = ["trial", "on", f"{result['metric']} (95% interval)", "estimator", "with the hidden labels"]
     caption = "As “shiftsweep estimate” last found them. An interval leaves out the estimator's bias."
     tables = [Table(headings, rows, caption)]
-    if found["errors"]:
-        tables.append(
-            Table(ERROR_HEADINGS, error_rows(found), "Errors on the domains whose labels were hidden.")
-        )
-    warnings = [
-        f"{entry['split']}/{entry['domain']}: {warning}" for entry in entries for warning in entry["warnings"]
-    ]
+    if result["errors"]:
+        caption = "Errors on the domains whose labels were hidden."
+        tables.append(Table(ERROR_HEADINGS, error_rows(result), caption))
     outdated = []
-    if found["targets"][0]["trial"] != sweep.results.best and sweep.best:
+    if result["targets"][0]["trial"] != sweep.results.best and sweep.best:
         outdated.append(
             f"These estimates are outdated: trial {sweep.best.number} has since become the best. "
             "Run “shiftsweep estimate” again."
         )
-    return Section("Estimates", outdated, tables, items=[*found["warnings"], *dict.fromkeys(warnings)])
+    return Section("Estimates", outdated, tables, items=[*result["warnings"], *dict.fromkeys(warnings)])

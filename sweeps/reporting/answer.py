@@ -24,19 +24,17 @@ _MOST_METHODS = 3
 def answer(sweep: ReportData) -> tuple[list[str], str]:
     """Return the sentences, and the verdict that colours them if there is one."""
     results, verdict = sweep.results, sweep.verdict
-    said = []
+    status = []
     if results.state in ("running", "interrupted"):
-        done = sum(bool(record.outcome) for record in sweep.trials)
-        said.append(
-            f"The sweep is {results.state}: {done} of {counted(results.planned_trials, 'trial')} have ended."
-        )
+        done, planned = sum(bool(record.outcome) for record in sweep.trials), results.planned_trials
+        status.append(f"The sweep is {results.state}: {done} of {counted(planned, 'trial')} have ended.")
     if verdict and verdict["comparisons"] and not verdict["outdated"]:
-        confirmed, tone = _after_confirmation(sweep, verdict)
-        return [*said, *confirmed], tone
+        sentences, tone = _after_confirmation(sweep, verdict)
+        return status + sentences, tone
     if not sweep.best:
         why = "there is no validation data to rank them by" if sweep.completed else "none has completed"
-        return [*said, f"No trial is best, as {why}."], ""
-    return [*said, *_before_confirmation(sweep)], ""
+        return [*status, f"No trial is best, as {why}."], ""
+    return status + _before_confirmation(sweep), ""
 
 
 def _before_confirmation(sweep: ReportData) -> list[str]:
@@ -48,11 +46,8 @@ def _before_confirmation(sweep: ReportData) -> list[str]:
         first += f": {_scores(sweep, known, sweep.metric, sweep.higher_is_better)}"
 
     if len(rivals_of(sweep.entries)) < 2:
-        runs = sweep.results.seeds * len(best.trials)
-        return [
-            f"{first}.",
-            f"That is one recipe with {counted(runs, 'seed')}, and nothing to compare it with.",
-        ]
+        seeds = counted(sweep.results.seeds * len(best.trials), "seed")
+        return [f"{first}.", f"That is one recipe with {seeds}, and nothing to compare it with."]
     second = f"It is {luck_text(sweep.results, sweep.entries)}, so its lead is partly luck"
     if not all(is_plain(record.params) for record in sweep.trials):
         second += ", and whether any method helped is not known yet"
@@ -72,7 +67,7 @@ def _before_confirmation(sweep: ReportData) -> list[str]:
 
 def _after_confirmation(sweep: ReportData, result: Found) -> tuple[list[str], str]:
     finalists = _contenders(result)
-    finalist = min(finalists, key=lambda finalist: _standing(result, finalist))
+    finalist = min(finalists, key=lambda finalist: _rank(result, finalist))
     mean, baseline = verdict_sentences.mean_comparison(result, finalist), finalist["baseline"]
     assert mean
     # A recipe that is not shown to be better gives way to the baseline, if that is a trial to export.
@@ -91,15 +86,15 @@ def _after_confirmation(sweep: ReportData, result: Found) -> tuple[list[str], st
     else:
         first = f"The recipe to use is {recipe}, as no other is shown to beat it"
     on_targets = _scores(sweep, scores, result["metric"], result["direction"] == "maximize")
-    said = [
+    sentences = [
         f"{first}: over {counted(mean['seeds'], 'fresh seed')}, {on_targets}.",
         _whether_it_helped(result, finalist, mean, finalists),
         _next_step(result, winner, mean),
     ]
-    compared = [recipe for each in result["finalists"] for recipe in (each, each["baseline"])]
+    compared = [*result["finalists"], *(entry["baseline"] for entry in result["finalists"])]
     if sweep.best and all(frozen(recipe["params"]) != sweep.best.recipe for recipe in compared):
-        said.append(f"The search's best, trial {sweep.best.number}, was not part of that comparison.")
-    return said, mean["verdict"]
+        sentences.append(f"The search's best, trial {sweep.best.number}, was not part of that comparison.")
+    return sentences, mean["verdict"]
 
 
 def _contenders(result: Found) -> list[Found]:
@@ -120,12 +115,10 @@ def _contenders(result: Found) -> list[Found]:
     return [finalist for finalist in judged if finalist["baseline"]["params"] == baseline["params"]]
 
 
-def _standing(result: Found, finalist: Found) -> tuple[int, bool]:
-    """Lower is better. Among equals the search's order decides, and no test score."""
-    mean, effect = (
-        verdict_sentences.mean_comparison(result, finalist),
-        verdict_sentences.method_effect(result, finalist),
-    )
+def _rank(result: Found, finalist: Found) -> tuple[int, bool]:
+    """Return a sort key, where lower is better. The search's order breaks ties, and no test score does."""
+    mean = verdict_sentences.mean_comparison(result, finalist)
+    effect = verdict_sentences.method_effect(result, finalist)
     assert mean
     has_helped = bool(effect and effect["verdict"] == "better")
     return ("better", "inconclusive", "worse").index(mean["verdict"]), not has_helped
@@ -147,19 +140,20 @@ def _whether_it_helped(result: Found, finalist: Found, mean: Found, contenders: 
             f"{amount(effect['difference'], metric, '+')} ({verdict_sentences.interval(effect, metric)})."
         )
     numbers = [contender["trial"] for contender in contenders]
-    effects = [each for each in result["method_effects"] if each["trial"] in numbers][:_MOST_METHODS]
-    figures = []
-    for each in effects:
-        difference = (with_unit if each is effects[0] else amount)(each["difference"], metric, "+")
-        ends = ("95% interval " if each is effects[0] else "") + verdict_sentences.interval(each, metric)
-        harm = ", which is worse" if each["verdict"] == "worse" else ""
-        figures.append(f"{difference} for {each['method']} ({ends}{harm})")
-    helped = any(each["verdict"] == "better" for each in result["method_effects"])
-    opening = (
-        "Against plain training on its sources"
-        if helped
-        else "No method is shown to help: against plain training"
-    )
+    effects = [effect for effect in result["method_effects"] if effect["trial"] in numbers]
+    figures: list[str] = []
+    for effect in effects[:_MOST_METHODS]:
+        difference, ends = (
+            amount(effect["difference"], metric, "+"),
+            verdict_sentences.interval(effect, metric),
+        )
+        if not figures:  # Only the first figure spells out its unit and its interval.
+            difference, ends = with_unit(effect["difference"], metric, "+"), f"95% interval {ends}"
+        harm = ", which is worse" if effect["verdict"] == "worse" else ""
+        figures.append(f"{difference} for {effect['method']} ({ends}{harm})")
+    opening = "No method is shown to help: against plain training"
+    if any(effect["verdict"] == "better" for effect in result["method_effects"]):
+        opening = "Against plain training on its sources"
     return f"{opening}, the difference is {joined(figures)}."
 
 
@@ -180,13 +174,9 @@ def _recipe(sweep: ReportData, params: Mapping[str, Any], trial: int | None) -> 
     method = "plain training (erm)" if is_plain(params) else method_name(params)
     if not params["epochs"]:
         method = "the model as it is"
-    named_already = (
-        "method",
-        "augment.kind",
-        "seed",
-        "choice",
-        *(["augment.ratio"] if is_plain(params) else []),
-    )
+    named_already = ["method", "augment.kind", "seed", "choice"]
+    if is_plain(params):
+        named_already.append("augment.ratio")
     names = [name for name in sweep.results.searched if name in params and name not in named_already]
     settings = [f"{name} {value_text(params[name])}" for name in names[:_MOST_SETTINGS]]
     if len(names) > _MOST_SETTINGS:
@@ -197,13 +187,12 @@ def _recipe(sweep: ReportData, params: Mapping[str, Any], trial: int | None) -> 
 
 def _scores(sweep: ReportData, scores: Mapping[str, float], metric: str, higher_is_better: bool) -> str:
     if len(scores) > _MOST_DOMAINS:
-        worst = (min if higher_is_better else max)(scores, key=scores.__getitem__)
+        worst = (min if higher_is_better else max)(scores, key=lambda domain: scores[domain])
         mean = as_score(fmean(scores.values()), metric)
         figures = f"{mean} on average, and {as_score(scores[worst], metric)} on the worst, {worst}"
     else:
         figures = joined([f"{as_score(score, metric)} on {domain}" for domain, score in scores.items()])
     if seen := [domain for domain in scores if domain not in sweep.unseen_domains]:
-        return (
-            f"its test {metric} is {figures}, though the sweep trained or selected on {listed(seen, most=3)}"
-        )
+        caveat = f"though the sweep trained or selected on {listed(seen, most=3)}"
+        return f"its test {metric} is {figures}, {caveat}"
     return f"its test {metric} on the unseen {'domain' if len(scores) == 1 else 'domains'} is {figures}"

@@ -41,10 +41,9 @@ class ReportData(Sweep):
 
     @cached_property
     def methods(self) -> list[str]:
-        """In the one order that gives each its colour in every chart."""
-        return sorted(
-            {method_name(record.params) for record in self.trials}, key=lambda name: (name != PLAIN, name)
-        )
+        """The methods, in the order that gives each the same colour in every chart."""
+        names = {method_name(record.params) for record in self.trials}
+        return sorted(names, key=lambda name: (name != PLAIN, name))
 
     @property
     def best(self) -> TrialRecord | None:
@@ -79,7 +78,8 @@ class ReportData(Sweep):
         seen = set(self.sources)
         if not isinstance(self.results.select_on, str):
             all_domains = [part.domain for part in self.manifest.data.parts]
-            seen.update(*(domains_named(name, all_domains) for name in self.results.select_on))
+            for name in self.results.select_on:
+                seen.update(domains_named(name, all_domains))
         return set(self.test_domains) - seen
 
     def test_score(self, entry: Entry, domain: str) -> float | None:

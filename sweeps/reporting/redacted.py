@@ -25,8 +25,8 @@ def redacted_sweep(sweep: ReportData) -> Iterator[ReportData]:
         redacted = Sweep(redaction.manifest, replace(sweep.paths, folder=Path(folder)))
         redacted.ledger = redaction.ledger(sweep.ledger)
         for command in get_args(Command):
-            if found := kept_analysis(sweep.paths.folder, command):
-                keep_analysis(redacted.folder, command, redacted_analysis(found))
+            if result := kept_analysis(sweep.paths.folder, command):
+                keep_analysis(redacted.folder, command, redacted_analysis(result))
         results = results_of(redacted, live=sweep.results.state == "running")
         results = replace(
             results,

@@ -1,4 +1,4 @@
-"""Putting a sweep's report together, in its folder and in MLflow."""
+"""Assembly of a sweep's report from its sections. It is written to the sweep's folder and to MLflow."""
 
 import logging
 import os
@@ -7,11 +7,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from shiftsweep.analysis.report.page import Section, page
+from shiftsweep.analysis.report.page import page
 from shiftsweep.infra.errors import InputError, ShiftsweepError, first_line
 from shiftsweep.infra.files import user_output
 from shiftsweep.infra.log_redirection import quietly
-from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.sweeps.formatting.leaderboard import tally
 from shiftsweep.sweeps.reporting import analyses, search_charts, trials
@@ -28,6 +27,7 @@ from shiftsweep.sweeps.tracking.tracked import tracked_sweep
 
 log = logging.getLogger(__name__)
 
+# To add a section, list a function here that takes a `ReportData` and returns a `Section`.
 _SECTIONS = (
     verdict_section,
     trials.leaderboard,
@@ -42,7 +42,7 @@ _SECTIONS = (
     analyses.similarity,
     analyses.estimates,
     trials.failures,
-    lambda sweep: Section("Notes", items=list(map(without_passwords, sweep.results.notices))),
+    trials.notes,
     reproducing,
 )
 
@@ -54,18 +54,18 @@ def report_of(folder: Path, out: Path | None) -> dict[str, Any]:
     with quietly():
         sweep = ReportData(stored, results_of(stored, live=stored.paths.has_driver()))
         is_writable = os.access(folder, os.W_OK)
-        path = out or (folder / REPORT if is_writable else _elsewhere(sweep.results.name))
+        path = out or (folder / REPORT if is_writable else _fallback_path(sweep.results.name))
         notices = _write(sweep, path, to_mlflow=is_writable or not sweep.paths.embedded)
     return {"report": str(path.resolve()), "answer": answer(sweep)[0], "notices": notices}
 
 
 def report_after_launch(manifest: Manifest, paths: Paths, to_mlflow: bool) -> tuple[str | None, list[str]]:
-    """Its path, and notices."""
+    """Write the report, and return its path, or None if that failed, with any notices."""
     path = paths.folder / REPORT
     try:
         sweep = Sweep(manifest, paths)
         return str(path), _write(ReportData(sweep, results_of(sweep, live=False)), path, to_mlflow)
-    except Exception as error:  # whatever it is, the trials' results must still reach the user
+    except Exception as error:  # Whatever the error is, the trials' results must still reach the user.
         log.exception("The report failed")
         return None, [f"The report was not written ({first_line(error)})."]
 
@@ -96,7 +96,7 @@ def _page(sweep: ReportData) -> bytes:
     return page(sweep.results.name, subtitle, *answer(sweep), sections).encode()
 
 
-def _elsewhere(name: str) -> Path:
+def _fallback_path(name: str) -> Path:
     """Return a new file's path in the current folder, or else in a temporary one."""
     file = f"{name}-{REPORT}"
     if os.access(Path.cwd(), os.W_OK) and not Path(file).exists():

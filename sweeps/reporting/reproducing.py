@@ -23,9 +23,11 @@ def reproducing(sweep: ReportData) -> Section:
         ["trials ran with", value_text(list(hardware))],
     ]
     written = sweep.config.model_dump()
-    if not sweep.paths.embedded:  # a stored default must not turn into a request to send text
+    if not sweep.paths.embedded:  # A stored default must not turn into a request to send text.
         written = written | {"text_sample": requested_sample(sweep.ledger)}
-    commands = [["run", "sweep.yaml", "--dir", "again"], *_confirming(sweep.results.confirmation or {})]
+    commands = [["run", "sweep.yaml", "--dir", "again"]]
+    if sweep.verdict:
+        commands.append(_confirm_command(sweep.verdict))
     return Section(
         "Reproducing",
         [
@@ -40,9 +42,7 @@ def reproducing(sweep: ReportData) -> Section:
     )
 
 
-def _confirming(result: Mapping[str, Any]) -> list[list[str]]:
-    if "comparisons" not in result:
-        return []
+def _confirm_command(result: Mapping[str, Any]) -> list[str]:
     command = ["confirm", "again", "--seeds", str(len(result["seeds"]))]
     for recipe in result["finalists"]:
         command += ["--trial", str(recipe["trial"])]
@@ -50,7 +50,7 @@ def _confirming(result: Mapping[str, Any]) -> list[list[str]]:
     against, *others = {finalist["baseline"]["trial"] for finalist in result["finalists"]}
     if against is not None and not others:
         command += ["--against", str(against)]
-    return [command]
+    return command
 
 
 def _as_yaml(content: Mapping[str, Any]) -> str:

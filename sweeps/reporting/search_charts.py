@@ -21,11 +21,11 @@ from shiftsweep.sweeps.wording import value_text
 
 Locate = Callable[[TrialRecord], tuple[float | None, float | None]]
 
-_LEAST_FOR_IMPORTANCE, _ENOUGH_FOR_IMPORTANCE = 5, 30  # trials
+_LEAST_FOR_IMPORTANCE, _ENOUGH_FOR_IMPORTANCE = 5, 30  # These are numbers of trials.
 _MOST_SLICES = 12
 _MOST_CURVES = 200
 _LEADERS = 3
-_OUTLIER = 10  # times the best objective, where lower is better
+_OUTLIER = 10  # A curve that rises this many times above the best trial's is left out.
 
 
 def budget(sweep: ReportData) -> Section:
@@ -50,7 +50,9 @@ def budget(sweep: ReportData) -> Section:
 
 
 def settings(sweep: ReportData) -> Section:
-    searched = [n for n in sweep.results.searched if any(n in record.params for record in sweep.scored)]
+    searched = [
+        name for name in sweep.results.searched if any(name in trial.params for trial in sweep.scored)
+    ]
     if len(sweep.scored) < 2 or not searched:
         return Section("Settings")
     drawn, remarks = [], []
@@ -65,10 +67,8 @@ def settings(sweep: ReportData) -> Section:
             caption += " A pruned trial ranks by how far it got, and then by its score there."
         if count < _ENOUGH_FOR_IMPORTANCE:
             caption += " With so few trials, this order is only a hint."
-        figure = charts.bars(
-            {name: importances.get(name, 0) for name in searched[:_MOST_SLICES]}, "importance"
-        )
-        drawn.append(Chart.of(figure, caption))
+        bars = {name: importances.get(name, 0) for name in searched[:_MOST_SLICES]}
+        drawn.append(Chart.of(charts.bars(bars, "importance"), caption))
     drawn += [_slice(sweep, name) for name in searched[:_MOST_SLICES]]
     return Section("Settings", remarks, charts=drawn)
 
@@ -77,20 +77,19 @@ def learning_curves(sweep: ReportData) -> Section:
     order = [*sweep.completed, *(record for record in sweep.trials if record.outcome != "complete")]
     drawn = []
     for name, label in (("objective", f"validation {sweep.metric}"), ("train/loss", "training loss")):
-        curves = [(record, _curve(record, name)) for record in order[:_MOST_CURVES]]
         # One trial that explodes would flatten all the others.
-        ceiling = _OUTLIER * max((y for _, own in curves[:1] for _, y in own), default=0)
-        lines = [
-            (record, own)
-            for record, own in curves
-            if own and (not ceiling or max(y for _, y in own) <= ceiling)
-        ]
-        if any(len(own) > 1 for _, own in lines):
+        ceiling = _OUTLIER * max((y for _, y in _curve(order[0], name)), default=0) if order else 0
+        lines = []
+        for record in order[:_MOST_CURVES]:
+            curve = _curve(record, name)
+            if curve and (not ceiling or max(y for _, y in curve) <= ceiling):
+                lines.append((record, curve))
+        if any(len(curve) > 1 for _, curve in lines):
             leaders = {
-                f"trial {record.number}": (sweep.methods.index(method_name(record.params)), own)
-                for record, own in lines[:_LEADERS]
+                f"trial {record.number}": (sweep.methods.index(method_name(record.params)), curve)
+                for record, curve in lines[:_LEADERS]
             }
-            figure = charts.learning_curves(leaders, [own for _, own in lines[_LEADERS:]], label)
+            figure = charts.learning_curves(leaders, [curve for _, curve in lines[_LEADERS:]], label)
             caption = (
                 f"The {label} of {len(lines):,} of {len(order):,} trials. The best have their method's "
                 "colour, and a grey dot is where another ended."
@@ -103,8 +102,8 @@ def trade_offs(sweep: ReportData) -> Section:
     trials = {trial["number"]: trial for trial in sweep.results.to_dict()["trials"]}
 
     def source_and_target(record: TrialRecord) -> tuple[float | None, float | None]:
-        own = [record.metrics.get(f"validation/{domain}/{sweep.metric}") for domain in record.trained_on]
-        known = [score for score in own if score is not None]
+        scores = [record.metrics.get(f"validation/{domain}/{sweep.metric}") for domain in record.trained_on]
+        known = [score for score in scores if score is not None]
         trial = trials[record.number]
         is_unseen = set(trial["targets"]).isdisjoint(record.trained_on)
         return fmean(known) if known else None, trial["test"] if is_unseen else None
@@ -115,9 +114,8 @@ def trade_offs(sweep: ReportData) -> Section:
         caption = (
             "Source against target. Where the points do not rise together, the sources are a poor guide."
         )
-        drawn.append(
-            Chart.of(_scatter(sweep, _by_method(sweep, sweep.completed), source_and_target, labels), caption)
-        )
+        figure = _scatter(sweep, _by_method(sweep, sweep.completed), source_and_target, labels)
+        drawn.append(Chart.of(figure, caption))
     first, *others = sweep.results.objectives
     front = {number for number, trial in trials.items() if trial["pareto"]}
     series = {
@@ -131,28 +129,26 @@ def trade_offs(sweep: ReportData) -> Section:
 
 
 def _by_method(sweep: ReportData, records: Sequence[TrialRecord]) -> dict[str, list[TrialRecord]]:
-    """Every method has an entry, in the order that gives it its colour."""
-    return {name: [each for each in records if method_name(each.params) == name] for name in sweep.methods}
+    """Group the records by method. Every method has an entry, in the order that gives it its colour."""
+    return {name: [trial for trial in records if method_name(trial.params) == name] for name in sweep.methods}
 
 
 def _importances(sweep: ReportData) -> dict[str, float]:
     """PED-ANOVA reads only the order of the trials, so their scores at different rungs need not compare."""
     sign = -1 if sweep.higher_is_better else 1
-    standings = {
-        record.number: (-record.progress, sign * record.metrics["objective"]) for record in sweep.scored
-    }
-    places = {standing: place for place, standing in enumerate(sorted(set(standings.values())))}
+    keys = {record.number: (-record.progress, sign * record.metrics["objective"]) for record in sweep.scored}
+    ranks = {key: rank for rank, key in enumerate(sorted(set(keys.values())))}
     study = create_study(direction="minimize", sampler=RandomSampler())
-    for number, standing in standings.items():
+    for number, key in keys.items():
         trial = sweep.ledger.frozen(number)
         study.add_trial(
-            create_trial(params=trial.params, distributions=trial.distributions, value=places[standing])
+            create_trial(params=trial.params, distributions=trial.distributions, value=ranks[key])
         )
-    evaluator = PedAnovaImportanceEvaluator(target_quantile=min(0.4, max(0.1, 5 / len(standings))))
+    evaluator = PedAnovaImportanceEvaluator(target_quantile=min(0.4, max(0.1, 5 / len(keys))))
     with warnings.catch_warnings(action="ignore"):
-        found = get_param_importances(study, evaluator=evaluator)
+        importances = get_param_importances(study, evaluator=evaluator)
     return {
-        name: sum(value for key, value in found.items() if name in (key, key.rpartition("@")[0]))
+        name: sum(value for key, value in importances.items() if name in (key, key.rpartition("@")[0]))
         for name in sweep.results.searched
     }
 
@@ -173,7 +169,7 @@ def _slice(sweep: ReportData, name: str) -> Chart:
         locate,
         (name, f"validation {sweep.metric}"),
         faint=_points([record for record in sweep.scored if record.outcome == "pruned"], locate),
-        # Of a hub name, the part that differs.
+        # Only the last part of a hub name is shown, which is the part that differs.
         ticks=[value_text(choice).rpartition("/")[2] for choice in choices],
         log=isinstance(distribution, Range) and distribution.kind == "log_uniform",
     )
@@ -200,6 +196,5 @@ def _objectives(first: str, other: str) -> Locate:
 
 
 def _curve(record: TrialRecord, name: str) -> list[tuple[float, float]]:
-    return [
-        (point["progress"], point["metrics"][name]) for point in record.history if name in point["metrics"]
-    ]
+    points = [point for point in record.history if name in point["metrics"]]
+    return [(point["progress"], point["metrics"][name]) for point in points]

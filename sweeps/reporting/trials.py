@@ -1,4 +1,4 @@
-"""The report's tables of trials: the leaderboard, domains, methods and failures."""
+"""The report's tables of trials (the leaderboard, domains, methods and failures), and its notes."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -19,10 +19,10 @@ from shiftsweep.sweeps.reporting.data import ReportData, count_cell, score_cell
 from shiftsweep.sweeps.store.groups import HEADINGS, group_rows, weighted_groups
 from shiftsweep.sweeps.wording import settings_line, value_text
 
-_MOST_DOMAIN_COLUMNS = 12  # in the leaderboard
+_MOST_DOMAIN_COLUMNS = 12
 _MOST_MATRIX_ROWS = 30
 _TOP_TRIALS = 5
-_LEAST_SPAN = 0.1  # of the shades, so that a tiny lead does not look large
+_LEAST_SPAN = 0.1  # The shades span at least this share of the best score, so a tiny lead looks tiny.
 
 
 def leaderboard(sweep: ReportData) -> Section:
@@ -79,12 +79,8 @@ def methods(sweep: ReportData) -> Section:
         if best := bests.get(name):
             params = {key: best.setting(key) for key in best.first["params"]}
             settings = Cell(settings_line(params, sweep.results.searched), mark="long")
-            row[3:] = [
-                _trial_cell(best),
-                score_cell(best.metric("objective")),
-                score_cell(best.test),
-                settings,
-            ]
+            scores = [score_cell(best.metric("objective")), score_cell(best.test)]
+            row[3:] = [_trial_cell(best), *scores, settings]
         rows.append(row)
     headings = ["method", "trials", "completed", "best trial", "objective", "test", "its settings"]
     caption = (
@@ -99,41 +95,40 @@ def failures(sweep: ReportData) -> Section:
     for record in sweep.trials:
         if record.outcome == "failed":
             by_reason[without_passwords(record.reason or "")].append(record)
-    rows = [
-        [Cell(text, mark="long") for text in (listed(r.number for r in own), reason, sweep.settings(own[0]))]
-        for reason, own in by_reason.items()
-    ]
-    return Section(
-        "Failures", tables=[Table(["trials", "reason", "the first one's settings"], rows)] if rows else []
-    )
+    rows = []
+    for reason, records in by_reason.items():
+        texts = (listed(record.number for record in records), reason, sweep.settings(records[0]))
+        rows.append([Cell(text, mark="long") for text in texts])
+    headings = ["trials", "reason", "the first one's settings"]
+    return Section("Failures", tables=[Table(headings, rows)] if rows else [])
+
+
+def notes(sweep: ReportData) -> Section:
+    return Section("Notes", items=[without_passwords(notice) for notice in sweep.results.notices])
 
 
 def _matrix(sweep: ReportData) -> Table:
-    """The best trial of each choice of sources, or else the best few."""
+    """Return the test scores of the best trial for each choice of sources, or else of the best few."""
     by_sources: dict[tuple[str, ...], Entry] = {}
     for entry in sweep.completed_entries:
         by_sources.setdefault(tuple(entry.first["trained_on"]), entry)
     shown = sweep.completed_entries[:_TOP_TRIALS]
     if len(by_sources) > 1:
         shown = list(by_sources.values())[:_MOST_MATRIX_ROWS]
-    scores = [[sweep.test_score(entry, domain) for domain in sweep.test_domains] for entry in shown]
-    known = [score for own in scores for score in own if score is not None] or [0.0]
+    scores = [sweep.test_score(entry, domain) for entry in shown for domain in sweep.test_domains]
+    known = [score for score in scores if score is not None] or [0.0]
     worst, best = sorted([min(known), max(known)], reverse=not sweep.higher_is_better)
     span = max(abs(best - worst), _LEAST_SPAN * abs(best))
 
-    def cell(entry: Entry, domain: str, score: float | None) -> Cell:
-        shade = 0.0 if score is None or not span else abs(score - worst) / span
-        mark = "marked" if domain in entry.first["trained_on"] else ""
-        return replace(score_cell(score), mark=mark, shade=shade)
-
-    rows: Rows = [
-        [
-            _trial_cell(entry),
-            listed(entry.first["trained_on"], most=4) or "nothing",
-            *(cell(entry, domain, score) for domain, score in zip(sweep.test_domains, own, strict=True)),
-        ]
-        for entry, own in zip(shown, scores, strict=True)
-    ]
+    rows = []
+    for entry in shown:
+        trained_on = entry.first["trained_on"]
+        row: list[str | Cell] = [_trial_cell(entry), listed(trained_on, most=4) or "nothing"]
+        for domain in sweep.test_domains:
+            score = sweep.test_score(entry, domain)
+            shade = 0.0 if score is None or not span else abs(score - worst) / span
+            row.append(replace(score_cell(score), mark="marked" if domain in trained_on else "", shade=shade))
+        rows.append(row)
     whose = "the best trial for each choice of sources" if len(by_sources) > 1 else "the best trials"
     caption = f"Test {sweep.metric} of {whose}. Darker is better, and a domain that was trained on is bold."
     return Table(["trial", "trained on", *sweep.test_domains], rows, caption, "domains.csv")

@@ -11,7 +11,7 @@ from shiftsweep.sweeps.wording import capitalised
 
 _MOST_CHARTS = 6
 _MOST_INTERVALS = 22
-_SORTED_BY = {"95% interval": "low", "p": "p_value"}  # the columns whose text is no number
+_SORTED_BY = {"95% interval": "low", "p": "p_value"}  # The text of these columns is not a number.
 
 
 def verdict_section(sweep: ReportData) -> Section:
