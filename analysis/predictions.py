@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from shiftsweep.analysis.calibration.forecasts import (
+from shiftsweep.analysis.metrics.base import Predictions
+from shiftsweep.analysis.metrics.forecasts import (
     AnswerForecasts,
     ClassForecasts,
     Floats,
     Forecasts,
     logarithm,
 )
-from shiftsweep.analysis.metrics.base import Predictions
 from shiftsweep.infra.errors import InputError, first_line, listed, suggest
 from shiftsweep.infra.names import MISSING_LABELS, fold, tidy
 from shiftsweep.infra.tables import SKIPPED, Table, advises_a_key, read_table

@@ -7,9 +7,9 @@ from statistics import fmean
 
 import pyarrow as pa
 
-from shiftsweep.analysis.calibration.measures import measure
 from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS, Scaling, fit_scaling
 from shiftsweep.analysis.metrics.base import Metric
+from shiftsweep.analysis.metrics.calibration import measure
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.tasks.base import Evaluation

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import torch
 
-from shiftsweep.analysis.calibration.measures import BINS, LEAST_SOFT_MASS, SOFTNESS
+from shiftsweep.analysis.metrics.calibration import BINS, LEAST_SOFT_MASS, SOFTNESS
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.batches import UNLABELLED
 from shiftsweep.trainables.config import Fit, TrialConfig

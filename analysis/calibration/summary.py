@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftsweep.analysis.calibration.forecasts import Outcomes
-from shiftsweep.analysis.calibration.measures import MEASURES, Binning, Sums, measures_of, sums_of
 from shiftsweep.analysis.intervals import centred, random_groups, resampled_counts
 from shiftsweep.analysis.metrics.builtin import METRICS
+from shiftsweep.analysis.metrics.calibration import MEASURES, Binning, Sums, measures_of, sums_of
+from shiftsweep.analysis.metrics.forecasts import Outcomes
 from shiftsweep.analysis.predictions import LabelledForecasts
 
 _RESAMPLES_AT_A_TIME = 250

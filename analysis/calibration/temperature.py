@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
-from shiftsweep.analysis.calibration.forecasts import Floats, Forecasts
+from shiftsweep.analysis.metrics.forecasts import Floats, Forecasts
 
 Keys = NDArray[np.int64]  # Each row has a key, which rows with the same text share.
 

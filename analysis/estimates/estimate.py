@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftsweep.analysis.calibration.forecasts import ClassForecasts, Floats, logarithm
 from shiftsweep.analysis.calibration.temperature import fit_scaling
 from shiftsweep.analysis.estimates import confidence
 from shiftsweep.analysis.estimates.density_ratios import Ratios
@@ -20,6 +19,7 @@ from shiftsweep.analysis.estimates.mandoline import Edge, Mandoline, Noise
 from shiftsweep.analysis.estimates.sides import Side, WeightedScore, metric_of, required_metric
 from shiftsweep.analysis.estimates.slices import Slices
 from shiftsweep.analysis.intervals import ENDS, resampled_shares
+from shiftsweep.analysis.metrics.forecasts import ClassForecasts, Floats, logarithm
 from shiftsweep.infra.errors import listed
 
 # An estimator takes the shares of the source's and the target's rows. NaN means that it did not converge.

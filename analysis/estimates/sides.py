@@ -8,9 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shiftsweep.analysis import predictions
-from shiftsweep.analysis.calibration.forecasts import ClassForecasts, Floats, logarithm
 from shiftsweep.analysis.metrics.base import Metric, Predictions
 from shiftsweep.analysis.metrics.builtin import CLASS_METRICS, METRICS
+from shiftsweep.analysis.metrics.forecasts import ClassForecasts, Floats, logarithm
 from shiftsweep.analysis.metrics.rows import WeightedRows
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.tables import Table

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftsweep.analysis.calibration.forecasts import Floats, Forecasts
+from shiftsweep.analysis.metrics.forecasts import Floats, Forecasts
 from shiftsweep.analysis.metrics.rows import WeightedRows
 from shiftsweep.infra.errors import InputError, listed
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from shiftsweep.analysis.calibration.forecasts import ClassForecasts, Floats
-from shiftsweep.analysis.calibration.measures import MEASURES, Binning, Sums, measures_of, sums_of
 from shiftsweep.analysis.metrics.base import Metric, Predictions
+from shiftsweep.analysis.metrics.calibration import MEASURES, Binning, Sums, measures_of, sums_of
+from shiftsweep.analysis.metrics.forecasts import ClassForecasts, Floats
 from shiftsweep.analysis.metrics.rows import WeightedRows
 
 _LARGEST_EXPONENT = 700.0

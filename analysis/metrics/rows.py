@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.intervals import random_groups, resampled_counts
+from shiftsweep.analysis.metrics.forecasts import Floats
 
 RESAMPLES = 1000
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from shiftsweep.analysis.calibration.forecasts import Floats
+from shiftsweep.analysis.metrics.forecasts import Floats
 
 _MIN_P = 1e-12
 _ROUNDING = 1e-12

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from shiftsweep.analysis.calibration.forecasts import Floats
+from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.analysis.verdicts.difference import Difference
 
 Verdict = Literal["better", "worse", "inconclusive"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.console import Console
 
-from shiftsweep.analysis.calibration.measures import MEASURES
+from shiftsweep.analysis.metrics.calibration import MEASURES
 from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
 from shiftsweep.sweeps.wording import counted
 

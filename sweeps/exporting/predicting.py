@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shiftsweep.analysis.calibration.measures import MEASURES
+from shiftsweep.analysis.metrics.calibration import MEASURES
 from shiftsweep.analysis.predictions import USUAL_NAMES
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.log_redirection import quietly

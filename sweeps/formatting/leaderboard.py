@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from shiftsweep.analysis.calibration.measures import MEASURES
+from shiftsweep.analysis.metrics.calibration import MEASURES
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.store.results import SCORED_SPLITS, Results, score_parts
 from shiftsweep.sweeps.wording import counted, score_text

@@ -5,8 +5,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from shiftsweep.analysis.calibration.effect import Cell, Run, cells_of
-from shiftsweep.analysis.calibration.measures import Binning
 from shiftsweep.analysis.calibration.summary import summarise
+from shiftsweep.analysis.metrics.calibration import Binning
 from shiftsweep.analysis.predictions import LabelledForecasts, read_predictions
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.store.groups import curve_of, weighted_groups

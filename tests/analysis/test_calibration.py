@@ -6,10 +6,10 @@ from scipy.special import softmax
 from scipy.stats import norm
 
 from shiftsweep.analysis.calibration.effect import Run, cells_of
-from shiftsweep.analysis.calibration.forecasts import AnswerForecasts, ClassForecasts, logarithm
-from shiftsweep.analysis.calibration.measures import Binning, measure
 from shiftsweep.analysis.calibration.summary import summarise
 from shiftsweep.analysis.calibration.temperature import fit_scaling
+from shiftsweep.analysis.metrics.calibration import Binning, measure
+from shiftsweep.analysis.metrics.forecasts import AnswerForecasts, ClassForecasts, logarithm
 from shiftsweep.analysis.predictions import Predictions
 from tests.support.reference import oracle
 

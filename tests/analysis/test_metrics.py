@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.metrics.base import Predictions
 from shiftsweep.analysis.metrics.builtin import METRICS, CrossEntropy
+from shiftsweep.analysis.metrics.forecasts import ClassForecasts
 from shiftsweep.analysis.metrics.rows import WeightedRows
 from shiftsweep.analysis.pareto import pareto_front
 from shiftsweep.infra.errors import InputError

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from shiftsweep import sweeps
-from shiftsweep.analysis.calibration.forecasts import AnswerForecasts
-from shiftsweep.analysis.calibration.measures import MEASURES, measure
+from shiftsweep.analysis.metrics.calibration import MEASURES, measure
+from shiftsweep.analysis.metrics.forecasts import AnswerForecasts
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.data import augmenting
 from shiftsweep.trainables.update import soft_binned_ece

@@ -17,8 +17,8 @@ import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from shiftsweep.analysis.calibration.forecasts import Forecasts, scaled
 from shiftsweep.analysis.metrics.base import Metric, Predictions
+from shiftsweep.analysis.metrics.forecasts import Forecasts, scaled
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, stack_fields
 from shiftsweep.trainables.running.runner import Arrays, Forward, OutputKind, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings

@@ -21,8 +21,8 @@ from transformers import (
 )
 from transformers.models.auto import modeling_auto
 
-from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.metrics.builtin import CALIBRATION_METRICS, Accuracy, CrossEntropy
+from shiftsweep.analysis.metrics.forecasts import ClassForecasts
 from shiftsweep.trainables.examples import NO_LABEL, Example, Examples, batches_by_length, cut_notices
 from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings

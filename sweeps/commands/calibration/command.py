@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from shiftsweep.analysis.calibration.measures import Binning
 from shiftsweep.analysis.calibration.summary import summarise
+from shiftsweep.analysis.metrics.calibration import Binning
 from shiftsweep.analysis.predictions import read_predictions
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.sweeps.store.manifest import holds_sweep

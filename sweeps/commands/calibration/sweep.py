@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from shiftsweep.analysis.calibration.measures import MEASURES, Binning
 from shiftsweep.analysis.calibration.summary import Summary, summarise
+from shiftsweep.analysis.metrics.calibration import MEASURES, Binning
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.sweep import Sweep

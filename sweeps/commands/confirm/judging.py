@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.metrics.base import Metric
+from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.analysis.metrics.rows import Resamples
 from shiftsweep.analysis.predictions import load_predictions
 from shiftsweep.analysis.verdicts.family import Comparison, Contest, compare

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.estimates.density_ratios import NO_RATIOS
 from shiftsweep.analysis.estimates.estimate import estimate
 from shiftsweep.analysis.estimates.sides import required_metric, side_of
+from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.analysis.predictions import USUAL_NAMES, predictions_table
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.log_redirection import quietly

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shiftsweep.analysis.calibration.forecasts import Floats
 from shiftsweep.analysis.estimates.agreement import LEAST_MODELS, Agreement
 from shiftsweep.analysis.estimates.density_ratios import NO_RATIOS
 from shiftsweep.analysis.estimates.estimate import RANKING, Estimator, estimate
 from shiftsweep.analysis.estimates.sides import Side, side_of
+from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tables import Table

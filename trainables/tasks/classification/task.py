@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from transformers import AutoModelForSequenceClassification, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
-from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.metrics.builtin import CALIBRATION_METRICS, CLASS_METRICS, CrossEntropy
+from shiftsweep.analysis.metrics.forecasts import ClassForecasts
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.trainables.examples import NO_LABEL, Examples, cut_notices
 from shiftsweep.trainables.running.runner import Runner, Tensors

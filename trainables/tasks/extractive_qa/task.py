@@ -14,9 +14,9 @@ from transformers import AutoModelForQuestionAnswering, PreTrainedModel, PreTrai
 from transformers.models.auto.modeling_auto import MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
 
 from shiftsweep.analysis.answers import match_and_f1
-from shiftsweep.analysis.calibration.forecasts import AnswerForecasts, Floats, scaled
 from shiftsweep.analysis.metrics.base import Metric, Predictions
 from shiftsweep.analysis.metrics.builtin import ANSWER_METRICS, CALIBRATION_METRICS
+from shiftsweep.analysis.metrics.forecasts import AnswerForecasts, Floats, scaled
 from shiftsweep.analysis.metrics.rows import WeightedRows
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftsweep.analysis.calibration.forecasts import Floats, Outcomes
+from shiftsweep.analysis.metrics.forecasts import Floats, Outcomes
 
 MEASURES = (
     "ece",
