@@ -1,12 +1,12 @@
 """Correlations between similarity and score, for each source and over all pairs of domains."""
 
-import math
 from collections.abc import Mapping, Sequence
-from itertools import permutations, product
+from itertools import product
 from statistics import fmean
 from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
 from shiftsweep.analysis.similarity.measures import PAIRWISE, SET_LEVEL
@@ -32,23 +32,22 @@ def correlation(x: Sequence[float], y: Sequence[float]) -> dict[str, Any]:
     if len(set(x)) < 2 or len(set(y)) < 2:
         return result
     x_N, y_N = np.array(x), np.array(y)
-    if math.factorial(min(len(x), 10)) <= _DRAWS:
-        orders_RN = np.array(list(permutations(range(len(x)))))
-    else:
-        shuffled_RN = np.random.default_rng(0).permuted(np.tile(np.arange(len(x)), (_DRAWS, 1)), axis=1)
-        orders_RN = np.vstack([np.arange(len(x)), shuffled_RN])
-    y_RN = y_N[orders_RN]
-    # Neither coefficient's denominator depends on the order.
-    numerators = {
-        "kendall": sum(
-            np.sign(y_RN[:, :i] - y_RN[:, [i]]) @ np.sign(x_N[:i] - x_N[i]) for i in range(len(x))
-        ),
-        "pearson": (y_RN - y_N.mean()) @ (x_N - x_N.mean()),
-    }
+
+    # Neither coefficient's denominator depends on the order, so the numerators decide the p-values.
+    def kendall(y_RN: NDArray[np.float64], axis: int) -> Any:
+        signs = (np.sign(y_RN[..., :n] - y_RN[..., [n]]) @ np.sign(x_N[:n] - x_N[n]) for n in range(len(x)))
+        return np.abs(sum(signs))
+
+    def pearson(y_RN: NDArray[np.float64], axis: int) -> Any:
+        # Rounding lets orders that tie but for the last bits count as ties.
+        return np.abs((y_RN - y_N.mean()) @ (x_N - x_N.mean()) / (x_N.std() * y_N.std())).round(9)
+
     result |= {"kendall": float(stats.kendalltau(x, y).statistic), "pearson": float(np.corrcoef(x, y)[0, 1])}
-    for name, numerator_R in numerators.items():
-        sizes_R = np.abs(np.atleast_1d(numerator_R))
-        result[f"{name}_p"] = float(np.mean(sizes_R >= sizes_R[0] * (1 - 1e-9)))
+    options = {"permutation_type": "pairings", "alternative": "greater", "n_resamples": _DRAWS}
+    for name, statistic in (("kendall", kendall), ("pearson", pearson)):
+        result[f"{name}_p"] = float(
+            stats.permutation_test([y_N], statistic, random_state=0, **options).pvalue
+        )
     return result
 
 
