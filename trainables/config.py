@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 from urllib.parse import quote
 
 from shiftsweep.infra import fingerprints
@@ -11,7 +11,6 @@ from shiftsweep.infra.storage import Storage
 from shiftsweep.trainables.settings import LoraSettings, Settings, TrainingSettings
 
 if TYPE_CHECKING:
-    from shiftsweep.trainables.methods.base import Method
     from shiftsweep.trainables.tasks.base import Task
 
 # A trial reports its objective to the pruner at these percentages of its fits.
@@ -41,7 +40,7 @@ class TrialConfig:
     task: "Task"
     model: Storage  # This is the pretrained model's folder.
     settings: TrainingSettings
-    method: "type[Method]"
+    method: type[Any]  # This is a `Method`, whose module imports this one.
     method_settings: Settings
     # The fit on all sources runs last, so that a pruned trial never pays for it.
     fits: Sequence[Fit]

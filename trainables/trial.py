@@ -6,7 +6,7 @@ A trial is a list of fits, usually of one. A fit is a list of stages, usually of
 import gc
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -28,7 +28,7 @@ _REPORT_SECONDS = 2.0
 Scores = Mapping[str, Mapping[str, float]]  # The keys are the domain and then the metric.
 
 
-def run_trial(config: TrialConfig, splits: Splits, worker: Worker) -> Iterator[TrialResult]:
+def run_trial(config: TrialConfig, splits: Splits, worker: Worker) -> Generator[TrialResult, None, None]:
     """Train a trial. The last result is `finished`, or has a `failure` if training diverged."""
     with Checkpoints(config.storage, config.number, config.checkpoint_seconds) as checkpoints:
         trial = _Trial(config, splits, worker, checkpoints)

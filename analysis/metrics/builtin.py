@@ -77,7 +77,7 @@ class BitsPerByte(Metric):
 
 
 class Calibration(Metric):
-    """One of the measures in `calibration.measures`, which are all computed together."""
+    """One of the measures in `metrics.calibration`, which are all computed together."""
 
     direction = "minimize"
 

@@ -5,10 +5,9 @@ import signal
 import threading
 import traceback
 from bdb import BdbQuit
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import replace
-from typing import cast
 
 import torch
 from rich.console import Console
@@ -58,7 +57,7 @@ class InProcessExecutor(Executor):
                 config = plan.job(record.number, record.params, supervisor.storage)
                 splits = with_training(plan.splits(record.params), plan.augmented(record.params))
                 supervisor.clocks.start(record.number)
-                with closing(cast("Generator[TrialResult]", run_trial(config, splits, worker))) as results:
+                with closing(run_trial(config, splits, worker)) as results:
                     while record.number in supervisor.running and not supervisor.clocks.is_up:
                         if not self._step(supervisor, record.number, results):
                             worker = Worker(worker.device)  # The error may have left it in any state.

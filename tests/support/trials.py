@@ -8,7 +8,6 @@ import torch
 from safetensors.torch import load_file
 
 from shiftsweep.infra.storage import Storage
-from shiftsweep.trainables.augmentation.stored import store_augmented, stored_augmented
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.trial import run_trial
 from shiftsweep.trainables.worker import Worker
@@ -28,8 +27,7 @@ class Trial:
         point = next(plan.space.grid())
         self.job = self.job_of(project, plan, point)
         storage = self.job.storage
-        store_augmented(storage, 0, plan.augmented(point))
-        self.splits = with_training(plan.splits(point), stored_augmented(storage, 0))
+        self.splits = with_training(plan.splits(point), plan.augmented(point))
         self.folder = project.root / storage.root / "trials" / "0"
 
     @staticmethod

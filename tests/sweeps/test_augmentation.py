@@ -40,7 +40,7 @@ def test_a_smaller_ratio_is_a_prefix_and_only_training_text_is_touched(project, 
     keys = project.keys_for(task)
     plain = Trial(project, **keys).splits
     largest = Trial(project, {"augment": {"kind": "delete", "ratio": 2.25}}, **keys).splits
-    monkeypatch.setattr(augmenting, "_round", lambda *_: pytest.fail("It was not cached."))
+    monkeypatch.setattr(augmenting, "_make_round", lambda *_: pytest.fail("It was not cached."))
     half = training(project, {"augment": {"kind": "delete", "ratio": 0.5}}, **keys)
 
     originals, all_of_them = tokens(plain["train"]["films"]), tokens(largest["train"]["films"])

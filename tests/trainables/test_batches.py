@@ -10,7 +10,6 @@ import torch
 from torch.nn import functional
 from transformers import AutoModelForTokenClassification
 
-from shiftsweep.trainables.augmentation.stored import store_augmented, stored_augmented
 from shiftsweep.trainables.examples import NO_LABEL, with_training
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods import METHODS
@@ -152,11 +151,9 @@ def test_a_batch_has_one_buffer_for_each_dtype():
     assert all(tensors[name].tolist() == array.tolist() for name, array in arrays.items())
 
 
-def test_subsets_and_stored_examples_keep_their_weights_and_fields(project):
+def test_subsets_keep_their_weights_and_fields(project):
     trial = Trial(project)
     examples = with_weights(with_tags(with_float_targets(trial.splits["train"]["films"])))
-    store_augmented(trial.job.storage, 0, {"films": examples})
-    stored = stored_augmented(trial.job.storage, 0)["films"]
-    for subset, indices in [(stored.head(3), [0, 1, 2]), (stored.select(np.array([7, 2, 7])), [7, 2, 7])]:
+    for subset, indices in [(examples.head(3), [0, 1, 2]), (examples.select(np.array([7, 2, 7])), [7, 2, 7])]:
         np.testing.assert_equal([subset[index] for index in range(3)], [examples[index] for index in indices])
         assert list(subset.weights) == list(examples.weights[indices])

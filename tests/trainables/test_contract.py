@@ -9,13 +9,22 @@ from shiftsweep.trainables.testing import MethodContract
 from shiftsweep.trainables.testing.tiny import DECODERS, TASKS
 from tests.support.trials import Trial
 
-VARIANTS = {name: (method, None) for name, method in METHODS.items()} | {
+VARIANTS = {name: (method, None) for name, method in METHODS.items() if name != "erm"} | {
     "adversarial-wdgrl": (Adversarial, AdversarialSettings(0.1, loss="wdgrl")),
     "adversarial-unlabelled": (Adversarial, AdversarialSettings(anneal=True, unlabelled=["hotels"])),
 }
 
 
-class TestBuiltInMethods(MethodContract):
+class TestErm(MethodContract):
+    method = METHODS["erm"]
+
+
+class TestOtherMethods(MethodContract):
+    def pytest_generate_tests(self, metafunc):
+        # What a task adds to these two is covered by `TestErm`.
+        is_brief = metafunc.function.__name__.endswith(("with_lora", "decides_the_result"))
+        metafunc.parametrize("task", ["classification"] if is_brief else TASKS)
+
     @pytest.fixture(autouse=True, params=VARIANTS)
     def _variant(self, request):
         self.method, self.settings = VARIANTS[request.param]

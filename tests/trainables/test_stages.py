@@ -157,9 +157,9 @@ class TestTheContractFindsStateThatIsNotCheckpointed(MethodContract):
     method = Forgetful
     tasks = ("classification",)
 
-    def test_it_resumes_bit_for_bit(self, make_config, splits):
+    def test_it_resumes_bit_for_bit(self, make_config, splits, rank=0):  # noqa: PT028
         with pytest.raises(AssertionError, match="Resuming from"):
-            super().test_it_resumes_bit_for_bit(make_config, splits, rank=0)
+            super().test_it_resumes_bit_for_bit(make_config, splits, rank)
 
 
 def test_the_manual_shows_the_example():

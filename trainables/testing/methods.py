@@ -67,6 +67,7 @@ class MethodContract:
             domains=(*SOURCES, TARGET),
             objectives=[_OBJECTIVES.get(task, "accuracy")],
             worst_domain=False,
+            may_be_pruned=False,
             storage=_KeepingStorage(**vars(Storage(tempfile.mkdtemp(dir=tmp_path)).claim())),
         )
 
@@ -90,8 +91,10 @@ class MethodContract:
         assert run_to_end(make_config(), splits, worker) == expected
         assert run_to_end(replace(plain, number=1), splits, worker) == expected_plain
 
-    @pytest.mark.parametrize("rank", [0, 2], ids=["full", "lora"])
-    def test_it_resumes_bit_for_bit(self, make_config: Any, splits: Splits, rank: int) -> None:
+    def test_it_resumes_with_lora(self, make_config: Any, splits: Splits) -> None:
+        self.test_it_resumes_bit_for_bit(make_config, splits, rank=2)
+
+    def test_it_resumes_bit_for_bit(self, make_config: Any, splits: Splits, rank: int = 0) -> None:
         config = replace(make_config(), checkpoint_seconds=0, lora=LoraSettings(rank, dropout=0.1))
         expected = run_to_end(config, splits)
         checkpoints = sorted(Path(config.storage.root, trial_folder(0, "checkpoints")).iterdir())
