@@ -35,7 +35,8 @@ def correlation(x: Sequence[float], y: Sequence[float]) -> dict[str, Any]:
 
     # Neither coefficient's denominator depends on the order, so the numerators decide the p-values.
     def kendall(y_RN: NDArray[np.float64], axis: int) -> Any:
-        signs = (np.sign(y_RN[..., :n] - y_RN[..., [n]]) @ np.sign(x_N[:n] - x_N[n]) for n in range(len(x)))
+        y_NR = np.ascontiguousarray(y_RN.T)  # Slices of it are then contiguous, which is faster.
+        signs = (np.sign(x_N[:n] - x_N[n]) @ np.sign(y_NR[:n] - y_NR[n]) for n in range(len(x)))
         return np.abs(sum(signs))
 
     def pearson(y_RN: NDArray[np.float64], axis: int) -> Any:

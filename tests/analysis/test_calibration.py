@@ -10,7 +10,7 @@ from shiftsweep.analysis.calibration.summary import summarise
 from shiftsweep.analysis.calibration.temperature import fit_scaling
 from shiftsweep.analysis.metrics.calibration import Binning, measure
 from shiftsweep.analysis.metrics.forecasts import AnswerForecasts, ClassForecasts, logarithm
-from shiftsweep.analysis.predictions import Predictions
+from shiftsweep.analysis.predictions import LabelledForecasts
 from tests.support.reference import oracle
 
 
@@ -22,7 +22,7 @@ def simulated(rows, sharpness=1.0, seed=0, classes=3):
 
 
 def summary_of(forecasts, binning=Binning(), resamples=0, clusters=None):  # noqa: B008
-    return summarise(Predictions(forecasts, None, clusters, []), binning, resamples)
+    return summarise(LabelledForecasts(forecasts, None, clusters, []), binning, resamples)
 
 
 @st.composite
