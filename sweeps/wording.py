@@ -1,4 +1,4 @@
-"""Settings, durations and sizes as short texts."""
+"""Formatting hyperparameters, durations, sizes and scores as short texts."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,7 @@ def size(count: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def joined(items: Sequence[str]) -> str:
@@ -39,20 +39,22 @@ def joined(items: Sequence[str]) -> str:
 
 
 def capitalised(text: str) -> str:
-    """Unlike `str.capitalize`, this leaves the rest alone."""
+    """Capitalise the first letter and, unlike `str.capitalize`, leave the rest alone."""
     return text[:1].upper() + text[1:]
 
 
 def score_text(value: float | None) -> str:
-    return (
-        "" if value is None else f"{value:.{4 if abs(value) < 10 else 2}{'f' if abs(value) < 1e7 else 'e'}}"
-    )
+    if value is None:
+        return ""
+    if abs(value) >= 1e7:
+        return f"{value:.2e}"
+    return f"{value:.4f}" if abs(value) < 10 else f"{value:.2f}"
 
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 
 
-def with_interval(found: Mapping[str, Any]) -> str:
-    ends = "" if found["low"] is None else f" ({figure(found['low'])} to {figure(found['high'])})"
-    return figure(found["value"]) + ends
+def with_interval(estimate: Mapping[str, Any]) -> str:
+    ends = "" if estimate["low"] is None else f" ({figure(estimate['low'])} to {figure(estimate['high'])})"
+    return figure(estimate["value"]) + ends

@@ -1,4 +1,4 @@
-"""What one setting may be. A fixed value is a choice of one."""
+"""The distributions of hyperparameters. A fixed value is a choice with one option."""
 
 import json
 from collections.abc import Sequence
@@ -38,10 +38,13 @@ class Choice:
     def from_optuna(self, stored: Any) -> Any:
         return next(value for value in self.values if self.to_optuna(value) == stored)
 
+    def holds_optuna(self, stored: Any) -> bool:
+        return any(self.to_optuna(value) == stored for value in self.values)
+
 
 @dataclass(frozen=True)
 class Range:
-    """Both ends are included."""
+    """A range of numbers, which includes both its ends."""
 
     kind: str
     low: float
@@ -53,7 +56,7 @@ class Range:
 
     @property
     def values(self) -> Sequence[int] | None:
-        """None for a continuous range."""
+        """The whole numbers in the range, or None if it is continuous."""
         return range(int(self.low), int(self.high) + 1) if self.kind == "int" else None
 
     @property
@@ -61,7 +64,9 @@ class Range:
         return self.low, self.high
 
     def covers(self, other: "Distribution") -> bool:
-        return all(map(self._holds, other.extremes)) and (self.values is None or other.values is not None)
+        return all(map(self.holds_optuna, other.extremes)) and (
+            self.values is None or other.values is not None
+        )
 
     def written(self) -> Any:
         return {self.kind: [self.low, self.high]}
@@ -77,7 +82,7 @@ class Range:
     def from_optuna(self, stored: Any) -> Any:
         return stored
 
-    def _holds(self, value: object) -> bool:
+    def holds_optuna(self, value: object) -> bool:
         if not isinstance(value, int | float):
             return False
         return self.low <= value <= self.high and (self.kind != "int" or value == int(value))
@@ -91,7 +96,7 @@ def is_distribution(written: object) -> bool:
 
 
 def from_written(written: Any) -> Distribution:
-    """The inverse of `written`, for what has already been checked."""
+    """Return the distribution that `written` has serialised. It is not validated again."""
     if not is_distribution(written):
         return Choice([written])
     ((kind, values),) = written.items()
@@ -99,10 +104,12 @@ def from_written(written: Any) -> Distribution:
 
 
 def spanning(distributions: Sequence[Distribution]) -> Distribution:
-    """The narrowest one that covers them all, but for a null beside a range."""
-    values = [value for each in distributions for value in each.extremes]
-    if not (kinds := [each.kind for each in distributions if isinstance(each, Range)]):
-        return Choice([value for at, value in enumerate(values) if value not in values[:at]])
+    """Return the narrowest distribution that covers them all, except for a null beside a range."""
+    values = [value for distribution in distributions for value in distribution.extremes]
+    if not (
+        kinds := [distribution.kind for distribution in distributions if isinstance(distribution, Range)]
+    ):
+        return Choice([value for index, value in enumerate(values) if value not in values[:index]])
     numbers = [value for value in values if isinstance(value, int | float)]
     if "log_uniform" in kinds and min(numbers) > 0:
         return Range("log_uniform", min(numbers), max(numbers))
@@ -114,7 +121,7 @@ def holds(distribution: Distribution, value: object) -> bool:
     return distribution.covers(Choice([value]))
 
 
-def draw(distribution: Distribution, chance: Random) -> Any:
-    """Evenly, and without Optuna's cost."""
+def draw(distribution: Distribution, rng: Random) -> Any:
+    """Return a uniform draw, which is much cheaper than asking Optuna."""
     values = distribution.values
-    return chance.choice(values) if values else chance.uniform(*distribution.extremes)
+    return rng.choice(values) if values else rng.uniform(*distribution.extremes)

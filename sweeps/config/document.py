@@ -1,4 +1,4 @@
-"""A sweep file's values, each of which knows where it was written."""
+"""The values of a sweep file, with the line on which each was written."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,17 +17,18 @@ class Document:
     places: dict[Keys, str] = field(default_factory=dict)
 
     def place(self, keys: Keys) -> str:
-        """Where the value was written, or else the nearest block that should hold it."""
-        known = (keys[:length] for length in range(len(keys), 0, -1) if keys[:length] in self.places)
-        return self.places.get(next(known, ()), self.source)
+        """Return where a value was written, or else where the nearest block around it was."""
+        while keys and keys not in self.places:
+            keys = keys[:-1]
+        return self.places.get(keys, self.source)
 
     def error(self, keys: Keys, problem: str) -> InputError:
-        """`problem` continues a sentence that starts with the key."""
+        """Return an error about a key. `problem` continues a sentence that starts with the key."""
         return InputError(f"{self.place(keys)}: {dotted(keys) or 'the sweep'} {problem}")
 
     @contextmanager
     def blaming(self, *keys: str | int) -> Iterator[None]:
-        """Give the errors of the block the place of this key."""
+        """Prefix any `InputError` from the block with this key and its line."""
         try:
             yield
         except InputError as error:

@@ -1,4 +1,4 @@
-"""Parts of points: what `search.first`, a warm start or a method's turn asks of a trial."""
+"""Enqueued params: the values that `search.first`, a warm start or a method's turn fixes for a trial."""
 
 from collections.abc import Callable, Mapping
 from random import Random
@@ -9,24 +9,30 @@ from shiftsweep.sweeps.config.space import Params, Space
 
 EnqueuedParams = Mapping[str, Any]
 
-# A wish may depend on draws that it does not name, as a method's setting does on `method`.
+# An enqueued value may depend on a draw that is not fixed, as a method's setting depends on `method`.
 MOST_DRAWS = 2000
 
 
-def fulfils(point: Mapping[str, Any], wish: EnqueuedParams) -> bool:
-    return all(name in point and point[name] == value for name, value in wish.items())
+def matches(params: Mapping[str, Any], enqueued: EnqueuedParams) -> bool:
+    return all(name in params and params[name] == value for name, value in enqueued.items())
 
 
-def towards(wish: EnqueuedParams, space: Space, choose: Callable[[str, Distribution], Any]) -> Params:
-    """A point with the wished values wherever its draws allow them."""
+def sample_with(
+    enqueued: EnqueuedParams, space: Space, suggest: Callable[[str, Distribution], Any]
+) -> Params:
+    """Sample a trial's params, with the enqueued values wherever the other draws allow them."""
 
-    def wished(name: str, distribution: Distribution) -> Any:
-        return wish[name] if name in wish and holds(distribution, wish[name]) else choose(name, distribution)
+    def choose(name: str, distribution: Distribution) -> Any:
+        if name in enqueued and holds(distribution, enqueued[name]):
+            return enqueued[name]
+        return suggest(name, distribution)
 
-    return space.sample(wished)
+    return space.sample(choose)
 
 
-def is_possible(wish: EnqueuedParams, space: Space) -> bool:
-    chance = Random(0)
-    points = (towards(wish, space, lambda _name, found: draw(found, chance)) for _ in range(MOST_DRAWS))
-    return any(fulfils(point, wish) for point in points)
+def is_possible(enqueued: EnqueuedParams, space: Space) -> bool:
+    rng = Random(0)
+    for _ in range(MOST_DRAWS):
+        if matches(sample_with(enqueued, space, lambda _name, values: draw(values, rng)), enqueued):
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""`search.first`, checked against the search space."""
+"""Validating `search.first` against the search space."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,27 +13,29 @@ from shiftsweep.sweeps.config.validation import shown
 
 
 def read_first(document: Document, entries: list[dict[str, Any]], space: Space) -> list[Params]:
-    """Each with dotted names, and values as a point has them."""
-    return [_entry(document, ("search", "first", at), entry, space) for at, entry in enumerate(entries)]
+    """Return the enqueued params of each entry, with dotted names and normalised values."""
+    return [
+        _read_entry(document, ("search", "first", index), entry, space) for index, entry in enumerate(entries)
+    ]
 
 
-def _entry(document: Document, keys: Keys, entry: Mapping[str, Any], space: Space) -> Params:
-    wish = {}
-    for name, written in _flat(entry, space):
+def _read_entry(document: Document, keys: Keys, entry: Mapping[str, Any], space: Space) -> Params:
+    enqueued = {}
+    for name, written in _flatten(entry, space):
         try:
-            wish[name] = _value(name, written, space)
+            enqueued[name] = _read_value(name, written, space)
         except ValueError as error:
             raise document.error((*keys, name), str(error)) from None
-    if not is_possible(wish, space):
+    if not is_possible(enqueued, space):
         raise document.error(
             keys,
-            f"has {shown(wish, most=300)}, but no trial can have all these. Remove those that have no effect "
-            "beside the others, or that belong to another group of `params.choice`.",
+            f"has {shown(enqueued, most=300)}, but no trial can have all these. Remove those that have no "
+            "effect beside the others, or that belong to another group of `params.choice`.",
         )
-    return wish
+    return enqueued
 
 
-def _flat(entry: Mapping[str, Any], space: Space) -> Iterator[tuple[str, Any]]:
+def _flatten(entry: Mapping[str, Any], space: Space) -> Iterator[tuple[str, Any]]:
     for name, value in entry.items():
         if isinstance(value, dict) and any(known.startswith(f"{name}.") for known in space.dimensions):
             yield from ((f"{name}.{key}", inner) for key, inner in value.items())
@@ -41,7 +43,7 @@ def _flat(entry: Mapping[str, Any], space: Space) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _value(name: str, written: Any, space: Space) -> Any:
+def _read_value(name: str, written: Any, space: Space) -> Any:
     if name not in space.dimensions:
         raise ValueError(f"is not a setting of this sweep. {suggest(name, space.dimensions)}")
     if is_distribution(written):

@@ -1,4 +1,4 @@
-"""`params.choice`: groups of settings that go together, each read as a sweep file of its own."""
+"""`params.choice`, which lists groups of hyperparameters that go together."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ MOST_GROUPS = 100
 
 
 def groups_of(document: Document, spec: Spec) -> list[tuple[Document, Spec]]:
-    """For each group, the sweep with that group's settings in place of the common ones."""
+    """Return a sweep file for each group, in which the group's values replace the common ones."""
     common = {key: value for key, value in spec.params.items() if key != CHOICE}
     groups, keys = spec.params.get(CHOICE, [{}]), ("params", CHOICE)
     if not (isinstance(groups, list) and groups and all(isinstance(group, dict) for group in groups)):
@@ -21,15 +21,15 @@ def groups_of(document: Document, spec: Spec) -> list[tuple[Document, Spec]]:
         raise document.error(keys, f"is {shown(groups)}, but must list groups of settings, as in {example}.")
     if len(groups) > MOST_GROUPS:
         raise document.error(keys, f"has {len(groups):,} groups, over the limit of {MOST_GROUPS}.")
-    return [_with_group(document, spec, common, group, at) for at, group in enumerate(groups)]
+    return [_with_group(document, spec, common, group, index) for index, group in enumerate(groups)]
 
 
 def _with_group(
-    document: Document, spec: Spec, common: Mapping[str, Any], group: Mapping[str, Any], at: int
+    document: Document, spec: Spec, common: Mapping[str, Any], group: Mapping[str, Any], index: int
 ) -> tuple[Document, Spec]:
     params: dict[str, Any] = {}
     places = dict(document.places)
-    for origin, settings in ((("params",), common), (("params", CHOICE, at), group)):
+    for origin, settings in ((("params",), common), (("params", CHOICE, index), group)):
         for written, value in settings.items():
             block, dot, key = written.partition(".")
             value = {key: value} if dot else value
@@ -41,9 +41,9 @@ def _with_group(
             )
     model = spec.model
     if "model" in group:
-        model, places["model",] = params.pop("model"), document.place(("params", CHOICE, at, "model"))
-    own = spec.model_copy(update={"model": model, "params": params})
-    return Document(document.source, document.values, places), own
+        model, places["model",] = params.pop("model"), document.place(("params", CHOICE, index, "model"))
+    group_spec = spec.model_copy(update={"model": model, "params": params})
+    return Document(document.source, document.values, places), group_spec
 
 
 def _is_block(value: object) -> bool:
@@ -51,6 +51,7 @@ def _is_block(value: object) -> bool:
 
 
 def _moved(document: Document, old: Keys, new: Keys) -> dict[Keys, str]:
+    """Return the lines of the values under `old`, as if they had been written under `new`."""
     return {
         new + keys[len(old) :]: place for keys, place in document.places.items() if keys[: len(old)] == old
     }

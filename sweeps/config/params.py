@@ -1,4 +1,4 @@
-"""`model` and `params` as a search space, in which every possible value has been checked."""
+"""Reading `model` and `params` as a search space, and validating every value that it allows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
@@ -26,89 +26,98 @@ from shiftsweep.trainables.settings import (
 )
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
-# Returns a value in its normal form, or raises ValueError with the rest of a sentence about it.
+# A check returns a value in its normal form, or raises a ValueError with the rest of a sentence about it.
 Check = Callable[[Any], Any]
 
 
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-# The blocks that belong to no method, each with what stands for it where it is missing.
+# These blocks belong to no method. Each has the values that turn it off if the file leaves it out.
 COMMON_BLOCKS: dict[str, tuple[type[Settings], dict[str, int]]] = {
     AUGMENT: (AugmentSettings, {"ratio": 0}),
     LORA: (LoraSettings, {"rank": 0}),
 }
-_COUPLING = "Settings that go together are listed under `params.choice`."
 
 
 def read_space(document: Document, spec: Spec, base: Path) -> Space:
-    """`base` is where a user's own method may lie."""
+    """Return the search space. Plug-in methods are looked for in the folder `base`."""
     groups = groups_of(document, spec)
-    methods = [_methods(*group, base) for group in groups]
-    classes = {name: found for _, own in methods for name, found in own.items()}
-    names = {found.name for found in classes.values()}
+    methods = [_read_methods(*group, base) for group in groups]
+    classes = {name: method for _, in_group in methods for name, method in in_group.items()}
+    names = {method.name for method in classes.values()}
     if len(names) < len(classes) or names & {"model", CHOICE, *COMMON_BLOCKS, *defaults_of(TrainingSettings)}:
         raise document.error(("params", "method"), "names a class whose `name` is taken. Give it another.")
-    stray = [key for _, own in groups for key in own.params if key in METHODS and key not in names]
-    if stray and not any("method" in own.params for _, own in groups):
+    keys = [key for _, group in groups for key in group.params]
+    stray = [key for key in keys if key in METHODS and key not in names]
+    if stray and "method" not in keys:
         raise document.error(
             ("params", stray[0]), f"is not used. Add `method: {stray[0]}`, or a choice with it."
         )
     # The block of a built-in method may stay in the file while another method is tried.
     return Space.of(
-        [_group(*group, *own, {*METHODS, *names}) for group, own in zip(groups, methods, strict=True)]
+        [
+            _read_group(*group, *method, {*METHODS, *names})
+            for group, method in zip(groups, methods, strict=True)
+        ]
     )
 
 
 def checked_value(name: str, value: Any, space: Space) -> Any:
-    """As a point of the space would have it, or a ValueError with the rest of a sentence about it."""
+    """Return a value in its normal form, or raise a ValueError with the rest of a sentence about it."""
     block, dot, key = name.partition(".")
     if name == "model":
         return _model_name(value)
     if not dot:
-        return _setting(TrainingSettings, name, value)
+        return _check_setting(TrainingSettings, name, value)
     if block == "mixture":
-        return _share(value)
-    classes = {own: find_method(method).settings_class for method, own in space.blocks.items()}
-    return _setting(classes.get(block) or COMMON_BLOCKS[block][0], key, value)
+        return _check_share(value)
+    classes = {
+        method_block: find_method(method).settings_class for method, method_block in space.blocks.items()
+    }
+    return _check_setting(classes.get(block) or COMMON_BLOCKS[block][0], key, value)
 
 
-def _methods(document: Document, spec: Spec, base: Path) -> tuple[Distribution, dict[str, Any]]:
-    method = _distribution(document, ("params", "method"), spec.params.get("method", "erm"), _method_name)
+def _read_methods(document: Document, spec: Spec, base: Path) -> tuple[Distribution, dict[str, Any]]:
+    method = _read_distribution(
+        document, ("params", "method"), spec.params.get("method", "erm"), _method_name
+    )
     return method, {name: _method(document, name, base) for name in method.extremes}
 
 
-def _group(
+def _read_group(
     document: Document, spec: Spec, method: Distribution, classes: Mapping[str, Any], method_keys: set[str]
 ) -> Space:
     if spec.model is None:
         raise document.error(("model",), "is missing. Add it; `shiftsweep init` writes an example.")
-    dimensions = {"model": _distribution(document, ("model",), spec.model, _model_name)}
-    blocks = {found.name: spec.params.get(found.name) for found in classes.values()}
+    dimensions = {"model": _read_distribution(document, ("model",), spec.model, _model_name)}
+    blocks = {definition.name: spec.params.get(definition.name) for definition in classes.values()}
     blocks |= {key: spec.params.get(key) or absent for key, (_, absent) in COMMON_BLOCKS.items()}
     given = {key: value for key, value in spec.params.items() if key not in {"method", *method_keys, *blocks}}
     mixture = given.get("mixture")
     by_domain = isinstance(mixture, dict) and bool(mixture) and not is_distribution(mixture)
     shares = given.pop("mixture") if by_domain else {}
-    dimensions |= _block(document, ("params",), given, TrainingSettings, list(blocks)) | {"method": method}
+    dimensions |= _read_block(document, ("params",), given, TrainingSettings, list(blocks)) | {
+        "method": method
+    }
     if shares:
         del dimensions["mixture"]
     for domain, share in shares.items():
         keys = ("params", "mixture", domain)
-        dimensions[f"mixture.{domain}"] = _distribution(document, keys, share, _share)
+        dimensions[f"mixture.{domain}"] = _read_distribution(document, keys, share, _check_share)
     unused_when: dict[str, dict[str, Sequence[object]]] = {}
-    block_of = {name: found.name for name, found in classes.items()}
-    settings_classes = {found.name: found.settings_class for found in classes.values()}
+    block_of = {name: definition.name for name, definition in classes.items()}
+    settings_classes = {definition.name: definition.settings_class for definition in classes.values()}
     settings_classes |= {key: settings_class for key, (settings_class, _) in COMMON_BLOCKS.items()}
     for block, settings_class in settings_classes.items():
-        rivals = [name for name, own in block_of.items() if block not in (own, *COMMON_BLOCKS)]
-        for key, found in _block(
-            document, ("params", block), blocks[block] or {}, settings_class, []
-        ).items():
-            rules = {
-                f"{block}.{name}": values for name, values in settings_class.unused_when.get(key, {}).items()
-            }
-            dimensions[f"{block}.{key}"] = found
+        rivals = [
+            name for name, method_block in block_of.items() if block not in (method_block, *COMMON_BLOCKS)
+        ]
+        distributions = _read_block(document, ("params", block), blocks[block] or {}, settings_class, [])
+        for key, distribution in distributions.items():
+            conditions = settings_class.unused_when.get(key, {})
+            rules = {f"{block}.{name}": values for name, values in conditions.items()}
+            dimensions[f"{block}.{key}"] = distribution
             unused_when[f"{block}.{key}"] = {"method": rivals, **rules}
     return Space(dimensions, block_of, unused_when)
 
@@ -118,7 +127,7 @@ def _method(document: Document, name: str, base: Path) -> Any:
         return find_method(name, base)
 
 
-def _block(
+def _read_block(
     document: Document, keys: Keys, given: object, settings_class: type[Settings], other_keys: list[str]
 ) -> dict[str, Distribution]:
     if not isinstance(given, Mapping):
@@ -126,10 +135,11 @@ def _block(
     defaults = defaults_of(settings_class)
     for key, value in given.items():
         if key not in defaults:
-            hint = f" {_COUPLING}" * _lists_groups(value)
-            raise document.error((*keys, key), unknown_key(key, [*defaults, *other_keys]) + hint)
+            raise document.error(
+                (*keys, key), unknown_key(key, [*defaults, *other_keys]) + _group_hint(value)
+            )
     return {
-        key: _distribution(document, (*keys, key), value, partial(_setting, settings_class, key))
+        key: _read_distribution(document, (*keys, key), value, partial(_check_setting, settings_class, key))
         for key, value in {**defaults, **given}.items()
     }
 
@@ -138,20 +148,25 @@ def defaults_of(settings_class: type[Settings]) -> dict[str, Any]:
     return dict(adapter(settings_class).dump_python(settings_class(), mode="json", by_alias=True))
 
 
-def _distribution(document: Document, keys: Keys, written: Any, check: Check) -> Distribution:
+def _read_distribution(document: Document, keys: Keys, written: Any, check: Check) -> Distribution:
     try:
         if not is_distribution(written):
             return Choice([_plain_value(written, check)])
         ((kind, values),) = written.items()
-        return _choice(values, check) if kind == "choice" else _range(kind, values, check)
+        return _read_choice(values, check) if kind == "choice" else _read_range(kind, values, check)
     except ValueError as error:
-        raise document.error(keys, str(error) + f" {_COUPLING}" * _lists_groups(written)) from None
+        raise document.error(keys, str(error) + _group_hint(written)) from None
 
 
-def _lists_groups(written: Any) -> bool:
-    listing = written.get(CHOICE) if isinstance(written, dict) else None
+def _group_hint(written: Any) -> str:
+    """Return advice if a value looks like a list of groups that is in the wrong place."""
+    entries = written.get(CHOICE) if isinstance(written, dict) else None
     names = {"model", *defaults_of(TrainingSettings)}
-    return isinstance(listing, list) and any(isinstance(it, dict) and it.keys() & names for it in listing)
+    if isinstance(entries, list) and any(
+        isinstance(entry, dict) and entry.keys() & names for entry in entries
+    ):
+        return " Settings that go together are listed under `params.choice`."
+    return ""
 
 
 def _plain_value(written: Any, check: Check) -> Any:
@@ -170,7 +185,7 @@ def _plain_value(written: Any, check: Check) -> Any:
         raise
 
 
-def _choice(values: object, check: Check) -> Choice:
+def _read_choice(values: object, check: Check) -> Choice:
     if not isinstance(values, list) or not values:
         raise ValueError(f"has the choice {shown(values)}, but needs a list of values, such as [a, b].")
     checked = [check(value) for value in values]
@@ -180,11 +195,11 @@ def _choice(values: object, check: Check) -> Choice:
     return Choice(checked)
 
 
-def _range(kind: str, ends: Any, check: Check) -> Distribution:
+def _read_range(kind: str, ends: Any, check: Check) -> Distribution:
     number = (int,) if kind == "int" else (int, float)
     written = f"is {{{kind}: {shown(ends)}}}"
     if not isinstance(ends, list) or len(ends) != 2 or any(type(end) not in number for end in ends):
-        raise ValueError(f"{written}, but needs two {'whole ' * (kind == 'int')}numbers, [low, high].")
+        raise ValueError(f"{written}, but needs two {'whole ' if kind == 'int' else ''}numbers, [low, high].")
     if ends[0] > ends[1]:
         raise ValueError(f"{written}, but the low end comes first. Swap them.")
     if kind == "log_uniform" and ends[0] <= 0:
@@ -195,30 +210,27 @@ def _range(kind: str, ends: Any, check: Check) -> Distribution:
     return Choice([low]) if low == high else Range(kind, *ends)
 
 
-def _setting(settings_class: type[Settings], key: str, value: Any) -> Any:
+def _check_setting(settings_class: type[Settings], key: str, value: Any) -> Any:
     try:
         settings = adapter(settings_class).validate_python({key: value})
     except ValidationError as error:
-        if (
-            error.errors()[0]["type"] == "list_type"
-            and error.errors()[0]["loc"] == (key,)
-            and isinstance(value, str)
-        ):
-            return _setting(settings_class, key, [value])
+        detail = error.errors()[0]
+        if detail["type"] == "list_type" and detail["loc"] == (key,) and isinstance(value, str):
+            return _check_setting(settings_class, key, [value])
         if key == "mixture":
             raise ValueError(
                 f"is {shown(value)}, but must be `equal`, or shares such as {{a: 0.1}}."
             ) from None
-        raise ValueError(broken_rule(error.errors()[0])) from None
+        raise ValueError(broken_rule(detail)) from None
     checked = adapter(settings_class).dump_python(settings, mode="json", by_alias=True)[key]
     if isinstance(value, bool) and not isinstance(checked, bool):
         raise ValueError(f"is {shown(value)}, but must be a number.")
     if key == "mixture" and isinstance(checked, dict):
-        return {domain: _share(share) for domain, share in checked.items()}
+        return {domain: _check_share(share) for domain, share in checked.items()}
     return checked
 
 
-def _share(value: Any) -> float:
+def _check_share(value: Any) -> float:
     if type(value) not in (int, float) or not 0 <= value <= 1:
         raise ValueError(f"has the share {shown(value)}, but a share is a number from 0 to 1.")
     return float(value)
@@ -243,7 +255,7 @@ def _model_name(value: object) -> str:
                 f"searches {key}. Write a choice of whole models: {{choice: [{{{key}: ...}}, ...]}}."
             )
         try:
-            sizes[key] = _setting(Shape, key, size)
+            sizes[key] = _check_setting(Shape, key, size)
         except ValueError as error:
             raise ValueError(f"has {key}, which {error}") from None
     return Shape(**sizes).name

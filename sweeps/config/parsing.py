@@ -1,4 +1,4 @@
-"""YAML text and `--set` arguments as a `Document`."""
+"""Parsing YAML text and `--set` arguments into a `Document`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -12,23 +12,33 @@ from shiftsweep.infra.tables.decoding import read_document
 from shiftsweep.sweeps.config.document import Document, Keys, dotted
 
 MOST_BYTES = 1_000_000
-MOST_VALUES = 100_000  # with every alias written out
+MOST_VALUES = 100_000  # Each use of an alias counts again.
 MOST_LEVELS = 30
 
-# The keys inside these blocks are the user's names. All others are ours, in any letter case.
+# The keys inside these blocks are the user's names. All other keys may be in any letter case.
 _USER_NAMED = {"domains", "label_map", "merge", "mixture", "groups", "focal_alpha"}
 # Under these, `007`, `1.10` and `true` are names and stay as written.
-_TEXTS = {"name", "model", "labels", "label_map", "merge", "columns", "domain_column", "sheet", "path"}
-_TEXTS |= {"dataset", "split", "config", "revision", "sources", "select_on", "groups", "warm_start"}
-# Under these, a value is one of our words.
-_WORDS = {"task", "optimizer", "schedule", "precision", "method", "mixture", "sampler", "pruner", "objective"}
-_WORDS |= {"loss", "kind", "topic_model", "baseline", "unit", "by"}
+_TEXT_KEYS = {"name", "model", "labels", "label_map", "merge", "columns", "domain_column", "sheet", "path"}
+_TEXT_KEYS |= {"dataset", "split", "config", "revision", "sources", "select_on", "groups", "warm_start"}
+# Under these, a value is a keyword, and may be in any letter case.
+_KEYWORD_KEYS = {
+    "task",
+    "optimizer",
+    "schedule",
+    "precision",
+    "method",
+    "mixture",
+    "sampler",
+    "pruner",
+    "objective",
+}
+_KEYWORD_KEYS |= {"loss", "kind", "topic_model", "baseline", "unit", "by"}
 
 _TAG = "tag:yaml.org,2002:"
 
 
 def read_sweep_file(path: Path, overrides: Mapping[str, str]) -> Document:
-    """`overrides` maps dotted keys to YAML text, which replaces what the file has."""
+    """Parse a sweep file. `overrides` maps dotted keys to YAML text that replaces the file's values."""
     try:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is over {MOST_BYTES:,} bytes. Name the sweep file, not the data.")
@@ -38,7 +48,7 @@ def read_sweep_file(path: Path, overrides: Mapping[str, str]) -> Document:
             f"{path} cannot be read: {error.strerror}. Name a sweep file; `shiftsweep init` writes one."
         ) from None
     places: dict[Keys, str] = {}
-    values = _Reader(places, lambda line: f"{path}, line {line}").read(text, ())
+    values = _YamlReader(places, lambda line: f"{path}, line {line}").read(text, ())
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no keys such as `model:`. `shiftsweep init` writes an example.")
     return overridden(Document(str(path), values, places), overrides)
@@ -67,7 +77,7 @@ def _override(document: Document, dotted_key: str, text: str) -> None:
     for stale in [known for known in document.places if known[: len(keys)] == keys]:
         del document.places[stale]
     document.places[keys] = place
-    block[key] = _Reader(document.places, lambda _line: place).read(text, keys)
+    block[key] = _YamlReader(document.places, lambda _line: place).read(text, keys)
 
 
 def _parts(dotted_key: str) -> list[str]:
@@ -80,11 +90,11 @@ def _key(written: str, parent: Keys) -> str:
     if is_users:
         return written
     block, dot, key = written.strip().partition(".")
-    own = block.lower().replace("-", "_")
-    return own + dot + (key and _key(key, (own,)))
+    normalised = block.lower().replace("-", "_")
+    return normalised + dot + (key and _key(key, (normalised,)))
 
 
-class _Reader:
+class _YamlReader:
     def __init__(self, places: dict[Keys, str], place_of_line: Callable[[int], str]) -> None:
         self._places = places
         self._place_of_line = place_of_line
@@ -103,45 +113,52 @@ class _Reader:
             raise InputError(f"{self._place_of_line(1)}: blocks nest over {MOST_LEVELS} deep.") from None
 
     def _value(self, node: Node, keys: Keys) -> Any:
-        self._spend(node, keys)
+        self._count_value(node, keys)
         if isinstance(node, SequenceNode):
             return [self._child(item, item, (*keys, index)) for index, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
-            return {key: self._child(at, value, (*keys, key)) for key, at, value in self._pairs(node, keys)}
+            return {
+                key: self._child(key_node, value, (*keys, key))
+                for key, key_node, value in self._pairs(node, keys)
+            }
         return self._scalar(node, keys)
 
-    def _child(self, at: Node, node: Node, keys: Keys) -> Any:
-        self._places[keys] = self._place(at)
+    def _child(self, key_node: Node, node: Node, keys: Keys) -> Any:
+        self._places[keys] = self._place(key_node)
         return self._value(node, keys)
 
     def _pairs(self, node: Node, keys: Keys) -> Iterator[tuple[str, Node, Node]]:
-        """A block's entries, those that it takes over with `<<` first, so that its own replace them."""
-        self._spend(node, keys)
-        own: dict[str, tuple[Node, Node]] = {}
-        for at, value in node.value:
-            if at.tag == f"{_TAG}merge":
+        """Yield a block's entries. Those from `<<` come first, so that the block's own replace them."""
+        self._count_value(node, keys)
+        entries: dict[str, tuple[Node, Node]] = {}
+        for key_node, value in node.value:
+            if key_node.tag == f"{_TAG}merge":
                 for other in reversed(value.value) if isinstance(value, SequenceNode) else [value]:
                     if not isinstance(other, MappingNode):
-                        raise InputError(f"{self._place(at)}: `<<` needs an alias of a block of keys.")
+                        raise InputError(f"{self._place(key_node)}: `<<` needs an alias of a block of keys.")
                     yield from self._pairs(other, keys)
                 continue
-            if not isinstance(at, ScalarNode):
-                raise InputError(f"{self._place(at)}: a key must be a name. Remove the brackets or quote it.")
-            if (key := _key(at.value, keys)) in own:
+            if not isinstance(key_node, ScalarNode):
                 raise InputError(
-                    f"{self._place(at)}: {dotted((*keys, key))} is already set on line "
-                    f"{own[key][0].start_mark.line + 1}. Remove one of the two."
+                    f"{self._place(key_node)}: a key must be a name. Remove the brackets or quote it."
                 )
-            own[key] = at, value
-        yield from ((key, at, value) for key, (at, value) in own.items())
+            if (key := _key(key_node.value, keys)) in entries:
+                raise InputError(
+                    f"{self._place(key_node)}: {dotted((*keys, key))} is already set on line "
+                    f"{entries[key][0].start_mark.line + 1}. Remove one of the two."
+                )
+            entries[key] = key_node, value
+        yield from ((key, key_node, value) for key, (key_node, value) in entries.items())
 
     def _scalar(self, node: Node, keys: Keys) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
         path = [part for key in keys for part in (str(key).split(".", 1) if keys[0] != "domains" else [key])]
-        ours = {key for at, key in enumerate(path) if path[at - 1 : at] not in (["domains"], ["mixture"])}
-        if kind == "null" and not ("labels" in ours and isinstance(keys[-1], int)):
+        known_keys = {
+            key for index, key in enumerate(path) if path[index - 1 : index] not in (["domains"], ["mixture"])
+        }
+        if kind == "null" and not ("labels" in known_keys and isinstance(keys[-1], int)):
             return None
-        if ours & _TEXTS or keys[-2:-1] == ("header",):
+        if known_keys & _TEXT_KEYS or keys[-2:-1] == ("header",):
             return node.value
         if kind in ("int", "float", "bool"):
             try:
@@ -150,9 +167,10 @@ class _Reader:
                 return node.value
         if kind not in ("str", "timestamp", "value"):
             raise InputError(f"{self._place(node)}: the tag {node.tag} is not read. Quote the value.")
-        return node.value.lower() if ours & _WORDS and ":" not in node.value else node.value
+        return node.value.lower() if known_keys & _KEYWORD_KEYS and ":" not in node.value else node.value
 
-    def _spend(self, node: Node, keys: Keys) -> None:
+    def _count_value(self, node: Node, keys: Keys) -> None:
+        """Count a value against the limit, which stops aliases from expanding without bound."""
         self._budget -= 1
         if self._budget < 0 or len(keys) > MOST_LEVELS:
             raise InputError(

@@ -1,17 +1,17 @@
 """A sweep file with every default filled in, as a sweep's folder stores it."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
 from shiftsweep.sweeps.config.distributions import Choice, Distribution, from_written, spanning
 from shiftsweep.sweeps.config.space import CHOICE
-from shiftsweep.sweeps.config.spec import Resources, SearchSpec
+from shiftsweep.sweeps.config.spec import PrunerName, Resources, SearchSpec
 
 
 class ResolvedSearch(SearchSpec):
     trials: int
-    pruner: Literal["asha", "median", "none"]
+    pruner: PrunerName
 
 
 class ResolvedConfig(BaseModel, frozen=True):

@@ -1,4 +1,4 @@
-"""The search space: a distribution for every setting, by its dotted name."""
+"""The search space: a distribution for every hyperparameter, by its dotted name."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,21 +14,22 @@ from shiftsweep.trainables.settings import UnusedWhen
 
 Params = dict[str, Any]
 
-CHOICE = "choice"  # the key that lists groups of settings, and the setting that says which a point is from
+CHOICE = "choice"  # This key lists the groups. In a trial's params, it holds the index of its group.
 
 
 @dataclass(frozen=True)
 class Space:
-    """A setting comes after those that decide whether it is used, and a point lacks the unused ones.
+    """A conditional search space. A trial's params lack the hyperparameters that have no effect in it.
 
-    Where settings are coupled, a point is from one of the `groups`, and `dimensions` only span theirs.
+    A hyperparameter comes after those that decide whether it is used. With `params.choice`, a trial is
+    sampled from one of the `groups`, and `dimensions` only span theirs.
     """
 
     dimensions: Mapping[str, Distribution]
-    blocks: Mapping[str, str]  # for each value of `method`, the key of its block
+    blocks: Mapping[str, str]  # This maps each value of `method` to the key of its block.
     unused_when: UnusedWhen
     groups: Sequence["Space"] = ()
-    # The rate of the points with LoRA, if the file gives no rate and only some points have LoRA.
+    # Trials with LoRA get this learning rate, if the file gives none and only some trials use LoRA.
     lora_rate: float | None = None
 
     @classmethod
@@ -44,15 +45,19 @@ class Space:
 
     @property
     def plain(self) -> Sequence["Space"]:
-        """Its groups, or else itself."""
+        """The groups, or the space itself if it has none."""
         return self.groups or [self]
 
     @cached_property
     def searched(self) -> list[str]:
-        return [name for name, found in self.dimensions.items() if not found.is_fixed and self.is_used(name)]
+        return [
+            name
+            for name, distribution in self.dimensions.items()
+            if not distribution.is_fixed and self.is_used(name)
+        ]
 
     def is_used(self, name: str) -> bool:
-        """Whether any point can have this setting."""
+        """Return whether any trial can have this hyperparameter."""
         if self.groups:
             return name == CHOICE or any(group.is_used(name) for group in self.groups)
         return name in self.dimensions and not any(
@@ -61,105 +66,103 @@ class Space:
         )
 
     def candidates(self, name: str) -> list[Any]:
-        """The choices of a setting, or the two ends of its range."""
+        """Return the choices of a hyperparameter, or the two ends of its range."""
         return list(self.dimensions[name].extremes)
 
     def sample(self, choose: Callable[[str, Distribution], Any]) -> Params:
-        """One point. `choose` is asked for each searched setting that the point uses."""
+        """Return a trial's params. `choose` is asked for each searched hyperparameter that it uses."""
         if self.groups:
             index = choose(CHOICE, self.dimensions[CHOICE])
             return {CHOICE: index, **self.groups[index].sample(choose)}
-        point: Params = {}
+        params: Params = {}
         for name, distribution in self.dimensions.items():
-            if self._applies(name, point):
-                point[name] = (
+            if self._applies(name, params):
+                params[name] = (
                     distribution.extremes[0] if distribution.is_fixed else choose(name, distribution)
                 )
-        return self._with_lora_rate(point)
+        return self._with_lora_rate(params)
 
     def optuna_name(self, name: str, distribution: Distribution) -> str:
-        """Optuna allows a name one distribution, so those that differ between groups each get their own."""
-        own = [group.dimensions.get(name) for group in self.groups]
-        return name if distribution == self.dimensions[name] else f"{name}@{own.index(distribution)}"
+        """Return a name for Optuna, which allows each name only one distribution across the groups."""
+        by_group = [group.dimensions.get(name) for group in self.groups]
+        return name if distribution == self.dimensions[name] else f"{name}@{by_group.index(distribution)}"
 
-    def for_optuna(self, point: Params) -> dict[str, tuple[Any, BaseDistribution]]:
-        """The values that were drawn for a point, each with its distribution."""
+    def for_optuna(self, params: Params) -> dict[str, tuple[Any, BaseDistribution]]:
+        """Return the values that were sampled for a trial, each with its distribution."""
         dimensions = self.dimensions
         if self.groups:
-            dimensions = {CHOICE: dimensions[CHOICE], **self.groups[point[CHOICE]].dimensions}
+            dimensions = {CHOICE: dimensions[CHOICE], **self.groups[params[CHOICE]].dimensions}
         return {
-            self.optuna_name(name, found): (found.to_optuna(point[name]), found.for_optuna())
-            for name, found in dimensions.items()
-            if name in point and not found.is_fixed and holds(found, point[name])
+            self.optuna_name(name, distribution): (
+                distribution.to_optuna(params[name]),
+                distribution.for_optuna(),
+            )
+            for name, distribution in dimensions.items()
+            if name in params and not distribution.is_fixed and holds(distribution, params[name])
         }
 
     def size(self) -> float:
-        """The number of points, which a continuous range makes infinite."""
+        """Return the number of distinct trials, which a continuous range makes infinite."""
         if any(group.dimensions[name].values is None for group in self.plain for name in group.searched):
             return math.inf
         return sum(math.prod(map(len, axes.values())) for axes in self._subgrids())
 
     def repeats_recipes(self) -> bool:
-        """Whether trials are to be expected that differ only in their seed."""
+        """Return whether some trials are likely to differ only in their seed."""
         return "seed" in self.searched and math.isfinite(self.size())
 
     def grid(self) -> Iterator[Params]:
         for axes in self._subgrids():
             for values in product(*axes.values()):
-                point = dict(zip(axes, values, strict=True))
-                yield self.plain[point.get(CHOICE, 0)]._with_lora_rate(point)
+                params = dict(zip(axes, values, strict=True))
+                yield self.plain[params.get(CHOICE, 0)]._with_lora_rate(params)
 
     def written(self) -> dict[str, Any]:
-        """As `params` of a sweep file, but with `model`."""
-        own = [group._written_settings() for group in self.plain]
-        common = {
-            name: value
-            for name, value in own[0].items()
-            if all(name in it and it[name] == value for it in own)
-        }
-        rests = [{name: value for name, value in it.items() if name not in common} for it in own]
+        """Return the space as the `params` of a sweep file, with `model` among them."""
+        groups = [group._written_settings() for group in self.plain]
+        common = {}
+        for name, value in groups[0].items():
+            if all(name in group and group[name] == value for group in groups):
+                common[name] = value
+        rests = [{name: group[name] for name in group if name not in common} for group in groups]
         return nested(common) | ({CHOICE: rests} if self.groups else {})
 
     def _written_settings(self) -> dict[str, Any]:
         settings = {name: distribution.written() for name, distribution in self.dimensions.items()}
         if self.lora_rate:
-            del settings["learning_rate"]  # no one value says it
+            del settings["learning_rate"]  # It differs between the trials.
         return settings
 
-    def _with_lora_rate(self, point: Params) -> Params:
-        if self.lora_rate and point["lora.rank"]:
-            return point | {"learning_rate": self.lora_rate}
-        return point
+    def _with_lora_rate(self, params: Params) -> Params:
+        if self.lora_rate and params["lora.rank"]:
+            return params | {"learning_rate": self.lora_rate}
+        return params
 
-    def _subgrids(self) -> list[dict[str, Any]]:
-        """The axes for each combination of the settings that decide which others are used."""
+    def _subgrids(self) -> Iterator[dict[str, Any]]:
+        """Yield a grid's axes for each combination of the hyperparameters that switch others on."""
         if self.groups:
-            return [{CHOICE: [at]} | axes for at, own in enumerate(self.groups) for axes in own._subgrids()]
+            for index, group in enumerate(self.groups):
+                yield from ({CHOICE: [index]} | axes for axes in group._subgrids())
+            return
         deciding = {other for rules in self.unused_when.values() for other in rules}
-        decided: list[Params] = [{}]
-        for name in (name for name in self.dimensions if name in deciding):
-            values = self.dimensions[name].values or ()
-            decided = [
-                point | more
-                for point in decided
-                for more in ([{name: value} for value in values] if self._applies(name, point) else [{}])
-            ]
-        return [
-            {
-                name: [point[name]] if name in point else distribution.values
-                for name, distribution in self.dimensions.items()
-                if self._applies(name, point)
-            }
-            for point in decided
-        ]
+        combinations: list[Params] = [{}]
+        for name in [name for name in self.dimensions if name in deciding]:
+            extended: list[Params] = []
+            for params in combinations:
+                values = self.dimensions[name].values or ()
+                extended += [params | {name: v} for v in values] if self._applies(name, params) else [params]
+            combinations = extended
+        for params in combinations:
+            names = [name for name in self.dimensions if self._applies(name, params)]
+            yield {name: [params[name]] if name in params else self.dimensions[name].values for name in names}
 
-    def _applies(self, name: str, point: Params) -> bool:
+    def _applies(self, name: str, params: Params) -> bool:
         rules = self.unused_when.get(name, {})
-        return not any(other in point and point[other] in values for other, values in rules.items())
+        return not any(other in params and params[other] in values for other, values in rules.items())
 
 
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted names as blocks. Only the first dot counts, as a domain's name may have its own."""
+    """Turn dotted names into blocks. Only the first dot counts, as a domain's name may have dots."""
     blocks: dict[str, Any] = {}
     for name, value in flat.items():
         block, dot, key = name.partition(".")
@@ -171,7 +174,7 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def without_seed(params: Mapping[str, Any]) -> Params:
-    """Return a point's recipe. The number of its group is left out too, as it changes nothing in a run."""
+    """Return a trial's recipe. The index of its group is left out too, as it does not affect a run."""
     return {name: value for name, value in params.items() if name not in ("seed", CHOICE)}
 
 

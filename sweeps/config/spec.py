@@ -1,4 +1,4 @@
-"""The keys of a sweep file. What goes under `params` is in `search.space`."""
+"""The keys of a sweep file. `params.py` reads what goes under `params`."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -108,7 +108,7 @@ class Columns(Block, extra="allow"):
     """The column with the list of choices, or a column for each."""
 
 
-class Reading(Block):
+class ReadingKeys(Block):
     """The keys that a domain sets for all its splits, and a split for itself."""
 
     columns: Columns = Columns()
@@ -133,7 +133,7 @@ class Reading(Block):
     """The sheet of an Excel file."""
 
 
-class SplitSpec(Reading):
+class SplitSpec(ReadingKeys):
     path: Text | None = None
     """A file, folder or pattern, relative to the sweep file."""
     dataset: Text | None = None
@@ -166,7 +166,7 @@ Split = Annotated[
 ]
 
 
-class DomainSpec(Reading):
+class DomainSpec(ReadingKeys):
     train: Split = None
     """Labelled rows to train on."""
     validation: Split = None
@@ -191,12 +191,14 @@ class DomainSpec(Reading):
         return self
 
     def splits(self) -> dict[str, SplitSpec]:
-        """The splits that are given, each with the domain's keys filled in."""
+        """Return the splits that are given. Each inherits the keys that it does not set from the domain."""
         given = {key: split for key in (*SPLITS, "data") if (split := getattr(self, key))}
-        return {key: self._filled_in(split) for key, split in given.items()}
+        return {key: self._inherit(split) for key, split in given.items()}
 
-    def _filled_in(self, split: SplitSpec) -> SplitSpec:
-        inherited = {key: getattr(self, key) for key in Reading.model_fields.keys() - split.model_fields_set}
+    def _inherit(self, split: SplitSpec) -> SplitSpec:
+        inherited = {
+            key: getattr(self, key) for key in ReadingKeys.model_fields.keys() - split.model_fields_set
+        }
         columns = self.columns.model_copy(update=split.columns.model_dump(exclude_unset=True))
         return split.model_copy(update={**inherited, "columns": columns})
 
@@ -210,12 +212,17 @@ def _rule_or_domains(value: object) -> object:
 
 
 def _entries(value: object) -> object:
-    return [value] if isinstance(value, dict) else [] if value is None else value
+    if value is None:
+        return []
+    return [value] if isinstance(value, dict) else value
+
+
+PrunerName = Literal["asha", "median", "none"]
 
 
 class SearchSpec(Block):
     sampler: Literal["tpe", "random", "grid", "gp"] = "tpe"
-    """What proposes the settings of each trial."""
+    """The sampler that proposes each trial's hyperparameters."""
     trials: Count | None = None
     """The total of all launches. By default 20 or a grid's size, and never more than there are points."""
     objective: Names = []
@@ -224,7 +231,7 @@ class SearchSpec(Block):
         Literal["sources", "worst_source", "leave_one_out"] | list[str], BeforeValidator(_rule_or_domains)
     ] = "sources"
     """Whose validation splits give the objective: a rule, or a list of domains."""
-    pruner: Literal["asha", "median", "none"] | None = None
+    pruner: PrunerName | None = None
     """Stops poor trials early. By default asha; none for a grid, searched sources or several objectives."""
     seed: Whole = 0
     """Seeds the sampler."""
@@ -282,7 +289,7 @@ class Spec(Block):
     domains: Annotated[dict[Text, DomainSpec], Field(min_length=1)]
     """The data, by domain."""
     params: Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)] = {}
-    """A trial's settings. Each is a value or a distribution."""
+    """A trial's hyperparameters. Each is a value or a distribution."""
     search: SearchSpec = SearchSpec()
     """How trials are proposed, stopped and ranked."""
     resources: Resources = Resources()

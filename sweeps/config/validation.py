@@ -1,4 +1,4 @@
-"""Checking a document against the spec, with one message for the first mistake."""
+"""Validating a document against the spec, with one message for the first mistake."""
 
 import json
 from collections.abc import Collection
@@ -43,7 +43,7 @@ def validated(document: Document) -> Spec:
         return Spec.model_validate({"name": Path(document.source).stem} | document.values)
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and is the more useful to hear about.
-        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
     keys = first["loc"]
     if first["type"] == "extra_forbidden":
         raise document.error(keys, unknown_key(str(keys[-1]), _block_at(keys[:-1]).model_fields))
@@ -58,16 +58,15 @@ def unknown_key(key: str, known: Collection[str]) -> str:
 
 
 def broken_rule(error: ErrorDetails) -> str:
-    """The rest of a sentence that starts with the key: its value, the rule and the fix."""
+    """Return the rest of a sentence that starts with the key, and gives its value, the rule and the fix."""
     kind, context = error["type"], error.get("ctx", {})
     if kind == "value_error":
         return str(context["error"])
     if kind == "missing":
         return "is missing. Add it; `shiftsweep init` writes an example."
     if kind == "too_short":
-        rule = (
-            f"needs at least {context['min_length']} {'entry' if context['min_length'] == 1 else 'entries'}"
-        )
+        least = context["min_length"]
+        rule = f"needs at least {least} {'entry' if least == 1 else 'entries'}"
     else:
         rule = _PLAINER_RULES.get(kind) or error["msg"].replace("Input should", "must", 1).replace("'", "")
     return f"is {shown(error['input'])}, but {rule}."

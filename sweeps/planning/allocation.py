@@ -1,4 +1,4 @@
-"""What each trial gets, and how many run at a time."""
+"""The CPUs and GPUs of each trial, and how many trials run at a time."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ from shiftsweep.infra.ray_cluster import Cluster, Machine
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.planning.plan import Plan
 
-# A rough figure for a worker on a CPU: libraries and activations, then weights, gradients, the
-# optimiser's two moments and room to load and save them.
+# A worker on a CPU needs about this much for libraries and activations. The copies of the weights are for
+# the gradients, the optimiser's two moments, and loading and saving.
 _WORKER_BYTES = 2e9
 _COPIES_OF_WEIGHTS = 6
-_MOST_THREADS = 8  # a step's matrices are too small to share among more
+_MOST_THREADS = 8  # A step's matrices are too small to share among more.
 
 
 @dataclass(frozen=True)
@@ -20,27 +20,27 @@ class Allocation:
     cpus: float
     gpus: float
     parallel: int
-    shared_cores: int = 0  # that the trials may divide among themselves
+    shared_cores: int = 0  # The trials may divide these among themselves.
 
     @property
     def threads(self) -> int:
         return max(1, int(self.cpus))
 
     def for_at_most(self, trials: int) -> "Allocation":
-        """Trials side by side use cores better than threads do, so threads only take what is left."""
+        """Return the allocation for so many trials. Threads get only the cores that no trial could use."""
         parallel = min(self.parallel, trials)
         cpus = min(self.shared_cores // parallel, _MOST_THREADS) or self.cpus
         return replace(self, parallel=parallel, cpus=cpus)
 
     def __str__(self) -> str:
         gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
-        return f"{self.parallel} at a time, each on {self.cpus:g} CPU{'s' * (self.cpus > 1)}{gpus}"
+        return f"{self.parallel} at a time, each on {self.cpus:g} CPU{'s' if self.cpus > 1 else ''}{gpus}"
 
 
 def allocate(
     document: Document, plan: Plan, machines: Sequence[Machine], may_grow: bool = False
 ) -> Allocation:
-    """Where an autoscaler or a batch queue may supply machines, it is no mistake that none suits yet."""
+    """Return the allocation. With `may_grow`, an autoscaler or a batch queue may yet supply a machine."""
     asked = plan.spec.resources
     cpus, most_gpus = asked.cpus or 1, max(machine.gpus for machine in machines)
     gpus = min(most_gpus, 1) if asked.gpus is None else asked.gpus
@@ -50,7 +50,7 @@ def allocate(
     if gpus > 1:
         problem = f"is {gpus:g}, but a trial uses at most one. Use 1; trials then run side by side."
         raise document.error(("resources", "gpus"), problem)
-    if not (slots := _places(plan, cpus, gpus, machines)) and not may_grow:
+    if not (slots := _total_slots(plan, cpus, gpus, machines)) and not may_grow:
         most = max((machine.cpus for machine in machines if machine.gpus >= gpus), default=0)
         problem = f"is {cpus:g}, but no machine that could run a trial has more than {most:g}. Lower it."
         raise document.error(("resources", "cpus"), problem)
@@ -60,22 +60,23 @@ def allocate(
 
 
 def parallel_on(cluster: Cluster, plan: Plan, allocation: Allocation) -> int:
-    """It follows the nodes. Trials beyond their places wait in Ray, where an autoscaler sees them."""
-    places, asked = (
-        _places(plan, allocation.cpus, allocation.gpus, cluster.machines),
-        plan.spec.resources.parallel,
-    )
+    """Return how many trials to start now. Those that do not fit wait in Ray, for an autoscaler to see."""
+    slots = _total_slots(plan, allocation.cpus, allocation.gpus, cluster.machines)
+    asked = plan.spec.resources.parallel
     if cluster.may_grow:
-        return asked or places + 1
-    return max(1, min(asked or places, places))
+        return asked or slots + 1
+    return max(1, min(asked or slots, slots))
 
 
-def _places(plan: Plan, cpus: float, gpus: float, machines: Sequence[Machine]) -> int:
+def _total_slots(plan: Plan, cpus: float, gpus: float, machines: Sequence[Machine]) -> int:
     slots = [_slots(machine, cpus, gpus) for machine in machines]
     if plan.spec.resources.parallel or gpus:
         return sum(slots)
     need = _WORKER_BYTES + _COPIES_OF_WEIGHTS * max(model.weight_bytes for model in plan.models.values())
-    return sum(min(n, max(1, int(each.memory // need))) for n, each in zip(slots, machines, strict=True))
+    return sum(
+        min(count, max(1, int(machine.memory // need)))
+        for count, machine in zip(slots, machines, strict=True)
+    )
 
 
 def _slots(machine: Machine, cpus: float, gpus: float) -> int:

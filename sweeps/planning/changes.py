@@ -1,4 +1,4 @@
-"""What may differ when a sweep is resumed: anything that leaves its finished trials comparable."""
+"""Refusing a change to a resumed sweep that would make its finished trials incomparable with new ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -30,7 +30,7 @@ def refuse_changes(
     manifest: Manifest,
     edited: Sequence[tuple[str, str]],
 ) -> None:
-    """`edited` has the domain and key of each split whose file or keys are not what they were."""
+    """Raise an `InputError` for such changes. `edited` names the splits whose files or keys differ."""
     stored = stored_document(folder, manifest)
     old_space = read_space(stored, validated(stored), base)
     changes = [
@@ -54,26 +54,26 @@ def changed_versions(manifest: Manifest, versions: Mapping[str, str]) -> list[st
         for name, new in versions.items()
         if before.get(name, new) != new
     ]
-    return (
-        [f"Since the last launch, {listed(changed)}. Each trial records what it ran on."] if changed else []
-    )
+    if not changed:
+        return []
+    return [f"Since the last launch, {listed(changed)}. Each trial records what it ran on."]
 
 
 def _changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
     for keys in _FIXED:
-        if keys == ("search", "objective") and _is_now_per_byte(_at(old, keys), _at(new, keys)):
+        if keys == ("search", "objective") and _is_now_per_byte(_look_up(old, keys), _look_up(new, keys)):
             continue
-        before, after = (without_passwords(shown(_at(values, keys), most=None)) for values in (old, new))
+        before, after = (without_passwords(shown(_look_up(values, keys), most=None)) for values in (old, new))
         if before != after:
             yield keys, f"changed from {before} to {after}"
 
 
 def _is_now_per_byte(old: Sequence[str], new: Sequence[str]) -> bool:
-    """Scores per token give way to bits per byte once tokenisers differ, and the trials are ranked anew."""
+    """Return whether the objective became bits per byte, as it does once the tokenisers differ."""
     return list(new) == ["bits_per_byte"] and set(old) <= {"perplexity", "loss", "bits_per_byte"}
 
 
-def _at(values: Any, keys: Keys) -> Any:
+def _look_up(values: Any, keys: Keys) -> Any:
     for key in keys:
         values = values[key]
     return values
@@ -84,15 +84,15 @@ def _changed_data(manifest: Manifest, plan: Plan) -> Iterator[Change]:
     new = {(part.domain, part.split): part.fingerprint for part in plan.corpus.parts}
     for key in {**old, **new}:
         if old.get(key) != new.get(key):
-            what = "was added" if key not in old else "was removed" if key not in new else "has other rows"
-            yield ("domains", *key), what
+            what = "has other rows" if key in new else "was removed"
+            yield ("domains", *key), what if key in old else "was added"
     for domain in {**manifest.data.merges, **plan.corpus.classes.merges}:
         if manifest.data.merges.get(domain) != plan.corpus.classes.merges.get(domain):
             yield ("domains", domain, "merge"), "changed"
 
 
 def _causes(changes: Sequence[Change], edited: Sequence[tuple[str, str]]) -> Sequence[Change]:
-    """One edited file can change other splits, which leave out its texts. Only its own are named."""
+    """Keep the changes of the edited files. Other splits change too, as they leave out those files' texts."""
 
     def is_edited(keys: Keys) -> bool:
         _, domain, split = map(str, keys)
@@ -107,12 +107,10 @@ def _causes(changes: Sequence[Change], edited: Sequence[tuple[str, str]]) -> Seq
 def _changed_models(manifest: Manifest, plan: Plan) -> Iterator[Change]:
     for name, model in plan.models.items():
         if name in manifest.models and manifest.models[name].fingerprint != model.fingerprint:
-            why = (
-                "has another tokeniser, as that is fitted to all the sources"
-                if Shape.named(name)
-                else "has other files"
-            )
-            yield ("model",), f"{name} {why}"
+            if Shape.named(name):
+                yield ("model",), f"{name} has another tokeniser, as that is fitted to all the sources"
+            else:
+                yield ("model",), f"{name} has other files"
 
 
 def _narrowed_groups(old: Space, new: Space) -> Iterator[Change]:

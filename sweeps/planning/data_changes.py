@@ -1,6 +1,6 @@
-"""Whether a sweep's data is what it began with.
+"""Detecting whether a sweep's data has changed since it began.
 
-If it is, the sweep goes on with its stored rows, even where today's rules would prepare them differently.
+If it has not, the sweep goes on with its stored rows, even where a new sweep would prepare them differently.
 """
 
 import re
@@ -22,7 +22,7 @@ from shiftsweep.sweeps.tasks.registry import find_task
 
 _CHOOSING_KEYS = {"label_map", "limit", "balance", "seed"}
 _USABLE_ROWS = re.compile(r"[\d,]+ of ([\d,]+) usable rows")
-_LEAST_TEXTS_IN_A_DOMAIN = 3  # a folder may lack a smaller one, which could not be split
+_LEAST_TEXTS_IN_A_DOMAIN = 3  # A folder may lack a smaller domain, as that could not be split.
 
 
 def changed_inputs(
@@ -44,16 +44,15 @@ def changed_inputs(
         elif digest := stored.digests.get(f"{key}/{name}"):
             is_same = digests.get(f"{key}/{name}") == digest
         else:
-            is_same = _StoredSplit(
-                document, spec, base, name, key, _parts_from(stored, name, key)
-            ).is_in_its_file()
+            parts = _parts_from(stored, name, key)
+            is_same = _StoredSplit(document, spec, base, name, key, parts).is_in_its_file()
         if not is_same:
             changed.append((name, key))
     return changed
 
 
 def _choices(spec: Spec) -> dict[tuple[str, str], object]:
-    """The keys that decide which rows of a file go where, and under which label."""
+    """Return the keys that decide which rows of a file go to which split, and under which label."""
     return {
         (name, key): [domain.domain_column, domain.merge, split.model_dump(include=_CHOOSING_KEYS)]
         for name, domain in spec.domains.items()
@@ -62,14 +61,14 @@ def _choices(spec: Spec) -> dict[tuple[str, str], object]:
 
 
 def _parts_from(stored: Corpus, name: str, key: str) -> list[Part]:
-    """The parts that one split of the sweep file gave, with the rows that were held out of it."""
-    own = [part for part in stored.parts if part.domain == name]
-    own = own or [part for part in stored.parts if part.domain.startswith(f"{name}.")]
+    """Return the parts that one split of the sweep file gave, with the rows that were held out of it."""
+    of_domain = [part for part in stored.parts if part.domain == name]
+    of_domain = of_domain or [part for part in stored.parts if part.domain.startswith(f"{name}.")]
     if key == "data":
-        return [part for part in own if part.split != "unlabelled"]
-    train_files = {(part.domain, _file_of(part)) for part in own if part.split == "train"}
+        return [part for part in of_domain if part.split != "unlabelled"]
+    train_files = {(part.domain, _file_of(part)) for part in of_domain if part.split == "train"}
     parts = []
-    for part in own:
+    for part in of_domain:
         is_held_out = part.split == "validation" and (part.domain, _file_of(part)) in train_files
         if key == ("train" if is_held_out else part.split):
             parts.append(part)
@@ -90,7 +89,7 @@ class _StoredSplit:
     parts: Sequence[Part]
 
     def is_in_its_file(self) -> bool:
-        """Whether every stored row is still in its place, and no usable row has been added."""
+        """Return whether every stored row is still in its place, and no usable row has been added."""
         domain = self.spec.domains[self.name]
         as_recorded: dict[str, object] = {}
         if any("Windows-1252" in part.origin for part in self.parts):
@@ -111,7 +110,7 @@ class _StoredSplit:
         return self._has_stored_rows(rows) and self._has_no_more(rows)
 
     def _matches_but_for_labels(self, domain: DomainSpec) -> bool:
-        """For a file whose labels are no longer read as they were. Each must still have one meaning."""
+        """Compare a file whose labels are now read differently. Each must still have one meaning."""
         try:
             _, rows = self._read(domain, labelled=False)
             reading = read_split(self.name, domain, self.key, self.base, find_task(self.spec.task, self.base))
@@ -130,9 +129,8 @@ class _StoredSplit:
                 is_known = not label or cell == tidy(label) or cell in mapped or WHOLE_NUMBER.fullmatch(cell)
                 if not is_known or meanings.setdefault(cell, label) != label:
                     return False
-        return self._has_no_more(
-            {d: [r for r in own if written[r.row_id] in meanings] for d, own in rows.items()}
-        )
+        usable = {name: [row for row in rows[name] if written[row.row_id] in meanings] for name in rows}
+        return self._has_no_more(usable)
 
     def _read(self, domain: DomainSpec, labelled: bool) -> tuple[Reading, Mapping[str, Sequence[Row]]]:
         reader, key = find_task(self.spec.task, self.base), self.key if labelled else "unlabelled"
@@ -158,17 +156,13 @@ class _StoredSplit:
         for part in self.parts:
             count = _USABLE_ROWS.match(part.origin)
             # A last row that was taken for totals may be data now.
-            usable[part.domain] = (
-                int(count[1].replace(",", "")) + ("totals on" in part.origin) if count else 0
-            )
-        for domain, own in rows.items():
-            if domain in usable and len(own) > usable[domain]:
+            totals = 1 if "totals on" in part.origin else 0
+            usable[part.domain] = int(count[1].replace(",", "")) + totals if count else 0
+        for domain, domain_rows in rows.items():
+            if domain in usable and len(domain_rows) > usable[domain]:
                 return False
-            if (
-                usable
-                and domain not in usable
-                and len({row.texts for row in own}) >= _LEAST_TEXTS_IN_A_DOMAIN
-            ):
+            is_large = len({row.texts for row in domain_rows}) >= _LEAST_TEXTS_IN_A_DOMAIN
+            if usable and domain not in usable and is_large:
                 return False
         return True
 

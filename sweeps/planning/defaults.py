@@ -31,7 +31,7 @@ def default_rate(model: str, lora_rank: int) -> float:
 def with_defaults(
     document: Document, spec: Spec, space: Space, corpus: Corpus, limits: Mapping[str, int]
 ) -> Space:
-    """For a space without groups. `limits` has each model's longest input."""
+    """Fill in the defaults of a space without groups. `limits` has each model's longest input."""
     limits = {name: limits[name] for name in space.candidates("model")}
     ranks = space.candidates("lora.rank")
     if max(ranks) and any(map(Shape.named, limits)):
@@ -113,7 +113,9 @@ def settled_trials(document: Document, search: SearchSpec, space: Space) -> tupl
 
 def _check_grid(document: Document, space: Space, size: float) -> None:
     if math.isinf(size):
-        name = next(n for group in space.plain for n in group.searched if group.dimensions[n].values is None)
+        name = next(
+            key for group in space.plain for key in group.searched if group.dimensions[key].values is None
+        )
         problem = "is a continuous range, which a grid cannot list. Use `choice`, or another sampler."
         raise document.error(("params", *name.split(".", 1)), problem)
     if size > MOST_GRID_POINTS:

@@ -1,4 +1,4 @@
-"""Trying out what trials will set up, so that what a method or task refuses is found before they start."""
+"""A dry run of the trials' set-up, which finds what a method or task refuses before any trial starts."""
 
 from collections.abc import Iterator
 from itertools import islice, product
@@ -22,9 +22,11 @@ _SOME_WIDTH, _SOME_STEPS = 8, 100
 
 
 def dry_run(document: Document, plan: Plan) -> list[str]:
-    """Returns notices of test texts that a method sees without their labels."""
+    """Return notices about the test texts that a method sees without their labels."""
     fits: set[Fit] = set()
-    for group, method, block in ((it, *own) for it in plan.space.plain for own in it.blocks.items()):
+    methods = [(group, method) for group in plan.space.plain for method in group.blocks]
+    for group, method in methods:
+        block = group.blocks[method]
         for params in islice(_corners(group, method, block), _MOST_COMBINATIONS):
             with document.blaming("params", block if block in plan.spec.params else "method"):
                 job = plan.job(0, params, Storage(""))
@@ -52,17 +54,17 @@ def _set_up_method(job: TrialConfig, sizes: dict[str, int]) -> None:
 
 
 def _corners(space: Space, method: str, block: str) -> Iterator[Params]:
-    """Each choice or end of a range by itself first, then their combinations."""
+    """Yield params with each choice or end of a range by itself, and then with their combinations."""
 
     def values_of(name: str) -> list[Any]:
         # A share of exactly 0 or 1 is never drawn from a range.
         is_share = name.startswith("mixture.") and isinstance(space.dimensions[name], Range)
         return [fmean(space.candidates(name))] if is_share else space.candidates(name)
 
-    def point(chosen: Params) -> Params:
-        return space.sample(lambda name, _found: {"method": method, **chosen}.get(name, values_of(name)[0]))
+    def params_with(chosen: Params) -> Params:
+        return space.sample(lambda name, _values: {"method": method, **chosen}.get(name, values_of(name)[0]))
 
     names = [name for name in space.searched if name.partition(".")[0] in ("sources", "mixture", block)]
-    yield from (point({name: value}) for name in names for value in values_of(name))
+    yield from (params_with({name: value}) for name in names for value in values_of(name))
     for values in product(*map(values_of, names)):
-        yield point(dict(zip(names, values, strict=True)))
+        yield params_with(dict(zip(names, values, strict=True)))

@@ -1,4 +1,4 @@
-"""A trial's fits: what each trains on, in which shares, and whose validation data scores it."""
+"""A trial's fits: the sources and mixture of each, and the validation splits that score it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from shiftsweep.trainables.config import Fit
 SelectOn = str | list[str]
 Mixture = str | Mapping[str, float] | None
 
-_ROUNDING = 0.02  # three shares of 0.33 are meant to add up
+_ROUNDING = 0.02  # Three shares of 0.33 are meant to add up to 1.
 
 
 def fits_for(
@@ -24,7 +24,7 @@ def fits_for(
     unlabelled: Sequence[str] = (),
     common: Sequence[str] = (),
 ) -> list[Fit]:
-    """`common` are the domains that score every trial, where trials differ in their sources."""
+    """Return a trial's fits. If trials differ in their sources, the domains in `common` score them all."""
     sources = sources_of(params["sources"], corpus)
     shares = _shares(nested(params).get("mixture"), sources, corpus)
 
@@ -60,13 +60,13 @@ def common_validation(space: Space, select_on: SelectOn, corpus: Corpus) -> list
 
 
 def with_seeds(fits: Sequence[Fit], seeds: int) -> list[Fit]:
-    """The trial's own seed comes last, as its last fit gives the weights."""
-    repeats = (replace(fit, repeat=at) for at in range(1, seeds) for fit in fits if fit.scored_on)
+    """Repeat the scored fits for further seeds. The trial's own seed comes last, and gives the weights."""
+    repeats = (replace(fit, repeat=repeat) for repeat in range(1, seeds) for fit in fits if fit.scored_on)
     return [*repeats, *fits]
 
 
 def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Corpus) -> None:
-    """Refuse what any trial of a space without groups would trip over."""
+    """Raise an `InputError` if any trial of a space without groups would have an impossible fit."""
     with document.blaming("params", "sources"):
         source_lists = [sources_of(names, corpus) for names in space.candidates("sources")]
         if max(space.candidates("epochs")) > 0 and not all(source_lists):
@@ -84,7 +84,7 @@ def check_fits(document: Document, space: Space, select_on: SelectOn, corpus: Co
 
 
 def selection_notices(space: Space, select_on: SelectOn, corpus: Corpus) -> list[str]:
-    """Every result carries them."""
+    """Return the notices about model selection that every result carries."""
     source_lists = [sources_of(names, corpus) for names in space.candidates("sources")]
     chosen = _expanded(select_on, "validation", corpus) if isinstance(select_on, list) else []
     notices = []
@@ -102,14 +102,14 @@ def selection_notices(space: Space, select_on: SelectOn, corpus: Corpus) -> list
 
 
 def without_lone_mixtures(space: Space, corpus: Corpus) -> Space:
-    """A trial with one source has nothing to mix."""
+    """Mark `mixture` as unused in the trials that have only one source."""
     lone = [names for names in space.candidates("sources") if len(sources_of(names, corpus)) == 1]
     rules = {name: {"sources": lone} for name in space.dimensions if name.partition(".")[0] == "mixture"}
     return replace(space, unused_when={**space.unused_when, **rules})
 
 
 def possible_sources(space: Space, corpus: Corpus) -> list[Part]:
-    """The train splits that any trial can draw from."""
+    """Return the train splits that any trial can draw from."""
     names = {name for listing in space.candidates("sources") for name in sources_of(listing, corpus)}
     return corpus.parts_of("train", names)
 
@@ -135,7 +135,8 @@ def _shares(mixture: Mixture, sources: Sequence[str], corpus: Corpus) -> dict[st
     sizes = corpus.sizes("train")
 
     def by_size(share: float, domains: Sequence[str]) -> dict[str, float]:
-        return {domain: share * sizes[domain] / sum(map(sizes.__getitem__, domains)) for domain in domains}
+        total = sum(sizes[domain] for domain in domains)
+        return {domain: share * sizes[domain] / total for domain in domains}
 
     shares: dict[str, float] = {}
     for name, share in mixture.items():

@@ -1,4 +1,4 @@
-"""How long a sweep takes and how much disk it needs, from a few real steps on this machine."""
+"""Forecasting a sweep's time and disk space, from a few real steps on this machine."""
 
 import math
 import random
@@ -22,27 +22,29 @@ from shiftsweep.trainables.running.runner import best_device
 from shiftsweep.trainables.stages import stages_of
 from shiftsweep.trainables.worker import Worker
 
-_POINTS = 50
+_SAMPLED_TRIALS = 50
 _TIMED_SECONDS = 4.0
 _MOST_TIMED_STEPS = 20
-_START_SECONDS = 30.0  # libraries, Ray and its workers
-_TRAINING_PER_EVALUATION = 3  # a backward pass costs two forward passes
+_START_SECONDS = 30.0  # The libraries, Ray and its workers take this long to start.
+_TRAINING_PER_EVALUATION = 3  # A backward pass costs two forward passes.
 # A running trial holds two checkpoints and writes a third, each with the optimiser's two moments.
 _COPIES_WHILE_RUNNING = 9
 _PREDICTION_BYTES_PER_CELL = 10
 
 
 def forecast_seconds(plan: Plan, allocation: Allocation) -> float:
-    """Without pruning, and with this machine's kind of device."""
-    chance = random.Random(0)
-    points = [plan.space.sample(lambda _name, found: draw(found, chance)) for _ in range(_POINTS)]
+    """Return the time of all trials, without pruning and on this machine's kind of device."""
+    rng = random.Random(0)
+    trials = [plan.space.sample(lambda _name, values: draw(values, rng)) for _ in range(_SAMPLED_TRIALS)]
     seconds = []
-    for model in {point["model"] for point in points}:
-        # One length for all of a model's points, as each would have to be tokenised.
-        own = [point for point in points if point["model"] == model]
-        typical = sorted(own, key=lambda point: (point["max_length"], point["batch_size"]))[len(own) // 2]
+    for model in {params["model"] for params in trials}:
+        # Only one length is timed for each model, as each length would have to be tokenised.
+        of_model = [params for params in trials if params["model"] == model]
+        typical = sorted(of_model, key=lambda params: (params["max_length"], params["batch_size"]))[
+            len(of_model) // 2
+        ]
         meter = _Meter(plan, typical, allocation)
-        seconds += [meter.seconds(point) for point in own]
+        seconds += [meter.seconds(params) for params in of_model]
     return _START_SECONDS + fmean(seconds) * math.ceil(plan.trials / allocation.parallel)
 
 
@@ -51,7 +53,7 @@ def forecast_bytes(plan: Plan, allocation: Allocation) -> int:
     trains = max(plan.space.candidates("epochs")) > 0
     copies = min(plan.spec.keep, plan.trials) + allocation.parallel * (_COPIES_WHILE_RUNNING if trains else 1)
     predicted = sum(len(part.rows) for part in plan.corpus.parts if part.split != "train")
-    # Twice, as MLflow has a copy.
+    # MLflow has a second copy.
     predictions = (
         2 * plan.trials * predicted * (len(plan.corpus.classes.names) + 1) * _PREDICTION_BYTES_PER_CELL
     )
@@ -61,7 +63,7 @@ def forecast_bytes(plan: Plan, allocation: Allocation) -> int:
 class _Meter:
     def __init__(self, plan: Plan, typical: Params, allocation: Allocation) -> None:
         self._plan, self._splits = plan, plan.splits(typical)
-        # A rate that cannot diverge: only the time counts.
+        # Only the time counts, so the learning rate is one that cannot diverge.
         job = plan.job(0, typical | {"learning_rate": 1e-9}, Storage(""))
         threads = torch.get_num_threads()
         torch.set_num_threads(allocation.threads)
@@ -108,7 +110,7 @@ class _Meter:
         return float(lengths.sum() * self._padding(lengths, batch_size))
 
     def _padding(self, lengths: NDArray[np.int64], batch_size: int) -> float:
-        """What a batch costs for each of its real tokens."""
+        """Return how many tokens a batch computes for each of its real tokens."""
         if self._is_packed:
             return 1.0
         batches = np.random.default_rng(0).choice(lengths, (200, min(batch_size, len(lengths))))
@@ -116,12 +118,12 @@ class _Meter:
 
     def _training_pace(self, loop: Loop, job: TrialConfig) -> float:
         if loop.steps > 1:
-            loop.train_step()  # the first one allocates
+            loop.train_step()  # The first step allocates memory, so it is not timed.
             loop.take_metrics()
         began, tokens = time.perf_counter(), 0
         while loop.step < min(loop.steps, _MOST_TIMED_STEPS) and time.perf_counter() - began < _TIMED_SECONDS:
             tokens += loop.train_step()
-        loop.take_metrics()  # waits for the device
+        loop.take_metrics()  # This waits for the device.
         lengths = np.concatenate([self._splits["train"][source].lengths for source in job.fits[-1].sources])
         return (time.perf_counter() - began) / tokens / self._padding(lengths, job.settings.batch_size)
 

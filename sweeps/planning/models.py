@@ -1,4 +1,4 @@
-"""A sweep's models: found by name, or made from its training text."""
+"""A sweep's models, which are found by name or built from scratch for its training text."""
 
 import shutil
 import tempfile
@@ -52,7 +52,7 @@ def untrained_models(names: Sequence[str], training: Sequence[Part]) -> dict[str
 
 
 def longest_inputs(models: Mapping[str, ModelFiles], task: type[Task]) -> dict[str, int]:
-    """Or an `InputError` for a model that cannot do the task."""
+    """Return the most tokens that each model takes, or raise an `InputError` if one is unfit."""
     return {name: _longest_input(name, model, task) for name, model in models.items()}
 
 
@@ -70,7 +70,7 @@ def _untrained(shape: Shape, training: Sequence[Part]) -> ModelFiles:
             for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == "config.json"):
                 with replacing(folder / file.name) as copy:
                     shutil.copyfile(file, copy)
-    # Not of the files, which name the version of Transformers that wrote them.
+    # The files are not fingerprinted, because they name the version of Transformers that wrote them.
     fingerprint = fingerprints.of_value([shape.name, load_tokenizer(folder).get_vocab()])
     return _Untrained(folder, None, fingerprint, shape)
 
@@ -87,6 +87,6 @@ def _longest_input(name: str, model: ModelFiles, task: type[Task]) -> int:
         return longest_input(model.folder, load_tokenizer(model.folder))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    except Exception as error:  # Transformers and its tokenisers raise every kind
+    except Exception as error:  # Transformers and its tokenisers raise errors of every type.
         advice = advice_on(error, "Check the model's files.")
         raise InputError(f"{name} does not load ({first_line(error)}). {advice}") from error

@@ -1,4 +1,4 @@
-"""A sweep file checked against its data and models, with every default filled in."""
+"""The plan: a sweep file that has been checked against its data and models, with every default set."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -83,11 +83,11 @@ class Plan:
         return ResolvedConfig.model_validate(self.spec.model_dump() | resolved)
 
     def splits(self, params: Mapping[str, Any]) -> Splits:
-        """Without augmentation."""
+        """Return the tokenised splits for a trial's model and `max_length`, without augmentation."""
         return self._encoder(params).splits(self.corpus)
 
     def augmented(self, params: Mapping[str, Any]) -> dict[str, Examples]:
-        """The training examples of the sources that this point augments."""
+        """Return the augmented training examples of a trial's sources, or nothing without augmentation."""
         settings = AugmentSettings(**nested(params)[AUGMENT])
         if not (settings.ratio and params["epochs"]):
             return {}
@@ -140,27 +140,27 @@ def make_plan(
     corpus: Corpus | None,
     model_copies: Mapping[str, Path],
 ) -> Plan:
-    """`revisions` pins hub models by name. `corpus` and `model_copies` stand in for files that are gone."""
+    """Return the plan. `revisions` pins hub models. `corpus` and `model_copies` replace missing files."""
     space = read_space(document, spec, base)
     with document.blaming("task"):
         task_spec = find_task(spec.task, base)
-        kind, names = task_spec.checked_task_class(), space.candidates("model")
-    spec, plugin_metrics = _with_plugin_metrics(document, spec, kind, base)
-    metric_names = [metric.name for metric in (*kind.metrics, *plugin_metrics)]
+        task_class, names = task_spec.checked_task_class(), space.candidates("model")
+    spec, plugin_metrics = _with_plugin_metrics(document, spec, task_class, base)
+    metric_names = [metric.name for metric in (*task_class.metrics, *plugin_metrics)]
     search = settled_search(document, spec.search, space, metric_names)
     if "ece" not in metric_names and max(space.candidates("ece_penalty")):
         raise document.error(("params", "ece_penalty"), f"means nothing for the task {spec.task}. Remove it.")
     with document.blaming("model"):
-        models = pretrained_models(names, kind, base, revisions, model_copies, spec.trust_remote_code)
-        limits = longest_inputs(models, kind)
+        models = pretrained_models(names, task_class, base, revisions, model_copies, spec.trust_remote_code)
+        limits = longest_inputs(models, task_class)
     corpus = corpus or prepare_corpus(
-        document, spec, base, task_spec, _head_classes(kind, space, models), space.candidates("sources")
+        document, spec, base, task_spec, _head_classes(task_class, space, models), space.candidates("sources")
     )
     with document.blaming("params", "sources"):
         training = possible_sources(space, corpus)
     with document.blaming("model"):
         untrained = untrained_models(names, training)
-        models, limits = models | untrained, limits | longest_inputs(untrained, kind)
+        models, limits = models | untrained, limits | longest_inputs(untrained, task_class)
     task = task_spec.create_task(corpus).with_metrics(plugin_metrics)
     notices = [*corpus.notices, *_checked_heads(document, space, task, models)]
     if task.predicts_tokens:
@@ -168,14 +168,14 @@ def make_plan(
         if search.objective != asked_for:
             notices.append("The models' tokenisers differ, so trials are ranked by bits_per_byte.")
     groups: list[Space] = []
-    for (own_document, own_spec), group in zip(groups_of(document, spec), space.plain, strict=True):
+    for (group_document, group_spec), group in zip(groups_of(document, spec), space.plain, strict=True):
         groups.append(
-            without_lone_mixtures(with_defaults(own_document, own_spec, group, corpus, limits), corpus)
+            without_lone_mixtures(with_defaults(group_document, group_spec, group, corpus, limits), corpus)
         )
         notices += rate_notices(groups[-1])
         if groups[-1] in groups[:-1]:
             raise document.error(("params", CHOICE, len(groups) - 1), "has this group twice. Remove one.")
-        check_fits(own_document, groups[-1], search.select_on, corpus)
+        check_fits(group_document, groups[-1], search.select_on, corpus)
     space = Space.of(groups)
     search = search.model_copy(update={"first": read_first(document, search.first, space)})
     trials, remarks = settled_trials(document, search, space)

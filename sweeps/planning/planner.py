@@ -1,4 +1,4 @@
-"""A request's plan, held against what its folder already has."""
+"""The entry point of planning. It makes a request's plan, and checks it against what the folder holds."""
 
 import inspect
 import sys
@@ -35,12 +35,12 @@ def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
     if any(root != base and root.is_dir() for root in request.module_roots):
         sys.path += map(str, request.module_roots)
     packed = read_manifest(request.packed) if request.packed else None
-    known = [each for each in (packed, stored) if each]
-    revisions = {name: model.revision for each in known for name, model in each.models.items()}
+    known = [manifest for manifest in (packed, stored) if manifest]
+    revisions = {name: model.revision for manifest in known for name, model in manifest.models.items()}
     corpus, edited = _stored_corpus(request, packed, stored)
     plan = make_plan(document, spec, base, revisions, corpus, _model_copies(request, packed, stored))
     with document.blaming("search", "warm_start"):
-        plan = _warmed(plan, base, known)
+        plan = _with_warm_start(plan, base, known)
     if stored:
         plan = _with_stored_defaults(plan, spec, stored)
         refuse_changes(document, plan, base, request.folder, stored, edited)
@@ -69,7 +69,7 @@ def _stored_corpus(
 
 
 def _model_copies(request: Request, packed: Manifest | None, stored: Manifest | None) -> dict[str, Path]:
-    """The copies of local models that are used in place of the user's folders."""
+    """Return the copies of local models that are used in place of the user's folders."""
     if packed and request.packed:
         return model_copies(request.packed, packed, None)
     if stored and request.from_folder:
@@ -77,17 +77,17 @@ def _model_copies(request: Request, packed: Manifest | None, stored: Manifest | 
     return {}
 
 
-def _warmed(plan: Plan, base: Path, known: list[Manifest]) -> Plan:
+def _with_warm_start(plan: Plan, base: Path, known: list[Manifest]) -> Plan:
     if not (written := plan.spec.search.warm_start):
         return plan
-    kept = (each.warm_points for each in known if each.config.search.warm_start == written)
-    points = next(kept, None) or warm_points(earlier_ledger(written, base), plan.space)
+    kept = [manifest.warm_points for manifest in known if manifest.config.search.warm_start == written]
+    points = kept[0] if kept and kept[0] else warm_points(earlier_ledger(written, base), plan.space)
     notice = f"The search starts from the best settings of {written}, none of whose scores count here."
     return replace(plan, warm_points=points, notices=[*plan.notices, notice])
 
 
 def tokenised(plan: Plan) -> Plan:
-    """So that what a model cannot take is found before any trial starts."""
+    """Tokenise the data for every model and length, so that what a model cannot take is found early."""
     notices: list[str] = []
     for group in plan.space.plain:
         for model, max_length in product(group.candidates("model"), group.candidates("max_length")):
@@ -99,19 +99,21 @@ def tokenised(plan: Plan) -> Plan:
 
 
 def _with_stored_defaults(plan: Plan, given: Spec, stored: Manifest) -> Plan:
-    """A default that follows from other keys stays as it began, when those keys change as they may."""
+    """Keep the defaults that the sweep began with, even if the keys that they follow have changed."""
     search, space = plan.spec.search, plan.space
     if given.search.pruner is None:
         search = search.model_copy(update={"pruner": stored.config.search.pruner})
     sources = stored.config.params.get("sources", [])
     if "sources" not in given.params and list(map(sorted, space.candidates("sources"))) == [sorted(sources)]:
         in_order = {"sources": Choice([sources])}
-        space = Space.of([replace(it, dimensions={**it.dimensions, **in_order}) for it in space.plain])
+        space = Space.of(
+            [replace(group, dimensions={**group.dimensions, **in_order}) for group in space.plain]
+        )
     return replace(plan, spec=plan.spec.model_copy(update={"search": search}), space=space)
 
 
 def versions_for(plan: Plan) -> dict[str, str]:
-    """`code` covers what a trial runs: the loop, tasks, metrics and the user's own methods."""
+    """Return the versions of the libraries, and a fingerprint of the code that a trial runs."""
     folders = [Path(package.__path__[0]) for package in (trainables, analysis)]
     files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
     return current_versions([*files, *(Path(inspect.getfile(plugin)) for plugin in plan.plugins)])

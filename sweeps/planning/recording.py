@@ -1,4 +1,4 @@
-"""Recording a launch's plan in its folder."""
+"""Recording a launch's plan in the sweep's folder."""
 
 import os
 import uuid
@@ -26,7 +26,7 @@ def record_plan(
     old: Manifest | None,
     versions: Mapping[str, str],
 ) -> tuple[Manifest, Paths, Storage]:
-    """The manifest is written last: once it exists, so does all that it speaks of."""
+    """Record the plan. The manifest is written last, so all that it names exists by then."""
     manifest = described(plan, file, folder, old, versions)
     paths = Paths.of(folder, manifest, plan.config)
     with document.blaming("storage"):
@@ -41,7 +41,7 @@ def record_plan(
 def described(
     plan: Plan, file: Path, folder: Path, old: Manifest | None, versions: Mapping[str, str]
 ) -> Manifest:
-    """It also writes the folder's copy of the rows."""
+    """Return the plan's manifest, and write the folder's copy of the rows."""
     return Manifest(
         id=old.id if old else uuid.uuid4().hex,
         created=old.created if old else now(),
@@ -53,7 +53,8 @@ def described(
         searched=plan.space.searched,
         warm_points=list(plan.warm_points),
         models={
-            n: StoredModel(revision=m.revision, fingerprint=m.fingerprint) for n, m in plan.models.items()
+            name: StoredModel(revision=model.revision, fingerprint=model.fingerprint)
+            for name, model in plan.models.items()
         },
         data=save_snapshot(folder, plan.corpus),
         notices=list(plan.notices),

@@ -1,4 +1,4 @@
-"""What a user asks to have run, from a sweep file or from a sweep's folder."""
+"""A request to launch a sweep, from a sweep file or from a sweep's folder."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,19 +20,19 @@ class Request:
     file: Path
     folder: Path
     address: str | None = None
-    from_folder: bool = False  # then the folder's copy of the data may stand in for the files
+    from_folder: bool = False  # If this is true, the folder's copy of the rows may replace missing files.
     retry_failed: bool = False
-    trials: int | None = None  # in place of the folder's total
-    packed: Path | None = None  # a folder whose copies stand in for all the user's files
+    trials: int | None = None  # This replaces the folder's total.
+    packed: Path | None = None  # The copies in this folder replace all the user's files.
 
     @property
     def base(self) -> Path:
-        """What the sweep file's paths are relative to."""
+        """The folder that the sweep file's paths are relative to."""
         return self.file.parent
 
     @property
     def module_roots(self) -> list[Path]:
-        """Where the user's own modules are looked for, in this order."""
+        """The folders in which plug-ins are looked for, in order."""
         if self.packed:
             return [self.packed / MODULES]
         return [self.base, self.folder / MODULES] if self.from_folder else [self.base]
@@ -63,7 +63,7 @@ def from_folder(folder: Path, trials: int | None, retry_failed: bool, address: s
 
 
 def from_packed(packed: Path, folder: Path) -> Request:
-    """For the job that `submit` starts."""
+    """Return the request of the job that `submit` starts."""
     manifest = read_manifest(packed)
     document, file = Document(manifest.file, manifest.config.model_dump()), Path(manifest.file)
     return Request(document, validated(document), file, folder.resolve(), "auto", packed=packed)

@@ -25,7 +25,7 @@ def rescored(ledger: Ledger, plan: Plan, storage: Storage) -> Ledger:
         return ledger
     if plan.spec.search.seeds > 1 or plan.spec.search.select_on == "leave_one_out":
         for number, record in ledger.records.items():
-            if not record.outcome:  # its checkpoints hold the earlier fits' scores on the old basis
+            if not record.outcome:  # Its checkpoints hold the earlier fits' scores on the old basis.
                 storage.remove(trial_folder(number, "checkpoints"))
     objectives = {
         number: _objectives(record, plan) for number, record in ledger.records.items() if record.objectives
@@ -34,20 +34,15 @@ def rescored(ledger: Ledger, plan: Plan, storage: Storage) -> Ledger:
 
 
 def _objectives(record: TrialRecord, plan: Plan) -> Sequence[float]:
-    """Of further seeds only the mean was stored, so the trial's own seed stands for them."""
+    """Return a trial's objectives from its own seed, as only the mean of further seeds was stored."""
     fits = plan.fits(record.params)
     by_domain = []
     for fit in fits:
         split = "validation" if fit is fits[-1] else "held_out"
         for domain in fit.scored_on:
             prefix = f"{split}/{domain}/"
-            by_domain.append(
-                {
-                    name.removeprefix(prefix): value
-                    for name, value in record.metrics.items()
-                    if name.startswith(prefix)
-                }
-            )
+            names = [name for name in record.metrics if name.startswith(prefix)]
+            by_domain.append({name.removeprefix(prefix): record.metrics[name] for name in names})
     search = plan.spec.search
     is_worst = search.select_on == "worst_source"
     return [scoring.objective(by_domain, plan.task.metric(metric), is_worst) for metric in search.objective]

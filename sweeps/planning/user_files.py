@@ -1,4 +1,4 @@
-"""The user's modules and models, which other machines need copies of."""
+"""The user's plug-ins and local models, of which other machines need copies."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def own_modules(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
-    """Those that planning has imported from `roots`, with the rest of their packages, by relative path."""
+    """Return the modules that were imported from `roots`, with the rest of their packages, by path."""
     if not plan.plugins:
         return {}
     files: dict[str, Path] = {}
@@ -23,15 +23,15 @@ def own_modules(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
         if "." in name or name in ("__main__", "__mp_main__", "shiftsweep"):
             continue
         attributes = getattr(module, "__dict__", {})
-        for place in map(Path, attributes.get("__path__") or [attributes.get("__file__") or ""]):
-            if place.parent in roots:
-                found = place.rglob("*.py") if place.is_dir() else [place]
-                files |= {file.relative_to(place.parent).as_posix(): file for file in found}
+        for location in map(Path, attributes.get("__path__") or [attributes.get("__file__") or ""]):
+            if location.parent in roots:
+                sources = location.rglob("*.py") if location.is_dir() else [location]
+                files |= {file.relative_to(location.parent).as_posix(): file for file in sources}
     return files
 
 
 def model_copies(folder: Path, manifest: Manifest, base: Path | None) -> dict[str, Path]:
-    """Those that the folder has of the local models that are not where `base` says."""
+    """Return the folder's copies of the local models that are missing from `base`."""
     copies = {
         name: folder / model_copy(model.fingerprint)
         for name, model in manifest.models.items()
@@ -41,7 +41,7 @@ def model_copies(folder: Path, manifest: Manifest, base: Path | None) -> dict[st
 
 
 def own_files(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
-    """By their names in a sweep's folder. A hub model is left out, as its revision finds it anywhere."""
+    """Return the files by their names in a sweep's folder. Hub models are found by their revision."""
     files = {f"{MODULES}/{name}": file for name, file in own_modules(plan, roots).items()}
     for model in _from_folders(plan.models):
         files |= {f"{model_copy(model.fingerprint)}/{file.name}": file for file in model.files()}

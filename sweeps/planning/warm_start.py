@@ -1,4 +1,4 @@
-"""What a sweep takes from an earlier one: the settings of its best trials, and none of its scores."""
+"""A warm start, which takes the params of an earlier sweep's best trials, and none of its scores."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps.config.distributions import Distribution, Range
-from shiftsweep.sweeps.config.enqueued import towards
+from shiftsweep.sweeps.config.enqueued import sample_with
 from shiftsweep.sweeps.config.space import CHOICE, Params, Space
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.portable import stand_in_for
@@ -15,7 +15,7 @@ from shiftsweep.sweeps.store.records import ranked
 from shiftsweep.sweeps.store.sweep import Sweep
 
 _POINTS = 4
-_NOT_CARRIED_OVER = ("seed", CHOICE)  # luck, and a number that means something else here
+_NOT_CARRIED_OVER = ("seed", CHOICE)  # A seed is luck, and a group's index means something else here.
 
 
 def earlier_ledger(written: str, base: Path) -> Ledger:
@@ -24,33 +24,35 @@ def earlier_ledger(written: str, base: Path) -> Ledger:
 
 
 def warm_points(earlier: Ledger, space: Space) -> list[Params]:
-    """Each has the searched settings that carry over, the best first."""
-    if not (best := [it for it in ranked(earlier.records.values(), earlier.directions) if it.objectives]):
+    """Return the searched hyperparameters that carry over from each of the best trials, best first."""
+    if not (
+        best := [trial for trial in ranked(earlier.records.values(), earlier.directions) if trial.objectives]
+    ):
         raise InputError("that sweep has no completed trial with an objective. Resume it, or name another.")
-    points: list[Params] = []
+    carried: list[Params] = []
     for record in best:
-        point = max((_carried_over(record.params, group, space) for group in space.plain), key=len)
-        if point and point not in points and len(points) < _POINTS:
-            points.append(point)
-    if not points:
+        params = max((_carried_over(record.params, group, space) for group in space.plain), key=len)
+        if params and params not in carried and len(carried) < _POINTS:
+            carried.append(params)
+    if not carried:
         raise InputError(
             f"that sweep has no value for what this one searches ({listed(space.searched) or 'nothing'}). "
             "Name another, or remove the key."
         )
-    return points
+    return carried
 
 
 def _carried_over(params: Mapping[str, Any], group: Space, space: Space) -> Params:
     # Another group's model is no guide to this one's settings.
     if params["model"] in space.candidates("model") and params["model"] not in group.candidates("model"):
         return {}
-    wish = {
+    enqueued = {
         name: _nearest(params[name], group.dimensions[name])
         for name in space.searched
         if name in params and name in group.dimensions and name not in _NOT_CARRIED_OVER
     }
-    point = towards(wish, group, lambda _name, found: found.extremes[0])
-    return {name: value for name, value in wish.items() if name in point and point[name] == value}
+    sampled = sample_with(enqueued, group, lambda _name, values: values.extremes[0])
+    return {name: value for name, value in enqueued.items() if name in sampled and sampled[name] == value}
 
 
 def _nearest(value: Any, distribution: Distribution) -> Any:

@@ -1,4 +1,4 @@
-"""Deciding at a rung whether a trial goes on."""
+"""The pruners, which decide at a rung whether a trial goes on. Each is an Optuna pruner."""
 
 from optuna import Study
 from optuna.pruners import BasePruner, MedianPruner, NopPruner
@@ -8,7 +8,7 @@ from optuna.trial import FrozenTrial, TrialState
 from shiftsweep.trainables.config import RUNGS
 
 
-class Halving(BasePruner):
+class SuccessiveHalving(BasePruner):
     """Asynchronous successive halving: at a quarter and at half of its steps, the better half goes on.
 
     It decides as Optuna's `SuccessiveHalvingPruner` does, but leaves failed trials out of the rungs, and
@@ -28,5 +28,9 @@ class Halving(BasePruner):
         return sign * trial.intermediate_values[rung] > rivals[max(len(rivals) // 2 - 1, 0)]
 
 
-def make_pruner(name: str) -> BasePruner:
-    return {"asha": Halving(), "median": MedianPruner(n_startup_trials=3), "none": NopPruner()}[name]
+# To add one, list it here and in `config.spec.PrunerName`.
+PRUNERS: dict[str, BasePruner] = {
+    "asha": SuccessiveHalving(),
+    "median": MedianPruner(n_startup_trials=3),
+    "none": NopPruner(),
+}

@@ -1,4 +1,4 @@
-"""Handing out a search's trials and judging them at their rungs, with no memory but the ledger."""
+"""The queue of a search's trials, which also prunes them. Its only state is the ledger."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from shiftsweep.sweeps.config.arms import arm_of
 from shiftsweep.sweeps.config.enqueued import EnqueuedParams
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec
-from shiftsweep.sweeps.search.pruners import make_pruner
+from shiftsweep.sweeps.search.pruners import PRUNERS
 from shiftsweep.sweeps.search.sampler import Sampler
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.patience import has_stalled
@@ -14,7 +14,7 @@ from shiftsweep.sweeps.store.records import TrialRecord, in_keeping_order, ranke
 
 
 class Searcher:
-    """`search` must have its `trials` and `pruner` filled in. `warm` are an earlier sweep's best points."""
+    """`search` must have its `trials` and `pruner` set. `warm` are the best params of an earlier sweep."""
 
     def __init__(
         self, ledger: Ledger, space: Space, search: SearchSpec, keep: int, warm: Sequence[EnqueuedParams] = ()
@@ -26,7 +26,7 @@ class Searcher:
         self._repeats_recipes = space.repeats_recipes()
         self._unfinished = [number for number, record in ledger.records.items() if not record.outcome]
         self._sampler = Sampler(ledger, space, search, warm)
-        ledger.study.pruner = make_pruner(search.pruner)
+        ledger.study.pruner = PRUNERS[search.pruner]
 
     @property
     def has_next(self) -> bool:
@@ -36,7 +36,7 @@ class Searcher:
         )
 
     def next_trial(self) -> int:
-        """The number of an unfinished trial, or else of a new one. The ledger has its settings."""
+        """Return the number of an unfinished trial, or else of a new one. The ledger has its params."""
         number = self._unfinished.pop(0) if self._unfinished else self._ledger.add()
         if not self._ledger.records[number].params:
             self._ledger.note_point(number, self._sampler.propose(number), self._space)
@@ -50,7 +50,7 @@ class Searcher:
             return False
         trial = self._ledger.live(number)
         if trial.user_attrs.get("passed", 0) >= rung:
-            return False  # judged before an interruption
+            return False  # It was judged before an interruption.
         if rung not in self._ledger.frozen(number).intermediate_values:
             trial.report(objective, rung)
         is_spared = number in self._sampler.listed or self._leads_its_method(number, rung)
@@ -60,7 +60,7 @@ class Searcher:
         return False
 
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
-        """Choose among the trials that still have their weights."""
+        """Return those of the trials with weights that should keep them."""
         directions = self._ledger.directions
         if not self._repeats_recipes:
             return in_keeping_order(completed, directions)[: self._keep]
@@ -83,7 +83,7 @@ class Searcher:
         return order[: self._keep] + held
 
     def _leads_its_method(self, number: int, rung: int) -> bool:
-        """A method that trails at the rungs still has its best trials run to their end."""
+        """Return whether a trial leads its method, since every method's best is run to its end."""
         records, sign = self._ledger.records, 1 if self._ledger.directions[0] == "maximize" else -1
         scores = {
             trial.number: sign * trial.intermediate_values[rung]
@@ -92,5 +92,5 @@ class Searcher:
             and records[trial.number].outcome != "failed"
             and arm_of(records[trial.number].params) == arm_of(records[number].params)
         }
-        own = scores.pop(number)
-        return all(own > other for other in scores.values())
+        score = scores.pop(number)
+        return all(score > other for other in scores.values())

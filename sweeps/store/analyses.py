@@ -1,4 +1,4 @@
-"""The latest result of each slow analysis, kept for the report."""
+"""The latest result of each slow analysis, which the report shows."""
 
 import json
 from collections.abc import Mapping
@@ -11,9 +11,9 @@ from shiftsweep.infra.files import write_json
 Command = Literal["correlate", "estimate"]
 
 
-def keep_analysis(folder: Path, command: Command, found: Mapping[str, Any]) -> None:
-    with suppress(OSError):  # another user's sweep can still be analysed
-        write_json(_path(folder, command), found)
+def keep_analysis(folder: Path, command: Command, result: Mapping[str, Any]) -> None:
+    with suppress(OSError):  # A read-only sweep can still be analysed.
+        write_json(_path(folder, command), result)
 
 
 def kept_analysis(folder: Path, command: Command) -> Any:

@@ -10,15 +10,15 @@ from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.migration import migrated
 from shiftsweep.sweeps.store.records import TrialRecord
 
-CONFIRM = "confirm"  # names the study in the ledger, and its part of the storage
+CONFIRM = "confirm"  # This names the study in the ledger, and its folder in the storage.
 
 _KEY = "confirmations"
 
 
 class Recipe(BaseModel):
-    trial: int | None  # None for a baseline that the search never ran
+    trial: int | None  # This is None for a baseline that the search never ran.
     name: str
-    params: dict[str, Any]  # all but the seed
+    params: dict[str, Any]  # These lack the seed.
 
     @classmethod
     def of(cls, record: TrialRecord) -> "Recipe":
@@ -33,10 +33,10 @@ class Matchup(BaseModel):
 
     finalist: Recipe
     baseline: Recipe
-    # For a finalist that is not plain: itself trained plainly, and the best plain trial with its sources.
+    # A finalist with a method also meets itself trained plainly, and the best plain trial with its sources.
     control: Recipe | None = None
     plain: Recipe | None = None
-    targets: list[str]  # the test domains that its mean covers
+    targets: list[str]  # Its mean covers these test domains.
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -44,7 +44,7 @@ class Matchup(BaseModel):
 
 
 class Design(BaseModel):
-    matchups: list[Matchup]  # the first one's mean is the primary comparison
+    matchups: list[Matchup]  # The first one's mean is the primary comparison.
     seeds: list[int]
     metric: str
     domains: list[str]
@@ -54,17 +54,17 @@ class Design(BaseModel):
         return [recipe for matchup in self.matchups for recipe in matchup.recipes]
 
     def runs(self) -> list[dict[str, Any]]:
-        """Their settings, seed by seed, and each once."""
-        distinct = {frozen(r.with_seed(s)): r.with_seed(s) for s in self.seeds for r in self.recipes}
-        return list(distinct.values())
+        """Return the params of each distinct run, seed by seed."""
+        runs = [recipe.with_seed(seed) for seed in self.seeds for recipe in self.recipes]
+        return list({frozen(params): params for params in runs}.values())
 
 
 class Confirmation(BaseModel):
     design: Design
     notices: list[str]
-    leaders: list[int] = []  # the search's leading trials when it was designed
-    result: dict[str, Any] | None = None  # what `confirm --json` prints
-    is_migrated: bool = False  # from a design that had no matched controls
+    leaders: list[int] = []  # These trials led the search when it was designed.
+    result: dict[str, Any] | None = None  # `confirm --json` prints this.
+    is_migrated: bool = False  # A migrated design has no matched controls.
 
     @model_validator(mode="before")
     @classmethod
@@ -77,31 +77,29 @@ def runs_by_settings(ledger: Ledger) -> dict[object, TrialRecord]:
 
 
 def confirmations(ledger: Ledger | None) -> list[Confirmation]:
-    """Of the confirmation study, the current one last."""
+    """Return the confirmations in their study's ledger, with the current one last."""
     stored = ledger.study.user_attrs.get(_KEY, []) if ledger else []
     return list(map(Confirmation.model_validate, stored))
 
 
 def make_current(ledger: Ledger, confirmation: Confirmation) -> None:
-    others = [each for each in confirmations(ledger) if each.design != confirmation.design]
-    ledger.study.set_user_attr(_KEY, [each.model_dump() for each in (*others, confirmation)])
+    others = [stored for stored in confirmations(ledger) if stored.design != confirmation.design]
+    ledger.study.set_user_attr(_KEY, [stored.model_dump() for stored in (*others, confirmation)])
 
 
 def first_runs(ledger: Ledger | None) -> dict[int, TrialRecord]:
-    """For each confirmed trial, its completed run on the first fresh seed, which no score has chosen."""
-    runs = runs_by_settings(ledger) if ledger else {}
-    return {
-        recipe.trial: run
-        for each in confirmations(ledger)
-        for recipe in each.design.recipes
-        if recipe.trial is not None
-        and (run := runs.get(frozen(recipe.with_seed(each.design.seeds[0]))))
-        and run.outcome == "complete"
-    }
+    """Return each confirmed trial's completed run on the first fresh seed, which no score has chosen."""
+    runs, firsts = runs_by_settings(ledger) if ledger else {}, {}
+    for confirmation in confirmations(ledger):
+        for recipe in confirmation.design.recipes:
+            run = runs.get(frozen(recipe.with_seed(confirmation.design.seeds[0])))
+            if recipe.trial is not None and run and run.outcome == "complete":
+                firsts[recipe.trial] = run
+    return firsts
 
 
 def recipe_names(designs: Sequence[Design]) -> dict[object, str]:
-    """A control that has the settings of a trial goes by the trial's name."""
+    """Return each recipe's name. A control that has the params of a trial gets the trial's name."""
     recipes = [recipe for design in designs for recipe in design.recipes]
     recipes.sort(key=lambda recipe: recipe.trial is not None)
     return {frozen(recipe.params): recipe.name for recipe in recipes}

@@ -24,9 +24,9 @@ from shiftsweep.sweeps.store.provenance import is_own_soup
 from shiftsweep.sweeps.store.soup import SOUP, stored_soup
 from shiftsweep.trainables.config import trial_folder
 
-_OWNER, _CLAIMS = "folder", "claims"  # attributes of the search's study
-_CLAIM = "claim"  # a file in the storage
-_CLAIMS_KEPT = 10  # launches may die between recording a claim and storing it
+_OWNER, _CLAIMS = "folder", "claims"  # These are attributes of the search's study.
+_CLAIM = "claim"  # This is a file in the storage.
+_CLAIMS_KEPT = 10  # A launch may die between recording a claim and storing it.
 
 
 def note_owner(ledger: Ledger, paths: Paths, storage: Storage) -> None:
@@ -52,15 +52,15 @@ def separate_copy(folder: Path, config: ResolvedConfig | None = None) -> list[st
         return []
     ledger = Ledger.open(paths.ledger, manifest.id, writing=False)
     owner = _twin(Path(ledger.study.user_attrs.get(_OWNER, folder)), folder, manifest)
-    own = Paths.of(folder, manifest)  # without passwords, like the others
-    if owner and owner.ledger == own.ledger:
+    recorded = Paths.of(folder, manifest)  # Like the other folder's, these have no passwords.
+    if owner and owner.ledger == recorded.ledger:
         raise InputError(
             f"{folder} is a copy of {owner.folder}, and both would record their trials in the ledger "
-            f"{own.ledger}. Continue the original, or move it here in place of the copy. For a second sweep "
-            f"that starts from its best settings, `run` the sweep file with a new --dir and "
+            f"{recorded.ledger}. Continue the original, or move it here in place of the copy. For a second "
+            f"sweep that starts from its best settings, `run` the sweep file with a new --dir and "
             f"--set {shlex.quote(f'search.warm_start={owner.folder}')}."
         )
-    shares_tracking = owner and owner.tracking_uri == own.tracking_uri
+    shares_tracking = owner and owner.tracking_uri == recorded.tracking_uri
     if not (_has_own_ledger(paths) and (shares_tracking or _shares_storage(manifest, paths, ledger, owner))):
         return []
     _fork(manifest, paths, ledger, config)
@@ -75,7 +75,7 @@ def _has_own_ledger(paths: Paths) -> bool:
 
 
 def _twin(other: Path, folder: Path, manifest: Manifest) -> Paths | None:
-    """Return the places of another folder, if it holds the same sweep."""
+    """Return the paths of another folder, if it holds the same sweep."""
     with suppress(InputError, OSError):
         if not other.samefile(folder) and (theirs := read_manifest(other)).id == manifest.id:
             return Paths.of(other, theirs)

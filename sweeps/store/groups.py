@@ -1,4 +1,4 @@
-"""What a trial's method protected: its topics or domains, with their losses and weights."""
+"""The groups that a trial's method has reweighted, such as topics or domains."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -12,13 +12,13 @@ HEADINGS = ("group", "weight", "share", "loss", "baseline", "from", "top words")
 
 
 def curve_of(record: TrialRecord, group: Group, what: str) -> dict[int, float]:
-    """By step."""
+    """Return a group's `loss` or `weight` at each logged step."""
     name = f"train/{group_metric(group, what)}"
     return {point["step"]: point["metrics"][name] for point in record.history if name in point["metrics"]}
 
 
 def weighted_groups(record: TrialRecord) -> list[dict[str, Any]]:
-    """Each with its latest loss and its mean weight, the heaviest first."""
+    """Return the groups with their latest loss and mean weight, with the heaviest first."""
     groups = [
         {
             **group,

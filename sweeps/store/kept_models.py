@@ -1,4 +1,4 @@
-"""The weights that a sweep's trials have kept, as whole models."""
+"""Loading the weights that a sweep's trials have kept."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,7 +37,7 @@ class KeptModels:
         return self._sweep.task_spec.create_task(self.corpus).with_metrics(metrics)
 
     def load(self, record: TrialRecord, kept: Path) -> PreTrainedModel:
-        """`kept` is the trial's `model` folder. An adapter is merged into the model that it started from."""
+        """Load the trial's `model` folder `kept`. An adapter is merged into the model it started from."""
         set_trust(kept, self._trusts_code)
         if not (kept / ADAPTER).exists():
             return self.task.load_model(kept)
@@ -58,9 +58,9 @@ class KeptModels:
             return
         base = self._sweep.manifest.sweep_file(self._sweep.folder).parent
         try:
-            found = find_model(name, base, stored.revision, self._trusts_code)
+            model = find_model(name, base, stored.revision, self._trusts_code)
         except InputError as error:
             raise InputError(f"An adapter needs the model that it was trained on. {error}") from error
-        if found.fingerprint != stored.fingerprint:
+        if model.fingerprint != stored.fingerprint:
             raise InputError(f"{name} has other files than when its adapter was trained. Restore them.")
-        yield found.folder
+        yield model.folder

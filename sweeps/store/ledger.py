@@ -39,7 +39,8 @@ class Ledger:
         # Its sampler draws nothing, and Optuna's default would look at every trial whenever one is added.
         self.study = optuna.load_study(study_name=study_name, storage=storage, sampler=RandomSampler())
         trials = self.study.get_trials(deepcopy=False)
-        self._ids = {trial.number: trial._trial_id for trial in trials}
+        self._ids: dict[int, int] = {}
+        self._study_id = storage.get_study_id_from_name(study_name)
         self.records = {trial.number: _record(trial) for trial in trials}
 
     @classmethod
@@ -61,15 +62,15 @@ class Ledger:
         return cls(storage, ready[-1]) if ready else None
 
     def sibling(self, kind: str) -> "Ledger | None":
-        """Another study of the same sweep, if it has been created."""
+        """Return another study of the same sweep, if it has been created."""
         return self._latest(self._storage, self._prefix(kind))
 
     def create_sibling(self, kind: str) -> "Ledger":
         return Ledger(self._storage, _create_generation(self._storage, self._prefix(kind), self.directions))
 
     def _prefix(self, kind: str | None = None) -> str:
-        sweep_id, own_kind, _ = self.study.study_name.split("/")
-        return f"{sweep_id}/{kind or own_kind}/"
+        sweep_id, current_kind, _ = self.study.study_name.split("/")
+        return f"{sweep_id}/{kind or current_kind}/"
 
     @property
     def directions(self) -> list[str]:
@@ -77,7 +78,7 @@ class Ledger:
 
     @property
     def launch(self) -> str | None:
-        """The latest launch."""
+        """The token of the latest launch."""
         return self.study.user_attrs.get("launch")
 
     def begin_launch(self, launch: str) -> None:
@@ -85,7 +86,7 @@ class Ledger:
 
     @property
     def time_spent(self) -> Mapping[str, float]:
-        """By the latest launch that ran trials to their end."""
+        """The seconds of the latest launch that ran trials to their end, by what they were spent on."""
         return dict(self.study.user_attrs.get("time", {}))
 
     def note_time(self, spent: Mapping[str, float]) -> None:
@@ -93,14 +94,14 @@ class Ledger:
 
     @property
     def seconds(self) -> float:
-        """For which trials have run, over all launches."""
+        """The time for which trials have run, over all launches."""
         return float(self.study.user_attrs.get("seconds", 0))
 
     def note_seconds(self, seconds: float) -> None:
         self.study.set_user_attr("seconds", seconds)
 
     def adapted(self, space: Space, retry_failed: bool) -> "Ledger":
-        """This ledger if it suits `space` and has nothing to retry, or else its next generation."""
+        """Return this ledger if it fits `space` and has nothing to retry, or else its next generation."""
         trials = self.study.get_trials(deepcopy=False)
         copies = [_copy(trial, space, retry_failed and trial.state == TrialState.FAIL) for trial in trials]
         pairs = zip(trials, copies, strict=True)
@@ -113,7 +114,7 @@ class Ledger:
 
     @property
     def basis(self) -> Mapping[str, Any]:
-        """The domains and metrics on which the objectives rest, where those depend on the search space."""
+        """The domains and metrics of the objectives, where those depend on the search space."""
         return dict(self.study.user_attrs.get("basis", {}))
 
     @property
@@ -144,29 +145,28 @@ class Ledger:
         )
 
     def add(self) -> int:
-        trial = self.study.ask()
-        self._ids[trial.number] = trial._trial_id
-        self._refresh(trial.number)
-        return trial.number
+        number = self.study.ask().number
+        self._refresh(number)
+        return number
 
     def live(self, number: int) -> optuna.Trial:
-        """An unfinished trial, as Optuna's samplers and pruners take it."""
-        return optuna.Trial(self.study, self._ids[number])
+        """Return an unfinished trial in the form that Optuna's pruners take."""
+        return optuna.Trial(self.study, self._trial_id(number))
 
     def frozen(self, number: int) -> FrozenTrial:
-        return self._storage.get_trial(self._ids[number])
+        return self._storage.get_trial(self._trial_id(number))
 
-    def note_point(self, number: int, point: Params, space: Space) -> None:
-        """If a kill leaves Optuna's own form of it incomplete, `adapted` mends that."""
-        self._storage.set_trial_user_attr(self._ids[number], "params", point)
-        for name, (value, distribution) in space.for_optuna(point).items():
+    def note_point(self, number: int, params: Params, space: Space) -> None:
+        """Record a trial's params. If a kill leaves Optuna's own copy incomplete, `adapted` repairs it."""
+        self._storage.set_trial_user_attr(self._trial_id(number), "params", params)
+        for name, (value, distribution) in space.for_optuna(params).items():
             stored = distribution.to_internal_repr(value)
-            self._storage.set_trial_param(self._ids[number], name, stored, distribution)
+            self._storage.set_trial_param(self._trial_id(number), name, stored, distribution)
         self._refresh(number)
 
     def note(self, number: int, **attributes: object) -> None:
         for key, value in attributes.items():
-            self._storage.set_trial_user_attr(self._ids[number], key, value)
+            self._storage.set_trial_user_attr(self._trial_id(number), key, value)
         self._refresh(number)
 
     def note_start(self, number: int, versions: Mapping[str, str]) -> None:
@@ -177,7 +177,7 @@ class Ledger:
         self.note(number, started=record.started, versions=seen, **{STARTED_BY: self.launch})
 
     def note_history(self, number: int, history: Sequence[Point]) -> bool:
-        """Store what is new in a trial's history; False if nothing is. A resumed trial repeats points."""
+        """Store what is new in a trial's history, and return whether anything is."""
         known = self.records[number].history
         new = {
             f"{_POINT}{index:05}": {**point, "time": now()}
@@ -196,6 +196,11 @@ class Ledger:
         values = (objectives or [0.0] * len(self.directions)) if outcome == "complete" else None
         self.study.tell(number, values, _STATES[outcome])
         self._refresh(number)
+
+    def _trial_id(self, number: int) -> int:
+        if number not in self._ids:
+            self._ids[number] = self._storage.get_trial_id_from_study_id_trial_number(self._study_id, number)
+        return self._ids[number]
 
     def _refresh(self, number: int) -> None:
         self.records[number] = _record(self.frozen(number))
@@ -224,18 +229,18 @@ def _generations(storage: BaseStorage, prefix: str) -> list[tuple[str, bool]]:
     return [(study.study_name, "ready" in study.user_attrs) for study in studies]
 
 
-def _copy(trial: FrozenTrial, space: Space, afresh: bool) -> FrozenTrial:
+def _copy(trial: FrozenTrial, space: Space, restart: bool) -> FrozenTrial:
     attributes = trial.user_attrs
-    drawn = space.for_optuna(attributes["params"]) if "params" in attributes else {}
-    if afresh:
+    sampled = space.for_optuna(attributes["params"]) if "params" in attributes else {}
+    if restart:
         attributes = {key: attributes[key] for key in ("params", "started") if key in attributes}
     return create_trial(
-        state=TrialState.RUNNING if afresh else trial.state,
+        state=TrialState.RUNNING if restart else trial.state,
         values=trial.values,
-        params={name: value for name, (value, _) in drawn.items()},
-        distributions={name: distribution for name, (_, distribution) in drawn.items()},
+        params={name: value for name, (value, _) in sampled.items()},
+        distributions={name: distribution for name, (_, distribution) in sampled.items()},
         user_attrs=attributes,
-        intermediate_values={} if afresh else trial.intermediate_values,
+        intermediate_values={} if restart else trial.intermediate_values,
     )
 
 

@@ -1,4 +1,4 @@
-"""Taking a folder for the length of a launch."""
+"""Locking a sweep's folder for the length of a launch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +13,7 @@ from shiftsweep.sweeps.store.paths import LOCK, LOG
 
 @contextmanager
 def taken(folder: Path) -> Iterator[None]:
-    """Create and lock the folder. A mistake in the input leaves no empty one behind."""
+    """Create and lock the folder. If the input turns out to be wrong, no empty folder is left behind."""
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     is_sweep = holds_sweep(folder)
     refuse_foreign(folder)

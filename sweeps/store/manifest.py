@@ -1,4 +1,4 @@
-"""`sweep.json`, which makes a folder a sweep's."""
+"""The manifest, `sweep.json`, which records a sweep's config and the fingerprints of its data and models."""
 
 import json
 from pathlib import Path
@@ -36,27 +36,27 @@ class StoredCorpus(BaseModel):
     parts: list[StoredPart]
     merges: dict[str, dict[str, list[str]]]
     notices: list[str]
-    digests: dict[str, str] = {}  # of each split's files, and the keys by which they are read
+    digests: dict[str, str] = {}  # Each covers a split's files and the keys by which they are read.
 
 
 class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
     format: int = FORMAT
     id: str
-    created: int  # milliseconds since 1970
+    created: int  # This is in milliseconds since 1970.
     file: str
-    file_from_folder: str  # finds the sweep file after the two were moved together
-    home: str | None = None  # a portable sweep's folder in its storage; the others use their id
+    file_from_folder: str  # This finds the sweep file after the two were moved together.
+    home: str | None = None  # This names a portable sweep's folder in its storage. Others use their id.
     config: ResolvedConfig = Field(alias="sweep")  # It holds no password.
     searched: list[str]
     directions: dict[str, str] = {}  # These let commands rank by a plug-in metric without importing it.
-    warm_points: list[dict[str, Any]] = []  # kept, as the earlier sweep need not be
+    warm_points: list[dict[str, Any]] = []  # The warm start's sweep may have been deleted since.
     models: dict[str, StoredModel]
     data: StoredCorpus
     notices: list[str]
-    versions: dict[str, str]  # of the latest launch
+    versions: dict[str, str]  # The latest launch ran on these.
 
     def sweep_file(self, folder: Path) -> Path:
-        """Where the sweep file is, or was."""
+        """Return where the sweep file is, or where it was."""
         moved_along = (folder / self.file_from_folder).resolve()
         return moved_along if moved_along.is_file() else Path(self.file)
 

@@ -29,7 +29,7 @@ class Paths:
     ledger: Path | str
     storage: Storage
     tracking_uri: str
-    artifact_root: str | None  # None leaves it to the server
+    artifact_root: str | None  # If this is None, the server decides.
     embedded: EmbeddedStore | None
     shared_lock: DatabaseLock | None
 
@@ -63,7 +63,7 @@ class Paths:
         return is_held(self.folder / LOCK) or bool(self.shared_lock and self.shared_lock.is_held())
 
     def save_run_ids(self, experiment_id: str, run_ids: Mapping[str, str]) -> None:
-        """Kept beside the ledger, so that `status` need not import or reach MLflow."""
+        """Store the ids in the folder, so that `status` need not import or reach MLflow."""
         content = {"store": self._store, "experiment_id": experiment_id, "runs": dict(run_ids)}
         write_json(self.folder / RUN_IDS, content)
 
@@ -84,12 +84,12 @@ def model_copy(fingerprint: str) -> str:
 
 
 def anchored(url: str, base: Path) -> str:
-    """Like every other path, that of an SQLite file is relative to the sweep file."""
+    """Make the path of an SQLite file relative to the sweep file, like every other path."""
     return f"{SQLITE}{base / url.removeprefix(SQLITE)}" if url.startswith(SQLITE) else url
 
 
 def home_of(ledger: str | None, storage: str | None, folder: Path) -> str | None:
-    """A new sweep is portable if it keeps both apart from its folder, whose name then finds it again."""
+    """Return the name of a new sweep in its storage, if it is portable: it has a PostgreSQL ledger too."""
     return folder.name if storage and is_postgresql(ledger) else None
 
 
@@ -97,11 +97,11 @@ def shared_lock(ledger: str, storage: str, home: str) -> DatabaseLock:
     return DatabaseLock(ledger, f"{without_passwords(storage).partition('?')[0].rstrip('/')}/{home}")
 
 
-def storage_at(written: str | None, base: Path, own: str, folder: Path) -> Storage:
+def storage_at(written: str | None, base: Path, subfolder: str, folder: Path) -> Storage:
     if not written:
         return Storage(str(folder))
     # Sweeps may share a storage, so each has a folder of its own there.
     if "://" not in written:
-        return Storage(str(base / user_path(written) / own))
+        return Storage(str(base / user_path(written) / subfolder))
     location, mark, query = written.partition("?")
-    return Storage(f"{location.rstrip('/')}/{quote(own)}{mark}{query}")
+    return Storage(f"{location.rstrip('/')}/{quote(subfolder)}{mark}{query}")

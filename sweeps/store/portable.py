@@ -1,4 +1,4 @@
-"""A sweep that needs no folder to survive: its `storage` has a copy of all that its ledger lacks."""
+"""Portable sweeps, which survive without their folder because `storage` has a copy of its files."""
 
 import shutil
 from collections.abc import Mapping
@@ -15,10 +15,10 @@ from shiftsweep.sweeps.store.paths import LOCK, MODULES, RUN_IDS, model_copy
 from shiftsweep.sweeps.store.stored_rows import rows_file
 
 
-def publish(folder: Path, manifest: Manifest, own: Mapping[str, Path], storage: Storage) -> None:
-    """The manifest goes last: once it is there, so is all that it speaks of."""
+def publish(folder: Path, manifest: Manifest, user_files: Mapping[str, Path], storage: Storage) -> None:
+    """Copy the folder's files to the storage. The manifest goes last, after all that it names."""
     rows = {(name := rows_file(part.fingerprint)): folder / name for part in manifest.data.parts}
-    for name, file in {**rows, **own, NAME: folder / NAME}.items():
+    for name, file in {**rows, **user_files, NAME: folder / NAME}.items():
         if _may_change(name) or not storage.has(name):
             storage.put(name, file)
 
@@ -28,13 +28,16 @@ def published(storage: Storage) -> Manifest | None:
 
 
 def recover(manifest: Manifest, storage: Storage, folder: Path, with_models: bool) -> None:
-    """Bring the folder up to what is published, since another machine may have launched it since."""
+    """Update the folder from the storage, since another machine may have launched the sweep meanwhile."""
     if holds_sweep(folder) and read_manifest(folder).id != manifest.id:
         raise InputError(f"{folder} and {storage.root} hold different sweeps. Name another --dir.")
     names = [rows_file(part.fingerprint) for part in manifest.data.parts]
-    names += storage.files(MODULES) + [RUN_IDS] * storage.has(RUN_IDS)
-    for model in manifest.models.values() if with_models else ():
-        names += [] if model.revision else storage.files(model_copy(model.fingerprint))
+    names += storage.files(MODULES)
+    if storage.has(RUN_IDS):
+        names.append(RUN_IDS)
+    for model in manifest.models.values():
+        if with_models and not model.revision:
+            names += storage.files(model_copy(model.fingerprint))
     for name in (*names, NAME):
         if _may_change(name) or not (folder / name).exists():
             with storage.fetched(name) as path:
@@ -42,13 +45,13 @@ def recover(manifest: Manifest, storage: Storage, folder: Path, with_models: boo
 
 
 def stand_in_for(uri: str) -> Path:
-    """A folder in the cache for the sweep at this place in a storage."""
+    """Return a folder in the cache for the sweep at this place in a storage."""
     if not (manifest := published(storage := Storage(uri))):
         raise InputError(
             f"{uri} holds no sweep. Give its `storage` and its folder's name, as in s3://bucket/reviews."
         )
     folder = cache_folder() / "sweeps" / fingerprints.of_value(manifest.id)
-    if not is_held(folder / LOCK):  # or its driver has the newer files
+    if not is_held(folder / LOCK):  # Otherwise its driver has the newer files.
         recover(manifest, storage, folder, with_models=False)
     return folder.resolve()
 
@@ -60,5 +63,5 @@ def copy_into(folder: Path, files: Mapping[str, Path]) -> None:
 
 
 def _may_change(name: str) -> bool:
-    """The other files are named by their content."""
+    """Return whether a file can change. All others are named by their content."""
     return name in (NAME, RUN_IDS) or name.startswith(MODULES)

@@ -16,7 +16,7 @@ from shiftsweep.trainables.config import STAMP, predictions_file, stamp_of
 
 
 def has_own_weights(record: TrialRecord, storage: Storage, model: Path) -> bool:
-    """Whether `model`, a local copy of the trial's folder of weights, is what that trial saved."""
+    """Return whether `model`, a local copy of a trial's weights, is what that trial saved."""
     if (model / STAMP).exists():
         return bool(json.loads((model / STAMP).read_bytes()) == stamp_of(model, record.number, record.launch))
     # Without a stamp, the predictions speak for the weights, since one run writes both.
@@ -30,7 +30,7 @@ def has_own_weights(record: TrialRecord, storage: Storage, model: Path) -> bool:
 
 
 def is_own_soup(soup: Mapping[str, Any], ledger: Ledger) -> bool:
-    """Whether the soup was made of this ledger's trials."""
+    """Return whether the soup was made of this ledger's trials."""
     records = [ledger.records.get(number) for number in soup["trials"]]
     if not all(record and record.outcome == "complete" for record in records):
         return False

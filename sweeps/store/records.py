@@ -1,4 +1,4 @@
-"""What the ledger knows of a trial, and which trials are best."""
+"""The record of a trial, and the ranking of trials."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,24 +22,24 @@ class TimedPoint(TypedDict):
 
 @dataclass(frozen=True)
 class TrialRecord:
-    """Times are milliseconds since 1970."""
+    """What the ledger knows of a trial. Times are in milliseconds since 1970."""
 
     number: int
-    outcome: Outcome | None  # None until the trial has finished
-    params: Mapping[str, Any]  # empty if its driver died while proposing them
-    trained_on: Sequence[str]  # the domains that a completed trial's weights have seen
-    adapted_to: Sequence[str]  # those whose unlabelled text they have seen
-    objectives: Sequence[float]  # of a completed trial, unless there was nothing to validate on
+    outcome: Outcome | None  # This is None until the trial has finished.
+    params: Mapping[str, Any]  # These are empty if the driver died while sampling them.
+    trained_on: Sequence[str]  # A completed trial's weights have seen the labels of these domains,
+    adapted_to: Sequence[str]  # and the unlabelled text of these.
+    objectives: Sequence[float]  # A completed trial has these, unless there was nothing to validate on.
     history: Sequence[TimedPoint]
-    launch: str | None  # the last one that ran it
+    launch: str | None  # This is the last launch that ran it.
     started: int
     ended: int | None
-    reason: str | None  # why it failed or was pruned
+    reason: str | None  # This says why it failed or was pruned.
     notices: Sequence[str]
     groups: Sequence[Group]
     hardware: Mapping[str, str]
-    usage: Mapping[str, float]  # of time and memory, in the launch that ended it
-    versions: Mapping[str, Sequence[str]]  # more than one if it was resumed under another
+    usage: Mapping[str, float]  # This is the time and memory of the launch that ended it.
+    versions: Mapping[str, Sequence[str]]  # A library has several if it changed before a resume.
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -55,16 +55,18 @@ class TrialRecord:
         return frozen(without_seed(self.params))
 
     def state(self, live_launch: str | None) -> str:
-        """`live_launch` is the launch that is under way, if one is."""
+        """Return the trial's state. `live_launch` is the launch that is under way, if there is one."""
         return self.outcome or ("running" if live_launch and self.launch == live_launch else "waiting")
 
     @property
     def progress(self) -> float:
-        return 1.0 if self.outcome == "complete" else self.history[-1]["progress"] if self.history else 0.0
+        if self.outcome == "complete":
+            return 1.0
+        return self.history[-1]["progress"] if self.history else 0.0
 
 
 def costs(record: TrialRecord, directions: Sequence[str]) -> list[float]:
-    """A completed trial's objectives, turned so that lower is better."""
+    """Return a completed trial's objectives, negated where necessary so that lower is better."""
     pairs = zip(record.objectives, directions, strict=False)
     return [-value if direction == "maximize" else value for value, direction in pairs]
 
@@ -105,7 +107,7 @@ def in_keeping_order(records: Iterable[TrialRecord], directions: Sequence[str]) 
 
 
 def best_of(records: Iterable[TrialRecord], directions: Sequence[str]) -> TrialRecord | None:
-    """Without objectives, nothing tells two completed trials apart."""
+    """Return the best trial, or None if there is none or nothing tells the completed ones apart."""
     order = ranked(records, directions)
     return order[0] if order and (order[0].objectives or len(order) == 1) else None
 

@@ -1,4 +1,4 @@
-"""A sweep's results so far. Reading them takes no lock, and needs neither Ray, torch nor MLflow."""
+"""The results of a sweep so far, as `run` and `status` return them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -38,27 +38,29 @@ OUT_OF_TIME = "The sweep has used up `search.time_limit`. Raise that and `run` i
 
 @dataclass(frozen=True)
 class Results:
+    """The results of a sweep. Its attributes are the keys that `status --json` prints."""
+
     name: str
     folder: str
     state: State
-    best: int | None  # a trial's number
+    best: int | None  # This is a trial's number.
     objectives: Sequence[str]
     directions: Sequence[str]
     select_on: str | Sequence[str]
     searched: Sequence[str]
     planned_trials: int
-    seeds: int  # of which each trial's objective is the mean
+    seeds: int  # Each trial's objective is the mean of this many seeds.
     notices: Sequence[str]
     tracking_uri: str
     experiment_id: str | None
-    confirmation: Mapping[str, Any] | None  # the latest: its result, or only its `state`
+    confirmation: Mapping[str, Any] | None  # An unfinished one has only a `state`.
     report: str | None
-    time: Mapping[str, float]  # the seconds of the latest launch, by what they went on
+    time: Mapping[str, float]  # These are the seconds of the latest launch, by activity.
     _trials: Sequence[Mapping[str, Any]] = field(repr=False)
 
     @property
     def trials(self) -> "pd.DataFrame":
-        """One row a trial, indexed by number: its state, then a column for each setting and metric."""
+        """A data frame with a row for each trial, and a column for each hyperparameter and metric."""
         import pandas as pd
 
         rows = [
@@ -70,7 +72,7 @@ class Results:
 
     @property
     def scores(self) -> "pd.DataFrame":
-        """One row for each completed trial, split, domain and metric."""
+        """A data frame with a row for each completed trial, split, domain and metric."""
         import pandas as pd
 
         rows = [
@@ -83,7 +85,7 @@ class Results:
         return pd.DataFrame(rows, columns=["trial", "split", "domain", "metric", "value"])
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return what `--json` prints."""
         return {entry.name.lstrip("_"): getattr(self, entry.name) for entry in fields(self)}
 
 
@@ -94,7 +96,7 @@ class SweepFailed(WorkFailed):
 
 
 def score_parts(metric_name: str) -> tuple[str, str, str] | None:
-    """Split, domain and metric. A domain's name may itself have a slash."""
+    """Return the split, domain and metric in a score's name. A domain's name may contain a slash."""
     split, _, rest = metric_name.partition("/")
     domain, _, metric = rest.rpartition("/")
     return (split, domain, metric) if split in SCORED_SPLITS else None
@@ -130,12 +132,12 @@ def _has_stalled(ledger: Ledger, manifest: Manifest) -> bool:
 def _early_ending(ledger: Ledger, manifest: Manifest) -> list[str]:
     if len(ledger.records) < manifest.config.search.trials and not has_more(ledger, manifest):
         return ["The search has stopped improving. Raise `search.patience` and `run` it again to carry on."]
-    return [OUT_OF_TIME] * _is_out_of_time(ledger, manifest)
+    return [OUT_OF_TIME] if _is_out_of_time(ledger, manifest) else []
 
 
 def read_results(folder: Path) -> Results:
     sweep = Sweep.open(folder)
-    # Before the ledger, so that a driver that ends in between is not taken for an interrupted one.
+    # The lock is checked before the ledger is read, or a driver that ends in between would look interrupted.
     return results_of(sweep, live=sweep.paths.has_driver())
 
 
@@ -155,14 +157,14 @@ def results_of(sweep: Sweep, live: bool) -> Results:
     best = best_of(records, directions)
     front = pareto_trials(recipes, directions)
     ranks = {record.number: rank for rank, record in enumerate(order, start=1)}
-    replicates = {record.number: sorted(other.number for other in own) for own in recipes for record in own}
+    replicates = {trials[0].recipe: sorted(record.number for record in trials) for trials in recipes}
     kept = {record.number for record in in_keeping_order(records, directions)[: manifest.config.keep]}
     experiment_id, run_ids = paths.run_ids()
     test_domains = [part.domain for part in manifest.data.parts if part.split == "test"]
     sources = {domain for record in records for domain in record.trained_on}
 
     def stored(record: TrialRecord, part: str, is_expected: bool) -> str | None:
-        """A remote storage is not asked, so that reading the results stays quick."""
+        """Return where a part of a trial is. A remote storage is not asked, so that `status` stays quick."""
         location = paths.storage.location(trial_folder(record.number, part))
         is_there = Path(location).exists() if paths.storage.is_local else is_expected
         return without_passwords(location) if record.outcome == "complete" and is_there else None
@@ -184,7 +186,7 @@ def results_of(sweep: Sweep, live: bool) -> Results:
             "run_id": run_ids.get(str(record.number)),
             "weights": stored(record, "model", record.number in kept),
             "predictions": stored(record, "predictions", is_expected=True),
-            "replicates": replicates.get(record.number, []),
+            "replicates": replicates[record.recipe] if record.number in ranks else [],
             **on_targets(record),
             "trained_on": list(record.trained_on),
             "adapted_to": list(record.adapted_to),
@@ -195,7 +197,11 @@ def results_of(sweep: Sweep, live: bool) -> Results:
         }
         for record in records
     ]
-    trial_notices = (notice for record in ([best] if best else order) for notice in record.notices)
+    notices = list(manifest.notices)
+    for record in [best] if best else order:
+        notices += record.notices
+    notices += _early_ending(ledger, manifest) + mixed_versions(records)
+    notices += _rescored_on_one_seed(ledger, search.seeds) + _untried_methods(manifest, records)
     return Results(
         name=manifest.config.name,
         folder=str(paths.folder),
@@ -207,18 +213,7 @@ def results_of(sweep: Sweep, live: bool) -> Results:
         searched=manifest.searched,
         seeds=search.seeds,
         planned_trials=max(search.trials, len(records)),
-        notices=list(
-            dict.fromkeys(
-                [
-                    *manifest.notices,
-                    *trial_notices,
-                    *_early_ending(ledger, manifest),
-                    *mixed_versions(records),
-                    *_rescored_on_one_seed(ledger, search.seeds),
-                    *_untried_methods(manifest, records),
-                ]
-            )
-        ),
+        notices=list(dict.fromkeys(notices)),
         tracking_uri=without_passwords(paths.tracking_uri),
         experiment_id=experiment_id,
         confirmation=confirmation,
@@ -234,9 +229,9 @@ def mixed_versions(records: Sequence[TrialRecord]) -> list[str]:
         for name, versions in record.versions.items():
             seen.setdefault(name, set()).update(versions)
     mixed = [name for name, versions in seen.items() if len(versions) > 1]
-    return (
-        [f"Trials ran on different versions of: {listed(mixed)}. MLflow's tags say which."] if mixed else []
-    )
+    if not mixed:
+        return []
+    return [f"Trials ran on different versions of: {listed(mixed)}. MLflow's tags say which."]
 
 
 def _rescored_on_one_seed(ledger: Ledger, seeds: int) -> list[str]:
@@ -250,8 +245,7 @@ def _rescored_on_one_seed(ledger: Ledger, seeds: int) -> list[str]:
 
 def _untried_methods(manifest: Manifest, records: Sequence[TrialRecord]) -> list[str]:
     methods = manifest.config.distribution("method").extremes
-    untried = [
-        method for method in methods if all(record.params.get("method") != method for record in records)
-    ]
+    tried = {record.params.get("method") for record in records}
+    untried = [method for method in methods if method not in tried]
     is_full = len(records) >= manifest.config.search.trials and all(record.params for record in records)
     return [f"No trial has used the method {listed(untried)}. Raise `trials`."] if untried and is_full else []

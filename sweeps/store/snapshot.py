@@ -1,4 +1,4 @@
-"""The copy of its rows that a folder keeps, so that it is whole without the user's files."""
+"""The copy of its rows that a folder keeps, so that it does not depend on the user's files."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from shiftsweep.infra.tables import files_of
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.reading import local_path
-from shiftsweep.sweeps.store.manifest import Manifest, StoredCorpus, StoredPart
+from shiftsweep.sweeps.store.manifest import Manifest, StoredCorpus
 from shiftsweep.sweeps.store.stored_rows import rows_file, store_rows, stored_rows
 from shiftsweep.trainables.tasks.classes import Classes
 
@@ -15,20 +15,9 @@ from shiftsweep.trainables.tasks.classes import Classes
 def save_snapshot(folder: Path, corpus: Corpus) -> StoredCorpus:
     for part in corpus.parts:
         store_rows(folder, part.fingerprint, part.rows)
-    parts = [
-        StoredPart(
-            split=p.split, domain=p.domain, rows=len(p.rows), fingerprint=p.fingerprint, origin=p.origin
-        )
-        for p in corpus.parts
-    ]
-    return StoredCorpus.model_validate(
-        {
-            "parts": parts,
-            "merges": corpus.classes.merges,
-            "notices": corpus.notices,
-            "digests": corpus.digests,
-        }
-    )
+    parts = [vars(part) | {"rows": len(part.rows), "fingerprint": part.fingerprint} for part in corpus.parts]
+    stored = {"parts": parts, "merges": corpus.classes.merges, "notices": corpus.notices}
+    return StoredCorpus.model_validate(stored | {"digests": corpus.digests})
 
 
 def load_snapshot(folder: Path, manifest: Manifest) -> Corpus:
@@ -45,7 +34,7 @@ def has_snapshot(folder: Path, manifest: Manifest) -> bool:
 
 
 def originals_exist(spec: Spec, base: Path) -> bool:
-    """Whether every split is a file that is still there. Only those can change behind a sweep's back."""
+    """Return whether every split is a file that still exists. Only files can change unnoticed."""
     splits = [split for domain in spec.domains.values() for split in domain.splits().values()]
     try:
         return all(split.path and files_of(local_path(split.path, base)) for split in splits)

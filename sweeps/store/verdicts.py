@@ -1,4 +1,4 @@
-"""A sweep's latest verdict, held against what its search has found since."""
+"""A sweep's latest verdict, and whether the search has outdated it."""
 
 from typing import Any
 
@@ -46,7 +46,7 @@ def _newer_leaders(confirmation: Confirmation, search: Ledger) -> list[str]:
 
 
 def _flaws(design: Design, confirming: Ledger) -> list[str]:
-    """Say what is wrong with a verdict that version 0.1 has stored."""
+    """Return what is wrong with a verdict that version 0.1 has stored."""
     flaws, runs = [], confirming.records.values()
     if not all(is_plain(matchup.finalist.params) for matchup in design.matchups):
         flaws.append("it had no matched control, so it cannot tell a method from its hyperparameters")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from shiftsweep.sweeps.config.distributions import Choice, Range
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec
-from shiftsweep.sweeps.search.pruners import Halving
+from shiftsweep.sweeps.search.pruners import SuccessiveHalving
 from shiftsweep.sweeps.search.searcher import Searcher
 from shiftsweep.sweeps.store.ledger import Ledger
 
@@ -226,7 +226,7 @@ def test_halving_decides_as_optunas_own(seed, direction):
                     break
 
     optunas = optuna.pruners.SuccessiveHalvingPruner(min_resource=25, reduction_factor=2)
-    assert list(decisions(Halving())) == list(decisions(optunas))
+    assert list(decisions(SuccessiveHalving())) == list(decisions(optunas))
 
 
 def test_a_journal_cut_at_any_byte_opens_and_goes_on(tmp_path):
