@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+LINKS := build/types/shiftsweep/__init__.py
 FOLDERS := sweeps trainables analysis infra
 
 .PHONY: setup demo test test-kills test-cluster bench bench-gpu lint format schema pins
 
 setup: $(READY)
 
-$(READY): pyproject.toml requirements.txt
+$(READY): pyproject.toml requirements.txt | $(LINKS)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
+	echo $(CURDIR)/build/types > $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/shiftsweep-links.pth
 	touch $@
 
 demo: $(READY)
@@ -35,15 +37,15 @@ bench: $(READY)
 	$(BIN)/python benchmarks/worker_memory.py
 
 # With whatever Python has torch, and without installing anything.
-bench-gpu: build/types/shiftsweep
+bench-gpu: $(LINKS)
 	PYTHONPATH=build/types $(PYTHON) benchmarks/gpu.py
 
-# mypy and editors cannot follow the package's folder mapping, so they get links.
-build/types/shiftsweep:
-	mkdir -p $@
-	for folder in $(FOLDERS); do ln -s ../../../$$folder $@/$$folder; done
+# mypy and editors cannot follow the package's folder mapping, so `make setup` puts links on the path.
+$(LINKS):
+	mkdir -p $(@D)
+	for path in $(FOLDERS) namespace/py.typed namespace/__init__.py; do ln -sf ../../../$$path $(@D); done
 
-lint: $(READY) build/types/shiftsweep
+lint: $(READY) $(LINKS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -1,9 +1,9 @@
-"""What to try and what won. Exports the Python API."""
+"""Sweeps: what to try, and what won. The package `shiftsweep` exports the same names."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from shiftsweep.infra import InputError, ShiftsweepError, WorkFailed
+from shiftsweep.infra.errors import InputError, ShiftsweepError, WorkFailed
 from shiftsweep.sweeps.api import (
     calibration,
     check,
@@ -25,39 +25,31 @@ from shiftsweep.sweeps.api import (
 )
 
 if TYPE_CHECKING:
+    from shiftsweep.analysis.metrics.base import Metric
+    from shiftsweep.sweeps.data.splitting import Row
     from shiftsweep.sweeps.planning.preview import Preview
     from shiftsweep.sweeps.store.results import Results
+    from shiftsweep.sweeps.tasks.base import TaskSpec
 
+# fmt: off
 __all__ = [
-    "InputError",
-    "Preview",
-    "Results",
-    "ShiftsweepError",
-    "WorkFailed",
-    "calibration",
-    "check",
-    "confirm",
-    "correlate",
-    "demo",
-    "estimate",
-    "export",
-    "init",
-    "predict",
-    "report",
-    "resume",
-    "run",
-    "similarity",
-    "soup",
-    "status",
-    "submit",
-    "ui",
+    "InputError", "Metric", "Preview", "Results", "Row", "ShiftsweepError", "TaskSpec", "WorkFailed",
+    "calibration", "check", "confirm", "correlate", "demo", "estimate", "export", "init", "predict", "report",
+    "resume", "run", "similarity", "soup", "status", "submit", "ui",
 ]
+# fmt: on
 
-_LAZY = {"Preview": "planning.preview", "Results": "store.results"}
+# These are imported on first use, because they need NumPy, Optuna or pydantic.
+_MODULES = {
+    "Metric": "shiftsweep.analysis.metrics.base",
+    "Preview": "shiftsweep.sweeps.planning.preview",
+    "Results": "shiftsweep.sweeps.store.results",
+    "Row": "shiftsweep.sweeps.data.splitting",
+    "TaskSpec": "shiftsweep.sweeps.tasks.base",
+}
 
 
 def __getattr__(name: str) -> object:
-    # Loaded on first use, so that `--help` does not import Optuna.
-    if name in _LAZY:
-        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

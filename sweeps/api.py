@@ -1,4 +1,7 @@
-"""The commands as functions. Each imports what it needs, so that none pays for another's libraries."""
+"""The Python API: a function for each command, which returns what the command prints with `--json`.
+
+Each function imports its command when it is called, so that `import shiftsweep` stays quick.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import user_path
-from shiftsweep.sweeps import recipes
+from shiftsweep.sweeps import recipes, result_types
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.planning.preview import Preview
@@ -19,7 +22,15 @@ AnyPath = str | PathLike[str]
 
 
 def init(recipe: str, path: AnyPath | None = None) -> Path:
-    """Write a commented sweep file, and return its path."""
+    """Write a commented sweep file, and return its path.
+
+    Args:
+        recipe: The name of a shipped recipe, such as `fine-tuning`.
+        path: The file or folder to write to. The default is `<recipe>.yaml`.
+
+    Example:
+        >>> shiftsweep.init("fine-tuning", "sweep.yaml")
+    """
     return recipes.write_recipe(recipe, _optional(path))
 
 
@@ -30,7 +41,13 @@ def check(
     address: str | None = None,
     overrides: Mapping[str, object] | None = None,
 ) -> "Preview":
-    """Validate the file, its data and its resources, and say what would run."""
+    """Validate a sweep file, its data and its resources, without running a trial.
+
+    The arguments are those of `run`. The result says what would run, and forecasts its time and disk.
+
+    Example:
+        >>> shiftsweep.check("sweep.yaml").seconds
+    """
     from shiftsweep.sweeps.commands.check import preview
     from shiftsweep.sweeps.planning.request import from_file
 
@@ -46,10 +63,23 @@ def run(
     executor: str | None = None,
     quiet: bool = False,
 ) -> "Results":
-    """Run the sweep, or resume it if its folder exists.
+    """Run a sweep, or resume it if its folder exists.
 
-    `overrides` replace values of the file by their dotted keys, as in `{"search.trials": 8}`.
-    `executor` is "ray" or "in_process". The default is the variable SHIFTSWEEP_EXECUTOR, or else "ray".
+    Args:
+        file: The sweep file.
+        dir: The sweep's folder. The default is `runs/<name>` beside the file.
+        address: The head of a Ray cluster, as `host:port`. By default, trials run on this machine.
+        overrides: Values that replace the file's, by their dotted keys. A string is read as YAML.
+        executor: `ray`, or `in_process` for debugging. The default is SHIFTSWEEP_EXECUTOR, or else `ray`.
+        quiet: Whether to print no progress.
+
+    Raises:
+        InputError: The file, its data or its model is wrong.
+        WorkFailed: No trial completed.
+
+    Example:
+        >>> results = shiftsweep.run("sweep.yaml", overrides={"search.trials": 8})
+        >>> results.trials.loc[results.best]
     """
     from shiftsweep.sweeps.commands.run import launch_search
     from shiftsweep.sweeps.planning.request import from_file
@@ -68,7 +98,16 @@ def resume(
     executor: str | None = None,
     quiet: bool = False,
 ) -> "Results":
-    """Continue the sweep in `dir`, up to a total of `trials` if that is given."""
+    """Continue or extend a sweep. `address`, `executor` and `quiet` are as for `run`.
+
+    Args:
+        dir: The sweep's folder, or its place in a storage.
+        trials: A new total of trials.
+        retry_failed: Whether to run the failed trials again.
+
+    Example:
+        >>> shiftsweep.resume("runs/reviews", trials=40)
+    """
     from shiftsweep.sweeps.commands.run import launch_search
     from shiftsweep.sweeps.planning.request import from_folder
 
@@ -76,21 +115,41 @@ def resume(
 
 
 def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
-    """Run the shipped sweep, by default into `runs/demo`."""
+    """Run the shipped sweep in `dir`, which is `runs/demo` by default. `quiet` is as for `run`.
+
+    Example:
+        >>> shiftsweep.demo().scores
+    """
     return run(recipes.DEMO, dir=dir or Path("runs", "demo"), quiet=quiet)
 
 
 def submit(
     file: AnyPath, *, address: str, dir: str | None = None, overrides: Mapping[str, object] | None = None
-) -> dict[str, Any]:
-    """Run the sweep as a job of the Ray cluster whose dashboard is at `address`."""
+) -> result_types.JobResult:
+    """Run a sweep as a job of a Ray cluster. `file` and `overrides` are as for `run`.
+
+    Args:
+        address: The URL of Ray's dashboard.
+        dir: The sweep's folder on the head. The default is `~/runs/<name>`.
+
+    Example:
+        >>> shiftsweep.submit("sweep.yaml", address="http://127.0.0.1:8265")["job"]
+    """
     from shiftsweep.sweeps.commands.submit import remote
 
     return remote.submit(user_path(file), dir, _as_yaml(overrides), address)
 
 
 def status(dir: AnyPath, *, address: str | None = None) -> "Results":
-    """The results so far; with `address`, of a submitted sweep. This never disturbs a running one."""
+    """Return a sweep's results so far. This never disturbs a running sweep.
+
+    Args:
+        dir: The sweep's folder, or its place in a storage.
+        address: The URL of Ray's dashboard, for a submitted sweep.
+
+    Example:
+        >>> shiftsweep.status("runs/reviews").state
+    """
     from shiftsweep.sweeps.commands.submit import remote
     from shiftsweep.sweeps.store.results import read_results
 
@@ -109,8 +168,21 @@ def confirm(
     address: str | None = None,
     executor: str | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
-    """Retrain finalists and a baseline on fresh seeds. Returns what `confirm --json` prints."""
+) -> result_types.ConfirmResult:
+    """Retrain finalists and a baseline on fresh seeds, and return the verdicts.
+
+    `dir`, `retry_failed`, `address`, `executor` and `quiet` are as for `resume`.
+
+    Args:
+        top: Take this many of the best trials as finalists.
+        by: Take the best trial for each value of this hyperparameter. The default is `method`.
+        trials: Take these trials.
+        against: The baseline's trial. The default is the best trial of plain training.
+        seeds: The number of fresh seeds for each recipe. The default is 5.
+
+    Example:
+        >>> shiftsweep.confirm("runs/reviews", seeds=10)["comparisons"][0]["verdict"]
+    """
     from shiftsweep.sweeps.commands.confirm.command import launch_confirmation
     from shiftsweep.sweeps.commands.confirm.options import ConfirmOptions
     from shiftsweep.sweeps.planning.request import from_folder
@@ -121,15 +193,23 @@ def confirm(
     )
 
 
-def report(dir: AnyPath, *, out: AnyPath | None = None) -> dict[str, Any]:
-    """Write the sweep's HTML report, by default into its folder. Returns what `report --json` prints."""
+def report(dir: AnyPath, *, out: AnyPath | None = None) -> result_types.ReportResult:
+    """Write the HTML report of the sweep in `dir` to `out`, which is `<dir>/report.html` by default.
+
+    Example:
+        >>> print(*shiftsweep.report("runs/reviews")["answer"])
+    """
     from shiftsweep.sweeps.reporting.report import report_of
 
     return report_of(folder_of(dir), _optional(out))
 
 
-def soup(dir: AnyPath) -> dict[str, Any]:
-    """Average the kept trials' weights as far as that helps. Returns what `soup --json` prints."""
+def soup(dir: AnyPath) -> result_types.SoupResult:
+    """Average the weights that the trials in `dir` have kept, as far as that helps on validation data.
+
+    Example:
+        >>> shiftsweep.soup("runs/reviews")["trials"]
+    """
     from shiftsweep.sweeps.commands.soup.command import soup_of
 
     return soup_of(folder_of(dir))
@@ -137,8 +217,19 @@ def soup(dir: AnyPath) -> dict[str, Any]:
 
 def export(
     dir: AnyPath, out: AnyPath, *, trial: int | None = None, soup: bool = False, register: str | None = None
-) -> dict[str, Any]:
-    """Write a trial's model, by default the best one's. Returns what `export --json` prints."""
+) -> result_types.ExportResult:
+    """Write a model, with its tokeniser and a model card, to a folder that Transformers loads.
+
+    Args:
+        dir: The sweep's folder.
+        out: A new or empty folder.
+        trial: The trial whose model to write. The default is the best.
+        soup: Whether to write the model that `soup` has made.
+        register: A name under which to put the model in MLflow's model registry too.
+
+    Example:
+        >>> shiftsweep.export("runs/reviews", "model")["trial"]
+    """
     from shiftsweep.sweeps.exporting.export import export_of
 
     return export_of(folder_of(dir), user_path(out), trial, register, soup)
@@ -152,10 +243,19 @@ def predict(
     overrides: Mapping[str, object] | None = None,
     trust_remote_code: bool = False,
     calibrated: bool = False,
-) -> dict[str, Any]:
-    """Write an exported model's predictions for a file, which `overrides` give a domain's keys.
+) -> result_types.PredictResult:
+    """Write an exported model's predictions for a file, and score them if the file has labels.
 
-    With `calibrated`, the logits are divided by the model's temperature.
+    Args:
+        model: A folder that `export` has written.
+        file: The rows to score.
+        out: A new `.parquet`, `.csv`, `.tsv` or `.jsonl` file.
+        overrides: A domain's keys for reading the file, such as `{"columns.text": "body"}`.
+        trust_remote_code: Whether to run the code that comes with the model.
+        calibrated: Whether to divide the logits by the model's temperature.
+
+    Example:
+        >>> shiftsweep.predict("model", "new.csv", "predictions.csv")["metrics"]
     """
     from shiftsweep.sweeps.exporting.predicting import predictions_of
 
@@ -173,8 +273,21 @@ def calibration(
     resamples: int = 1000,
     trial: int | None = None,
     plot: AnyPath | None = None,
-) -> dict[str, Any]:
-    """What `calibration --json` prints, for a predictions file or a sweep's folder."""
+) -> result_types.CalibrationResult:
+    """Measure how well a model's confidence matches its accuracy.
+
+    Args:
+        path: A predictions file, or a sweep's folder.
+        bins: The number of bins.
+        binning: Whether the bins have equal `width` or equal `mass`.
+        p: The norm of the expected calibration error (ECE).
+        resamples: The number of bootstrap resamples. With 0 there are no intervals.
+        trial: The trial of a sweep. The default is the best.
+        plot: A picture to write, or a folder for a sweep's pictures.
+
+    Example:
+        >>> shiftsweep.calibration("predictions.csv")["ece"]
+    """
     from shiftsweep.sweeps.commands.calibration.command import calibration_of
 
     return calibration_of(user_path(path), bins, binning, p, resamples, trial, _optional(plot))
@@ -189,8 +302,19 @@ def similarity(
     task: str = "classification",
     column: str | None = None,
     seed: int = 0,
-) -> dict[str, Any]:
-    """What `similarity --json` prints, for two files of texts."""
+) -> result_types.SimilarityResult:
+    """Measure how alike the texts of the files `a` and `b` are.
+
+    Args:
+        embedding: A GloVe or word2vec file, or a Hugging Face encoder. The default is all-MiniLM-L6-v2.
+        samples: The most texts to take from each file.
+        task: The task whose layout the files have.
+        column: The column of the texts.
+        seed: The seed of the sample and the clusters.
+
+    Example:
+        >>> shiftsweep.similarity("books.csv", "kitchen.csv")["metrics"]["mauve"]
+    """
     from shiftsweep.sweeps.commands.similarity import similarity_of
 
     return similarity_of([user_path(a), user_path(b)], _text(embedding), samples, task.lower(), column, seed)
@@ -202,8 +326,18 @@ def correlate(
     embedding: AnyPath | None = None,
     metric: str | None = None,
     plot: AnyPath | None = None,
-) -> dict[str, Any]:
-    """What `correlate --json` prints. With `tracking`, a sweep may be given by its name."""
+) -> result_types.CorrelateResult:
+    """Relate the similarity of domains to the scores across them. `embedding` is as for `similarity`.
+
+    Args:
+        sweeps: The sweeps' folders, or their names if `tracking` is given.
+        tracking: The URI of an MLflow store that has the named sweeps.
+        metric: The score. The default is each sweep's objective.
+        plot: A folder for the heat maps.
+
+    Example:
+        >>> shiftsweep.correlate("runs/transfer")["pooled"]["wasserstein"]
+    """
     from shiftsweep.sweeps.commands.correlate.command import correlations_of
 
     folders = [folder_of(sweep) if "://" in str(sweep) else user_path(sweep) for sweep in sweeps]
@@ -224,8 +358,25 @@ def estimate(
     embedding: AnyPath | None = None,
     resamples: int = 200,
     top: int = 10,
-) -> dict[str, Any]:
-    """What `estimate --json` prints. `rules` name slices: regular expressions or functions of a text."""
+) -> result_types.EstimateResult:
+    """Estimate a model's score on a domain without labels. `embedding` is as for `similarity`.
+
+    Args:
+        dir: A sweep's folder, in place of `source` and `target`.
+        source: A predictions file with labels.
+        target: The same model's predictions on the target.
+        slices: The columns to slice by.
+        rules: More slices by name, each a regular expression or a function of a text.
+        edges: Pairs of slices that shift together, each as `a:b`.
+        noise: For each noisy slice, the probabilities of its true values.
+        metric: `accuracy`, `macro_f1`, `log_loss`, `brier`, or a column of numbers.
+        ridge: Mandoline's penalty on its coefficients.
+        resamples: The number of bootstrap resamples. With 0 there are no intervals.
+        top: How many of a sweep's best trials to estimate for.
+
+    Example:
+        >>> shiftsweep.estimate(source="validation.csv", target="predictions.csv")["estimates"]
+    """
     from shiftsweep.analysis.estimates.estimate import Options
     from shiftsweep.sweeps.commands.estimate.request import Request
 
@@ -244,7 +395,14 @@ def estimate(
 
 @contextmanager
 def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
-    """Serve the MLflow UI on loopback for the length of a `with` block, and give the sweep's URL."""
+    """Serve the MLflow UI for the sweep in `dir` on loopback, during a `with` block, and yield its URL.
+
+    Without a `port`, it takes 5000 or else a free one.
+
+    Example:
+        >>> with shiftsweep.ui("runs/reviews") as url:
+        ...     input(f"MLflow is at {url}")
+    """
     from shiftsweep.sweeps.commands.ui import viewing
 
     with viewing(folder_of(dir), port) as (url, _server):

@@ -11,6 +11,7 @@ RUN apt-get update \
 
 WORKDIR /opt/shiftsweep
 COPY requirements.txt requirements-cluster.txt pyproject.toml README.md ./
+COPY namespace namespace
 COPY sweeps sweeps
 COPY trainables trainables
 COPY analysis analysis

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from shiftsweep import __version__
 from shiftsweep.infra.errors import WorkFailed, causes_of, listed
 from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.infra.ray_jobs import is_jobs_url
@@ -40,9 +41,7 @@ def run_command() -> None:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(version("shiftsweep"))
+        print(__version__)
         raise typer.Exit
 
 

@@ -1,4 +1,4 @@
-"""Everything that `run` checks before its first trial, and a forecast. Nothing is written but the cache."""
+"""The `check` command: all that `run` checks before its first trial, and a forecast."""
 
 import shutil
 import tempfile
@@ -37,7 +37,7 @@ def _preview(request: Request, scratch: Path) -> Preview:
     allocation = allocation.for_at_most(plan.trials)
     try:
         seconds = forecast_seconds(plan, allocation)
-    except Exception as error:  # the model's code or the user's method
+    except Exception as error:  # It comes from the model's code or from a plug-in.
         reason = with_place(reason_for(error), traceback.format_exc())
         raise WorkFailed(f"A few steps of a trial were tried, and failed: {reason}") from error
     disk_bytes = forecast_bytes(plan, allocation)
@@ -83,4 +83,4 @@ def _allocation(request: Request, plan: "Plan", scratch: Path) -> tuple["Allocat
     machine = ray_cluster.this_machine()
     is_queued = bool(plan.spec.resources.gpus and not machine.gpus and shutil.which("sbatch"))
     notice = "This machine has no GPU, so the batch queue must supply one. The forecast is for a CPU."
-    return allocate(request.document, plan, [machine], may_grow=is_queued), [notice] * is_queued
+    return allocate(request.document, plan, [machine], may_grow=is_queued), [notice] if is_queued else []

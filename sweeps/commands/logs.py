@@ -1,4 +1,4 @@
-"""`logs` for a sweep on this machine."""
+"""The `logs` command, for a sweep on this machine."""
 
 from pathlib import Path
 from typing import Any

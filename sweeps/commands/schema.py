@@ -1,4 +1,4 @@
-"""The sweep file's JSON Schema, for editors. `make schema` prints it into the package."""
+"""The sweep file's JSON Schema, for editors. `make schema` writes it into the package."""
 
 import json
 from typing import Any

@@ -1,9 +1,8 @@
-"""Two files' texts, compared."""
+"""The `similarity` command, which compares the texts of two files."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from shiftsweep.sweeps.config.spec import DomainSpec
 from shiftsweep.sweeps.data.corpus import sampled_texts
 from shiftsweep.sweeps.data.preparing import as_table
 from shiftsweep.sweeps.data.reading import Reader, read_split
+from shiftsweep.sweeps.result_types import SimilarityResult
 from shiftsweep.sweeps.tasks.registry import TASKS, find_task
 
 _RESAMPLES = 200
@@ -25,7 +25,7 @@ _MOST_SAMPLES = 50_000
 
 def similarity_of(
     paths: Sequence[Path], embedding: str | None, samples: int, task: str, column: str | None, seed: int
-) -> dict[str, Any]:
+) -> SimilarityResult:
     if not 2 <= samples <= _MOST_SAMPLES:
         raise InputError(f"--samples is {samples}, but must be from 2 to {_MOST_SAMPLES:,}.")
     if task not in TASKS:
@@ -35,7 +35,7 @@ def similarity_of(
         texts = [_texts(path, task, column, samples, seed, warnings) for path in paths]
         embed = Embedding(embedding)
         one, other = embedded(
-            embed, [(str(path), own) for path, own in zip(paths, texts, strict=True)], warnings
+            embed, [(str(path), file_texts) for path, file_texts in zip(paths, texts, strict=True)], warnings
         )
         metrics = compare(one, other, _RESAMPLES, derived_seed(seed))
     return {
@@ -49,10 +49,13 @@ def similarity_of(
 def embedded(
     embed: Embedding, named: Sequence[tuple[str, Sequence[str]]], warnings: list[str]
 ) -> list[Vectors]:
-    """Without the texts that have no vector. All at once, as a file of word vectors is read for each call."""
+    """Embed several lists of texts in one call, as that reads a file of word vectors only once."""
     vectors = embed([text for _, texts in named for text in texts])
     by_name = np.split(vectors, np.cumsum([len(texts) for _, texts in named])[:-1])
-    return [_usable(own, name, warnings) for (name, _), own in zip(named, by_name, strict=True)]
+    return [
+        _usable(named_vectors, name, warnings)
+        for (name, _), named_vectors in zip(named, by_name, strict=True)
+    ]
 
 
 def _usable(vectors: Vectors, name: str, warnings: list[str]) -> Vectors:
@@ -72,7 +75,7 @@ def _usable(vectors: Vectors, name: str, warnings: list[str]) -> Vectors:
 def _texts(
     path: Path, task: str, column: str | None, count: int, seed: int, warnings: list[str]
 ) -> list[str]:
-    """Read as a sweep would read an unlabelled split."""
+    """Return a sample of a file's texts, read as a sweep would read an unlabelled split."""
     task_spec = find_task(task)
     reader = Reader() if column else task_spec
     domain = DomainSpec.model_validate({"unlabelled": str(path), "columns": {"text": column}})
@@ -84,15 +87,13 @@ def _texts(
         message = re.sub(
             r"`columns: \{.*?\}`", "--column, or say with --task whose layout it has", str(error)
         )
-        raise InputError(_without_keys(re.sub(r"`columns[.\w]*`", "--column", message))) from None
+        message = re.sub(r"`columns[.\w]*`", "--column", message)
+        if advises_a_key(message):
+            message += " No such key can be set here, so save the file as one UTF-8 table with a header."
+        raise InputError(message) from None
     if not rows:
         raise InputError(f"{path} has no texts. Check --column.")
     if left_out := reading.table.skipped + max(len(reading.table) - len(rows), 0):
         warnings.append(f"{path}: rows left out for having no text: {left_out:,}.")
     warnings += reading.table.notices
     return sampled_texts(as_table(rows), task_spec.text_columns, count, seed)
-
-
-def _without_keys(message: str) -> str:
-    fix = " No such key can be set here, so save the file as one UTF-8 table with a header."
-    return message + fix * advises_a_key(message)

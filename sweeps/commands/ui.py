@@ -1,4 +1,4 @@
-"""The MLflow UI for a sweep."""
+"""The `ui` command, which serves the MLflow UI for a sweep."""
 
 import subprocess
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def viewing(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.Po
         with serving(paths.tracking_uri, port, table.browser_state if table else {}) as (url, server):
             yield url + (table.page if table else ""), server
     finally:
-        if paths.embedded:  # the UI can change a registered model's aliases and tags
+        if paths.embedded:  # The UI can change a registered model's aliases and tags.
             paths.embedded.save_registry()
 
 

@@ -1,1 +1,1 @@
-"""A trial's model as a folder of its own, and predictions with it."""
+"""The `export` and `predict` commands: a trial's model as a folder of its own, and its predictions."""

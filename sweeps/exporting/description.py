@@ -20,16 +20,16 @@ class Description(BaseModel, extra="allow"):
     format: int = FORMAT
     task: str
     labels: list[str]
-    merges: dict[str, dict[str, list[str]]]  # of the sources
+    merges: dict[str, dict[str, list[str]]]  # These are the sources' merged classes.
     temperature: float | None
-    has_own_code: bool = False  # which its sweep trusted, and without which it is another model
+    has_own_code: bool = False  # Its sweep trusted that code, and the model needs it.
     max_length: int
     batch_size: int
-    precision: str  # in which the trial was scored
+    precision: str  # The trial was scored in this precision.
     trained_on: list[str]
     sweep: str
-    trial: int  # of a soup, its first ingredient
-    soup: list[int] = []  # the trials whose mean it is
+    trial: int  # For a soup, this is the first ingredient.
+    soup: list[int] = []  # A soup is the mean of these trials.
     params: dict[str, Any]
 
     def add_to(self, folder: Path) -> None:

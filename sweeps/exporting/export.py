@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS
 from shiftsweep.infra.errors import InputError, listed
@@ -17,6 +17,7 @@ from shiftsweep.sweeps.exporting.description import Description, amend
 from shiftsweep.sweeps.exporting.staging import appearing, refuse_used
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.reporting.redacted import redacted_sweep
+from shiftsweep.sweeps.result_types import ExportResult
 from shiftsweep.sweeps.store.confirmations import CONFIRM, first_runs
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.paths import MODULES
@@ -37,16 +38,16 @@ _REGISTERED_NAME = re.compile(r"\w[\w. -]{0,199}")
 
 class _Source(NamedTuple):
     trial: int
-    run: TrialRecord  # with the settings and scores of the weights
+    run: TrialRecord  # It has the params and scores of the weights.
     storage: Storage
-    model: str  # their folder in it
+    model: str  # This is the folder of the weights in the storage.
     notices: list[str]
     soup: list[int]
 
 
 def export_of(
     folder: Path, out: Path, number: int | None, register: str | None, is_soup: bool
-) -> dict[str, Any]:
+) -> ExportResult:
     sweep = Sweep.open(folder)
     if register is not None and not _REGISTERED_NAME.fullmatch(register):
         raise InputError(f"--register is {register!r}. Use up to 200 letters, digits, spaces and . _ -")
@@ -54,13 +55,14 @@ def export_of(
     results = results_of(sweep, live=False)
     if is_soup and number is not None:
         raise InputError("--trial and --soup each name a model. Use one.")
-    source = (
-        _soup(sweep, results.best) if is_soup else _trial(results.best if number is None else number, sweep)
-    )
+    if is_soup:
+        source = _soup(sweep, results.best)
+    else:
+        source = _trial(results.best if number is None else number, sweep)
     number, run, notices = source.trial, source.run, source.notices
     uri = None
     with appearing(out) as staged, source.storage.fetched(source.model) as model:
-        # Without their permissions, as the sweep may be read-only.
+        # The permissions are not copied, as the sweep may be read-only.
         copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
         (staged / STAMP).unlink(missing_ok=True)
         if (staged / ADAPTER).exists():
@@ -148,29 +150,22 @@ def _merge_adapter(staged: Path, run: TrialRecord, sweep: Sweep) -> None:
 
 
 def _with_weights(number: int, sweep: Sweep) -> tuple[TrialRecord, Storage]:
-    """The trial itself, or else the first run of its confirmation."""
+    """Return the trial if it has kept its weights, or else the first run of its confirmation."""
     if number not in sweep.ledger.records:
         raise InputError(f"--trial {number} is no trial of this sweep. `shiftsweep status` lists them.")
-    candidates = [
-        *((record.number, record, sweep.storage) for record in sweep.completed),
-        *(
-            (trial, run, sweep.storage.within(CONFIRM))
-            for trial, run in first_runs(sweep.confirmation_ledger).items()
-        ),
-    ]
-    kept = (
-        (trial, run, at)
-        for trial, run, at in candidates
-        if "config.json" in at.names(trial_folder(run.number, "model"))
-    )
+    candidates = [(record.number, record, sweep.storage) for record in sweep.completed]
+    for trial, run in first_runs(sweep.confirmation_ledger).items():
+        candidates.append((trial, run, sweep.storage.within(CONFIRM)))
     others, is_replaced = [], False
-    for trial, run, at in kept:
+    for trial, run, storage in candidates:
+        if "config.json" not in storage.names(trial_folder(run.number, "model")):
+            continue
         if trial != number:
             others.append(trial)
             continue
-        with at.fetched(trial_folder(run.number, "model")) as model:
-            if has_own_weights(run, at, model):
-                return run, at
+        with storage.fetched(trial_folder(run.number, "model")) as model:
+            if has_own_weights(run, storage, model):
+                return run, storage
         is_replaced = True
     if is_replaced:
         raise InputError(

@@ -27,11 +27,11 @@ _KEYS = ("columns", "label_map", "merge", "delimiter", "encoding", "header", "qu
 class InputRows:
     """A row's id is its position in `places`. In SQuAD's and MRQA's files, a row is a question."""
 
-    places: list[int]  # of every row in the table, usable or not
-    rows: list[Row]  # those that the model can read, without their labels
+    places: list[int]  # This has each row's index in the table, whether it is usable or not.
+    rows: list[Row]  # The model can read these. They have no labels.
     labelled: list[Row]
     merge: dict[str, list[str]]
-    columns: dict[str, Any]  # the file's own, with a value for each of `places`
+    columns: dict[str, Any]  # These are the file's own, with a value for each of `places`.
     label_column: str | None
     notices: list[str]
 
@@ -66,19 +66,19 @@ def _read(document: Document, spec: Spec) -> InputRows:
     )
     merge = reader.settle_classes(document, spec, [reading], None).merges.get(_DOMAIN, {})
     notices = list(reading.table.notices)
-    found = list(reader.rows(reading, notices))
-    if unusable := Counter(row for _, row in found if isinstance(row, str)):
+    outcomes = list(reader.rows(reading, notices))
+    if unusable := Counter(row for _, row in outcomes if isinstance(row, str)):
         counts = listed(f"{count:,} {why}" for why, count in unusable.items())
         notices.append(f"Rows that get no prediction: {counts}.")
     if reading.table.skipped:
         notices.append(f"Lines left out as {SKIPPED}: {reading.table.skipped:,}.")
-    places = [index for index, _ in found]
+    places = [index for index, _ in outcomes]
     label_column, labelled = _labelled(document, spec, notices)
     return InputRows(
         places,
-        [row for _, row in found if not isinstance(row, str)],
+        [row for _, row in outcomes if not isinstance(row, str)],
         labelled,
-        {name: list(own) for name, own in merge.items()},
+        {name: list(members) for name, members in merge.items()},
         _own_columns(reading, reader, places),
         label_column,
         list(dict.fromkeys(notices)),
@@ -86,7 +86,7 @@ def _read(document: Document, spec: Spec) -> InputRows:
 
 
 def _labelled(document: Document, spec: Spec, notices: list[str]) -> tuple[str | None, list[Row]]:
-    """The label's column, and the rows that have one. The predictions need none, so a fault is a notice."""
+    """Return the label's column, and the rows that have a label. A fault is only a notice here."""
     reader, domain = find_task(spec.task), spec.domains[_DOMAIN]
     try:
         reading = read_split(_DOMAIN, domain, "test", Path(), reader, keeps_empty_records=True)
@@ -120,7 +120,7 @@ def _own_columns(reading: Reading, reader: TaskSpec, places: list[int]) -> dict[
 
 
 def _reworded(error: InputError) -> str:
-    """The readers' advice is for a sweep file."""
+    """Return an error's message with the readers' advice, which is for a sweep file, adapted to `predict`."""
     message = (
         str(error)
         .replace(f"domains.{_DOMAIN}.", "")

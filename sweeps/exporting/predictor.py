@@ -1,4 +1,4 @@
-"""An exported model, scoring rows as its trial did."""
+"""An exported model, which scores rows as its trial did."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from shiftsweep.trainables.running.runner import best_device, uses_bf16
 from shiftsweep.trainables.tasks.base import Evaluation, Task
 from shiftsweep.trainables.tasks.classes import Classes
 
-INPUT = "the file"  # as a domain
+INPUT = "the file"  # This names the input as a domain.
 
 
 class Predictor:
@@ -42,7 +42,7 @@ class Predictor:
             model: Any = self._task({}).load_model(folder)
         except InputError as error:
             raise InputError(f"{folder}: {error}") from error
-        except Exception as error:  # Transformers and safetensors raise every kind
+        except Exception as error:  # Transformers and safetensors raise errors of every type.
             raise InputError(f"{folder} does not load ({first_line(error)}). Export it again.") from error
         if missing := sorted(getattr(model, "drawn_weights", ["of the whole network"])):
             raise InputError(f"{folder} lacks the weights {listed(missing, most=3)}. Export it again.")
@@ -55,20 +55,22 @@ class Predictor:
         encoder = Encoder(task, ModelFiles(self._folder, None, ""), described.max_length)
         examples = encoder.uncached(part)
         with torch.no_grad():
-            found = task.evaluate(
+            evaluation = task.evaluate(
                 self._runner, examples, INPUT, described.trained_on, 2 * described.batch_size
             )
-        found = replace(found, notices=[*examples.notices, *found.notices])
+        evaluation = replace(evaluation, notices=[*examples.notices, *evaluation.notices])
         if described.temperature is None:
-            return found
+            return evaluation
         if self._calibrated:
             # With a column `temperature`, `calibration` would apply it again.
-            return task.calibrate(found, described.temperature)
-        temperatures = pa.array(np.full(len(found.predictions), described.temperature))
-        return replace(found, predictions=found.predictions.append_column("temperature", temperatures))
+            return task.calibrate(evaluation, described.temperature)
+        temperatures = pa.array(np.full(len(evaluation.predictions), described.temperature))
+        return replace(
+            evaluation, predictions=evaluation.predictions.append_column("temperature", temperatures)
+        )
 
     def no_predictions(self) -> pa.Table:
-        """The main columns without any row, for input in which no row has a text."""
+        """Return the main columns without any rows, for input in which no row has a text."""
         columns = dict([("row_id", pa.int64()), self.task_spec.prediction_column])
         columns |= {f"prob_{name}": pa.float64() for name in self.description.labels}
         return pa.schema(columns).empty_table()

@@ -16,16 +16,16 @@ if TYPE_CHECKING:
 
 
 def register_model(name: str, export: Path, manifest: Manifest, paths: Paths, trial: int) -> str:
-    """Returns the new version's URI."""
+    """Register an export, and return the URI of the new version."""
     from mlflow import pyfunc
 
     with asking_mlflow(), tempfile.TemporaryDirectory() as scratch:
         tracked = tracked_sweep(manifest, paths)
         packed, named = Path(scratch, "packed"), Path(scratch, "model")
-        named.symlink_to(export.resolve())  # MLflow keeps the folder's name
+        named.symlink_to(export.resolve())  # MLflow keeps the folder's name.
         requirements = [f"shiftsweep=={version('shiftsweep')}"]
         pyfunc.save_model(packed, loader_module=__name__, data_path=str(named), pip_requirements=requirements)
-        # A folder of its own, so that no later version writes over this one's files.
+        # Each version has a folder of its own, so that a later one does not overwrite its files.
         folder = f"models/trial-{trial}-{uuid.uuid4().hex[:8]}"
         return f"models:/{name}/{tracked.register(name, packed, folder, {'trial': str(trial)})}"
 
@@ -52,9 +52,9 @@ class _Served:
             columns[str(name)] = cells.tolist() if cells.dtype == object else pa.array(cells)
         with tempfile.TemporaryDirectory() as scratch:
             write_table(columns, file := Path(scratch, "input.parquet"))
-            found = predicted(self._predictor, file, {})
-        predictions = arrow_table(found.columns).to_pandas()
-        predictions.index = model_input.index[found.places]
+            result = predicted(self._predictor, file, {})
+        predictions = arrow_table(result.columns).to_pandas()
+        predictions.index = model_input.index[result.places]
         return predictions
 
 

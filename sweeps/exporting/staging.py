@@ -11,7 +11,7 @@ _STAGING = ".export.partial"
 
 
 def refuse_used(out: Path) -> None:
-    """Raise unless `out` is new, empty, or what an export that was killed has left."""
+    """Raise an `InputError` unless `out` is new, empty, or left by an export that was killed."""
     if out.exists() and not (out.is_dir() and (_unfinished(out) or not any(out.iterdir()))):
         raise _used(out)
 

@@ -1,4 +1,4 @@
-"""What the terminal, the report and a model card all say of a sweep's trials."""
+"""The leaderboard, as the terminal, the report and the model card show it."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.store.results import SCORED_SPLITS, Results, score_parts
 from shiftsweep.sweeps.wording import counted, score_text
 
-Trial = Mapping[str, Any]  # as `--json` has it
+Trial = Mapping[str, Any]  # This is an entry of `trials` in `--json`.
 
 # A table of scores has ECE, and leaves the other details of calibration to that command.
 _DETAILS = {"temperature", *MEASURES[1:], *(f"scaled_{name}" for name in MEASURES[1:])}
@@ -27,7 +27,7 @@ _SELECTED_ON = {
 class Entry:
     """A row of the leaderboard: one trial, or the completed trials that differ only in their seed."""
 
-    trials: Sequence[Trial]  # the best first
+    trials: Sequence[Trial]  # The best comes first.
 
     @property
     def first(self) -> Trial:
@@ -68,7 +68,7 @@ def rivals_of(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def luck_text(results: Results, entries: Sequence[Entry]) -> str:
-    """Say of how many the best is the best, such as `the best of 6 single runs`."""
+    """Return how many rivals the best trial had, such as `the best of 6 single runs`."""
     rivals = rivals_of(entries)
     seeds = sorted({results.seeds * len(entry.trials) for entry in rivals})
     if seeds == [1]:
@@ -94,27 +94,27 @@ def tally(results: Results) -> str:
 
 
 def objective_names(results: Results) -> list[str]:
-    """Those that some trial has."""
+    """Return the names of the objectives that any trial has a value for."""
     names = [f"objective/{m}" for m in results.objectives] if len(results.objectives) > 1 else ["objective"]
     return [name for name in names if any(name in trial["metrics"] for trial in results.to_dict()["trials"])]
 
 
 def objective_meaning(results: Results) -> str:
     rule, metrics = results.select_on, listed(results.objectives)
-    return (
-        _SELECTED_ON[rule].format(metrics)
-        if isinstance(rule, str)
-        else f"mean validation {metrics} of {listed(rule)}"
-    )
+    if isinstance(rule, str):
+        return _SELECTED_ON[rule].format(metrics)
+    return f"mean validation {metrics} of {listed(rule)}"
 
 
 def state_text(trial: Trial, results: Results) -> str:
     if trial["state"] in ("running", "waiting", "pruned"):
         return f"{trial['state']} at {trial['progress']:.0%}"
-    marks = ["Pareto"] * (len(results.objectives) > 1 and trial["pareto"]) + ["adapted"] * bool(
-        trial["adapted_to"]
-    )
-    return ", ".join([trial["state"], *marks])
+    words = [trial["state"]]
+    if len(results.objectives) > 1 and trial["pareto"]:
+        words.append("Pareto")
+    if trial["adapted_to"]:
+        words.append("adapted")
+    return ", ".join(words)
 
 
 def score_table(
@@ -123,19 +123,19 @@ def score_table(
     adapted_to: Sequence[str],
     objectives: Sequence[str],
 ) -> tuple[list[str], list[list[str]]]:
-    """One trial's headings, and a row for each split and domain."""
+    """Return the headings of one trial's scores, and a row for each split and domain."""
 
     def role(split: str, domain: str) -> str:
-        if split == "held_out":
+        if split == "held_out" or domain not in (*trained_on, *adapted_to):
             return "no"
-        return "yes" if domain in trained_on else "its text" if domain in adapted_to else "no"
+        return "yes" if domain in trained_on else "its text"
 
     scores: dict[tuple[str, str], dict[str, float]] = {}
     for name, value in metrics.items():
         if parts := score_parts(name):
             scores.setdefault(parts[:2], {})[parts[2]] = value
-    found = dict.fromkeys(metric for by_metric in scores.values() for metric in by_metric)
-    shown = [metric for metric in found if metric in objectives or metric not in _DETAILS]
+    names = dict.fromkeys(metric for by_metric in scores.values() for metric in by_metric)
+    shown = [metric for metric in names if metric in objectives or metric not in _DETAILS]
     rows = [
         [*place, role(*place), *(score_text(scores[place].get(metric)) for metric in shown)]
         for place in sorted(scores, key=lambda place: SCORED_SPLITS.index(place[0]))

@@ -1,4 +1,4 @@
-"""The console that progress and results are printed on, and plain tables for it."""
+"""The console for progress and results, and plain tables for it."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -13,17 +13,17 @@ _UNLIMITED = 10_000
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """A reader that has gone, such as `head`, does not end the sweep."""
+        """Go on quietly, since a reader that has left, such as `head`, must not end the sweep."""
         self.quiet = True
 
 
 def console_for(stream: TextIO | None, quiet: bool = False) -> Console:
-    """Users' names are printed as they are, and lines are left whole for a log."""
+    """Return a console that prints users' names as they are, and leaves lines whole for a log."""
     return _Console(file=stream, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """No cell is cut: a narrow terminal folds them, and a file gets whole lines."""
+    """Print a table without cutting a cell. A narrow terminal folds them, and a file gets whole lines."""
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(Text(heading), overflow="fold")
@@ -37,8 +37,10 @@ def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequen
 
 
 def print_notes(console: Console, notes: Iterable[str], written: Iterable[str] = ()) -> None:
-    for line in (*(f"Note: {note}" for note in notes), *(f"Wrote {path}" for path in written)):
-        console.print(line)
+    for note in notes:
+        console.print(f"Note: {note}")
+    for path in written:
+        console.print(f"Wrote {path}")
 
 
 def table_text(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -9,6 +9,7 @@ from shiftsweep.sweeps.wording import capitalised, counted, joined, settings_lin
 
 Found = Mapping[str, Any]
 OPPONENTS = {"control": "plain training with the same hyperparameters", "plain": "the best plain trial"}
+_ROLES = {"baseline": "Baseline", "plain": "Best plain trial", "control": "Matched control"}
 _MOST_NAMED_DOMAINS = 3
 
 
@@ -32,17 +33,21 @@ def verdicts_on(result: Found, finalist: Found) -> list[str]:
 
 
 def finalist_of(result: Found, comparison: Found) -> Found:
-    finalist: Found = next(each for each in result["finalists"] if each["trial"] == comparison["trial"])
-    return finalist
+    return _of_trial(result["finalists"], comparison)[0]
 
 
 def mean_comparison(result: Found, finalist: Found) -> Found | None:
-    comparisons = (each for each in result["comparisons"] if each["trial"] == finalist["trial"])
-    return next((each for each in comparisons if each["scope"] == "mean"), None)
+    means = [entry for entry in _of_trial(result["comparisons"], finalist) if entry["scope"] == "mean"]
+    return means[0] if means else None
 
 
 def method_effect(result: Found, finalist: Found) -> Found | None:
-    return next((each for each in result["method_effects"] if each["trial"] == finalist["trial"]), None)
+    effects = _of_trial(result["method_effects"], finalist)
+    return effects[0] if effects else None
+
+
+def _of_trial(entries: list[Found], like: Found) -> list[Found]:
+    return [entry for entry in entries if entry["trial"] == like["trial"]]
 
 
 def distinct(result: Found) -> list[Found]:
@@ -50,10 +55,10 @@ def distinct(result: Found) -> list[Found]:
     comparisons = []
     for finalist in result["finalists"]:
         targets = finalist["targets"]
-        own = [each for each in result["comparisons"] if each["trial"] == finalist["trial"]]
-        on_targets = [each for each in own if each["domain"] in (None, *targets)]
+        entries = _of_trial(result["comparisons"], finalist)
+        on_targets = [entry for entry in entries if entry["domain"] in (None, *targets)]
         comparisons += on_targets if len(targets) > 1 else on_targets[:1]
-        comparisons += [each for each in own if each not in on_targets]
+        comparisons += [entry for entry in entries if entry not in on_targets]
     return comparisons
 
 
@@ -61,13 +66,12 @@ def scope_of(result: Found, comparison: Found) -> str:
     targets = finalist_of(result, comparison)["targets"]
     if comparison["domain"] or len(targets) == 1:
         return str(comparison["domain"] or targets[0])
-    return f"{comparison['scope']} of {len(targets)}" + (
-        " unseen" if comparison["trained_on"] is False else ""
-    )
+    unseen = " unseen" if comparison["trained_on"] is False else ""
+    return f"{comparison['scope']} of {len(targets)}{unseen}"
 
 
-def interval(found: Found, metric: str) -> str:
-    return f"{amount(found['low'], metric, '+')} to {amount(found['high'], metric, '+')}"
+def interval(comparison: Found, metric: str) -> str:
+    return f"{amount(comparison['low'], metric, '+')} to {amount(comparison['high'], metric, '+')}"
 
 
 def differences_of(result: Found) -> list[str]:
@@ -75,11 +79,7 @@ def differences_of(result: Found) -> list[str]:
     roles: dict[object, tuple[str, Found]] = {}
     for finalist in result["finalists"]:
         roles[frozen(finalist["params"])] = "Finalist", finalist
-    for key, role in (
-        ("baseline", "Baseline"),
-        ("plain", "Best plain trial"),
-        ("control", "Matched control"),
-    ):
+    for key, role in _ROLES.items():
         for recipe in filter(None, (finalist[key] for finalist in result["finalists"])):
             roles.setdefault(frozen(recipe["params"]), (role, recipe))
     settings = [recipe["params"] for _, recipe in roles.values()]
@@ -126,11 +126,12 @@ def method_sentence(result: Found, effect: Found) -> str:
     )
 
 
-def size_of(found: Found, metric: str) -> str:
+def size_of(comparison: Found, metric: str) -> str:
     """Return a difference and its interval without their sign, for a sentence that gives the direction."""
-    sign = 1 if found["difference"] > 0 else -1
-    low, high = sorted([sign * found["low"], sign * found["high"]])
-    return f"{with_unit(abs(found['difference']), metric)} ({amount(low, metric)} to {amount(high, metric)})"
+    sign = 1 if comparison["difference"] > 0 else -1
+    low, high = sorted([sign * comparison["low"], sign * comparison["high"]])
+    size = with_unit(abs(comparison["difference"]), metric)
+    return f"{size} ({amount(low, metric)} to {amount(high, metric)})"
 
 
 def _advice(result: Found, primary: Found) -> list[str]:
@@ -150,7 +151,11 @@ def _others(result: Found) -> list[str]:
     others = [comparison for comparison in distinct(result) if not comparison["primary"]]
     parts = []
     for verdict in ("better", "worse"):
-        decided = [f"trial {c['trial']} on {scope_of(result, c)}" for c in others if c["verdict"] == verdict]
+        decided = [
+            f"trial {other['trial']} on {scope_of(result, other)}"
+            for other in others
+            if other["verdict"] == verdict
+        ]
         if decided:
             names = f" ({', '.join(decided)})" if len(decided) <= 2 else ""
             parts.append(f"{len(decided)} {'is' if len(decided) == 1 else 'are'} {verdict}{names}")

@@ -14,7 +14,7 @@ _TRAINED_ON = {True: "yes", False: "no", None: ""}
 class VerdictTable(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
-    sources: Sequence[Found]  # the comparison behind each row
+    sources: Sequence[Found]  # Each row shows one of these comparisons.
     legend: str
 
 
@@ -65,19 +65,19 @@ def _methods(result: Found) -> VerdictTable:
     return _table(rows, result["method_effects"], legend)
 
 
-def _figures(found: Found, metric: str) -> dict[str, str]:
+def _figures(comparison: Found, metric: str) -> dict[str, str]:
     return {
-        "verdict": found["verdict"],
-        "difference": amount(found["difference"], metric, "+"),
-        "95% interval": interval(found, metric),
-        "p": "<0.001" if found["p_value"] < 0.001 else f"{found['p_value']:.3f}",
-        "score": amount(found["score"], metric),
-        "baseline": amount(found["baseline_score"], metric),
-        "needs more": _NEEDS[found["needs"]],
+        "verdict": comparison["verdict"],
+        "difference": amount(comparison["difference"], metric, "+"),
+        "95% interval": interval(comparison, metric),
+        "p": "<0.001" if comparison["p_value"] < 0.001 else f"{comparison['p_value']:.3f}",
+        "score": amount(comparison["score"], metric),
+        "baseline": amount(comparison["baseline_score"], metric),
+        "needs more": _NEEDS[comparison["needs"]],
     }
 
 
 def _table(rows: list[dict[str, str]], sources: Sequence[Found], legend: str) -> VerdictTable:
-    """Leave out the columns that are empty."""
+    """Return a table without the columns that are empty."""
     headings = [name for name in next(iter(rows), {}) if any(row[name] for row in rows)]
     return VerdictTable(headings, [[row[name] for name in headings] for row in rows], sources, legend)

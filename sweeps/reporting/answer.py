@@ -6,7 +6,6 @@ from statistics import fmean
 from typing import Any
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.commands.confirm.options import MOST_SEEDS
 from shiftsweep.sweeps.config.arms import is_plain, method_name
 from shiftsweep.sweeps.config.space import frozen
 from shiftsweep.sweeps.formatting import verdict_sentences
@@ -14,6 +13,7 @@ from shiftsweep.sweeps.formatting.leaderboard import luck_text, rivals_of
 from shiftsweep.sweeps.formatting.points import amount, as_score, with_unit
 from shiftsweep.sweeps.formatting.verdict_sentences import Found
 from shiftsweep.sweeps.reporting.data import ReportData
+from shiftsweep.sweeps.store.confirmations import MOST_SEEDS
 from shiftsweep.sweeps.wording import counted, joined, value_text
 
 _MOST_DOMAINS = 6

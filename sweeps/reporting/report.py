@@ -5,7 +5,6 @@ import os
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 from shiftsweep.analysis.report.page import page
 from shiftsweep.infra.errors import InputError, ShiftsweepError, first_line
@@ -19,6 +18,7 @@ from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.reporting.redacted import redacted_sweep
 from shiftsweep.sweeps.reporting.reproducing import reproducing
 from shiftsweep.sweeps.reporting.verdict import verdict_section
+from shiftsweep.sweeps.result_types import ReportResult
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.paths import REPORT, Paths
 from shiftsweep.sweeps.store.results import results_of
@@ -47,7 +47,7 @@ _SECTIONS = (
 )
 
 
-def report_of(folder: Path, out: Path | None) -> dict[str, Any]:
+def report_of(folder: Path, out: Path | None) -> ReportResult:
     stored = Sweep.open(folder)
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}, but a report is an HTML file. End the name in .html.")

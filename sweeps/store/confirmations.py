@@ -12,6 +12,7 @@ from shiftsweep.sweeps.store.records import TrialRecord
 
 CONFIRM = "confirm"  # This names the study in the ledger, and its folder in the storage.
 
+MOST_SEEDS = 100
 _KEY = "confirmations"
 
 

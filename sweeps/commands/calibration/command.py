@@ -1,12 +1,13 @@
-"""The command's options, and its result for a predictions file."""
+"""The options of `calibration`, and its result for a predictions file."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from shiftsweep.analysis.calibration.summary import summarise
 from shiftsweep.analysis.metrics.calibration import Binning
 from shiftsweep.analysis.predictions import read_predictions
 from shiftsweep.infra.errors import InputError, listed, suggest
+from shiftsweep.sweeps.result_types import CalibrationResult
 from shiftsweep.sweeps.store.manifest import holds_sweep
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -16,7 +17,7 @@ _BINNINGS = ("width", "mass")
 
 def calibration_of(
     path: Path, bins: int, binning: str, p: float, resamples: int, trial: int | None, plot: Path | None
-) -> dict[str, Any]:
+) -> CalibrationResult:
     chosen = _binning(bins, binning.lower(), p)
     if resamples and not _LEAST_RESAMPLES <= resamples <= _MOST_RESAMPLES:
         raise InputError(f"--resamples is {resamples}, but must be 0, or from 100 to {_MOST_RESAMPLES:,}.")
@@ -24,10 +25,10 @@ def calibration_of(
     if holds_sweep(path):
         from shiftsweep.sweeps.commands.calibration.sweep import of_sweep
 
-        return of_sweep(path.resolve(), chosen, resamples, trial, plot) | options
+        return cast(CalibrationResult, of_sweep(path.resolve(), chosen, resamples, trial, plot) | options)
     if trial is not None:
         raise InputError(f"--trial is for a sweep's folder, which {path} is not. Remove it.")
-    return _of_file(path, chosen, resamples, plot) | options
+    return cast(CalibrationResult, _of_file(path, chosen, resamples, plot) | options)
 
 
 def _of_file(path: Path, binning: Binning, resamples: int, plot: Path | None) -> dict[str, Any]:

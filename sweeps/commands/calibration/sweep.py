@@ -1,4 +1,4 @@
-"""One trial's calibration on every domain, and what augmentation did to it across the sweep."""
+"""A trial's calibration on every domain, and the effect of augmentation on it across the sweep."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -27,9 +27,8 @@ def of_sweep(
         raise InputError(f"{folder} has no labelled classes, choices or answers, so it has no calibration.")
 
     def ece_of(other: TrialRecord, place: plots.Place) -> float:
-        return float(
-            summarise(plots.stored_predictions(sweep.storage, other.number, place), binning, 0)["ece"]
-        )
+        predictions = plots.stored_predictions(sweep.storage, other.number, place)
+        return float(summarise(predictions, binning, resamples=0)["ece"])
 
     effects = plots.augmentation_effects(
         sweep.ledger.records.values(), None if binning == Binning() else ece_of
@@ -52,8 +51,8 @@ def of_sweep(
         "domains": domains,
         "augmentation": [
             {"split": split, "domain": domain, **cell}
-            for (split, domain), own in effects.items()
-            for cell in own
+            for (split, domain), cells in effects.items()
+            for cell in cells
         ],
         "notices": [*sweep.manifest.notices, *record.notices, *(_cautions(sweep) if effects else ())],
         "plots": _draw(summaries, plots.effect_pictures(effects), record.number, plot) if plot else [],
@@ -74,9 +73,8 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 def _cautions(sweep: Sweep) -> list[str]:
     cautions = []
-    if others := [
-        name for name in sweep.manifest.searched if name not in ("seed", "augment.kind", "augment.ratio")
-    ]:
+    expected = ("seed", "augment.kind", "augment.ratio")
+    if others := [name for name in sweep.manifest.searched if name not in expected]:
         cautions.append(
             f"The trials also differ in {listed(others)}, so not all is the augmentation's effect. "
             "`shiftsweep confirm` measures that against a matched control."

@@ -1,1 +1,1 @@
-"""Retraining finalists and a baseline on fresh seeds, for a verdict."""
+"""The `confirm` command, which retrains finalists and a baseline on fresh seeds for a verdict."""

@@ -1,4 +1,4 @@
-"""The opponents that no trial of the search stands for."""
+"""The baselines that are no trial of the search: matched controls, and the default settings."""
 
 from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS, shared_settings
 from shiftsweep.sweeps.config.params import defaults_of
@@ -18,9 +18,9 @@ def matched_control(finalist: Recipe) -> Recipe:
 
 
 def default_recipe(plan: Plan) -> Recipe:
-    """What the sweep file fixes stays, and what it searches has its default; for `model`, the first.
+    """Return the recipe in which each searched hyperparameter has its default.
 
-    Of coupled settings, it takes the first group.
+    What the sweep file fixes stays. Of several models or groups, the first is taken.
     """
     space = plan.space.plain[0]
     model = space.candidates("model")[0]
@@ -33,10 +33,9 @@ def default_recipe(plan: Plan) -> Recipe:
     rank = space.candidates("lora.rank")[0] if space.dimensions["lora.rank"].is_fixed else 0
     defaults |= {f"lora.{key}": value for key, value in defaults_of(LoraSettings).items()}
     defaults |= {"lora.rank": rank, "learning_rate": default_rate(model, rank)}
-    point = space.sample(lambda name, distribution: defaults.get(name, distribution.extremes[0]))
-    params = shared_settings(point)
+    sampled = space.sample(lambda name, distribution: defaults.get(name, distribution.extremes[0]))
+    params = shared_settings(sampled)
     if any(name.startswith("mixture.") for name in space.searched):
-        params = {name: v for name, v in params.items() if not name.startswith("mixture.")} | {
-            "mixture": None
-        }
+        params = {name: value for name, value in params.items() if not name.startswith("mixture.")}
+        params["mixture"] = None
     return Recipe(trial=None, name="the default settings", params=without_seed(params | PLAIN_SETTINGS))

@@ -1,7 +1,7 @@
 """The `confirm` command. Heavy libraries are imported only once the launch has begun."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.commands.confirm.options import ConfirmOptions
@@ -11,6 +11,7 @@ from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.execution.launch import launch
 from shiftsweep.sweeps.execution.progress import Progress
 from shiftsweep.sweeps.planning.request import Request
+from shiftsweep.sweeps.result_types import ConfirmResult
 from shiftsweep.sweeps.store.confirmations import CONFIRM, Confirmation, Design, confirmations, make_current
 from shiftsweep.sweeps.store.verdicts import current_result
 from shiftsweep.sweeps.wording import counted
@@ -21,11 +22,11 @@ if TYPE_CHECKING:
 
 def launch_confirmation(
     request: Request, choices: ConfirmOptions, quiet: bool, executor: str | None
-) -> dict[str, Any]:
+) -> ConfirmResult:
     return launch(request, lambda driver: _confirm(driver, choices), executor, quiet)
 
 
-def _confirm(driver: "Driver", choices: ConfirmOptions) -> dict[str, Any]:
+def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
     from shiftsweep.sweeps.commands.confirm.judging import judge
     from shiftsweep.sweeps.planning.rescoring import rescored
 
@@ -60,7 +61,7 @@ def _confirm(driver: "Driver", choices: ConfirmOptions) -> dict[str, Any]:
         if queue.has_next:
             raise driver.failure(f"The first {len(supervisor.failures)} runs all failed", ledger, "confirm")
         result = judge(confirmation, plan, search, ledger, storage)
-        if (looks := sum(bool(each.result) for each in confirmations(ledger)[:-1]) + 1) > 1:
+        if (looks := sum(bool(earlier.result) for earlier in confirmations(ledger)[:-1]) + 1) > 1:
             result["notices"].append(
                 f"These test sets have served {looks} confirmations, and the p-values allow for only one."
             )
@@ -70,7 +71,7 @@ def _confirm(driver: "Driver", choices: ConfirmOptions) -> dict[str, Any]:
         raise driver.failure(
             "Fewer than two seeds completed for both a finalist and the baseline", ledger, "confirm"
         )
-    return {**(current_result(search, ledger) or {}), "report": report}
+    return cast(ConfirmResult, {**(current_result(search, ledger) or {}), "report": report})
 
 
 def _announcement(design: Design) -> str:
@@ -87,7 +88,7 @@ def _announcement(design: Design) -> str:
 
 
 def _asked_for(choices: ConfirmOptions, driver: "Driver", earlier: list[Confirmation]) -> Confirmation:
-    """Without flags, an unfinished confirmation is carried on, and the latest one is retried."""
+    """Return the confirmation to run. Without flags, that is an unfinished one, or the latest to retry."""
     from shiftsweep.sweeps.commands.confirm.finalists import choose
 
     if earlier and choices == ConfirmOptions():
@@ -97,7 +98,7 @@ def _asked_for(choices: ConfirmOptions, driver: "Driver", earlier: list[Confirma
                 return latest.model_copy(update={"result": None})
             # Its runs are reused, and its finalists get their matched controls.
             matchups = latest.design.matchups
-            finalists = [each.finalist.trial for each in matchups if each.finalist.trial is not None]
+            finalists = [matchup.finalist.trial for matchup in matchups if matchup.finalist.trial is not None]
             choices = ConfirmOptions(
                 trials=finalists, against=matchups[0].baseline.trial, seeds=len(latest.design.seeds)
             )

@@ -1,4 +1,4 @@
-"""Choosing finalists, their opponents and the seeds, by objectives and settings. No test score is read."""
+"""Choosing the finalists, their opponents and the seeds. No test score is read."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count, islice
@@ -67,7 +67,9 @@ def choose(choices: ConfirmOptions, plan: Plan, search: Ledger, manifest: Manife
 
     used = {record.params["seed"] for record in records.values()}
     fresh = (
-        seed for at in count() if (seed := derived_seed(plan.spec.search.seed, "confirm", at)) not in used
+        seed
+        for index in count()
+        if (seed := derived_seed(plan.spec.search.seed, "confirm", index)) not in used
     )
     design = Design(
         matchups=matchups,
@@ -80,7 +82,7 @@ def choose(choices: ConfirmOptions, plan: Plan, search: Ledger, manifest: Manife
 
 
 class _Pairing:
-    """Finds a finalist's opponents. `order` has the completed trials, with the best first."""
+    """It finds a finalist's opponents. `order` has the completed trials, with the best first."""
 
     def __init__(
         self,
@@ -139,9 +141,11 @@ class _Pairing:
 
 def _test_domains(plan: Plan, notices: list[str]) -> list[str]:
     units = {
-        p.domain: len(set(plan.task_spec.clusters(p.rows))) for p in plan.corpus.parts if p.split == "test"
+        part.domain: len(set(plan.task_spec.clusters(part.rows)))
+        for part in plan.corpus.parts
+        if part.split == "test"
     }
-    if lone := [domain for domain, own in units.items() if own < 2]:
+    if lone := [domain for domain, size in units.items() if size < 2]:
         notices.append(f"Left out for having one test example or passage: {listed(lone)}.")
     if len(lone) == len(units):
         raise InputError(
@@ -169,7 +173,7 @@ def _named(records: Mapping[int, TrialRecord], number: int, flag: str) -> TrialR
 def _best(
     choices: ConfirmOptions, plan: Plan, order: Sequence[TrialRecord], pairing: _Pairing, notices: list[str]
 ) -> list[Matchup]:
-    """By default, the finalists are each method's best trial for each set of sources."""
+    """Return the matchups of the best trials: by default, each method's best for each set of sources."""
     with_method = [record for record in order if not is_plain(record.params)]
     most = choices.top
     if choices.by:
@@ -204,8 +208,8 @@ def _best(
 def _searched_key(written: str, plan: Plan) -> str:
     keys = [name for name in plan.space.searched if name != "seed"]
     given = written.strip().removeprefix("params.")
-    key = next((name for name in (given, given.lower().replace("-", "_")) if name in keys), None)
-    if key is None:
+    key = given if given in keys else given.lower().replace("-", "_")
+    if key not in keys:
         hint = suggest(given, keys) if keys else "It has none."
         raise InputError(f"--by is {written}, which is no searched setting of this sweep. {hint}")
     if plan.space.dimensions[key].values is None:

@@ -1,6 +1,6 @@
-"""From a confirmation's finished runs to what `confirm --json` prints.
+"""Computing the verdicts from a confirmation's finished runs.
 
-Names end in their shape: D domains, S seeds, R test sets (the real one, then its resamples), N rows.
+Names end in their shape: D domains, S seeds, R test sets (the real one, then its resamples).
 """
 
 import math
@@ -40,19 +40,19 @@ def judge(
     contests = [_contest(matchup, design, runs, scores) for matchup in design.matchups]
 
     comparisons, effects = [], []
-    for found in compare(contests, units_D, metric.direction == "maximize"):
-        matchup = design.matchups[found.finalist]
-        opponent: Recipe = getattr(matchup, found.against)
-        winner = matchup.finalist if found.verdict == "better" else opponent
+    for outcome in compare(contests, units_D, metric.direction == "maximize"):
+        matchup = design.matchups[outcome.finalist]
+        opponent: Recipe = getattr(matchup, outcome.against)
+        winner = matchup.finalist if outcome.verdict == "better" else opponent
         # Leaving out a recipe's failures flatters it.
         is_withheld = any(run.number not in scores for run in runs.of(winner))
-        figures = {"trial": matchup.finalist.trial, **_figures(found, metric, is_withheld)}
-        if found.against == "baseline":
+        figures = {"trial": matchup.finalist.trial, **_figures(outcome, metric, is_withheld)}
+        if outcome.against == "baseline":
             trained_on = runs.trained_on(matchup.finalist) | runs.trained_on(matchup.baseline)
-            comparisons += [figures | scope for scope in _scopes(found, matchup, design, trained_on)]
+            comparisons += [figures | scope for scope in _scopes(outcome, matchup, design, trained_on)]
         else:
             effects.append(
-                figures | {"method": method_name(matchup.finalist.params), "against": found.against}
+                figures | {"method": method_name(matchup.finalist.params), "against": outcome.against}
             )
     comparisons.sort(key=lambda comparison: _row_order(comparison, design))
 
@@ -101,18 +101,18 @@ class _Runs:
 
 
 def _contest(matchup: Matchup, design: Design, runs: _Runs, scores: Mapping[int, Floats]) -> Contest | None:
-    """Gather the seeds on which the finalist and its opponents are all sound. None if under two are.
+    """Return the scores on the seeds that succeeded for all recipes, or None if under two did.
 
-    If too few of those remain for the method's effect, the finalist still meets its baseline.
+    If too few remain for the method's effect, the finalist still meets its baseline.
     """
     targets = [design.domains.index(domain) for domain in matchup.targets]
     with_method = [matchup.finalist, matchup.baseline, *filter(None, [matchup.control, matchup.plain])]
     for recipes in (with_method, with_method[:2]):
         by_seed = zip(*map(runs.of, recipes), strict=True)
-        sound = [own for own in by_seed if all(run.number in scores for run in own)]
+        sound = [group for group in by_seed if all(run.number in scores for run in group)]
         if len(sound) > 1:
             stacked = [
-                np.stack([scores[run.number] for run in own], axis=1) for own in zip(*sound, strict=True)
+                np.stack([scores[run.number] for run in group], axis=1) for group in zip(*sound, strict=True)
             ]
             return Contest(stacked[0], stacked[1], targets, *stacked[2:])
     return None
@@ -137,30 +137,32 @@ def _resampled(
             classes.add(
                 frozenset(name for name in predictions.table.column_names if name.startswith("prob_"))
             )
-        if len(classes) > 1:  # only a model that is evaluated as it is can still differ here
+        if len(classes) > 1:  # Only a model that is evaluated as it is can still differ here.
             raise InputError(
                 f"On {domain}, these recipes are scored on different classes, as one model's own head joins "
                 "some. Name other trials, with --trial and --against."
             )
-    return {number: np.array(own) for number, own in scores.items() if np.isfinite(own).all()}, units_D
+    return {
+        number: np.array(scores_DR) for number, scores_DR in scores.items() if np.isfinite(scores_DR).all()
+    }, units_D
 
 
-def _figures(found: Comparison, metric: Metric, is_withheld: bool) -> dict[str, Any]:
-    difference, margin = found.difference, found.difference.margin()
+def _figures(comparison: Comparison, metric: Metric, is_withheld: bool) -> dict[str, Any]:
+    difference, margin = comparison.difference, comparison.difference.margin()
     span = metric.bounds[1] - metric.bounds[0]
     margins = {
         "seeds": difference.with_twice_the_seeds().margin(),
         "test_data": difference.with_twice_the_examples().margin(),
     }
-    is_open = found.verdict == "inconclusive" and margin > 0
+    is_open = comparison.verdict == "inconclusive" and margin > 0
     return {
-        "score": found.baseline_score + difference.value,
-        "baseline_score": found.baseline_score,
+        "score": comparison.baseline_score + difference.value,
+        "baseline_score": comparison.baseline_score,
         "difference": difference.value,
         "low": max(difference.value - margin, -span),
         "high": min(difference.value + margin, span),
-        "p_value": found.p_value,
-        "verdict": "inconclusive" if is_withheld else found.verdict,
+        "p_value": comparison.p_value,
+        "verdict": "inconclusive" if is_withheld else comparison.verdict,
         "seeds": difference.seeds.units,
         "margin_with_twice": {key: min(value, span) for key, value in margins.items()},
         "needs": min(margins, key=margins.__getitem__) if is_open else None,
@@ -168,11 +170,11 @@ def _figures(found: Comparison, metric: Metric, is_withheld: bool) -> dict[str, 
 
 
 def _scopes(
-    found: Comparison, matchup: Matchup, design: Design, trained_on: set[str]
+    comparison: Comparison, matchup: Matchup, design: Design, trained_on: set[str]
 ) -> list[dict[str, Any]]:
-    """Say what a comparison is on. That on a lone target stands for its mean, its worst and itself."""
-    scopes = [found.scope]
-    if found.scope == "mean" and len(matchup.targets) == 1:
+    """Return what a comparison covers. That on a lone target stands for the mean and the worst too."""
+    scopes = [comparison.scope]
+    if comparison.scope == "mean" and len(matchup.targets) == 1:
         scopes += ["worst", design.domains.index(matchup.targets[0])]
     described = []
     for scope in scopes:
@@ -183,7 +185,7 @@ def _scopes(
                 "scope": scope if domain is None else "domain",
                 "domain": domain,
                 "trained_on": not trained_on.isdisjoint(matchup.targets if domain is None else [domain]),
-                "primary": (found.finalist, scope) == (0, "mean"),
+                "primary": (comparison.finalist, scope) == (0, "mean"),
             }
         )
     return described

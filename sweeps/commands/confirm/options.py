@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shiftsweep.infra.errors import InputError
+from shiftsweep.sweeps.store.confirmations import MOST_SEEDS
 
 SEEDS = 5
 MOST_FINALISTS = 20
-MOST_SEEDS = 100
 
 
 @dataclass(frozen=True)

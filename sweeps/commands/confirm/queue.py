@@ -1,4 +1,4 @@
-"""The runs that a confirmation still needs. No sampler proposes them, and no pruner stops them."""
+"""The queue of a confirmation's runs. No sampler proposes them, and no pruner stops them."""
 
 from collections.abc import Sequence
 
@@ -17,9 +17,9 @@ class ConfirmationQueue:
         self._new = [params for params, record in runs if not record]
         designs = [confirmation.design for confirmation in confirmations(ledger) if keeps_weights]
         self._kept = {
-            frozen(recipe.with_seed(each.seeds[0]))
-            for each in designs
-            for recipe in each.recipes
+            frozen(recipe.with_seed(stored.seeds[0]))
+            for stored in designs
+            for recipe in stored.recipes
             if recipe.trial is not None
         }
         self.total = len(runs)
@@ -46,5 +46,5 @@ class ConfirmationQueue:
         return False
 
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
-        """Those of the first seed, so that `export` has a model of every confirmed trial."""
+        """Return the runs on the first seed, so that `export` has a model of every confirmed trial."""
         return [record for record in completed if frozen(record.params) in self._kept]

@@ -1,11 +1,11 @@
-"""Whether the similarity of source and target predicts the score, over one or more sweeps."""
+"""The `correlate` command, which tests whether the similarity of source and target predicts the score."""
 
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,37 +19,35 @@ from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.sweeps.commands.correlate.matrix import Matrix, matrices_of
 from shiftsweep.sweeps.commands.similarity import embedded
+from shiftsweep.sweeps.result_types import CorrelateResult
 from shiftsweep.sweeps.store.analyses import keep_analysis
 from shiftsweep.sweeps.tracking.redaction import redacted_analysis
 from shiftsweep.trainables.config import file_stem
 
 _RANKED_BY = "wasserstein"
-_TOO_FEW_TARGETS = 5  # for a two-sided permutation p-value to get under 0.05
+_TOO_FEW_TARGETS = 5  # With fewer, a two-sided permutation p-value cannot get under 0.05.
 
 
 def correlations_of(
     sweeps: Sequence[Path], tracking: str | None, embedding: str | None, metric: str | None, plot: Path | None
-) -> dict[str, Any]:
+) -> CorrelateResult:
     if not sweeps:
         raise InputError("Name at least one sweep.")
     warnings: list[str] = []
     with quietly():
         with asking_mlflow():
-            matrices = _named(
-                [
-                    matrix
-                    for sweep in sweeps
-                    for matrix in matrices_of(sweep, tracking, metric and metric.lower(), warnings)
-                ]
-            )
+            listing = []
+            for sweep in sweeps:
+                listing += matrices_of(sweep, tracking, metric and metric.lower(), warnings)
+        matrices = _named(listing)
         if len(directions := {matrix.higher_is_better for matrix in matrices.values()}) > 1:
             raise InputError(
                 "Higher is better in some of these sweeps and worse in others. Choose with --metric."
             )
         higher, embed = directions.pop(), Embedding(embedding)
         by_sweep = {name: _pairs(name, matrix, embed, warnings) for name, matrix in matrices.items()}
-        pairs = [pair for own in by_sweep.values() for pair in own]
-        found = {
+        pairs = [pair for entries in by_sweep.values() for pair in entries]
+        result = {
             **correlations(pairs, higher),
             "out_of_domain": correlations([pair for pair in pairs if not pair["in_domain"]], higher),
             "pairs": pairs,
@@ -57,26 +55,26 @@ def correlations_of(
             "metrics": {name: matrix.metric for name, matrix in matrices.items()},
             "embedding": embed.name,
         }
-        if max(own[_RANKED_BY]["n"] for own in found["by_source"].values()) < _TOO_FEW_TARGETS:
+        if max(entries[_RANKED_BY]["n"] for entries in result["by_source"].values()) < _TOO_FEW_TARGETS:
             warnings.append(f"With under {_TOO_FEW_TARGETS} targets, no source's Kendall can reach p < 0.05.")
-        figures = {"correlations": correlation_maps(found, higher)}
-        for name, own in by_sweep.items():
-            figures[f"transfer-{file_stem(name)}"] = transfer_maps(own, matrices[name].metric, higher)
-        found["warnings"] = list(dict.fromkeys(warnings))
+        figures = {"correlations": correlation_maps(result, higher)}
+        for name, entries in by_sweep.items():
+            figures[f"transfer-{file_stem(name)}"] = transfer_maps(entries, matrices[name].metric, higher)
+        result["warnings"] = list(dict.fromkeys(warnings))
         for name, matrix in matrices.items():
             if matrix.folder:
                 keep_analysis(
-                    matrix.folder, "correlate", {**found, "sweep": name, "higher_is_better": higher}
+                    matrix.folder, "correlate", {**result, "sweep": name, "higher_is_better": higher}
                 )
-        _log(found, {f"{name}.png": plots.rendered(figure) for name, figure in figures.items()}, matrices)
-    found["plots"] = [str(plot / f"{name}.png") for name in figures] if plot else []
-    for path, figure in zip(found["plots"], figures.values(), strict=False):
+        _log(result, {f"{name}.png": plots.rendered(figure) for name, figure in figures.items()}, matrices)
+    result["plots"] = [str(plot / f"{name}.png") for name in figures] if plot else []
+    for path, figure in zip(result["plots"], figures.values(), strict=False):
         plots.save(figure, Path(path))
-    return found
+    return cast(CorrelateResult, result)
 
 
 def _named(matrices: Sequence[Matrix]) -> dict[str, Matrix]:
-    """Each once, and under a name of its own."""
+    """Return the distinct matrices, each under a unique name."""
     distinct = {matrix.sweep_id: matrix for matrix in matrices}.values()
     counts = Counter(matrix.name for matrix in distinct)
     return {
@@ -87,24 +85,26 @@ def _named(matrices: Sequence[Matrix]) -> dict[str, Matrix]:
 
 def _pairs(sweep: str, matrix: Matrix, embed: Embedding, warnings: list[str]) -> list[Pair]:
     texts = {
-        (split, domain): own
+        (split, domain): sample
         for split, by_domain in matrix.samples.items()
-        for domain, own in by_domain.items()
+        for domain, sample in by_domain.items()
     }
-    whole = embedded(embed, [(f"{sweep}: {'/'.join(place)}", own) for place, own in texts.items()], warnings)
+    whole = embedded(
+        embed, [(f"{sweep}: {'/'.join(place)}", sample) for place, sample in texts.items()], warnings
+    )
     # A small sample looks far from everything, so all get the smallest one's size.
     size = min(map(len, whole))
     if size < max(map(len, whole)) / 2:
         warnings.append(
             f"{sweep}: every domain is measured on {size} texts, as its smallest split has no more."
         )
-    vectors = {place: own[:size] for place, own in zip(texts, whole, strict=True)}
+    vectors = {place: sample[:size] for place, sample in zip(texts, whole, strict=True)}
     pairs = []
     for sources, scores in matrix.scores.items():
         source = _pooled([vectors["train", name] for name in sources])
         for (split, domain), score in scores.items():
             similarity = {
-                name: each["value"] for name, each in compare(source, vectors[split, domain], 0).items()
+                name: measure["value"] for name, measure in compare(source, vectors[split, domain], 0).items()
             }
             names = {"sweep": sweep, "source": "+".join(sources), "target": domain}
             pairs.append(Pair(**names, in_domain=domain in sources, score=score, similarity=similarity))  # type: ignore[typeddict-item]
@@ -112,40 +112,40 @@ def _pairs(sweep: str, matrix: Matrix, embed: Embedding, warnings: list[str]) ->
 
 
 def _pooled(samples: Sequence[Vectors]) -> Vectors:
-    """As large as one domain's sample."""
+    """Return a sample of several domains' vectors that is as large as one domain's."""
     return np.random.default_rng(0).permutation(np.concatenate(samples))[: max(map(len, samples))]
 
 
 def _rankings(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
-    """For each target, the nearest source first."""
+    """Return the sources of each target, with the nearest first."""
     order = sorted(pairs, key=lambda pair: (pair["sweep"], pair["target"], pair["similarity"][_RANKED_BY]))
     return [
         {
             "sweep": sweep,
             "target": target,
             "sources": [
-                {"source": p["source"], _RANKED_BY: p["similarity"][_RANKED_BY], "score": p["score"]}
-                for p in own
+                {"source": pair["source"], _RANKED_BY: pair["similarity"][_RANKED_BY], "score": pair["score"]}
+                for pair in group
             ],
         }
-        for (sweep, target), own in groupby(order, lambda pair: (pair["sweep"], pair["target"]))
+        for (sweep, target), group in groupby(order, lambda pair: (pair["sweep"], pair["target"]))
     ]
 
 
-def _log(found: dict[str, Any], pictures: Mapping[str, bytes], matrices: Mapping[str, Matrix]) -> None:
+def _log(result: dict[str, Any], images: Mapping[str, bytes], matrices: Mapping[str, Matrix]) -> None:
     metrics = {
-        f"correlate/{scope}/{measure}/{name}": own[name]
-        for scope, pooled in (("all", found["pooled"]), ("out_of_domain", found["out_of_domain"]["pooled"]))
-        for measure, own in pooled.items()
+        f"correlate/{scope}/{measure}/{name}": coefficients[name]
+        for scope, pooled in (("all", result["pooled"]), ("out_of_domain", result["out_of_domain"]["pooled"]))
+        for measure, coefficients in pooled.items()
         for name in COEFFICIENTS
-        if own[name] is not None
+        if coefficients[name] is not None
     }
-    files = {"correlations.json": json.dumps(redacted_analysis(found), indent=2).encode(), **pictures}
+    files = {"correlations.json": json.dumps(redacted_analysis(result), indent=2).encode(), **images}
     for name, matrix in matrices.items():
         try:
             with asking_mlflow():
                 tracked = matrix.tracked()
                 tracked.add_metrics(metrics)
                 tracked.add_files(files, "correlate")
-        except ShiftsweepError as error:  # a shared server may let this user only read
-            found["warnings"].append(f"The results were not added to {name}. {error}")
+        except ShiftsweepError as error:  # A shared server may let this user only read.
+            result["warnings"].append(f"The results were not added to {name}. {error}")

@@ -21,7 +21,7 @@ from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.text_samples import TEXTS, USUAL_SAMPLE, Samples, text_samples
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
 
-# By sources, then by the target's split and domain. Scores in percent are turned into shares.
+# The keys are the sources, and then the target's split and domain. Scores in percent become shares.
 Scores = Mapping[tuple[str, ...], Mapping[tuple[str, str], float | None]]
 
 
@@ -29,7 +29,7 @@ Scores = Mapping[tuple[str, ...], Mapping[tuple[str, str], float | None]]
 class Matrix:
     name: str
     sweep_id: str
-    tracked: Callable[[], TrackedSweep]  # finds its runs in MLflow
+    tracked: Callable[[], TrackedSweep]  # This finds its runs in MLflow.
     metric: str
     higher_is_better: bool
     samples: Samples
@@ -41,13 +41,13 @@ class _Trial(NamedTuple):
     number: int
     sources: tuple[str, ...]
     params: Mapping[str, object]
-    metrics: Mapping[str, float]  # by the names that MLflow gives them
+    metrics: Mapping[str, float]  # These have the names that MLflow gives them.
 
 
 def matrices_of(
     name: str | Path, tracking: str | None, metric: str | None, warnings: list[str]
 ) -> list[Matrix]:
-    """Of a sweep's folder, or of every usable sweep in an experiment at `tracking`."""
+    """Return the matrix of a sweep's folder, or of every usable sweep in an experiment at `tracking`."""
     folder = Path(name)
     if tracking and not holds_sweep(folder):
         return _of_experiment(str(name), tracking, metric, warnings)
@@ -80,9 +80,8 @@ def _of_folder(folder: Path, metric: str | None) -> Matrix:
 
 def _of_experiment(name: str, tracking: str, metric: str | None, warnings: list[str]) -> list[Matrix]:
     # MLflow would create a database that is not there.
-    if "://" not in (database := tracking.removeprefix("sqlite:///")) and not tracking.startswith(
-        "databricks"
-    ):
+    database = tracking.removeprefix("sqlite:///")
+    if "://" not in database and not tracking.startswith("databricks"):
         if not Path(database).is_file():
             raise InputError(
                 f"--tracking is {tracking}, which does not exist. Name a server or an SQLite file."
@@ -137,16 +136,16 @@ def _scores(
     by_sources = defaultdict(list)
     for trial in sorted(trials, key=lambda trial: trial.number):
         by_sources[trial.sources].append(trial)
-    targets = {domain: split for split, own in samples.items() if split != "train" for domain in own}
+    targets = {domain: split for split, group in samples.items() if split != "train" for domain in group}
     unit = 100 if metric in METRICS and METRICS[metric].bounds == (0, 100) else 1
     scores = {}
-    for sources, own in by_sources.items():
-        best = _best_settings(own, search, _is_maximised(search.objective[0], directions))
+    for sources, group in by_sources.items():
+        best = _best_settings(group, search, _is_maximised(search.objective[0], directions))
         scores[sources] = {
             (split, domain): _mean(best, [f"{split}/{domain}/{metric}"], unit)
             for domain, split in targets.items()
         }
-    if all(score is None for own in scores.values() for score in own.values()):
+    if all(score is None for group in scores.values() for score in group.values()):
         known = {
             key.rpartition("/")[2] for key in trials[0].metrics if key.startswith(("test/", "validation/"))
         }
@@ -176,7 +175,7 @@ def _sources(tracked: TrackedSweep, tag: str) -> tuple[str, ...]:
 
 
 def _as_number(text: str) -> float | str:
-    """Equal numbers may have been logged in different notations."""
+    """Parse a param if it is a number, since equal numbers may have been logged in different notations."""
     with suppress(ValueError):
         return float(text)
     return text
@@ -195,7 +194,7 @@ def _best_settings(trials: Sequence[_Trial], search: SearchSpec, maximise: bool)
     if isinstance(search.select_on, list) or _mean(trials, names, 1) is None:
         names = ["objective"]
     best = max if maximise else min
-    return best(by_settings.values(), key=lambda own: _mean(own, names, 1) or 0)
+    return best(by_settings.values(), key=lambda seeds: _mean(seeds, names, 1) or 0)
 
 
 def _mean(trials: Sequence[_Trial], names: Sequence[str], unit: float) -> float | None:

@@ -1,8 +1,8 @@
-"""An estimate from two predictions files."""
+"""Estimating from two predictions files."""
 
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,21 +16,19 @@ from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.names import fold, tidy
 from shiftsweep.infra.tables import SKIPPED, Table
 from shiftsweep.sweeps.commands.estimate.request import Request, feature_weights
+from shiftsweep.sweeps.result_types import EstimateResult
 
 _TEXT = "text"
 _FEATURE = "feature_"
 
 
-def of_files(source_path: Path, target_path: Path, request: Request) -> dict[str, Any]:
+def of_files(source_path: Path, target_path: Path, request: Request) -> EstimateResult:
     wanted = [*USUAL_NAMES, _TEXT, *request.columns]
     tables = [predictions_table(path, wanted) for path in (source_path, target_path)]
     source, target = map(side_of, tables)
     required_metric(source, request.options.metric)
-    if (
-        source.classes
-        and target.classes
-        and list(map(tidy, source.classes)) != list(map(tidy, target.classes))
-    ):
+    are_same = list(map(tidy, source.classes)) == list(map(tidy, target.classes))
+    if source.classes and target.classes and not are_same:
         raise InputError(
             f"{source_path} has the classes {listed(source.classes)}, but {target_path} has "
             f"{listed(target.classes)}. Both must be one model's predictions."
@@ -46,7 +44,10 @@ def of_files(source_path: Path, target_path: Path, request: Request) -> dict[str
         return tables[0].cells(_TEXT), tables[1].cells(_TEXT)
 
     slices, options = request.sliced(source, target, texts)
-    names, others = (sorted(fold(n) for n in table.names if fold(n).startswith(_FEATURE)) for table in tables)
+    names, others = (
+        sorted(fold(column) for column in table.names if fold(column).startswith(_FEATURE))
+        for table in tables
+    )
     if names != others and not request.embedding:
         raise InputError(
             f"{listed(sorted(set(names) ^ set(others)), most=5)}: only one of {source_path} and "
@@ -64,12 +65,12 @@ def of_files(source_path: Path, target_path: Path, request: Request) -> dict[str
             f"{target_path} and {source_path} share nothing to estimate from. Give both `prob_<class>` "
             "columns, a `confidence`, a `text`, or columns that --slices names."
         )
-    found = estimate(source, target, slices, options, ratios, others={})
-    found["warnings"] += [
-        f"{t.source}: rows left out as {SKIPPED}: {t.skipped:,}." for t in tables if t.skipped
+    result = estimate(source, target, slices, options, ratios, others={})
+    result["warnings"] += [
+        f"{table.source}: rows left out as {SKIPPED}: {table.skipped:,}." for table in tables if table.skipped
     ]
-    lead = next(name for name, each in found["estimates"].items() if each["value"] is not None)
-    return {"metric": options.metric, "lead": lead, **found}
+    lead = next(name for name, entry in result["estimates"].items() if entry["value"] is not None)
+    return cast(EstimateResult, {"metric": options.metric, "lead": lead, **result})
 
 
 def _features(table: Table, names: list[str], rows: Any) -> Floats:

@@ -1,4 +1,4 @@
-"""What the user asked of `estimate`, and the steps that its two forms share."""
+"""The options of `estimate`, and the steps that it takes for both files and sweeps."""
 
 import inspect
 import json
@@ -29,7 +29,7 @@ from shiftsweep.infra.tables.decoding import read_document
 _LEAST_RESAMPLES, _MOST_RESAMPLES = 50, 100_000
 _MOST_FEATURES = 1000
 
-Texts = Callable[[], tuple[Sequence[str], Sequence[str]]]  # the source's and the target's, read when needed
+Texts = Callable[[], tuple[Sequence[str], Sequence[str]]]  # It reads the source's and the target's.
 
 
 @dataclass(frozen=True)
@@ -59,20 +59,20 @@ class Request:
     def sliced(
         self, source: Side, target: Side, texts: Texts, by_class: bool = True
     ) -> tuple[slices.Slices, Options]:
-        """The user's slices, or else those of predicted class and entropy."""
-        found = slices.rule_slices(self.rules, *texts()) if self.rules else {}
+        """Return the user's slices, or else those of predicted class and entropy, and their options."""
+        by_name = slices.rule_slices(self.rules, *texts()) if self.rules else {}
         for column in self.columns:
-            found |= slices.column_slices(column, source.table, target.table)
-        found = found or slices.default_slices(source, target, by_class)
-        noise = slices.noise_among(self.noise, list(found))
-        edges = slices.edges_among(self.edges, list(found), list(noise))
-        if len(found) + len(edges) > _MOST_FEATURES:
+            by_name |= slices.column_slices(column, source.table, target.table)
+        by_name = by_name or slices.default_slices(source, target, by_class)
+        noise = slices.noise_among(self.noise, list(by_name))
+        edges = slices.edges_among(self.edges, list(by_name), list(noise))
+        if len(by_name) + len(edges) > _MOST_FEATURES:
             raise InputError(f"There are over {_MOST_FEATURES:,} slices and edges. Use fewer.")
-        return found, replace(self.options, edges=edges, noise=noise, by_class=by_class)
+        return by_name, replace(self.options, edges=edges, noise=noise, by_class=by_class)
 
 
 def feature_weights(sizes: Sequence[int], features: Callable[[int, Any], NDArray[Any]]) -> Ratios:
-    """From a sample of each side; the other rows get none. `features` takes a side's index and rows."""
+    """Return density ratios for a sample of the rows. `features` takes a side and its rows."""
     if min(sizes) < LEAST_ROWS:
         return NO_RATIOS
     rows = [np.sort(np.random.default_rng(0).permutation(size)[:MOST_ROWS]) for size in sizes]
@@ -80,8 +80,8 @@ def feature_weights(sizes: Sequence[int], features: Callable[[int, Any], NDArray
         *(features(side, rows[side]).astype(float) for side in (0, 1))
     )
     spread = {
-        name: None if own is None else np.bincount(rows[0], own, sizes[0]).astype(float)
-        for name, own in sampled.items()
+        name: None if ratios is None else np.bincount(rows[0], ratios, sizes[0]).astype(float)
+        for name, ratios in sampled.items()
     }
     return Ratios(spread, unsupported_share)
 
@@ -96,18 +96,18 @@ def rules_of(patterns: Sequence[str], functions: Path | None) -> dict[str, slice
     if functions:
         try:
             defined = runpy.run_path(str(functions), run_name="slices")
-        except Exception as error:  # the user's code
+        except Exception as error:  # The user's code may raise anything.
             raise InputError(f"{functions} does not load ({first_line(error)}). Correct it.") from error
-        own = [
+        routines = [
             (name, value)
             for name, value in defined.items()
             if inspect.isroutine(value) and value.__module__ == "slices" and not name.startswith("_")
         ]
-        if not own:
+        if not routines:
             raise InputError(
                 f"{functions} defines no function. Write one for each slice, which takes a text."
             )
-        named += own
+        named += routines
     if len(rules := dict(named)) < len(named):
         raise InputError("Two slices of --regex and --functions have one name. Rename one.")
     return rules

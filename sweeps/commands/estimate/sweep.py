@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -21,20 +21,19 @@ from shiftsweep.infra.tables import Table
 from shiftsweep.infra.tables.arrow import arrow_shard
 from shiftsweep.sweeps.commands.estimate.request import Request, feature_weights
 from shiftsweep.sweeps.data.corpus import texts_of
+from shiftsweep.sweeps.result_types import EstimateResult
 from shiftsweep.sweeps.store.analyses import keep_analysis
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.stored_rows import stored_rows
 from shiftsweep.sweeps.store.sweep import Sweep
-from shiftsweep.sweeps.tracking.plots import places_with
-
-Place = tuple[str, str]  # a split and a domain
+from shiftsweep.sweeps.tracking.plots import Place, places_with
 
 _TRUSTED_LINE = 0.95
 _MOST_TRIALS = 50
 
 
-def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
+def of_sweep(folder: Path, request: Request, top: int) -> EstimateResult:
     sweep = Sweep.open(folder)
     if request.columns:
         raise InputError(
@@ -66,8 +65,10 @@ def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
     order = [record.number for record in records]
     entries.sort(key=lambda entry: (order.index(entry["trial"]), entry["split"] != "unlabelled"))
     errors = _errors([entry for entry in entries if entry["truth"] is not None])
-    usable = [name for name, each in entries[0]["estimates"].items() if each["value"] is not None]
-    found = {
+    usable = [
+        name for name, by_estimator in entries[0]["estimates"].items() if by_estimator["value"] is not None
+    ]
+    result = {
         "metric": request.options.metric,
         "lead": next(name for name in [*errors, *usable] if name in usable),
         "estimates": entries[0]["estimates"],
@@ -75,8 +76,8 @@ def of_sweep(folder: Path, request: Request, top: int) -> dict[str, Any]:
         "errors": errors,
         "warnings": list(dict.fromkeys(estimator.warnings)),
     }
-    keep_analysis(folder, "estimate", found)
-    return found
+    keep_analysis(folder, "estimate", result)
+    return cast(EstimateResult, result)
 
 
 class _Estimator:
@@ -95,7 +96,7 @@ class _Estimator:
         self.warnings: list[str] = []
 
     def sources_of(self, record: TrialRecord) -> tuple[Place, ...]:
-        """A model that was evaluated as it is goes by every validation split."""
+        """Return the validation splits of a trial's sources, or all of them if it was not trained."""
         return tuple(
             ("validation", d) for d in self._validated if d in record.trained_on or not record.trained_on
         )
@@ -103,7 +104,7 @@ class _Estimator:
     def entries(
         self, records: Sequence[TrialRecord], sources: Sequence[Place], place: Place
     ) -> list[dict[str, Any]]:
-        """For trials that share their sources."""
+        """Return the estimates on one target, for trials that share their sources."""
         pairs = [self._sides(record, sources, place) for record in records]
         if not all(pairs):
             return []
@@ -118,21 +119,19 @@ class _Estimator:
             ratios = feature_weights(sizes, lambda side, rows: self._embedding()(_taken(texts()[side], rows)))
         agreements, cautions = _agreements(sides) if self._request.options.metric == "accuracy" else ([], [])
         entries = []
-        for at, (record, (source, target)) in enumerate(zip(records, sides, strict=True)):
+        for index, (record, (source, target)) in enumerate(zip(records, sides, strict=True)):
             slices, options = self._request.sliced(source, target, texts, self._has_classes)
-            found = estimate(
-                source, target, slices, options, ratios, {"agreement": agreements[at]} if agreements else {}
+            result = estimate(
+                source,
+                target,
+                slices,
+                options,
+                ratios,
+                {"agreement": agreements[index]} if agreements else {},
             )
-            found["warnings"] += cautions
-            entries.append(
-                {
-                    "trial": record.number,
-                    "sources": [name for _, name in sources],
-                    "split": place[0],
-                    "domain": place[1],
-                    **found,
-                }
-            )
+            result["warnings"] += cautions
+            on = {"sources": [name for _, name in sources], "split": place[0], "domain": place[1]}
+            entries.append({"trial": record.number, **on, **result})
         return entries
 
     def _sides(
@@ -155,7 +154,7 @@ class _Estimator:
 
 
 def _targets(manifest: Manifest, sources: Sequence[Place], trained_on: Collection[str]) -> list[Place]:
-    """Every unlabelled split, and one labelled split of each domain that is no source."""
+    """Return every unlabelled split, and one labelled split of each domain that is no source."""
     places = [(part.split, part.domain) for part in manifest.data.parts if part.split != "train"]
     targets = []
     for split, domain in places if sources else ():
@@ -191,13 +190,13 @@ def _agreements(sides: Sequence[tuple[Side, Side]]) -> tuple[list[Estimator], li
 
 
 def _errors(entries: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Best first. An estimator that often gives no number comes after those that always do."""
+    """Return each estimator's errors, best first. Those that often give no number come last."""
     errors = {}
     for name in RANKING:
         cases = [(entry["estimates"].get(name, {}), entry["truth"]) for entry in entries]
-        if given := [(each, truth) for each, truth in cases if each.get("value") is not None]:
-            misses = [abs(each["value"] - truth) for each, truth in given]
-            held = [each["low"] <= truth <= each["high"] for each, truth in given if each["low"] is not None]
+        if given := [(case, truth) for case, truth in cases if case.get("value") is not None]:
+            misses = [abs(case["value"] - truth) for case, truth in given]
+            held = [case["low"] <= truth <= case["high"] for case, truth in given if case["low"] is not None]
             errors[name] = {
                 "mean": fmean(misses),
                 "max": max(misses),

@@ -1,1 +1,1 @@
-"""Averaging the weights of kept trials."""
+"""The `soup` command, which averages the weights of the kept trials."""

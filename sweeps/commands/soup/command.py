@@ -1,11 +1,11 @@
-"""`soup`: choosing the ingredients, judging their means on validation data, and scoring the result."""
+"""Choosing a soup's ingredients, judging their averages on validation data, and scoring the result."""
 
 import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow.parquet as pq
 import torch
@@ -19,6 +19,7 @@ from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.commands.soup.greedy import Weights, greedy_soup
 from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.planning.fits import fits_for
+from shiftsweep.sweeps.result_types import SoupResult
 from shiftsweep.sweeps.store.copies import separate_copy
 from shiftsweep.sweeps.store.kept_models import KeptModels
 from shiftsweep.sweeps.store.paths import LOCK, LOG
@@ -40,7 +41,7 @@ _CAUTION = (
 )
 
 
-def soup_of(folder: Path) -> dict[str, Any]:
+def soup_of(folder: Path) -> SoupResult:
     paths = Sweep.open(folder).paths
     with ExitStack() as stack:
         # A running sweep would delete weights meanwhile.
@@ -54,7 +55,7 @@ def soup_of(folder: Path) -> dict[str, Any]:
         kept = stack.enter_context(_own_weights(records[0], sweep.storage))
         best = best_of(sweep.completed, sweep.ledger.directions)
         soup = _Soup(sweep, records, kept).make(notices, best.number if best else None)
-        return soup | {"notices": [*separated, *soup["notices"]]}
+        return cast(SoupResult, soup | {"notices": [*separated, *soup["notices"]]})
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def _own_weights(record: TrialRecord, storage: Storage) -> Iterator[Path]:
 
 
 def _candidates(sweep: Sweep) -> tuple[list[TrialRecord], list[str]]:
-    """The best kept trial that has others with its start, then those; and notices."""
+    """Return the best group of kept trials that share a model, seed and sources, and any notices."""
     stored = set(sweep.storage.names("trials"))
     kept = [
         record
@@ -82,18 +83,18 @@ def _candidates(sweep: Sweep) -> tuple[list[TrialRecord], list[str]]:
     for record in kept:
         start = record.params["model"], record.params["seed"], frozenset(record.trained_on)
         by_start.setdefault(start, []).append(record)
-    if not (chosen := next((own for own in by_start.values() if len(own) > 1), None)):
-        found = f"only trials {listed(record.number for record in kept)} have" if kept else "no trial has"
+    if not (chosen := next((group for group in by_start.values() if len(group) > 1), None)):
+        kept_by = f"only trials {listed(record.number for record in kept)} have" if kept else "no trial has"
         raise InputError(
             f"A soup needs two trained and validated trials with the same model, seed and sources, and "
-            f"{found} kept weights. Raise `keep`, and `run` more trials."
+            f"{kept_by} kept weights. Raise `keep`, and `run` more trials."
         )
     others = sorted({record.number for record in kept} - {record.number for record in chosen})
     return chosen, [f"Left out for another model, seed or sources: trial {listed(others)}."] if others else []
 
 
 class _Soup:
-    """It runs with the settings of the first of its `records`, whose `model` folder is `kept`."""
+    """It runs with the params of the first of its `records`, whose `model` folder is `kept`."""
 
     def __init__(self, sweep: Sweep, records: Sequence[TrialRecord], kept: Path) -> None:
         self._storage, self._records, self._kept = sweep.storage, records, kept
@@ -120,8 +121,8 @@ class _Soup:
         evaluations = list(scoring.final_evaluations(self._evaluate, self._splits, self._leader.trained_on))
         metrics = {
             f"{split}/{domain}/{name}": value
-            for split, domain, found in evaluations
-            for name, value in found.metrics.items()
+            for split, domain, evaluation in evaluations
+            for name, value in evaluation.metrics.items()
             if math.isfinite(value)
         }
         candidates = [
@@ -132,9 +133,9 @@ class _Soup:
             }
             for record, (cost, is_taken) in zip(self._records, tried, strict=True)
         ]
-        taken = [each for each in candidates if each["taken"]]
+        taken = [candidate for candidate in candidates if candidate["taken"]]
         result = {
-            "trials": [each["trial"] for each in taken],
+            "trials": [candidate["trial"] for candidate in taken],
             "candidates": candidates,
             "best": best,  # of the search when the soup was made
             "metric": self._metric,
@@ -148,11 +149,12 @@ class _Soup:
         self._store(result, evaluations)
         parts = {"weights": "model", "predictions": "predictions"}
         return result | {
-            key: without_passwords(self._storage.location(f"{SOUP}/{own}")) for key, own in parts.items()
+            key: without_passwords(self._storage.location(f"{SOUP}/{folder}"))
+            for key, folder in parts.items()
         }
 
     def _ingredients(self) -> Iterator[Weights]:
-        yield {name: own.to("cpu", copy=True) for name, own in self._runner.model.state_dict().items()}
+        yield {name: tensor.to("cpu", copy=True) for name, tensor in self._runner.model.state_dict().items()}
         for record in self._records[1:]:
             with _own_weights(record, self._storage) as kept:
                 yield self._models.load(record, kept).state_dict()
@@ -171,21 +173,21 @@ class _Soup:
                 return self._models.task.evaluate(
                     self._runner, examples, domain, trained_on, self._batch_size
                 )
-            except torch.OutOfMemoryError:  # its trials may have taken their batches in parts
+            except torch.OutOfMemoryError:  # Its trials may have used gradient accumulation.
                 if self._batch_size == 1:
                     raise
                 self._batch_size //= 2
 
     def _store(self, result: dict[str, Any], evaluations: Sequence[tuple[str, str, Evaluation]]) -> None:
-        """The result goes last, and so shows that the rest is whole."""
+        """Store the soup. The result is written last, and so shows that the rest is whole."""
         storage = self._storage.claim()
         for name in (RESULT, SOUP):
             storage.remove(name)
         with storage.committing(f"{SOUP}/model") as folder:
             self._runner.model.save_pretrained(folder)
             load_tokenizer(self._kept).save_pretrained(folder)
-        for split, domain, found in evaluations:
+        for split, domain, evaluation in evaluations:
             with storage.committing(f"{SOUP}/predictions/{split}/{file_stem(domain)}.parquet") as path:
-                pq.write_table(found.predictions, path)
+                pq.write_table(evaluation.predictions, path)
         with storage.committing(RESULT) as path:
             path.write_text(json.dumps(result, indent=2))

@@ -9,22 +9,22 @@ Weights = Mapping[str, torch.Tensor]
 
 
 class Tried(NamedTuple):
-    cost: float  # of the soup with this ingredient
+    cost: float  # This is the cost of the soup with the ingredient.
     is_taken: bool
 
 
 def greedy_soup(
     ingredients: Iterable[Weights], cost_of: Callable[[Weights], float]
 ) -> tuple[Weights, list[Tried]]:
-    """They come best first. Each joins the mean, unless that raises the cost."""
+    """Average the ingredients, which come best first. Each joins the mean unless that raises the cost."""
     remaining = iter(ingredients)
     soup = next(remaining)
     taken = [Tried(cost_of(soup), True)]
     tried = list(taken)
     for weights in remaining:
         mean = {
-            name: own.lerp(weights[name], 1 / (len(taken) + 1)) if own.is_floating_point() else own
-            for name, own in soup.items()
+            name: tensor.lerp(weights[name], 1 / (len(taken) + 1)) if tensor.is_floating_point() else tensor
+            for name, tensor in soup.items()
         }
         cost = cost_of(mean)
         tried.append(Tried(cost, cost <= taken[-1].cost))

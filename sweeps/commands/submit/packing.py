@@ -1,4 +1,4 @@
-"""A sweep file with all that it names, checked here and packed for a cluster's head."""
+"""Validating a sweep here, and packing all that it names for a cluster's head."""
 
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from shiftsweep.sweeps.store.paths import URL_KEYS
 from shiftsweep.sweeps.store.portable import copy_into
 from shiftsweep.sweeps.wording import size
 
-_MOST_BYTES = 100e6  # that Ray's dashboard takes with a job
+_MOST_BYTES = 100e6  # Ray's dashboard takes no more with a job.
 
 
 def pack(request: Request, folder: Path) -> list[str]:
-    """Fills it as a sweep's folder without trials, and returns notices."""
+    """Fill `folder` as a sweep's folder without trials, and return any notices."""
     for key in URL_KEYS:
         place = (getattr(request.spec, key) or "/").removeprefix("sqlite:///")
         if not ("://" in place or place.startswith(("/", "~", "databricks"))):

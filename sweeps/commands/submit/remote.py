@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from shiftsweep.infra.errors import InputError, WorkFailed
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.ray_jobs import Jobs, jobs_at
+from shiftsweep.sweeps.result_types import JobResult
 
 if TYPE_CHECKING:
     from ray.job_submission import JobDetails
@@ -22,7 +23,7 @@ _PATIENCE_SECONDS = 300
 _PAUSE_SECONDS = 1
 
 
-def submit(file: Path, folder: str | None, overrides: Mapping[str, str], url: str) -> dict[str, Any]:
+def submit(file: Path, folder: str | None, overrides: Mapping[str, str], url: str) -> JobResult:
     from shiftsweep.sweeps.commands.submit.packing import pack
     from shiftsweep.sweeps.planning.request import from_file
 
@@ -39,7 +40,7 @@ def submit(file: Path, folder: str | None, overrides: Mapping[str, str], url: st
             return _started(jobs, job, folder, url, notices)
 
 
-def launch_again(command: str, folder: str, flags: Sequence[str], url: str) -> dict[str, Any]:
+def launch_again(command: str, folder: str, flags: Sequence[str], url: str) -> JobResult:
     with jobs_at(url) as jobs:
         _refuse_second(jobs, folder)
         job = jobs.start([command, _on_head(folder), "--address", "auto", *flags], _on_head(folder))
@@ -57,8 +58,8 @@ def status(folder: str, url: str) -> "Results":
         details, log = jobs.details(job), jobs.log(job)
         jobs.forget(job)
     _raise_failure(details, log)
-    found = json.loads(next(line for line in reversed(log.splitlines()) if line.startswith("{")))
-    return Results(_trials=found.pop("trials"), **found)
+    fields = json.loads(next(line for line in reversed(log.splitlines()) if line.startswith("{")))
+    return Results(_trials=fields.pop("trials"), **fields)
 
 
 def logs(folder: str, url: str) -> dict[str, Any]:
@@ -67,7 +68,7 @@ def logs(folder: str, url: str) -> dict[str, Any]:
         return {**_summary(details, folder, url), "log": without_passwords(jobs.log(_id(details)))}
 
 
-def stop(folder: str, url: str) -> dict[str, Any]:
+def stop(folder: str, url: str) -> JobResult:
     with jobs_at(url) as jobs:
         jobs.stop(job := _id(_latest(jobs, folder, url)))
         _has_ended(jobs, job)
@@ -75,7 +76,7 @@ def stop(folder: str, url: str) -> dict[str, Any]:
 
 
 def _on_head(folder: str) -> str:
-    """A job's working directory does not last, so a relative path is under the home folder."""
+    """Return a folder's path on the head. A relative one goes under `~`, as a job's own folder is deleted."""
     if "://" in folder:
         return without_passwords(folder)
     return str(PurePosixPath("" if folder.startswith("~/") else "~", folder))
@@ -92,8 +93,8 @@ def _refuse_second(jobs: Jobs, folder: str) -> None:
         raise InputError(f"{folder} is running there already. Watch it with `status`, or `stop` it first.")
 
 
-def _started(jobs: Jobs, job: str, folder: str, url: str, notices: list[str]) -> dict[str, Any]:
-    """It waits for the first trial, so that a mistake is seen before the laptop closes."""
+def _started(jobs: Jobs, job: str, folder: str, url: str, notices: list[str]) -> JobResult:
+    """Wait for the first trial, so that the user sees a mistake before closing the laptop."""
     _has_ended(jobs, job, unless=_HEADLINE)
     details, log = jobs.details(job), jobs.log(job)
     _raise_failure(details, log)
@@ -112,12 +113,12 @@ def _has_ended(jobs: Jobs, job: str, unless: re.Pattern[str] | None = None) -> b
 
 def _raise_failure(details: "JobDetails", log: str) -> None:
     if details.status == "FAILED":
-        _, found, message = log.partition("\nError: ")
+        _, marker, message = log.partition("\nError: ")
         kind = InputError if details.driver_exit_code == 2 else WorkFailed
-        raise kind(f"On the cluster: {(message if found else str(details.message)).strip()}")
+        raise kind(f"On the cluster: {(message if marker else str(details.message)).strip()}")
 
 
-def _summary(details: "JobDetails", folder: str, url: str) -> dict[str, Any]:
+def _summary(details: "JobDetails", folder: str, url: str) -> JobResult:
     return {
         "job": _id(details),
         "job_state": details.status.value.lower(),
