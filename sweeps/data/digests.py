@@ -28,10 +28,10 @@ def source_files(definition: type) -> dict[str, Path]:
 
     Those of a plug-in are its whole package, or its module and the imported modules beside that.
     """
-    package = definition.__module__.partition(".")[0]
-    file = Path(inspect.getfile(definition if package == "shiftsweep" else sys.modules[package]))
-    if package == "shiftsweep" or file.name == "__init__.py":
-        return {path.relative_to(file.parents[1]).as_posix(): path for path in file.parent.rglob("*.py")}
+    package, file = definition.__module__.partition(".")[0], Path(inspect.getfile(definition))
+    if folders := getattr(sys.modules[package], "__path__", None):
+        folder = file.parent if package == "shiftsweep" else Path(folders[0])
+        return {path.relative_to(folder.parent).as_posix(): path for path in folder.rglob("*.py")}
     if file.parent.name == "site-packages":
         return {file.name: file}
     beside = file.parent.glob("*.py")

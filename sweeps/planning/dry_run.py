@@ -1,24 +1,48 @@
 """A dry run of the trials' set-up, which finds what a method or task refuses before any trial starts."""
 
+import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice, product
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
 
+from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.config.distributions import Range
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.space import Params, Space
+from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.audit import shared_texts
+from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.methods.base import Context
+from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.stages import stages_of
 
 _MOST_COMBINATIONS = 500
 _SOME_WIDTH, _SOME_STEPS = 8, 100
+
+
+@contextmanager
+def locating_plugin_errors(spec: Spec) -> Iterator[None]:
+    """Turn an error within a plug-in task or metric into an `InputError` with the plug-in's file and line."""
+    names = [name for name in (spec.task, *spec.metrics, *spec.search.objective) if ":" in name]
+    packages = {name.partition(":")[0].partition(".")[0] for name in names}
+    try:
+        yield
+    except Exception as error:
+        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+            if frame.f_globals.get("__name__", "").partition(".")[0] in packages:
+                reason = str(error) if isinstance(error, InputError) else first_line(error)
+                raise InputError(f"{reason} ({Path(frame.f_code.co_filename).name}, line {line})") from error
+        raise
 
 
 def dry_run(document: Document, plan: Plan) -> list[str]:
@@ -35,10 +59,24 @@ def dry_run(document: Document, plan: Plan) -> list[str]:
     with document.blaming("domains"):
         for sources in {fit.sources for fit in fits if fit.sources}:
             plan.task.check_domains(sources, plan.corpus.domains)
+    if plan.spec.task not in TASKS or plan.spec.metrics:
+        _score_a_few_rows(plan)
     adapted = {domain for fit in fits for domain in fit.unlabelled}
     seen = [part for part in plan.corpus.parts if part.split == "unlabelled" and part.domain in adapted]
     tests = [part for part in plan.corpus.parts if part.split == "test"]
     return list(shared_texts(seen, tests, plan.task_spec.row_class))
+
+
+def _score_a_few_rows(plan: Plan) -> None:
+    """Run the plug-in task and metrics on a few rows, so that a mistake costs no trial."""
+    part = next((part for part in plan.corpus.parts if part.split != "unlabelled"), plan.corpus.parts[0])
+    group = plan.space.plain[0]
+    model = plan.models[group.candidates("model")[0]]
+    few = replace(part, split="unlabelled" if part.split == "unlabelled" else "test", rows=part.rows[:32])
+    examples = Encoder(plan.task, model, group.candidates("max_length")[0]).uncached(few)
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        runner = PaddedRunner(plan.task.load_model(model.folder).eval(), False, plan.task.output_kind)
+        plan.task.evaluate(runner, examples, part.domain, [part.domain], batch_size=8)
 
 
 def _set_up_method(job: TrialConfig, sizes: dict[str, int]) -> None:

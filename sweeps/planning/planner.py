@@ -16,7 +16,7 @@ from shiftsweep.sweeps.data.augmenting import try_out
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.planning.changes import refuse_changes
 from shiftsweep.sweeps.planning.data_changes import changed_inputs
-from shiftsweep.sweeps.planning.dry_run import dry_run
+from shiftsweep.sweeps.planning.dry_run import dry_run, locating_plugin_errors
 from shiftsweep.sweeps.planning.fits import possible_sources
 from shiftsweep.sweeps.planning.plan import Plan, make_plan
 from shiftsweep.sweeps.planning.request import Request
@@ -38,13 +38,15 @@ def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
     known = [manifest for manifest in (packed, stored) if manifest]
     revisions = {name: model.revision for manifest in known for name, model in manifest.models.items()}
     corpus, edited = _stored_corpus(request, packed, stored)
-    plan = make_plan(document, spec, base, revisions, corpus, _model_copies(request, packed, stored))
+    with locating_plugin_errors(spec):
+        plan = make_plan(document, spec, base, revisions, corpus, _model_copies(request, packed, stored))
     with document.blaming("search", "warm_start"):
         plan = _with_warm_start(plan, base, known)
     if stored:
         plan = _with_stored_defaults(plan, spec, stored)
         refuse_changes(document, plan, base, request.folder, stored, edited)
-    adaptations = dry_run(document, plan)
+    with locating_plugin_errors(spec):
+        adaptations = dry_run(document, plan)
     kinds = plan.space.candidates("augment.kind") if plan.space.is_used("augment.kind") else []
     with document.blaming("params", "augment"):
         edits = try_out(possible_sources(plan.space, plan.corpus), plan.task, kinds)

@@ -67,7 +67,8 @@ class Lab:
 
     def write(self, name, pause=0.1, params=None, **keys):
         """Four trials of 24 steps, each of which takes `pause` seconds more."""
-        own = {"method": "plugins:Slow", "slow": {"pause": pause}, **(_GRID if params is None else params)}
+        slow = {} if pause is None else {"method": "plugins:Slow", "slow": {"pause": pause}}
+        own = slow | (_GRID if params is None else params)
         usual = {
             "name": name,
             "search": {"sampler": "grid"},

@@ -1,9 +1,12 @@
 """The ways onto a cluster, and what is found out before a trial starts."""
 
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 
+from shiftsweep.trainables.testing.data import reviews
 from tests.cluster.lab import DASHBOARD, WORKERS
 from tests.support.commands import wait_until
 
@@ -44,6 +47,23 @@ def test_a_submitted_sweep_is_watched_stopped_and_resumed_from_a_laptop(lab, und
         head.run("umount", lab.project.root)
     lab.assert_as(results, undisturbed)
     assert set(lab.nodes_of(results)) == WORKERS
+
+
+def test_a_plugin_task_and_metric_reach_workers_that_cannot_see_them(lab):
+    root, examples = lab.project.root, Path(__file__).parents[2] / "examples"
+    for name in ("rating_task.py", "mcc_metric.py"):
+        shutil.copy(examples / name, root)
+    rows = "".join(f"{text},{5 if label == 'positive' else 1}\n" for text, label in reviews("films", 120, 0))
+    (root / "ratings.csv").write_text(f"text,rating\n{rows}")
+    rating = {"task": "rating_task:Rating", "labels": None, "domains": {"films": {"data": "ratings.csv"}}}
+    mcc = {"search": {"sampler": "grid", "objective": "mcc_metric:Mcc"}}
+    for metric, keys in (("rmse", rating), ("mcc", mcc)):
+        lab.write(metric, pause=None, params={"learning_rate": {"choice": [0.01, 1e-8]}}, **keys)
+        results = lab.results(lab.run(metric))
+        assert (results["state"], results["objectives"], results["best"]) == ("complete", [metric], 0)
+        assert set(lab.nodes_of(results)) <= WORKERS
+        flags = ["--against", "1", "--seeds", "2"]
+        assert lab.results(lab.on_head("confirm", results["folder"], *flags))["metric"] == metric
 
 
 def test_check_finds_a_storage_that_the_workers_do_not_share(lab):

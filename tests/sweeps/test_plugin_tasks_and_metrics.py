@@ -1,0 +1,173 @@
+"""The examples of a plug-in task and a plug-in metric, and the contracts on the built-in ones."""
+
+import csv
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn.metrics import matthews_corrcoef, roc_auc_score
+
+from examples.mcc_metric import Mcc
+from examples.rating_task import Rmse
+from shiftsweep import InputError, Metric, sweeps
+from shiftsweep.analysis.metrics.base import Predictions
+from shiftsweep.analysis.metrics.builtin import CALIBRATION_METRICS, CLASS_METRICS, CrossEntropy
+from shiftsweep.sweeps.testing import MetricContract, TaskContract
+from tests.support.project import DOMAINS
+
+ROOT = Path(__file__).parents[2]
+GRID = {"sampler": "grid"}
+RATES = {"learning_rate": {"choice": [1e-8, 0.01]}, "epochs": 5}
+
+
+class Auroc(Metric):
+    name = "auroc"
+
+    def compute(self, predictions, rows):
+        is_a, p_a = predictions["label"] == "a", predictions["prob_a"]
+        return rows.apply(lambda weights: roc_auc_score(is_a, p_a, sample_weight=weights))
+
+
+class TestMetricsOfClasses(MetricContract):
+    @pytest.fixture(
+        autouse=True,
+        params=[Mcc(), Auroc(), CrossEntropy(), *CLASS_METRICS, *CALIBRATION_METRICS],
+        ids=lambda metric: metric.name,
+    )
+    def _each_metric(self, request):
+        self.metric = request.param
+
+
+class TestRmse(MetricContract):
+    metric = Rmse()
+
+    def predictions(self, rows):
+        predicted, ratings = np.random.default_rng(0).normal(size=(2, 60))[:, rows]
+        return Predictions(pa.table({"prediction": predicted, "rating": ratings}))
+
+
+class TestRatingTask(TaskContract):
+    task = "examples.rating_task:Rating"
+
+    def row(self, text, is_positive):
+        return {"text": text, "stars": 4.5 if is_positive else 1}
+
+
+class TestClassificationTask(TaskContract):
+    task = "classification"
+
+    def row(self, text, is_positive):
+        return {"text": text, "label": "positive" if is_positive else "negative"}
+
+
+def test_the_contract_fails_a_metric_that_ignores_the_weights():
+    class Unweighted(Metric):
+        name = "unweighted"
+
+        def compute(self, predictions, rows):
+            return rows.apply(lambda _weights: np.mean(predictions["prediction"] == predictions["label"]))
+
+    contract = MetricContract()
+    contract.metric = Unweighted()
+    with pytest.raises(AssertionError):
+        contract.test_a_weight_counts_as_that_many_copies_of_a_row()
+
+
+@pytest.mark.parametrize("name", ["mcc_metric.py", "rating_task.py"])
+def test_the_manual_shows_the_example(name):
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
+    assert (ROOT / "examples" / name).read_text() in re.findall(r"```python\n(.*?)```", pages, re.S)
+
+
+def test_a_plugin_metric_is_the_objective_and_gets_a_verdict(project):
+    shutil.copy(ROOT / "examples/mcc_metric.py", project.root)
+    results = sweeps.run(project.write(RATES, search=GRID | {"objective": "mcc_metric:Mcc"}))
+    assert (results.objectives, results.best) == (["mcc"], 1)
+    stored = pd.read_parquet(Path(results.trials.predictions[1], "test/hotels.parquet"))
+    expected = matthews_corrcoef(stored.label, stored.prediction)
+    assert results.trials["test/hotels/mcc"][1] == pytest.approx(expected)
+
+    result = sweeps.confirm(project.folder, against=0, seeds=2)
+    primary = result["comparisons"][0]
+    assert (result["metric"], result["direction"]) == ("mcc", "maximize")
+    assert -2 <= primary["low"] < primary["difference"] < primary["high"] <= 2
+    assert sweeps.resume(project.folder).best == 1
+
+    # Reading the results runs none of the user's code.
+    (project.root / "mcc_metric.py").unlink()
+    del sys.modules["mcc_metric"]
+    assert "test mcc" in sweeps.report(project.folder)["answer"][0]
+
+
+def test_a_plugin_task_travels_with_its_export_and_an_edit_renews_its_tokens(project):
+    source = Path(shutil.copy(ROOT / "examples/rating_task.py", project.root))
+    for splits in DOMAINS.values():
+        for path in splits.values():
+            rows = pd.read_csv(project.root / path)
+            rows.assign(rating=np.where(rows.label == "positive", 5, 1)).to_csv(project.root / path)
+    keys = {"task": "rating_task:Rating", "labels": None}
+    sweeps.run(project.write(**keys))
+    sweeps.export(project.folder, export := project.root / "export")
+
+    shorter = "    def encode(self, rows, words, length):\n        return super().encode(rows, words, 4)\n\n"
+    source.write_text(source.read_text().replace("    def examples(", shorter + "    def examples("))
+    assert (
+        project.plan(**keys).splits({"model": "model", "max_length": 64})["test"]["hotels"].lengths.max() == 4
+    )
+
+    source.unlink()
+    del sys.modules["rating_task"]
+    (new := project.root / "new.csv").write_text("text\nfilms1 good\n")
+    with pytest.raises(InputError, match="--trust-remote-code"):
+        sweeps.predict(export, new, project.root / "out.csv")
+    sweeps.predict(export, new, project.root / "out.csv", trust_remote_code=True)
+    (row,) = csv.DictReader((project.root / "out.csv").read_text("utf-8-sig").splitlines())
+    assert 1 < float(row["prediction"]) < 6
+
+
+METRIC = "from shiftsweep import Metric\n\nclass Mine(Metric):\n"
+COMPUTE = "    def compute(self, predictions, rows):\n        return rows.mean(predictions['{}'] == 'x')\n"
+TASK = "from shiftsweep import TaskSpec\nfrom shiftsweep.trainables import Task\n\nclass Half(Task): ...\n\n"
+
+
+@pytest.mark.parametrize(
+    ("key", "source", "message"),
+    [
+        ("task", "def broken(:\n", r"line \d+: task: .*mine\.py, line 1"),
+        ("task", "\nclass Mine: ...\n", r"mine\.py, line 2\) must be a subclass of shiftsweep's TaskSpec"),
+        ("task", TASK + "class Mine(TaskSpec): ...\n", r"mine\.py, line 6\) must define `task_class`"),
+        ("task", TASK + "class Mine(TaskSpec):\n    task_class = Half\n", r"line 4\) must define `metrics`"),
+        ("metrics", "\n1 / 0\n", r"ZeroDivisionError.*mine\.py, line 2"),
+        ("metrics", METRIC + "    name = 'mine'\n", r"mine\.py, line 3\) must define `compute`"),
+        ("metrics", METRIC + "    name = 'Mine/2'\n" + COMPUTE.format("label"), "lower-case letters"),
+        ("metrics", METRIC + "    name = 'accuracy'\n" + COMPUTE.format("label"), "accuracy is taken"),
+        (
+            "metrics",
+            METRIC + "    name = 'mine'\n" + COMPUTE.format("lable"),
+            r"column lable.*mine\.py, line 6",
+        ),
+        (
+            "metrics",
+            METRIC + "    name = 'mine'\n    def compute(self, predictions, rows):\n        return 1 / 0\n",
+            r"ZeroDivisionError.*mine\.py, line 6",
+        ),
+        (
+            "task",
+            (ROOT / "examples/rating_task.py")
+            .read_text()
+            .replace("class Rating(", "class Mine(")
+            .replace("super().choose_columns(picker, labelled)", "picker.mistake()"),
+            r"AttributeError.*mine\.py, line 61",
+        ),
+    ],
+    ids=range(11),
+)
+def test_a_broken_plugin_gets_one_message_with_its_file_and_line(project, key, source, message):
+    (project.root / "mine.py").write_text(source)
+    with pytest.raises(InputError, match=message):
+        sweeps.check(project.write(**{key: "mine:Mine"}, labels=None))
