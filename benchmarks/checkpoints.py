@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_file
 from shiftsweep.trainables import checkpoints
 from shiftsweep.trainables.trial import run_trial
@@ -18,7 +18,7 @@ SETTINGS = {"model": "distilbert/distilbert-base-uncased-finetuned-sst-2-english
 costs, plan_next = [], checkpoints.Checkpoints._plan_next
 checkpoints.Checkpoints._plan_next = lambda self, cost: (costs.append(cost), plan_next(self, cost))
 torch.set_num_threads(1)
-plan = plan_for(from_file(Path(__file__).with_name("speed.yaml"), None, SETTINGS, None), None)
+plan = plan_sweep(from_file(Path(__file__).with_name("speed.yaml"), None, SETTINGS, None), None)
 point = next(plan.space.grid())
 with tempfile.TemporaryDirectory() as folder:
     job, began = plan.job(0, point, Storage(folder).claim()), time.monotonic()

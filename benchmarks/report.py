@@ -10,7 +10,7 @@ from pathlib import Path
 
 from measuring import measured, shiftsweep
 
-from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_folder
 from shiftsweep.sweeps.recipes import DEMO
 from shiftsweep.sweeps.search.searcher import Searcher
@@ -34,7 +34,7 @@ for plot in (plots.plot_optimization_history, plots.plot_param_importances, plot
 
 def add_trials(folder):
     manifest = read_manifest(folder)
-    plan = plan_for(from_folder(folder, TRIALS, False, None), manifest)
+    plan = plan_sweep(from_folder(folder, TRIALS, False, None), manifest)
     journal = Paths.of(folder, manifest).ledger
     ledger = Ledger.open(journal, manifest.id, writing=True)
     searcher, real, chance = (
@@ -48,7 +48,7 @@ def add_trials(folder):
             point | {"metrics": {name: value * factor for name, value in point["metrics"].items()}}
             for point in real.history
         ]
-        ledger.note_history(number, history)
+        ledger.record_history(number, history)
         ledger.finish(number, "complete", [real.objectives[0] * factor], trained_on=real.trained_on)
     return journal, ledger.study.study_name
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measuring import measured, shiftsweep
 
-from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_file
 
 HERE = Path(__file__).parent
@@ -26,7 +26,7 @@ TARGETS = {
 
 def workload_of(file):
     """The sweep's own examples and grid, for the peers."""
-    plan = plan_for(from_file(file, None, {}, None), None)
+    plan = plan_sweep(from_file(file, None, {}, None), None)
     point = next(plan.space.grid())
 
     def row(example):

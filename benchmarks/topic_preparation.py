@@ -25,7 +25,7 @@ def sentences(count):
     return yelp[: count // 10] + [" ".join(halves[a][0] + halves[b][1]) for a, b in pairs]
 
 
-def tokenised(texts, tokenizer):
+def tokenise_plan(texts, tokenizer):
     ids = [[0, *encoding.ids, 0] for encoding in tokenizer.encode_batch(texts)]
     return Examples.of(
         pa.table({"row_id": range(len(ids))}), flatten_encoding({"input_ids": ids}), np.zeros(len(ids))
@@ -59,8 +59,8 @@ def megabytes(examples):
 def main():
     tokenizer = ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(sentences(20_000), VOCABULARY, show_progress=False)
-    prepare(tokenised(sentences(100), tokenizer))  # imports
-    small, large = (tokenised(sentences(count), tokenizer) for count in (20_000, 200_000))
+    prepare(tokenise_plan(sentences(100), tokenizer))  # imports
+    small, large = (tokenise_plan(sentences(count), tokenizer) for count in (20_000, 200_000))
     costs = np.array([[seconds(prepare, each), megabytes(each)] for each in (small, large)])
     for examples, (took, memory) in zip((small, large), costs, strict=True):
         print(f"{len(examples):,} sentences: {took:.1f} s, {memory:.0f} MB")

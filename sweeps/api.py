@@ -199,9 +199,9 @@ def report(dir: AnyPath, *, out: AnyPath | None = None) -> result_types.ReportRe
     Example:
         >>> print(*shiftsweep.report("runs/reviews")["answer"])
     """
-    from shiftsweep.sweeps.reporting.report import report_of
+    from shiftsweep.sweeps.reporting.report import report_sweep
 
-    return report_of(folder_of(dir), _optional(out))
+    return report_sweep(folder_of(dir), _optional(out))
 
 
 def soup(dir: AnyPath) -> result_types.SoupResult:
@@ -210,9 +210,9 @@ def soup(dir: AnyPath) -> result_types.SoupResult:
     Example:
         >>> shiftsweep.soup("runs/reviews")["trials"]
     """
-    from shiftsweep.sweeps.commands.soup.command import soup_of
+    from shiftsweep.sweeps.commands.soup import make_soup
 
-    return soup_of(folder_of(dir))
+    return make_soup(folder_of(dir))
 
 
 def export(
@@ -230,9 +230,9 @@ def export(
     Example:
         >>> shiftsweep.export("runs/reviews", "model")["trial"]
     """
-    from shiftsweep.sweeps.exporting.export import export_of
+    from shiftsweep.sweeps.exporting.export import export_model
 
-    return export_of(folder_of(dir), user_path(out), trial, register, soup)
+    return export_model(folder_of(dir), user_path(out), trial, register, soup)
 
 
 def predict(
@@ -257,9 +257,9 @@ def predict(
     Example:
         >>> shiftsweep.predict("model", "new.csv", "predictions.csv")["metrics"]
     """
-    from shiftsweep.sweeps.exporting.predicting import predictions_of
+    from shiftsweep.sweeps.exporting.predicting import predict_file
 
-    return predictions_of(
+    return predict_file(
         user_path(model), user_path(file), user_path(out), _as_yaml(overrides), trust_remote_code, calibrated
     )
 
@@ -288,9 +288,9 @@ def calibration(
     Example:
         >>> shiftsweep.calibration("predictions.csv")["ece"]
     """
-    from shiftsweep.sweeps.commands.calibration.command import calibration_of
+    from shiftsweep.sweeps.commands.calibration.command import measure_calibration
 
-    return calibration_of(user_path(path), bins, binning, p, resamples, trial, _optional(plot))
+    return measure_calibration(user_path(path), bins, binning, p, resamples, trial, _optional(plot))
 
 
 def similarity(
@@ -315,9 +315,11 @@ def similarity(
     Example:
         >>> shiftsweep.similarity("books.csv", "kitchen.csv")["metrics"]["mauve"]
     """
-    from shiftsweep.sweeps.commands.similarity import similarity_of
+    from shiftsweep.sweeps.commands.similarity import measure_similarity
 
-    return similarity_of([user_path(a), user_path(b)], _text(embedding), samples, task.lower(), column, seed)
+    return measure_similarity(
+        [user_path(a), user_path(b)], _text(embedding), samples, task.lower(), column, seed
+    )
 
 
 def correlate(
@@ -338,10 +340,10 @@ def correlate(
     Example:
         >>> shiftsweep.correlate("runs/transfer")["pooled"]["wasserstein"]
     """
-    from shiftsweep.sweeps.commands.correlate.command import correlations_of
+    from shiftsweep.sweeps.commands.correlate.command import correlate_sweeps
 
     folders = [folder_of(sweep) if "://" in str(sweep) else user_path(sweep) for sweep in sweeps]
-    return correlations_of(folders, tracking, _text(embedding), metric, _optional(plot))
+    return correlate_sweeps(folders, tracking, _text(embedding), metric, _optional(plot))
 
 
 def estimate(
@@ -378,19 +380,21 @@ def estimate(
         >>> shiftsweep.estimate(source="validation.csv", target="predictions.csv")["estimates"]
     """
     from shiftsweep.analysis.estimates.estimate import Options
-    from shiftsweep.sweeps.commands.estimate.request import Request
+    from shiftsweep.sweeps.commands.estimate.request import EstimateOptions
 
     options = Options(metric.lower(), resamples, ridge)
-    request = Request(slices, rules or {}, edges, {} if noise is None else noise, options, _text(embedding))
+    request = EstimateOptions(
+        slices, rules or {}, edges, {} if noise is None else noise, options, _text(embedding)
+    )
     if source and target and not dir:
-        from shiftsweep.sweeps.commands.estimate.files import of_files
+        from shiftsweep.sweeps.commands.estimate.files import estimate_files
 
-        return of_files(user_path(source), user_path(target), request)
+        return estimate_files(user_path(source), user_path(target), request)
     if source or target or not dir:
         raise InputError("Give either a sweep's folder, or both --source and --target.")
-    from shiftsweep.sweeps.commands.estimate.sweep import of_sweep
+    from shiftsweep.sweeps.commands.estimate.sweep import estimate_sweep
 
-    return of_sweep(folder_of(dir), request, top)
+    return estimate_sweep(folder_of(dir), request, top)
 
 
 @contextmanager
@@ -403,18 +407,18 @@ def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
         >>> with shiftsweep.ui("runs/reviews") as url:
         ...     input(f"MLflow is at {url}")
     """
-    from shiftsweep.sweeps.commands.ui import viewing
+    from shiftsweep.sweeps.commands.ui import serve_ui
 
-    with viewing(folder_of(dir), port) as (url, _server):
+    with serve_ui(folder_of(dir), port) as (url, _server):
         yield url
 
 
 def folder_of(dir: AnyPath) -> Path:
     if "://" not in str(dir):
         return user_path(dir).resolve()
-    from shiftsweep.sweeps.store.portable import stand_in_for
+    from shiftsweep.sweeps.store.portable import cache_portable_sweep
 
-    return stand_in_for(str(dir))
+    return cache_portable_sweep(str(dir))
 
 
 def _optional(path: AnyPath | None) -> Path | None:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from shiftsweep.analysis.calibration.forecasts import ClassForecasts
 from shiftsweep.analysis.metrics.base import Metric, Predictions
+from shiftsweep.analysis.metrics.forecasts import ClassForecasts
 from shiftsweep.analysis.metrics.rows import Resamples, WeightedRows
 from shiftsweep.analysis.predictions import stored_table
 from shiftsweep.sweeps import api

@@ -46,7 +46,7 @@ def without_ray(monkeypatch, request):
     monkeypatch.setattr(report.log, "exception", pytest.fail)
     # Drawing every trial's reliability diagrams for MLflow would take a third of a tiny sweep's time.
     if not request.node.get_closest_marker("all_plots"):
-        draw = run_views.trial_pictures
+        draw = run_views.trial_plots
 
         def all_but_reliability(*arguments):
             return {name: plot for name, plot in draw(*arguments).items() if "reliability/" not in name}

@@ -112,14 +112,14 @@ def estimate(
 ) -> None:
     """Estimate a model's performance on a domain without labels."""
     from shiftsweep.sweeps.cli.estimate_text import print_estimates
-    from shiftsweep.sweeps.commands.estimate.request import read_noise, rules_of
+    from shiftsweep.sweeps.commands.estimate.request import read_noise, read_rules
 
     found = api.estimate(
         folder,
         source=source,
         target=target,
         slices=_split(slices),
-        rules=rules_of(regex or [], functions),
+        rules=read_rules(regex or [], functions),
         edges=_split(edges),
         noise=read_noise(noise) if noise else None,
         metric=metric,

@@ -151,9 +151,9 @@ def ui(
     ] = None,
 ) -> None:
     """Serve the MLflow UI, on loopback."""
-    from shiftsweep.sweeps.commands.ui import viewing
+    from shiftsweep.sweeps.commands.ui import serve_ui
 
-    with viewing(api.folder_of(folder), port) as (url, server):
+    with serve_ui(api.folder_of(folder), port) as (url, server):
         print(f"MLflow is at {url}{' (Ctrl-C stops it)' if server else ''}", flush=True)
         if server:
             raise WorkFailed(f"The MLflow server ended with status {server.wait()}.")

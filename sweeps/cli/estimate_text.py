@@ -5,7 +5,7 @@ from rich.console import Console
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.formatting.estimates import (
     ERROR_HEADINGS,
-    Found,
+    Json,
     error_rows,
     estimators_of,
     lead_of,
@@ -17,7 +17,7 @@ from shiftsweep.sweeps.wording import counted, figure, with_interval
 _MOST_SLICES = 5
 
 
-def print_estimates(result: Found) -> None:
+def print_estimates(result: Json) -> None:
     console = console_for(None)
     if "targets" in result:
         for entry in leading_targets(result):
@@ -38,7 +38,7 @@ def print_estimates(result: Found) -> None:
     print_notes(console, result["warnings"])
 
 
-def _print_target(console: Console, entry: Found, result: Found, title: str) -> None:
+def _print_target(console: Console, entry: Json, result: Json, title: str) -> None:
     estimates, truth = entry["estimates"], entry["truth"]
     lead = lead_of(entry, result)
     console.print(f"{title}: {result['metric']} {with_interval(estimates[lead])}, by {lead}", style="bold")
@@ -62,7 +62,7 @@ def _print_target(console: Console, entry: Found, result: Found, title: str) -> 
         )
 
 
-def _print_errors(console: Console, result: Found) -> None:
+def _print_errors(console: Console, result: Json) -> None:
     if not result["errors"]:
         return
     trials = counted(len({entry["trial"] for entry in result["targets"]}), "trial")

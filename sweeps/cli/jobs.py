@@ -41,9 +41,9 @@ def logs(
     as_json: Json = False,
 ) -> None:
     """Print a sweep's log and its failed trials' tracebacks, or what its latest job has printed."""
-    from shiftsweep.sweeps.commands.logs import logs_of
+    from shiftsweep.sweeps.commands.logs import read_logs
 
-    found = remote.logs(folder, address) if address else logs_of(api.folder_of(folder))
+    found = remote.logs(folder, address) if address else read_logs(api.folder_of(folder))
     show(found, lambda it: print(it["log"].rstrip()), as_json)
 
 

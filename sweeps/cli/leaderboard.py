@@ -11,7 +11,7 @@ from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.formatting import leaderboard
 from shiftsweep.sweeps.formatting.leaderboard import Entry
 from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
-from shiftsweep.sweeps.formatting.verdict_sentences import answer_of
+from shiftsweep.sweeps.formatting.verdict_sentences import verdict_summary
 from shiftsweep.sweeps.store.groups import HEADINGS, group_rows
 from shiftsweep.sweeps.store.results import Results
 from shiftsweep.sweeps.wording import duration, score_text, settings_line, value_text
@@ -23,7 +23,7 @@ _MOST_REASONS = 5
 
 def print_leaderboard(results: Results, every_trial: bool) -> None:
     console = console_for(None)
-    entries = leaderboard.entries_of(results)
+    entries = leaderboard.leaderboard_entries(results)
     console.print(f"{results.name} is {results.state}: {leaderboard.tally(results)}", style="bold")
     if entries:
         _print_trials(console, results, entries if every_trial else entries[:_MOST_ROWS])
@@ -60,7 +60,7 @@ def _print_confirmation(console: Console, confirmation: Mapping[str, Any], folde
         console.print(f"To finish the confirmation: shiftsweep confirm {folder}")
     else:
         prefix = "Outdated: " if confirmation["outdated"] else ""
-        for sentence in answer_of(confirmation)[: 1 + len(confirmation["method_effects"])]:
+        for sentence in verdict_summary(confirmation)[: 1 + len(confirmation["method_effects"])]:
             console.print(prefix + sentence, style="dim" if prefix else "bold")
         print_notes(console, map(without_passwords, confirmation["notices"]))
 

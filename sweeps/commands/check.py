@@ -11,9 +11,9 @@ from shiftsweep.infra.errors import WorkFailed
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tracebacks import reason_for, with_place
 from shiftsweep.sweeps.planning.preview import Preview
-from shiftsweep.sweeps.planning.request import Request
-from shiftsweep.sweeps.store.locking import refuse_foreign
+from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.store.manifest import holds_sweep, read_manifest
+from shiftsweep.sweeps.store.paths import refuse_foreign
 from shiftsweep.sweeps.wording import size
 
 if TYPE_CHECKING:
@@ -21,18 +21,18 @@ if TYPE_CHECKING:
     from shiftsweep.sweeps.planning.plan import Plan
 
 
-def preview(request: Request) -> Preview:
+def preview(request: LaunchRequest) -> Preview:
     refuse_foreign(request.folder)
     with tempfile.TemporaryDirectory() as scratch, quietly(Path(scratch, "log")):
         return _preview(request, Path(scratch))
 
 
-def _preview(request: Request, scratch: Path) -> Preview:
+def _preview(request: LaunchRequest, scratch: Path) -> Preview:
     from shiftsweep.sweeps.planning.forecast import forecast_bytes, forecast_seconds
-    from shiftsweep.sweeps.planning.planner import plan_for
+    from shiftsweep.sweeps.planning.planner import plan_sweep
 
     resumes = holds_sweep(request.folder)
-    plan = plan_for(request, read_manifest(request.folder) if resumes else None)
+    plan = plan_sweep(request, read_manifest(request.folder) if resumes else None)
     allocation, remarks = _allocation(request, plan, scratch)
     allocation = allocation.for_at_most(plan.trials)
     try:
@@ -72,7 +72,7 @@ def _preview(request: Request, scratch: Path) -> Preview:
     )
 
 
-def _allocation(request: Request, plan: "Plan", scratch: Path) -> tuple["Allocation", list[str]]:
+def _allocation(request: LaunchRequest, plan: "Plan", scratch: Path) -> tuple["Allocation", list[str]]:
     from shiftsweep.sweeps.execution.cluster import Nodes
     from shiftsweep.sweeps.planning.allocation import allocate
 

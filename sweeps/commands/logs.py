@@ -8,10 +8,10 @@ from shiftsweep.sweeps.store.confirmations import CONFIRM
 from shiftsweep.sweeps.store.manifest import holds_sweep
 from shiftsweep.sweeps.store.paths import LOG
 from shiftsweep.sweeps.store.sweep import Sweep
-from shiftsweep.sweeps.store.tracebacks import stored_traceback
+from shiftsweep.sweeps.store.tracebacks import load_traceback
 
 
-def logs_of(folder: Path) -> dict[str, Any]:
+def read_logs(folder: Path) -> dict[str, Any]:
     """Return the driver's log, followed by the traceback of each failed trial."""
     file = folder / LOG
     parts = [file.read_text(encoding="utf-8", errors="replace")] if file.exists() else []
@@ -31,6 +31,6 @@ def _tracebacks(folder: Path) -> list[str]:
         for number, record in ledger.records.items():
             if record.outcome == "failed":
                 tracebacks.append(
-                    f"{noun} {number} failed: {record.reason}\n{stored_traceback(storage, number)}"
+                    f"{noun} {number} failed: {record.reason}\n{load_traceback(storage, number)}"
                 )
     return tracebacks

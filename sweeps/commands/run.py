@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 from shiftsweep.sweeps.execution.launch import launch
 from shiftsweep.sweeps.execution.progress import Progress
-from shiftsweep.sweeps.planning.request import Request
-from shiftsweep.sweeps.store.results import OUT_OF_TIME, Results, SweepFailed, results_of
+from shiftsweep.sweeps.planning.request import LaunchRequest
+from shiftsweep.sweeps.store.results import OUT_OF_TIME, Results, SweepFailed, compute_results
 from shiftsweep.sweeps.store.sweep import Sweep
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.execution.driver import Driver
 
 
-def launch_search(request: Request, quiet: bool, executor: str | None = None) -> Results:
+def launch_search(request: LaunchRequest, quiet: bool, executor: str | None = None) -> Results:
     return launch(request, _search, executor, quiet)
 
 
@@ -28,12 +28,12 @@ def write_report(driver: "Driver", to_mlflow: bool) -> str | None:
 
 
 def _search(driver: "Driver") -> Results:
-    from shiftsweep.sweeps.planning.rescoring import rescored
+    from shiftsweep.sweeps.planning.rescoring import rescore
     from shiftsweep.sweeps.search.searcher import Searcher
 
     plan = driver.plan
     ledger = driver.ledger.adapted(plan.space, driver.request.retry_failed)
-    ledger = driver.ledger = rescored(ledger, plan, driver.storage)
+    ledger = driver.ledger = rescore(ledger, plan, driver.storage)
     ledger.begin_launch(driver.storage.token)
     searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points)
     progress = Progress(
@@ -42,7 +42,7 @@ def _search(driver: "Driver") -> Results:
     with driver.tracking() as mlflow:
         supervisor = driver.run_trials(ledger, driver.storage, searcher, progress, mlflow)
     report = write_report(driver, to_mlflow=mlflow.is_up_to_date)
-    results = replace(results_of(Sweep(driver.manifest, driver.paths), live=False), report=report)
+    results = replace(compute_results(Sweep(driver.manifest, driver.paths), live=False), report=report)
     if results.state == "complete":
         return results
     what = "No trial completed"

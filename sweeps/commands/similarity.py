@@ -23,7 +23,7 @@ _RESAMPLES = 200
 _MOST_SAMPLES = 50_000
 
 
-def similarity_of(
+def measure_similarity(
     paths: Sequence[Path], embedding: str | None, samples: int, task: str, column: str | None, seed: int
 ) -> SimilarityResult:
     if not 2 <= samples <= _MOST_SAMPLES:
@@ -34,7 +34,7 @@ def similarity_of(
     with quietly():
         texts = [_texts(path, task, column, samples, seed, warnings) for path in paths]
         embed = Embedding(embedding)
-        one, other = embedded(
+        one, other = embed_all(
             embed, [(str(path), file_texts) for path, file_texts in zip(paths, texts, strict=True)], warnings
         )
         metrics = compare(one, other, _RESAMPLES, derived_seed(seed))
@@ -46,7 +46,7 @@ def similarity_of(
     }
 
 
-def embedded(
+def embed_all(
     embed: Embedding, named: Sequence[tuple[str, Sequence[str]]], warnings: list[str]
 ) -> list[Vectors]:
     """Embed several lists of texts in one call, as that reads a file of word vectors only once."""

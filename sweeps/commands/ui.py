@@ -13,7 +13,7 @@ from shiftsweep.sweeps.tracking.tracked import open_embedded, trials_table
 
 
 @contextmanager
-def viewing(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
+def serve_ui(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes] | None]]:
     """Yield the URL of the sweep's trials, and the server, unless the sweep is tracked on one."""
     sweep = Sweep.open(folder)
     paths, table = sweep.paths, _table(sweep)

@@ -24,7 +24,7 @@ class Document:
 
     def error(self, keys: Keys, problem: str) -> InputError:
         """Return an error about a key. `problem` continues a sentence that starts with the key."""
-        return InputError(f"{self.place(keys)}: {dotted(keys) or 'the sweep'} {problem}")
+        return InputError(f"{self.place(keys)}: {dotted_key(keys) or 'the sweep'} {problem}")
 
     @contextmanager
     def blaming(self, *keys: str | int) -> Iterator[None]:
@@ -32,8 +32,8 @@ class Document:
         try:
             yield
         except InputError as error:
-            raise InputError(f"{self.place(keys)}: {dotted(keys)}: {error}") from error
+            raise InputError(f"{self.place(keys)}: {dotted_key(keys)}: {error}") from error
 
 
-def dotted(keys: Sequence[str | int]) -> str:
+def dotted_key(keys: Sequence[str | int]) -> str:
     return ".".join(key for key in keys if isinstance(key, str))

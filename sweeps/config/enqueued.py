@@ -1,11 +1,15 @@
 """Enqueued params: the values that `search.first`, a warm start or a method's turn fixes for a trial."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from random import Random
 from typing import Any
 
-from shiftsweep.sweeps.config.distributions import Distribution, draw, holds
-from shiftsweep.sweeps.config.space import Params, Space
+from shiftsweep.infra.errors import suggest
+from shiftsweep.sweeps.config.distributions import Distribution, draw, holds, is_distribution
+from shiftsweep.sweeps.config.document import Document, Keys
+from shiftsweep.sweeps.config.params import checked_value
+from shiftsweep.sweeps.config.space import CHOICE, Params, Space
+from shiftsweep.sweeps.config.validation import quote_value
 
 EnqueuedParams = Mapping[str, Any]
 
@@ -36,3 +40,48 @@ def is_possible(enqueued: EnqueuedParams, space: Space) -> bool:
         if matches(sample_with(enqueued, space, lambda _name, values: draw(values, rng)), enqueued):
             return True
     return False
+
+
+def read_first(document: Document, entries: list[dict[str, Any]], space: Space) -> list[Params]:
+    """Return the enqueued params of each entry, with dotted names and normalised values."""
+    return [
+        _read_entry(document, ("search", "first", index), entry, space) for index, entry in enumerate(entries)
+    ]
+
+
+def _read_entry(document: Document, keys: Keys, entry: Mapping[str, Any], space: Space) -> Params:
+    enqueued = {}
+    for name, written in _flatten(entry, space):
+        try:
+            enqueued[name] = _read_value(name, written, space)
+        except ValueError as error:
+            raise document.error((*keys, name), str(error)) from None
+    if not is_possible(enqueued, space):
+        raise document.error(
+            keys,
+            f"has {quote_value(enqueued, most=300)}, but no trial can have all these. Remove those that "
+            "have no effect beside the others, or that belong to another group of `params.choice`.",
+        )
+    return enqueued
+
+
+def _flatten(entry: Mapping[str, Any], space: Space) -> Iterator[tuple[str, Any]]:
+    for name, value in entry.items():
+        if isinstance(value, dict) and any(known.startswith(f"{name}.") for known in space.dimensions):
+            yield from ((f"{name}.{key}", inner) for key, inner in value.items())
+        else:
+            yield name, value
+
+
+def _read_value(name: str, written: Any, space: Space) -> Any:
+    if name not in space.dimensions:
+        raise ValueError(f"is not a setting of this sweep. {suggest(name, space.dimensions)}")
+    if is_distribution(written):
+        raise ValueError("is a distribution, but must be one value. Leave it out to have it sampled.")
+    value = written if name == CHOICE else checked_value(name, written, space)
+    if not holds(allowed := space.dimensions[name], value):
+        raise ValueError(
+            f"is {quote_value(value)}, but the sweep has {quote_value(allowed.written())}. "
+            "Change one to fit the other."
+        )
+    return value

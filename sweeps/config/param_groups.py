@@ -7,18 +7,20 @@ from shiftsweep.sweeps.config.distributions import is_distribution
 from shiftsweep.sweeps.config.document import Document, Keys
 from shiftsweep.sweeps.config.space import CHOICE
 from shiftsweep.sweeps.config.spec import Spec
-from shiftsweep.sweeps.config.validation import shown
+from shiftsweep.sweeps.config.validation import quote_value
 
 MOST_GROUPS = 100
 
 
-def groups_of(document: Document, spec: Spec) -> list[tuple[Document, Spec]]:
+def expand_groups(document: Document, spec: Spec) -> list[tuple[Document, Spec]]:
     """Return a sweep file for each group, in which the group's values replace the common ones."""
     common = {key: value for key, value in spec.params.items() if key != CHOICE}
     groups, keys = spec.params.get(CHOICE, [{}]), ("params", CHOICE)
     if not (isinstance(groups, list) and groups and all(isinstance(group, dict) for group in groups)):
         example = "[{model: a, learning_rate: 1e-4}, {model: b}]"
-        raise document.error(keys, f"is {shown(groups)}, but must list groups of settings, as in {example}.")
+        raise document.error(
+            keys, f"is {quote_value(groups)}, but must list groups of settings, as in {example}."
+        )
     if len(groups) > MOST_GROUPS:
         raise document.error(keys, f"has {len(groups):,} groups, over the limit of {MOST_GROUPS}.")
     return [_with_group(document, spec, common, group, index) for index, group in enumerate(groups)]

@@ -11,10 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 from shiftsweep.infra.errors import listed, suggest
 from shiftsweep.sweeps.config.distributions import KINDS, Choice, Distribution, Range, is_distribution
 from shiftsweep.sweeps.config.document import Document, Keys
-from shiftsweep.sweeps.config.param_groups import groups_of
+from shiftsweep.sweeps.config.param_groups import expand_groups
 from shiftsweep.sweeps.config.space import CHOICE, Space
 from shiftsweep.sweeps.config.spec import Spec
-from shiftsweep.sweeps.config.validation import broken_rule, shown, unknown_key
+from shiftsweep.sweeps.config.validation import broken_rule, quote_value, unknown_key
 from shiftsweep.trainables.methods import METHODS, find_method
 from shiftsweep.trainables.settings import (
     AUGMENT,
@@ -42,7 +42,7 @@ COMMON_BLOCKS: dict[str, tuple[type[Settings], dict[str, int]]] = {
 
 def read_space(document: Document, spec: Spec, base: Path) -> Space:
     """Return the search space. Plug-in methods are looked for in the folder `base`."""
-    groups = groups_of(document, spec)
+    groups = expand_groups(document, spec)
     methods = [_read_methods(*group, base) for group in groups]
     classes = {name: method for _, in_group in methods for name, method in in_group.items()}
     names = {method.name for method in classes.values()}
@@ -131,7 +131,7 @@ def _read_block(
     document: Document, keys: Keys, given: object, settings_class: type[Settings], other_keys: list[str]
 ) -> dict[str, Distribution]:
     if not isinstance(given, Mapping):
-        raise document.error(keys, f"is {shown(given)}, but must be a block of keys.")
+        raise document.error(keys, f"is {quote_value(given)}, but must be a block of keys.")
     defaults = defaults_of(settings_class)
     for key, value in given.items():
         if key not in defaults:
@@ -177,27 +177,27 @@ def _plain_value(written: Any, check: Check) -> Any:
             hint = (
                 suggest(next(iter(written)), KINDS) if len(written) == 1 else f"Use one of {listed(KINDS)}."
             )
-            raise ValueError(f"is {shown(written)}, which is not a distribution. {hint}") from None
+            raise ValueError(f"is {quote_value(written)}, which is not a distribution. {hint}") from None
         if isinstance(written, list) and written:
             raise ValueError(
-                f"is a list. To search its values, write {{choice: {shown(written)}}}."
+                f"is a list. To search its values, write {{choice: {quote_value(written)}}}."
             ) from None
         raise
 
 
 def _read_choice(values: object, check: Check) -> Choice:
     if not isinstance(values, list) or not values:
-        raise ValueError(f"has the choice {shown(values)}, but needs a list of values, such as [a, b].")
+        raise ValueError(f"has the choice {quote_value(values)}, but needs a list of values, such as [a, b].")
     checked = [check(value) for value in values]
     for index, value in enumerate(checked):
         if value in checked[:index]:
-            raise ValueError(f"has the choice {shown(value)} twice. Remove one.")
+            raise ValueError(f"has the choice {quote_value(value)} twice. Remove one.")
     return Choice(checked)
 
 
 def _read_range(kind: str, ends: Any, check: Check) -> Distribution:
     number = (int,) if kind == "int" else (int, float)
-    written = f"is {{{kind}: {shown(ends)}}}"
+    written = f"is {{{kind}: {quote_value(ends)}}}"
     if not isinstance(ends, list) or len(ends) != 2 or any(type(end) not in number for end in ends):
         raise ValueError(f"{written}, but needs two {'whole ' if kind == 'int' else ''}numbers, [low, high].")
     if ends[0] > ends[1]:
@@ -219,12 +219,12 @@ def _check_setting(settings_class: type[Settings], key: str, value: Any) -> Any:
             return _check_setting(settings_class, key, [value])
         if key == "mixture":
             raise ValueError(
-                f"is {shown(value)}, but must be `equal`, or shares such as {{a: 0.1}}."
+                f"is {quote_value(value)}, but must be `equal`, or shares such as {{a: 0.1}}."
             ) from None
         raise ValueError(broken_rule(detail)) from None
     checked = adapter(settings_class).dump_python(settings, mode="json", by_alias=True)[key]
     if isinstance(value, bool) and not isinstance(checked, bool):
-        raise ValueError(f"is {shown(value)}, but must be a number.")
+        raise ValueError(f"is {quote_value(value)}, but must be a number.")
     if key == "mixture" and isinstance(checked, dict):
         return {domain: _check_share(share) for domain, share in checked.items()}
     return checked
@@ -232,13 +232,13 @@ def _check_setting(settings_class: type[Settings], key: str, value: Any) -> Any:
 
 def _check_share(value: Any) -> float:
     if type(value) not in (int, float) or not 0 <= value <= 1:
-        raise ValueError(f"has the share {shown(value)}, but a share is a number from 0 to 1.")
+        raise ValueError(f"has the share {quote_value(value)}, but a share is a number from 0 to 1.")
     return float(value)
 
 
 def _name_of(what: str, value: object) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise ValueError(f"is {shown(value)}, but must be {what}.")
+        raise ValueError(f"is {quote_value(value)}, but must be {what}.")
     return value.strip()
 
 

@@ -9,7 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.tables.decoding import read_document
-from shiftsweep.sweeps.config.document import Document, Keys, dotted
+from shiftsweep.sweeps.config.document import Document, Keys, dotted_key
 
 MOST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # Each use of an alias counts again.
@@ -51,20 +51,20 @@ def read_sweep_file(path: Path, overrides: Mapping[str, str]) -> Document:
     values = _YamlReader(places, lambda line: f"{path}, line {line}").read(text, ())
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no keys such as `model:`. `shiftsweep init` writes an example.")
-    return overridden(Document(str(path), values, places), overrides)
+    return apply_overrides(Document(str(path), values, places), overrides)
 
 
-def overridden(document: Document, overrides: Mapping[str, str]) -> Document:
+def apply_overrides(document: Document, overrides: Mapping[str, str]) -> Document:
     for key, value in overrides.items():
         _override(document, key, value)
     return document
 
 
-def _override(document: Document, dotted_key: str, text: str) -> None:
-    place = f"--set {dotted_key}"
+def _override(document: Document, written_key: str, text: str) -> None:
+    place = f"--set {written_key}"
     keys: Keys = ()
     block = document.values
-    *parents, last = _parts(dotted_key)
+    *parents, last = _parts(written_key)
     for part in parents:
         keys += (key := _key(part, keys),)
         if not isinstance(block.get(key), dict):
@@ -80,9 +80,9 @@ def _override(document: Document, dotted_key: str, text: str) -> None:
     block[key] = _YamlReader(document.places, lambda _line: place).read(text, keys)
 
 
-def _parts(dotted_key: str) -> list[str]:
+def _parts(written_key: str) -> list[str]:
     # A domain of a `domain_column`, such as shop.toys, has a dot of its own.
-    return dotted_key.split(".", 2 if dotted_key.startswith("params.mixture.") else -1)
+    return written_key.split(".", 2 if written_key.startswith("params.mixture.") else -1)
 
 
 def _key(written: str, parent: Keys) -> str:
@@ -144,7 +144,7 @@ class _YamlReader:
                 )
             if (key := _key(key_node.value, keys)) in entries:
                 raise InputError(
-                    f"{self._place(key_node)}: {dotted((*keys, key))} is already set on line "
+                    f"{self._place(key_node)}: {dotted_key((*keys, key))} is already set on line "
                     f"{entries[key][0].start_mark.line + 1}. Remove one of the two."
                 )
             entries[key] = key_node, value

@@ -125,7 +125,7 @@ class Space:
             if all(name in group and group[name] == value for group in groups):
                 common[name] = value
         rests = [{name: group[name] for name in group if name not in common} for group in groups]
-        return nested(common) | ({CHOICE: rests} if self.groups else {})
+        return nest(common) | ({CHOICE: rests} if self.groups else {})
 
     def _written_settings(self) -> dict[str, Any]:
         settings = {name: distribution.written() for name, distribution in self.dimensions.items()}
@@ -161,7 +161,7 @@ class Space:
         return not any(other in params and params[other] in values for other, values in rules.items())
 
 
-def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     """Turn dotted names into blocks. Only the first dot counts, as a domain's name may have dots."""
     blocks: dict[str, Any] = {}
     for name, value in flat.items():
@@ -178,8 +178,8 @@ def without_seed(params: Mapping[str, Any]) -> Params:
     return {name: value for name, value in params.items() if name not in ("seed", CHOICE)}
 
 
-def frozen(value: object) -> object:
+def hashable(value: object) -> object:
     """Return a hashable form of a value, in which 3 equals 3.0."""
     if isinstance(value, Mapping):
-        return frozenset((key, frozen(inner)) for key, inner in value.items())
-    return tuple(map(frozen, value)) if isinstance(value, list) else value
+        return frozenset((key, hashable(inner)) for key, inner in value.items())
+    return tuple(map(hashable, value)) if isinstance(value, list) else value

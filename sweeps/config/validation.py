@@ -38,7 +38,7 @@ _PLAINER_RULES = {
 }
 
 
-def validated(document: Document) -> Spec:
+def validate(document: Document) -> Spec:
     try:
         return Spec.model_validate({"name": Path(document.source).stem} | document.values)
     except ValidationError as error:
@@ -69,10 +69,10 @@ def broken_rule(error: ErrorDetails) -> str:
         rule = f"needs at least {least} {'entry' if least == 1 else 'entries'}"
     else:
         rule = _PLAINER_RULES.get(kind) or error["msg"].replace("Input should", "must", 1).replace("'", "")
-    return f"is {shown(error['input'])}, but {rule}."
+    return f"is {quote_value(error['input'])}, but {rule}."
 
 
-def shown(value: object, most: int | None = 80) -> str:
+def quote_value(value: object, most: int | None = 80) -> str:
     text = "empty" if value is None else json.dumps(value, ensure_ascii=False, default=str)
     return text if most is None or len(text) <= most else f"{text[: most - 3]}..."
 

@@ -11,7 +11,7 @@ from shiftsweep.infra.ray_cluster import Cluster, joined_cluster
 from shiftsweep.sweeps.execution.supervisor import Supervisor
 from shiftsweep.sweeps.planning.allocation import allocate, parallel_on
 from shiftsweep.sweeps.planning.plan import Plan
-from shiftsweep.sweeps.planning.request import Request
+from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.store.paths import storage_at
 
 _MOST_NODES = 5
@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_POLLS = 2.0
 class Nodes:
     """The nodes of the connected cluster. Each is checked once: at the start, or when it joins."""
 
-    def __init__(self, request: Request, plan: Plan) -> None:
+    def __init__(self, request: LaunchRequest, plan: Plan) -> None:
         cluster = joined_cluster()
         self._document, self._plan, self._last_poll = request.document, plan, -math.inf
         self._storage = storage_at(request.spec.storage, request.base, "", request.folder)

@@ -21,18 +21,17 @@ from shiftsweep.sweeps.execution.ray_executor import RayExecutor
 from shiftsweep.sweeps.execution.supervisor import Clocks, Queue, Supervisor
 from shiftsweep.sweeps.planning.changes import changed_versions
 from shiftsweep.sweeps.planning.plan import Plan
-from shiftsweep.sweeps.planning.planner import tokenised, untokenised_plan, versions_for
-from shiftsweep.sweeps.planning.recording import record_plan
-from shiftsweep.sweeps.planning.request import Request, from_folder
-from shiftsweep.sweeps.planning.user_files import own_files
-from shiftsweep.sweeps.store.copies import note_owner, separate_copy
+from shiftsweep.sweeps.planning.planner import draft_plan, plan_versions, tokenise_plan
+from shiftsweep.sweeps.planning.recording import record_plan, user_files
+from shiftsweep.sweeps.planning.request import LaunchRequest, from_folder
+from shiftsweep.sweeps.store.copies import record_owner, separate_copy
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import NAME, Manifest, holds_sweep, read_manifest
 from shiftsweep.sweeps.store.paths import RUN_IDS, Paths, home_of, shared_lock, storage_at
-from shiftsweep.sweeps.store.portable import copy_into, publish, published, recover
+from shiftsweep.sweeps.store.portable import copy_into, publish, read_published, recover
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.tracking.sync import MlflowSync
-from shiftsweep.sweeps.tracking.text_samples import note_requested_sample
+from shiftsweep.sweeps.tracking.text_samples import record_requested_sample
 from shiftsweep.trainables.config import USAGE_PARTS
 
 _EXECUTORS: dict[str, Callable[..., Executor]] = {"ray": RayExecutor, "in_process": InProcessExecutor}
@@ -41,7 +40,7 @@ _MOST_REASONS = 5
 
 @dataclass
 class Driver:
-    request: Request
+    request: LaunchRequest
     plan: Plan
     manifest: Manifest
     paths: Paths
@@ -85,7 +84,7 @@ class Driver:
         allocation = self.executor.allocate(progress.planned)
         search = self.plan.spec.search
         clocks = Clocks(ledger, search.time_limit if ledger is self.ledger else None, search.trial_time_limit)
-        versions = versions_for(self.plan)
+        versions = plan_versions(self.plan)
         supervisor = Supervisor(queue, ledger, storage, allocation.parallel, clocks, versions, on_change)
         if supervisor.is_done:
             return supervisor
@@ -128,22 +127,22 @@ class Driver:
         for part in USAGE_PARTS:
             seconds[part] = sum(usage.get(f"{part}_seconds", 0) for usage in usages) / parallel
         seconds["waiting"] = max(time.monotonic() - self.began - sum(seconds.values()), 0)
-        ledger.note_time(seconds)
+        ledger.record_time(seconds)
 
 
 @contextmanager
 def open_driver(
-    request: Request, executor_name: str, console: Console, interrupts: Interrupts, began: float
+    request: LaunchRequest, executor_name: str, console: Console, interrupts: Interrupts, began: float
 ) -> Iterator[Driver]:
     """Plan the sweep, start its executor and record the plan in the folder, whose lock the caller holds."""
     with _take_over(request, console) as (request, lock):
         folder = request.folder
         stored = read_manifest(folder) if holds_sweep(folder) else None
-        plan = untokenised_plan(request, stored)
+        plan = draft_plan(request, stored)
         with closing(_EXECUTORS[executor_name](request, plan, console, interrupts)) as executor:
             if not stored:  # A new sweep has trials to run, so its workers start while the data is tokenised.
                 executor.start(preload=plan.trials)
-            plan, versions = tokenised(plan), versions_for(plan)
+            plan, versions = tokenise_plan(plan), plan_versions(plan)
             notices = [*plan.notices, *executor.notices]
             if stored:
                 notices += changed_versions(stored, versions)
@@ -162,13 +161,13 @@ def open_driver(
                     request.document, plan, request.file, folder, stored, versions
                 )
                 ledger = Ledger.open(paths.ledger, manifest.id, writing=True)
-                note_owner(ledger, paths, storage)
+                record_owner(ledger, paths, storage)
                 if not request.from_folder:
-                    note_requested_sample(ledger, request.spec.text_sample)
+                    record_requested_sample(ledger, request.spec.text_sample)
                 if request.packed:  # The packed folder disappears with its job.
-                    copy_into(folder, own_files(plan, request.module_roots))
+                    copy_into(folder, user_files(plan, request.module_roots))
                 if manifest.home:
-                    publish(folder, manifest, own_files(plan, request.module_roots), storage)
+                    publish(folder, manifest, user_files(plan, request.module_roots), storage)
                 interrupts.resumable = folder
             yield Driver(
                 request, plan, manifest, paths, storage, ledger, executor, console, interrupts, lock, began
@@ -176,7 +175,9 @@ def open_driver(
 
 
 @contextmanager
-def _take_over(request: Request, console: Console) -> Iterator[tuple[Request, DatabaseLock | None]]:
+def _take_over(
+    request: LaunchRequest, console: Console
+) -> Iterator[tuple[LaunchRequest, DatabaseLock | None]]:
     """Lock a PostgreSQL ledger, fetch what other machines have done, and yield the updated request."""
     ledger, root, folder = request.spec.ledger, request.spec.storage, request.folder
     if not (ledger and is_postgresql(ledger)):
@@ -190,7 +191,7 @@ def _take_over(request: Request, console: Console) -> Iterator[tuple[Request, Da
     with lock.held():
         if root and home:
             storage = storage_at(root, request.base, home, folder)
-            if manifest := published(storage):
+            if manifest := read_published(storage):
                 recover(manifest, storage, folder, with_models=request.from_folder)
                 if not is_stored:
                     console.print(f"Carrying on the sweep that {without_passwords(storage.root)} holds.")

@@ -19,7 +19,7 @@ from shiftsweep.sweeps.execution.executor import Executor
 from shiftsweep.sweeps.execution.supervisor import Supervisor
 from shiftsweep.sweeps.planning.allocation import Allocation, allocate
 from shiftsweep.sweeps.planning.plan import Plan
-from shiftsweep.sweeps.planning.request import Request
+from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.trainables.config import TrialResult
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.running.runner import best_device
@@ -32,7 +32,7 @@ class _TimeIsUp(BaseException):
 
 
 class InProcessExecutor(Executor):
-    def __init__(self, request: Request, plan: Plan, console: Console, interrupts: Interrupts) -> None:
+    def __init__(self, request: LaunchRequest, plan: Plan, console: Console, interrupts: Interrupts) -> None:
         self._console, self._interrupts = console, interrupts
         self._allocation = allocate(request.document, plan, [this_machine()])
 

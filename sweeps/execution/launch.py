@@ -14,9 +14,8 @@ from shiftsweep.infra.errors import InputError, Outage, Unreachable, WorkFailed,
 from shiftsweep.infra.interrupts import Interrupts
 from shiftsweep.infra.log_redirection import quietly, user_stream
 from shiftsweep.sweeps.formatting.terminal import console_for
-from shiftsweep.sweeps.planning.request import Request
-from shiftsweep.sweeps.store.locking import taken
-from shiftsweep.sweeps.store.paths import LOG, anchored
+from shiftsweep.sweeps.planning.request import LaunchRequest
+from shiftsweep.sweeps.store.paths import LOG, anchor_url, lock_folder
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.execution.driver import Driver
@@ -28,7 +27,7 @@ _PAUSE_SECONDS = 3
 _MOST_OUTAGES_AN_HOUR = 5
 
 
-def launch(request: Request, work: Callable[["Driver"], T], executor: str | None, quiet: bool) -> T:
+def launch(request: LaunchRequest, work: Callable[["Driver"], T], executor: str | None, quiet: bool) -> T:
     """Lock the sweep's folder, send the libraries' output to its log, and call `work` with a driver.
 
     If the ledger or the storage goes away and comes back, `work` is called again, as in an ordinary resume.
@@ -39,14 +38,14 @@ def launch(request: Request, work: Callable[["Driver"], T], executor: str | None
         Interrupts() as interrupts,
         reporting_full_disk(),
         user_stream() as stream,
-        taken(request.folder),
+        lock_folder(request.folder),
         quietly(request.folder / LOG),
     ):
         console = console_for(stream, quiet)
         console.print("Reading the data and the model, which is downloaded if need be.")
         from shiftsweep.sweeps.execution.driver import open_driver
 
-        ledger = anchored(request.spec.ledger or "", request.base)
+        ledger = anchor_url(request.spec.ledger or "", request.base)
         driver: Driver | None = None
         outage_times: list[float] = []
         while True:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from shiftsweep.infra.passwords import without_passwords
-from shiftsweep.sweeps.store.records import TrialRecord, best_of
+from shiftsweep.sweeps.store.records import TrialRecord, best_trial
 from shiftsweep.sweeps.wording import counted, duration, settings_line
 
 _REDRAW_SECONDS = 0.5
@@ -85,7 +85,7 @@ class Progress:
 
     def _summary(self) -> str:
         parts = [f"{self._done()} of {self.planned} {self._noun}s done", f"{len(self._running)} running"]
-        if self._directions and (best := best_of(self._records(), self._directions)) and best.objectives:
+        if self._directions and (best := best_trial(self._records(), self._directions)) and best.objectives:
             parts.append(f"best {best.objectives[0]:.4f} (trial {best.number})")
         if self._baseline and (gained := self._work_done() - self._baseline[1]) > 0.05:
             seconds = (self.planned - self._work_done()) * (time.monotonic() - self._baseline[0]) / gained

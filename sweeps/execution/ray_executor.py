@@ -13,14 +13,14 @@ from shiftsweep.sweeps.execution.executor import Executor
 from shiftsweep.sweeps.execution.supervisor import Supervisor
 from shiftsweep.sweeps.planning.allocation import Allocation, allocate
 from shiftsweep.sweeps.planning.plan import Plan
-from shiftsweep.sweeps.planning.request import Request
+from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.trainables.libraries import import_libraries
 
 
 class RayExecutor(Executor):
     """Ray is imported only once it is needed, since a resumed sweep may have no trial left."""
 
-    def __init__(self, request: Request, plan: Plan, console: Console, interrupts: Interrupts) -> None:
+    def __init__(self, request: LaunchRequest, plan: Plan, console: Console, interrupts: Interrupts) -> None:
         self._request, self._console, self._interrupts = request, console, interrupts
         self._nodes: Nodes | None = None  # Only a cluster has nodes.
         self._preloading: list[Any] = []

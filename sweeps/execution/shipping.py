@@ -11,7 +11,7 @@ import ray
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.planning.plan import Plan
-from shiftsweep.sweeps.planning.user_files import own_modules
+from shiftsweep.sweeps.planning.recording import user_modules
 from shiftsweep.sweeps.store.paths import model_copy
 from shiftsweep.sweeps.store.records import TrialRecord
 
@@ -24,7 +24,7 @@ class Shipper:
         self.tune_config: dict[str, Any] = {"module_paths": [str(root) for root in roots]}
         self._staged_models: dict[str, Storage] = {}
         if on_cluster:
-            modules = {name: file.read_bytes() for name, file in own_modules(plan, roots).items()}
+            modules = {name: file.read_bytes() for name, file in user_modules(plan, roots).items()}
             self.tune_config["modules"] = ray.put(modules)
             self._staged_models = {name: self._stage(model) for name, model in plan.models.items()}
         self._thread = ThreadPoolExecutor(1, "prepare")

@@ -10,7 +10,7 @@ from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tracebacks import MEMORY_FIX, reason_for, with_place
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import Outcome, TrialRecord
-from shiftsweep.sweeps.store.tracebacks import TRACEBACK, store_traceback
+from shiftsweep.sweeps.store.tracebacks import TRACEBACK, save_traceback
 from shiftsweep.sweeps.wording import duration
 from shiftsweep.trainables.config import TrialResult, trial_folder
 
@@ -51,7 +51,7 @@ class Clocks:
             self.save()
 
     def save(self) -> None:
-        self._ledger.note_seconds(self._seconds)
+        self._ledger.record_seconds(self._seconds)
         self._saved = self._seconds
 
     def start(self, number: int) -> None:
@@ -109,7 +109,7 @@ class Supervisor:
         if len(self.running) >= self.parallel or self.clocks.is_up or not self._has_next:
             return None
         number = self._queue.next_trial()
-        self.ledger.note_start(number, self._versions)
+        self.ledger.record_start(number, self._versions)
         record = self.ledger.records[number]
         self.running[number] = record.progress
         self._lost_nodes_at_start.setdefault(number, self.lost_nodes)
@@ -123,7 +123,7 @@ class Supervisor:
             self.ledger.note(number, hardware=dict(result.hardware))
         if result.groups and result.groups != self.ledger.records[number].groups:
             self.ledger.note(number, groups=list(result.groups))
-        has_new_points = self.ledger.note_history(number, result.history)
+        has_new_points = self.ledger.record_history(number, result.history)
         usage = dict(result.usage)
         if result.failure:
             self._finish(number, "failed", reason=result.failure, usage=usage)
@@ -173,7 +173,7 @@ class Supervisor:
         self.storage.remove(trial_folder(number, TRACEBACK))  # An earlier attempt may have left one.
         self._free_disk(record)
         if traceback:
-            store_traceback(self.storage, number, traceback)
+            save_traceback(self.storage, number, traceback)
         self._on_change(record)
 
     def _free_disk(self, record: TrialRecord) -> None:

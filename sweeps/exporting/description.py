@@ -40,7 +40,7 @@ def amend(path: Path, keys: dict[str, Any]) -> None:
     write_json(path, json.loads(path.read_bytes()) | keys)
 
 
-def description_of(folder: Path) -> Description:
+def read_description(folder: Path) -> Description:
     if holds_sweep(folder):
         raise InputError(
             f"{folder} is a sweep's folder. Write its model with `shiftsweep export`, and name that."

@@ -2,19 +2,21 @@
 
 import json
 import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS
-from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.errors import InputError, listed, reporting_full_disk
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.sweeps.data.digests import source_files
 from shiftsweep.sweeps.exporting.card import model_card
 from shiftsweep.sweeps.exporting.description import Description, amend
-from shiftsweep.sweeps.exporting.staging import appearing, refuse_used
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.reporting.redacted import redacted_sweep
 from shiftsweep.sweeps.result_types import ExportResult
@@ -24,9 +26,9 @@ from shiftsweep.sweeps.store.paths import MODULES
 from shiftsweep.sweeps.store.portable import copy_into
 from shiftsweep.sweeps.store.provenance import has_own_weights, is_own_soup
 from shiftsweep.sweeps.store.records import TrialRecord
-from shiftsweep.sweeps.store.results import results_of, score_parts
-from shiftsweep.sweeps.store.soup import SOUP, outdated_notices, stored_soup
-from shiftsweep.sweeps.store.stored_rows import stored_rows
+from shiftsweep.sweeps.store.results import compute_results, score_parts
+from shiftsweep.sweeps.store.snapshot import load_rows
+from shiftsweep.sweeps.store.soup import SOUP, load_soup, outdated_notices
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.sweeps.tracking.redaction import Redaction
@@ -45,14 +47,14 @@ class _Source(NamedTuple):
     soup: list[int]
 
 
-def export_of(
+def export_model(
     folder: Path, out: Path, number: int | None, register: str | None, is_soup: bool
 ) -> ExportResult:
     sweep = Sweep.open(folder)
     if register is not None and not _REGISTERED_NAME.fullmatch(register):
         raise InputError(f"--register is {register!r}. Use up to 200 letters, digits, spaces and . _ -")
     refuse_used(out)
-    results = results_of(sweep, live=False)
+    results = compute_results(sweep, live=False)
     if is_soup and number is not None:
         raise InputError("--trial and --soup each name a model. Use one.")
     if is_soup:
@@ -61,7 +63,7 @@ def export_of(
         source = _trial(results.best if number is None else number, sweep)
     number, run, notices = source.trial, source.run, source.notices
     uri = None
-    with appearing(out) as staged, source.storage.fetched(source.model) as model:
+    with staged_folder(out) as staged, source.storage.fetched(source.model) as model:
         # The permissions are not copied, as the sweep may be read-only.
         copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
         (staged / STAMP).unlink(missing_ok=True)
@@ -127,7 +129,7 @@ def _trial(number: int | None, sweep: Sweep) -> _Source:
 
 
 def _soup(sweep: Sweep, best: int | None) -> _Source:
-    if not ((soup := stored_soup(sweep.storage)) and is_own_soup(soup, sweep.ledger)):
+    if not ((soup := load_soup(sweep.storage)) and is_own_soup(soup, sweep.ledger)):
         raise InputError(f"{sweep.folder} has no soup. `shiftsweep soup` makes one.")
     records = [sweep.ledger.records[number] for number in soup["trials"]]
     run = replace(
@@ -186,7 +188,7 @@ def _described(sweep: Sweep, source: _Source, model: Path) -> Description:
     ]
     # A model that was evaluated as it is goes by the data that it was scored on.
     learnt_from = (
-        Part(part.split, part.domain, stored_rows(sweep.folder, part.fingerprint), part.origin)
+        Part(part.split, part.domain, load_rows(sweep.folder, part.fingerprint), part.origin)
         for part in training or manifest.data.parts
         if part.split != "unlabelled"
     )
@@ -225,3 +227,46 @@ def _temperature(manifest: Manifest, run: TrialRecord) -> float | None:
             exact_match = run.metrics.get(f"{part.name}/exact_match", 100) / 100
             errors += part.rows * (1 - run.metrics.get(f"{part.name}/accuracy", exact_match))
     return fitted[0] if round(errors) >= LEAST_ERRORS else 1.0
+
+
+_STAGING = ".export.partial"
+
+
+def refuse_used(out: Path) -> None:
+    """Raise an `InputError` unless `out` is new, empty, or left by an export that was killed."""
+    if out.exists() and not (out.is_dir() and (_unfinished(out) or not any(out.iterdir()))):
+        raise _used(out)
+
+
+@contextmanager
+def staged_folder(out: Path) -> Iterator[Path]:
+    """Yield a folder whose files move to `out` once the block has succeeded, the configuration last."""
+    is_new, staged = not out.exists(), out / _STAGING
+    try:
+        with reporting_full_disk():
+            for unfinished in _unfinished(out):
+                shutil.rmtree(unfinished)
+            staged.mkdir(parents=True)
+    except OSError as error:
+        raise InputError(f"{out} cannot be written: {error.strerror}. Name another path.") from None
+    try:
+        with reporting_full_disk():
+            yield staged
+        files = sorted(staged.iterdir(), key=lambda file: file.name == "config.json")
+        # A killed export may have moved some of these files already, but no others.
+        if {path.name for path in out.iterdir()} - {_STAGING, *(file.name for file in files)}:
+            raise _used(out)
+        for file in files:
+            file.replace(out / file.name)
+    finally:
+        shutil.rmtree(staged)
+        if is_new and not any(out.iterdir()):
+            out.rmdir()
+
+
+def _unfinished(out: Path) -> list[Path]:
+    return [path for path in out.glob(".*.partial") if path.is_dir()]
+
+
+def _used(out: Path) -> InputError:
+    return InputError(f"{out} exists already. Name a new or empty folder.")

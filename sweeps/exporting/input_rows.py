@@ -9,9 +9,9 @@ from typing import Any
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.tables import SKIPPED
 from shiftsweep.sweeps.config.document import Document
-from shiftsweep.sweeps.config.parsing import overridden
+from shiftsweep.sweeps.config.parsing import apply_overrides
 from shiftsweep.sweeps.config.spec import Spec
-from shiftsweep.sweeps.config.validation import validated
+from shiftsweep.sweeps.config.validation import validate
 from shiftsweep.sweeps.data.preparing import refuse_unread_keys
 from shiftsweep.sweeps.data.reading import REJECTED, Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
@@ -54,8 +54,8 @@ def _as_a_sweep(description: Description, file: Path, overrides: Mapping[str, st
         domain["merge"] = dict(merges[0])
     keys = {"name": _DOMAIN, "task": description.task, "model": "", "labels": description.labels or None}
     document = Document(str(file), keys | {"domains": {_DOMAIN: domain}})
-    overridden(document, {f"domains.{_DOMAIN}.{key}": value for key, value in overrides.items()})
-    return document, validated(document)
+    apply_overrides(document, {f"domains.{_DOMAIN}.{key}": value for key, value in overrides.items()})
+    return document, validate(document)
 
 
 def _read(document: Document, spec: Spec) -> InputRows:

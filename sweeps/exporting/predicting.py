@@ -33,14 +33,14 @@ class Predicted(NamedTuple):
     notices: list[str]
 
 
-def predictions_of(
+def predict_file(
     model: Path, file: Path, out: Path, overrides: Mapping[str, str], trusts_code: bool, calibrated: bool
 ) -> PredictResult:
     require_known_format(out)
     if out.exists():
         raise InputError(f"{out} exists already. Name another file, or remove it.")
     with quietly():
-        result = predicted(Predictor(model, trusts_code, calibrated), file, overrides)
+        result = predict_rows(Predictor(model, trusts_code, calibrated), file, overrides)
     if not result.scored_rows:
         raise InputError(
             f"{file} has no row that the model can read. {' '.join(result.notices)} Name the right column "
@@ -56,7 +56,7 @@ def predictions_of(
     }
 
 
-def predicted(predictor: Predictor, file: Path, overrides: Mapping[str, str]) -> Predicted:
+def predict_rows(predictor: Predictor, file: Path, overrides: Mapping[str, str]) -> Predicted:
     inputs = read_input(predictor.description, file, overrides)
     known = {row.row_id for row in inputs.labelled}
     rows = {"test": inputs.labelled, "unlabelled": [row for row in inputs.rows if row.row_id not in known]}

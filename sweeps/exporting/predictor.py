@@ -12,7 +12,7 @@ from shiftsweep.infra.errors import InputError, first_line, listed
 from shiftsweep.infra.models import ModelFiles, set_trust
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.sweeps.data.tokenising import Encoder
-from shiftsweep.sweeps.exporting.description import description_of
+from shiftsweep.sweeps.exporting.description import read_description
 from shiftsweep.sweeps.store.paths import MODULES
 from shiftsweep.sweeps.tasks.registry import TASKS, find_task
 from shiftsweep.trainables.running.padded import PaddedRunner
@@ -25,7 +25,7 @@ INPUT = "the file"  # This names the input as a domain.
 
 class Predictor:
     def __init__(self, folder: Path, trusts_code: bool, calibrated: bool = False) -> None:
-        self.description = described = description_of(folder)
+        self.description = described = read_description(folder)
         self._folder, self._calibrated = folder, calibrated
         if calibrated and described.temperature is None:
             raise InputError(

@@ -42,7 +42,7 @@ class _Served:
         import pyarrow as pa
 
         from shiftsweep.infra.tables.writing import arrow_table, write_table
-        from shiftsweep.sweeps.exporting.predicting import predicted
+        from shiftsweep.sweeps.exporting.predicting import predict_rows
 
         if not len(model_input):
             predictions: pd.DataFrame = self._predictor.no_predictions().to_pandas()
@@ -52,7 +52,7 @@ class _Served:
             columns[str(name)] = cells.tolist() if cells.dtype == object else pa.array(cells)
         with tempfile.TemporaryDirectory() as scratch:
             write_table(columns, file := Path(scratch, "input.parquet"))
-            result = predicted(self._predictor, file, {})
+            result = predict_rows(self._predictor, file, {})
         predictions = arrow_table(result.columns).to_pandas()
         predictions.index = model_input.index[result.places]
         return predictions

@@ -50,7 +50,7 @@ class Entry:
         return self.first["params"].get(name, "")
 
 
-def entries_of(results: Results) -> list[Entry]:
+def leaderboard_entries(results: Results) -> list[Entry]:
     """Return the leaderboard's rows, with the best first."""
 
     def place(trial: Trial) -> tuple[int, float, int]:

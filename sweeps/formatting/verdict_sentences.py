@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shiftsweep.sweeps.config.space import frozen
+from shiftsweep.sweeps.config.space import hashable
 from shiftsweep.sweeps.formatting.points import amount, with_unit
 from shiftsweep.sweeps.wording import capitalised, counted, joined, settings_line
 
-Found = Mapping[str, Any]
+Json = Mapping[str, Any]
 OPPONENTS = {"control": "plain training with the same hyperparameters", "plain": "the best plain trial"}
 _ROLES = {"baseline": "Baseline", "plain": "Best plain trial", "control": "Matched control"}
 _MOST_NAMED_DOMAINS = 3
 
 
-def answer_of(result: Found) -> list[str]:
+def verdict_summary(result: Json) -> list[str]:
     """Return the primary comparison, each method's effect, what else was decided, and the search's luck."""
     first = result["finalists"][0]
     primary = mean_comparison(result, first)
@@ -24,7 +24,7 @@ def answer_of(result: Found) -> list[str]:
     return [*sentences, *_advice(result, primary), *_others(result), *_luck(result)]
 
 
-def verdicts_on(result: Found, finalist: Found) -> list[str]:
+def verdicts_on(result: Json, finalist: Json) -> list[str]:
     """Return both answers for one finalist. A recipe's lead is never quoted without its method's effect."""
     effect = method_effect(result, finalist)
     if not mean_comparison(result, finalist):
@@ -32,25 +32,25 @@ def verdicts_on(result: Found, finalist: Found) -> list[str]:
     return [recipe_sentence(result, finalist), *([method_sentence(result, effect)] if effect else [])]
 
 
-def finalist_of(result: Found, comparison: Found) -> Found:
+def finalist_of(result: Json, comparison: Json) -> Json:
     return _of_trial(result["finalists"], comparison)[0]
 
 
-def mean_comparison(result: Found, finalist: Found) -> Found | None:
+def mean_comparison(result: Json, finalist: Json) -> Json | None:
     means = [entry for entry in _of_trial(result["comparisons"], finalist) if entry["scope"] == "mean"]
     return means[0] if means else None
 
 
-def method_effect(result: Found, finalist: Found) -> Found | None:
+def method_effect(result: Json, finalist: Json) -> Json | None:
     effects = _of_trial(result["method_effects"], finalist)
     return effects[0] if effects else None
 
 
-def _of_trial(entries: list[Found], like: Found) -> list[Found]:
+def _of_trial(entries: list[Json], like: Json) -> list[Json]:
     return [entry for entry in entries if entry["trial"] == like["trial"]]
 
 
-def distinct(result: Found) -> list[Found]:
+def distinct_comparisons(result: Json) -> list[Json]:
     """Return each finalist's comparisons, with the targets first. A lone one is its own mean and worst."""
     comparisons = []
     for finalist in result["finalists"]:
@@ -62,7 +62,7 @@ def distinct(result: Found) -> list[Found]:
     return comparisons
 
 
-def scope_of(result: Found, comparison: Found) -> str:
+def scope_of(result: Json, comparison: Json) -> str:
     targets = finalist_of(result, comparison)["targets"]
     if comparison["domain"] or len(targets) == 1:
         return str(comparison["domain"] or targets[0])
@@ -70,28 +70,28 @@ def scope_of(result: Found, comparison: Found) -> str:
     return f"{comparison['scope']} of {len(targets)}{unseen}"
 
 
-def interval(comparison: Found, metric: str) -> str:
+def interval(comparison: Json, metric: str) -> str:
     return f"{amount(comparison['low'], metric, '+')} to {amount(comparison['high'], metric, '+')}"
 
 
-def differences_of(result: Found) -> list[str]:
+def differences_of(result: Json) -> list[str]:
     """Return a line for each recipe, with the settings in which they differ."""
-    roles: dict[object, tuple[str, Found]] = {}
+    roles: dict[object, tuple[str, Json]] = {}
     for finalist in result["finalists"]:
-        roles[frozen(finalist["params"])] = "Finalist", finalist
+        roles[hashable(finalist["params"])] = "Finalist", finalist
     for key, role in _ROLES.items():
         for recipe in filter(None, (finalist[key] for finalist in result["finalists"])):
-            roles.setdefault(frozen(recipe["params"]), (role, recipe))
+            roles.setdefault(hashable(recipe["params"]), (role, recipe))
     settings = [recipe["params"] for _, recipe in roles.values()]
     names = dict.fromkeys(name for params in settings for name in params)
-    differing = [name for name in names if len({frozen(params.get(name)) for params in settings}) > 1]
+    differing = [name for name in names if len({hashable(params.get(name)) for params in settings}) > 1]
     return [
         f"{role}, {recipe['name']}: {settings_line(recipe['params'], differing) or 'no other settings'}"
         for role, recipe in roles.values()
     ]
 
 
-def recipe_sentence(result: Found, finalist: Found) -> str:
+def recipe_sentence(result: Json, finalist: Json) -> str:
     comparison, metric, targets = mean_comparison(result, finalist), result["metric"], finalist["targets"]
     assert comparison
     name, baseline = finalist["name"], finalist["baseline"]["name"]
@@ -108,7 +108,7 @@ def recipe_sentence(result: Found, finalist: Found) -> str:
     return f"{capitalised(name)} is {comparison['verdict']} than {baseline}, by {size} {where}."
 
 
-def method_sentence(result: Found, effect: Found) -> str:
+def method_sentence(result: Json, effect: Json) -> str:
     method, metric = f"The method {effect['method']} (trial {effect['trial']})", result["metric"]
     opponent = OPPONENTS[effect["against"]]
     if effect["verdict"] == "better":
@@ -126,7 +126,7 @@ def method_sentence(result: Found, effect: Found) -> str:
     )
 
 
-def size_of(comparison: Found, metric: str) -> str:
+def size_of(comparison: Json, metric: str) -> str:
     """Return a difference and its interval without their sign, for a sentence that gives the direction."""
     sign = 1 if comparison["difference"] > 0 else -1
     low, high = sorted([sign * comparison["low"], sign * comparison["high"]])
@@ -134,7 +134,7 @@ def size_of(comparison: Found, metric: str) -> str:
     return f"{size} ({amount(low, metric)} to {amount(high, metric)})"
 
 
-def _advice(result: Found, primary: Found) -> list[str]:
+def _advice(result: Json, primary: Json) -> list[str]:
     if not primary["needs"]:
         return []
     now = max(primary["high"] - primary["difference"], primary["difference"] - primary["low"])
@@ -147,8 +147,8 @@ def _advice(result: Found, primary: Found) -> list[str]:
     ]
 
 
-def _others(result: Found) -> list[str]:
-    others = [comparison for comparison in distinct(result) if not comparison["primary"]]
+def _others(result: Json) -> list[str]:
+    others = [comparison for comparison in distinct_comparisons(result) if not comparison["primary"]]
     parts = []
     for verdict in ("better", "worse"):
         decided = [
@@ -164,7 +164,7 @@ def _others(result: Found) -> list[str]:
     return ["Every other comparison of recipes is inconclusive."] if others else []
 
 
-def _luck(result: Found) -> list[str]:
+def _luck(result: Json) -> list[str]:
     sentences = []
     for recipe in (result["finalists"][0], result["baseline"]):
         if recipe["luck"] is None or recipe["fresh_error"] is None:

@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shiftsweep.sweeps.formatting.points import amount, points_in
-from shiftsweep.sweeps.formatting.verdict_sentences import Found, distinct, finalist_of, interval, scope_of
+from shiftsweep.sweeps.formatting.verdict_sentences import (
+    Json,
+    distinct_comparisons,
+    finalist_of,
+    interval,
+    scope_of,
+)
 from shiftsweep.sweeps.wording import counted
 
 _NEEDS = {"seeds": "seeds", "test_data": "test data", None: ""}
@@ -14,18 +20,18 @@ _TRAINED_ON = {True: "yes", False: "no", None: ""}
 class VerdictTable(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
-    sources: Sequence[Found]  # Each row shows one of these comparisons.
+    sources: Sequence[Json]  # Each row shows one of these comparisons.
     legend: str
 
 
-def verdict_tables(result: Found) -> list[VerdictTable]:
+def verdict_tables(result: Json) -> list[VerdictTable]:
     """Return a table for each question that has an answer. What matters most comes first in a row."""
     tables = [_recipes(result), _methods(result)]
     return [table for table in tables if table.rows]
 
 
-def _recipes(result: Found) -> VerdictTable:
-    comparisons, rows = distinct(result), []
+def _recipes(result: Json) -> VerdictTable:
+    comparisons, rows = distinct_comparisons(result), []
     has_one_baseline = len({finalist["baseline"]["name"] for finalist in result["finalists"]}) == 1
     for comparison in comparisons:
         finalist = finalist_of(result, comparison)
@@ -47,7 +53,7 @@ def _recipes(result: Found) -> VerdictTable:
     return _table(rows, comparisons, legend)
 
 
-def _methods(result: Found) -> VerdictTable:
+def _methods(result: Json) -> VerdictTable:
     rows = [
         {
             "finalist": f"trial {effect['trial']}",
@@ -65,7 +71,7 @@ def _methods(result: Found) -> VerdictTable:
     return _table(rows, result["method_effects"], legend)
 
 
-def _figures(comparison: Found, metric: str) -> dict[str, str]:
+def _figures(comparison: Json, metric: str) -> dict[str, str]:
     return {
         "verdict": comparison["verdict"],
         "difference": amount(comparison["difference"], metric, "+"),
@@ -77,7 +83,7 @@ def _figures(comparison: Found, metric: str) -> dict[str, str]:
     }
 
 
-def _table(rows: list[dict[str, str]], sources: Sequence[Found], legend: str) -> VerdictTable:
+def _table(rows: list[dict[str, str]], sources: Sequence[Json], legend: str) -> VerdictTable:
     """Return a table without the columns that are empty."""
     headings = [name for name in next(iter(rows), {}) if any(row[name] for row in rows)]
     return VerdictTable(headings, [[row[name] for name in headings] for row in rows], sources, legend)

@@ -6,10 +6,10 @@ from typing import Any
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.passwords import without_passwords
-from shiftsweep.sweeps.config.document import Document, Keys, dotted
+from shiftsweep.sweeps.config.document import Document, Keys, dotted_key
 from shiftsweep.sweeps.config.params import read_space
 from shiftsweep.sweeps.config.space import CHOICE, Space
-from shiftsweep.sweeps.config.validation import shown, validated
+from shiftsweep.sweeps.config.validation import quote_value, validate
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.store.manifest import Manifest, stored_document
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
@@ -32,7 +32,7 @@ def refuse_changes(
 ) -> None:
     """Raise an `InputError` for such changes. `edited` names the splits whose files or keys differ."""
     stored = stored_document(folder, manifest)
-    old_space = read_space(stored, validated(stored), base)
+    old_space = read_space(stored, validate(stored), base)
     changes = [
         *_changed_keys(manifest.config.model_dump(), plan.config.model_dump()),
         *_causes(list(_changed_data(manifest, plan)), edited),
@@ -40,7 +40,7 @@ def refuse_changes(
         *_narrowed_groups(old_space, plan.space),
     ]
     if changes:
-        described = listed((f"{dotted(keys)} {what}" for keys, what in changes), most=5)
+        described = listed((f"{dotted_key(keys)} {what}" for keys, what in changes), most=5)
         raise InputError(
             f"{document.place(changes[0][0])}: since the sweep in {folder} began, {described}. Its trials "
             "would not be comparable. Undo that, or start a new sweep with another `name` or --dir."
@@ -63,7 +63,9 @@ def _changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Ch
     for keys in _FIXED:
         if keys == ("search", "objective") and _is_now_per_byte(_look_up(old, keys), _look_up(new, keys)):
             continue
-        before, after = (without_passwords(shown(_look_up(values, keys), most=None)) for values in (old, new))
+        before, after = (
+            without_passwords(quote_value(_look_up(values, keys), most=None)) for values in (old, new)
+        )
         if before != after:
             yield keys, f"changed from {before} to {after}"
 
@@ -128,6 +130,6 @@ def _narrowed_space(old: Space, new: Space) -> Iterator[Change]:
         before, after = old.dimensions.get(name), new.dimensions.get(name)
         if before and after:
             if not after.covers(before):
-                yield keys, f"changed from {shown(before.written())} to {shown(after.written())}"
+                yield keys, f"changed from {quote_value(before.written())} to {quote_value(after.written())}"
         elif keys[1] not in one_sided_blocks:
             yield keys, "was added" if after else "was removed"

@@ -28,7 +28,7 @@ def default_rate(model: str, lora_rank: int) -> float:
     return LORA_LEARNING_RATE if lora_rank else TrainingSettings.learning_rate
 
 
-def with_defaults(
+def resolve_defaults(
     document: Document, spec: Spec, space: Space, corpus: Corpus, limits: Mapping[str, int]
 ) -> Space:
     """Fill in the defaults of a space without groups. `limits` has each model's longest input."""
@@ -71,7 +71,7 @@ def with_comparable_objective(search: SearchSpec, models: Mapping[str, ModelFile
     return search
 
 
-def settled_search(document: Document, search: SearchSpec, space: Space, metrics: list[str]) -> SearchSpec:
+def resolve_search(document: Document, search: SearchSpec, space: Space, metrics: list[str]) -> SearchSpec:
     search = search.model_copy(update={"objective": search.objective or metrics[:1]})
     for metric in search.objective:
         if metric not in metrics:
@@ -91,7 +91,7 @@ def settled_search(document: Document, search: SearchSpec, space: Space, metrics
     return search.model_copy(update={"pruner": pruner})
 
 
-def settled_trials(document: Document, search: SearchSpec, space: Space) -> tuple[int, list[str]]:
+def resolve_trials(document: Document, search: SearchSpec, space: Space) -> tuple[int, list[str]]:
     is_grid, size = search.sampler == "grid", space.size()
     if is_grid:
         _check_grid(document, space, size)

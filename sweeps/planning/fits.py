@@ -7,7 +7,7 @@ from typing import Any
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.config.document import Document
-from shiftsweep.sweeps.config.space import Space, nested
+from shiftsweep.sweeps.config.space import Space, nest
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.trainables.config import Fit
 
@@ -26,7 +26,7 @@ def fits_for(
 ) -> list[Fit]:
     """Return a trial's fits. If trials differ in their sources, the domains in `common` score them all."""
     sources = sources_of(params["sources"], corpus)
-    shares = _shares(nested(params).get("mixture"), sources, corpus)
+    shares = _shares(nest(params).get("mixture"), sources, corpus)
 
     def fit(trained: Sequence[str], scored: Sequence[str]) -> Fit:
         weights = tuple(shares[source] for source in trained) if shares else ()

@@ -11,21 +11,21 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.config.document import Document
-from shiftsweep.sweeps.config.first import read_first
-from shiftsweep.sweeps.config.param_groups import groups_of
+from shiftsweep.sweeps.config.enqueued import read_first
+from shiftsweep.sweeps.config.param_groups import expand_groups
 from shiftsweep.sweeps.config.params import adapter, read_space
 from shiftsweep.sweeps.config.resolved import ResolvedConfig
-from shiftsweep.sweeps.config.space import CHOICE, Params, Space, nested
+from shiftsweep.sweeps.config.space import CHOICE, Params, Space, nest
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.data.preparing import prepare_corpus
 from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.planning.defaults import (
     rate_notices,
-    settled_search,
-    settled_trials,
+    resolve_defaults,
+    resolve_search,
+    resolve_trials,
     with_comparable_objective,
-    with_defaults,
 )
 from shiftsweep.sweeps.planning.fits import (
     check_fits,
@@ -88,7 +88,7 @@ class Plan:
 
     def augmented(self, params: Mapping[str, Any]) -> dict[str, Examples]:
         """Return the augmented training examples of a trial's sources, or nothing without augmentation."""
-        settings = AugmentSettings(**nested(params)[AUGMENT])
+        settings = AugmentSettings(**nest(params)[AUGMENT])
         if not (settings.ratio and params["epochs"]):
             return {}
         encoder, sources = self._encoder(params), sources_of(params["sources"], self.corpus)
@@ -106,7 +106,7 @@ class Plan:
         return fits_for(params, self.spec.search.select_on, self.corpus, unlabelled, self.common_validation)
 
     def job(self, number: int, params: Mapping[str, Any], storage: Storage) -> TrialConfig:
-        blocks = nested(params)
+        blocks = nest(params)
         model = self.models[blocks.pop("model")]
         lora = LoraSettings(**blocks.pop(LORA))
         blocks = {key: value for key, value in blocks.items() if key not in (AUGMENT, CHOICE)}
@@ -147,7 +147,7 @@ def make_plan(
         task_class, names = task_spec.checked_task_class(), space.candidates("model")
     spec, plugin_metrics = _with_plugin_metrics(document, spec, task_class, base)
     metric_names = [metric.name for metric in (*task_class.metrics, *plugin_metrics)]
-    search = settled_search(document, spec.search, space, metric_names)
+    search = resolve_search(document, spec.search, space, metric_names)
     if "ece" not in metric_names and max(space.candidates("ece_penalty")):
         raise document.error(("params", "ece_penalty"), f"means nothing for the task {spec.task}. Remove it.")
     with document.blaming("model"):
@@ -168,9 +168,9 @@ def make_plan(
         if search.objective != asked_for:
             notices.append("The models' tokenisers differ, so trials are ranked by bits_per_byte.")
     groups: list[Space] = []
-    for (group_document, group_spec), group in zip(groups_of(document, spec), space.plain, strict=True):
+    for (group_document, group_spec), group in zip(expand_groups(document, spec), space.plain, strict=True):
         groups.append(
-            without_lone_mixtures(with_defaults(group_document, group_spec, group, corpus, limits), corpus)
+            without_lone_mixtures(resolve_defaults(group_document, group_spec, group, corpus, limits), corpus)
         )
         notices += rate_notices(groups[-1])
         if groups[-1] in groups[:-1]:
@@ -178,7 +178,7 @@ def make_plan(
         check_fits(group_document, groups[-1], search.select_on, corpus)
     space = Space.of(groups)
     search = search.model_copy(update={"first": read_first(document, search.first, space)})
-    trials, remarks = settled_trials(document, search, space)
+    trials, remarks = resolve_trials(document, search, space)
     notices += [*remarks, *selection_notices(space, search.select_on, corpus)]
     search = search.model_copy(update={"trials": trials})
     spec = spec.model_copy(update={"search": search, "labels": list(corpus.classes.names) or None})

@@ -11,7 +11,7 @@ from shiftsweep.infra.fingerprints import current_versions
 from shiftsweep.sweeps.config.distributions import Choice
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import Spec
-from shiftsweep.sweeps.config.validation import validated
+from shiftsweep.sweeps.config.validation import validate
 from shiftsweep.sweeps.data.augmenting import try_out
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.planning.changes import refuse_changes
@@ -19,18 +19,18 @@ from shiftsweep.sweeps.planning.data_changes import changed_inputs
 from shiftsweep.sweeps.planning.dry_run import dry_run, locating_plugin_errors
 from shiftsweep.sweeps.planning.fits import possible_sources
 from shiftsweep.sweeps.planning.plan import Plan, make_plan
-from shiftsweep.sweeps.planning.request import Request
-from shiftsweep.sweeps.planning.user_files import model_copies
+from shiftsweep.sweeps.planning.recording import model_copies
+from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.planning.warm_start import earlier_ledger, warm_points
 from shiftsweep.sweeps.store.manifest import Manifest, read_manifest, stored_document
 from shiftsweep.sweeps.store.snapshot import has_snapshot, load_snapshot, originals_exist
 
 
-def plan_for(request: Request, stored: Manifest | None) -> Plan:
-    return tokenised(untokenised_plan(request, stored))
+def plan_sweep(request: LaunchRequest, stored: Manifest | None) -> Plan:
+    return tokenise_plan(draft_plan(request, stored))
 
 
-def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
+def draft_plan(request: LaunchRequest, stored: Manifest | None) -> Plan:
     document, spec, base = request.document, request.spec, request.base
     if any(root != base and root.is_dir() for root in request.module_roots):
         sys.path += map(str, request.module_roots)
@@ -54,7 +54,7 @@ def untokenised_plan(request: Request, stored: Manifest | None) -> Plan:
 
 
 def _stored_corpus(
-    request: Request, packed: Manifest | None, stored: Manifest | None
+    request: LaunchRequest, packed: Manifest | None, stored: Manifest | None
 ) -> tuple[Corpus | None, list[tuple[str, str]]]:
     """Return the folder's rows if they stand in for the user's files, or else the splits that were edited."""
     if packed and request.packed:
@@ -65,12 +65,14 @@ def _stored_corpus(
         return load_snapshot(request.folder, stored), []
     if not has_snapshot(request.folder, stored):
         return None, []
-    corpus, before = load_snapshot(request.folder, stored), validated(stored_document(request.folder, stored))
+    corpus, before = load_snapshot(request.folder, stored), validate(stored_document(request.folder, stored))
     edited = changed_inputs(request.document, request.spec, request.base, before, corpus)
     return None if edited else corpus, edited
 
 
-def _model_copies(request: Request, packed: Manifest | None, stored: Manifest | None) -> dict[str, Path]:
+def _model_copies(
+    request: LaunchRequest, packed: Manifest | None, stored: Manifest | None
+) -> dict[str, Path]:
     """Return the copies of local models that are used in place of the user's folders."""
     if packed and request.packed:
         return model_copies(request.packed, packed, None)
@@ -88,7 +90,7 @@ def _with_warm_start(plan: Plan, base: Path, known: list[Manifest]) -> Plan:
     return replace(plan, warm_points=points, notices=[*plan.notices, notice])
 
 
-def tokenised(plan: Plan) -> Plan:
+def tokenise_plan(plan: Plan) -> Plan:
     """Tokenise the data for every model and length, so that what a model cannot take is found early."""
     notices: list[str] = []
     for group in plan.space.plain:
@@ -114,7 +116,7 @@ def _with_stored_defaults(plan: Plan, given: Spec, stored: Manifest) -> Plan:
     return replace(plan, spec=plan.spec.model_copy(update={"search": search}), space=space)
 
 
-def versions_for(plan: Plan) -> dict[str, str]:
+def plan_versions(plan: Plan) -> dict[str, str]:
     """Return the versions of the libraries, and a fingerprint of the code that a trial runs."""
     folders = [Path(package.__path__[0]) for package in (trainables, analysis)]
     files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]

@@ -1,12 +1,15 @@
-"""Recording a launch's plan in the sweep's folder."""
+"""Recording a plan in the sweep's folder, and listing the user's files that other machines need."""
 
 import os
+import sys
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, Outage, first_line
+from shiftsweep.infra.files import user_path
+from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.config.document import Document
@@ -14,7 +17,7 @@ from shiftsweep.sweeps.config.resolved import ResolvedConfig
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.store.ledger import Ledger, now
 from shiftsweep.sweeps.store.manifest import Manifest, StoredModel
-from shiftsweep.sweeps.store.paths import Paths, home_of
+from shiftsweep.sweeps.store.paths import MODULES, Paths, home_of, model_copy
 from shiftsweep.sweeps.store.snapshot import save_snapshot
 
 
@@ -27,7 +30,7 @@ def record_plan(
     versions: Mapping[str, str],
 ) -> tuple[Manifest, Paths, Storage]:
     """Record the plan. The manifest is written last, so all that it names exists by then."""
-    manifest = described(plan, file, folder, old, versions)
+    manifest = build_manifest(plan, file, folder, old, versions)
     paths = Paths.of(folder, manifest, plan.config)
     with document.blaming("storage"):
         storage = _claimed(paths.storage)
@@ -38,7 +41,7 @@ def record_plan(
     return manifest, paths, storage
 
 
-def described(
+def build_manifest(
     plan: Plan, file: Path, folder: Path, old: Manifest | None, versions: Mapping[str, str]
 ) -> Manifest:
     """Return the plan's manifest, and write the folder's copy of the rows."""
@@ -76,3 +79,47 @@ def _without_passwords(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_passwords(inner) for key, inner in value.items()}
     return without_passwords(value) if isinstance(value, str) else value
+
+
+if TYPE_CHECKING:
+    from shiftsweep.sweeps.planning.plan import Plan
+
+
+def user_modules(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
+    """Return the modules that were imported from `roots`, with the rest of their packages, by path."""
+    if not plan.plugins:
+        return {}
+    files: dict[str, Path] = {}
+    for name, module in list(sys.modules.items()):
+        if "." in name or name in ("__main__", "__mp_main__", "shiftsweep"):
+            continue
+        attributes = getattr(module, "__dict__", {})
+        for location in map(Path, attributes.get("__path__") or [attributes.get("__file__") or ""]):
+            if location.parent in roots:
+                sources = location.rglob("*.py") if location.is_dir() else [location]
+                files |= {file.relative_to(location.parent).as_posix(): file for file in sources}
+    return files
+
+
+def model_copies(folder: Path, manifest: Manifest, base: Path | None) -> dict[str, Path]:
+    """Return the folder's copies of the local models that are missing from `base`."""
+    copies = {
+        name: folder / model_copy(model.fingerprint)
+        for name, model in manifest.models.items()
+        if not (model.revision or (base and (base / user_path(name)).is_dir()))
+    }
+    return {name: copy for name, copy in copies.items() if copy.is_dir()}
+
+
+def user_files(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
+    """Return the files by their names in a sweep's folder. Hub models are found by their revision."""
+    files = {f"{MODULES}/{name}": file for name, file in user_modules(plan, roots).items()}
+    for model in _from_folders(plan.models):
+        files |= {f"{model_copy(model.fingerprint)}/{file.name}": file for file in model.files()}
+    return files
+
+
+def _from_folders(models: Mapping[str, ModelFiles]) -> list[ModelFiles]:
+    from shiftsweep.trainables.tasks.language_model.scratch import Shape
+
+    return [model for name, model in models.items() if not (model.revision or Shape.named(name))]

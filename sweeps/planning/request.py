@@ -8,13 +8,13 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.parsing import read_sweep_file
 from shiftsweep.sweeps.config.spec import Spec
-from shiftsweep.sweeps.config.validation import validated
+from shiftsweep.sweeps.config.validation import validate
 from shiftsweep.sweeps.store.manifest import NAME, holds_sweep, read_manifest, stored_document
 from shiftsweep.sweeps.store.paths import MODULES
 
 
 @dataclass(frozen=True)
-class Request:
+class LaunchRequest:
     document: Document
     spec: Spec
     file: Path
@@ -42,16 +42,20 @@ class Request:
         return self.file.exists() and self.file.stat().st_mtime > (self.folder / NAME).stat().st_mtime
 
 
-def from_file(file: Path, folder: Path | None, overrides: Mapping[str, str], address: str | None) -> Request:
+def from_file(
+    file: Path, folder: Path | None, overrides: Mapping[str, str], address: str | None
+) -> LaunchRequest:
     if holds_sweep(file):
         raise InputError(f"{file} is a sweep's folder. Continue it with `shiftsweep resume`, or name a file.")
     document = read_sweep_file(file, overrides)
-    spec = validated(document)
+    spec = validate(document)
     file = file.parent.resolve() / file.name
-    return Request(document, spec, file, (folder or file.parent / "runs" / spec.name).resolve(), address)
+    return LaunchRequest(
+        document, spec, file, (folder or file.parent / "runs" / spec.name).resolve(), address
+    )
 
 
-def from_folder(folder: Path, trials: int | None, retry_failed: bool, address: str | None) -> Request:
+def from_folder(folder: Path, trials: int | None, retry_failed: bool, address: str | None) -> LaunchRequest:
     manifest = read_manifest(folder)
     document = stored_document(folder, manifest)
     if trials is not None:
@@ -59,11 +63,11 @@ def from_folder(folder: Path, trials: int | None, retry_failed: bool, address: s
         document.places["search", "trials"] = "--trials"
     folder = folder.resolve()
     file = manifest.sweep_file(folder)
-    return Request(document, validated(document), file, folder, address, True, retry_failed, trials)
+    return LaunchRequest(document, validate(document), file, folder, address, True, retry_failed, trials)
 
 
-def from_packed(packed: Path, folder: Path) -> Request:
+def from_packed(packed: Path, folder: Path) -> LaunchRequest:
     """Return the request of the job that `submit` starts."""
     manifest = read_manifest(packed)
     document, file = Document(manifest.file, manifest.config.model_dump()), Path(manifest.file)
-    return Request(document, validated(document), file, folder.resolve(), "auto", packed=packed)
+    return LaunchRequest(document, validate(document), file, folder.resolve(), "auto", packed=packed)

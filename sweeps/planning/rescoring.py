@@ -14,7 +14,7 @@ from shiftsweep.trainables import scoring
 from shiftsweep.trainables.config import trial_folder
 
 
-def rescored(ledger: Ledger, plan: Plan, storage: Storage) -> Ledger:
+def rescore(ledger: Ledger, plan: Plan, storage: Storage) -> Ledger:
     """Return a ledger in which every completed trial's objective is that of this plan."""
     basis: dict[str, list[str]] = {}
     if plan.common_validation:

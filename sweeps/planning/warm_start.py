@@ -10,8 +10,8 @@ from shiftsweep.sweeps.config.distributions import Distribution, Range
 from shiftsweep.sweeps.config.enqueued import sample_with
 from shiftsweep.sweeps.config.space import CHOICE, Params, Space
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.portable import stand_in_for
-from shiftsweep.sweeps.store.records import ranked
+from shiftsweep.sweeps.store.portable import cache_portable_sweep
+from shiftsweep.sweeps.store.records import rank_trials
 from shiftsweep.sweeps.store.sweep import Sweep
 
 _POINTS = 4
@@ -19,14 +19,18 @@ _NOT_CARRIED_OVER = ("seed", CHOICE)  # A seed is luck, and a group's index mean
 
 
 def earlier_ledger(written: str, base: Path) -> Ledger:
-    folder = stand_in_for(written) if "://" in written else base / user_path(written.replace("\\", "/"))
+    folder = (
+        cache_portable_sweep(written) if "://" in written else base / user_path(written.replace("\\", "/"))
+    )
     return Sweep.open(folder).ledger
 
 
 def warm_points(earlier: Ledger, space: Space) -> list[Params]:
     """Return the searched hyperparameters that carry over from each of the best trials, best first."""
     if not (
-        best := [trial for trial in ranked(earlier.records.values(), earlier.directions) if trial.objectives]
+        best := [
+            trial for trial in rank_trials(earlier.records.values(), earlier.directions) if trial.objectives
+        ]
     ):
         raise InputError("that sweep has no completed trial with an objective. Resume it, or name another.")
     carried: list[Params] = []

@@ -6,8 +6,8 @@ from shiftsweep.analysis.similarity.plots import transfer_maps
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.formatting.estimates import ERROR_HEADINGS, error_rows, lead_of, leading_targets
 from shiftsweep.sweeps.reporting.data import ReportData, count_cell, score_cell
-from shiftsweep.sweeps.store.analyses import kept_analysis
-from shiftsweep.sweeps.store.soup import outdated_notices, soup_sentence, soup_table, stored_soup
+from shiftsweep.sweeps.store.analyses import load_analysis
+from shiftsweep.sweeps.store.soup import load_soup, outdated_notices, soup_sentence, soup_table
 from shiftsweep.sweeps.tracking import plots
 from shiftsweep.sweeps.wording import figure, with_interval
 
@@ -17,7 +17,7 @@ _CALIBRATION = ("ece", "scaled_ece", "temperature", "overconfidence", "underconf
 
 
 def soup(sweep: ReportData) -> Section:
-    if not (result := stored_soup(sweep.paths.storage)):
+    if not (result := load_soup(sweep.paths.storage)):
         return Section("Soup")
     paragraphs = [*outdated_notices(result, sweep.results.best), soup_sentence(result)]
     return Section("Soup", paragraphs, [Table(*soup_table(result))], items=result["notices"])
@@ -37,22 +37,22 @@ def calibration(sweep: ReportData) -> Section:
         "confidence of the wrong predictions, and underconfidence the mean doubt of the right ones. Brier is "
         "the mean squared error of the probabilities. Lower is better for all but the temperature."
     )
-    drawings = plots.trial_pictures(best, sweep.paths.storage)
+    drawings = plots.trial_plots(best, sweep.paths.storage)
     drawn, problems = [], []
     for place in sorted(places, key=lambda place: place[0] != "test")[:_MOST_DIAGRAMS]:
         try:
-            diagram = drawings[plots.picture_name("reliability", place)]()
+            diagram = drawings[plots.plot_name("reliability", place)]()
             legend = f"Reliability on {'/'.join(place)}. Below the diagonal is too confident."
             drawn.append(Chart.of(diagram, legend))
         except InputError as error:
             problems.append(str(error))
-    effects = plots.effect_pictures(plots.augmentation_effects(sweep.trials))
+    effects = plots.effect_plots(plots.augmentation_effects(sweep.trials))
     drawn += [Chart.of(draw(), "What augmentation did.") for draw in list(effects.values())[:_MOST_EFFECTS]]
     return Section("Calibration", (), [Table(["on", *_CALIBRATION], rows, caption)], drawn, problems)
 
 
 def similarity(sweep: ReportData) -> Section:
-    if not (result := kept_analysis(sweep.paths.folder, "correlate")):
+    if not (result := load_analysis(sweep.paths.folder, "correlate")):
         hint = "“shiftsweep correlate” adds how the similarity of domains goes with these scores."
         return Section("Similarity", [hint] if "sources" in sweep.results.searched else [])
     name = result["sweep"]
@@ -76,7 +76,7 @@ def similarity(sweep: ReportData) -> Section:
 
 
 def estimates(sweep: ReportData) -> Section:
-    if not (result := kept_analysis(sweep.paths.folder, "estimate")):
+    if not (result := load_analysis(sweep.paths.folder, "estimate")):
         unlabelled = [part.domain for part in sweep.manifest.data.parts if part.split == "unlabelled"]
         applies = unlabelled and sweep.best and plots.places_with("ece", sweep.best.metrics)
         hint = (

@@ -7,11 +7,11 @@ from typing import Any
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.config.arms import is_plain, method_name
-from shiftsweep.sweeps.config.space import frozen
+from shiftsweep.sweeps.config.space import hashable
 from shiftsweep.sweeps.formatting import verdict_sentences
 from shiftsweep.sweeps.formatting.leaderboard import luck_text, rivals_of
 from shiftsweep.sweeps.formatting.points import amount, as_score, with_unit
-from shiftsweep.sweeps.formatting.verdict_sentences import Found
+from shiftsweep.sweeps.formatting.verdict_sentences import Json
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.store.confirmations import MOST_SEEDS
 from shiftsweep.sweeps.wording import counted, joined, value_text
@@ -65,7 +65,7 @@ def _before_confirmation(sweep: ReportData) -> list[str]:
     return [f"{first}.", f"{second}.", third]
 
 
-def _after_confirmation(sweep: ReportData, result: Found) -> tuple[list[str], str]:
+def _after_confirmation(sweep: ReportData, result: Json) -> tuple[list[str], str]:
     finalists = _contenders(result)
     finalist = min(finalists, key=lambda finalist: _rank(result, finalist))
     mean, baseline = verdict_sentences.mean_comparison(result, finalist), finalist["baseline"]
@@ -92,19 +92,19 @@ def _after_confirmation(sweep: ReportData, result: Found) -> tuple[list[str], st
         _next_step(result, winner, mean),
     ]
     compared = [*result["finalists"], *(entry["baseline"] for entry in result["finalists"])]
-    if sweep.best and all(frozen(recipe["params"]) != sweep.best.recipe for recipe in compared):
+    if sweep.best and all(hashable(recipe["params"]) != sweep.best.recipe for recipe in compared):
         sentences.append(f"The search's best, trial {sweep.best.number}, was not part of that comparison.")
     return sentences, mean["verdict"]
 
 
-def _contenders(result: Found) -> list[Found]:
+def _contenders(result: Json) -> list[Json]:
     """Return the finalists that share the baseline of the search's leading recipe.
 
     Each set of sources has its own baseline, and beating a weak one does not make a winner.
     """
     sign = -1 if result["objective_direction"] == "maximize" else 1
 
-    def cost_in_search(finalist: Found) -> float:
+    def cost_in_search(finalist: Json) -> float:
         objectives = [recipe["search_objective"] for recipe in (finalist, finalist["baseline"])]
         return float(min((sign * value for value in objectives if value is not None), default=math.inf))
 
@@ -115,7 +115,7 @@ def _contenders(result: Found) -> list[Found]:
     return [finalist for finalist in judged if finalist["baseline"]["params"] == baseline["params"]]
 
 
-def _rank(result: Found, finalist: Found) -> tuple[int, bool]:
+def _rank(result: Json, finalist: Json) -> tuple[int, bool]:
     """Return a sort key, where lower is better. The search's order breaks ties, and no test score does."""
     mean = verdict_sentences.mean_comparison(result, finalist)
     effect = verdict_sentences.method_effect(result, finalist)
@@ -124,7 +124,7 @@ def _rank(result: Found, finalist: Found) -> tuple[int, bool]:
     return ("better", "inconclusive", "worse").index(mean["verdict"]), not has_helped
 
 
-def _whether_it_helped(result: Found, finalist: Found, mean: Found, contenders: Sequence[Found]) -> str:
+def _whether_it_helped(result: Json, finalist: Json, mean: Json, contenders: Sequence[Json]) -> str:
     metric, effect = result["metric"], verdict_sentences.method_effect(result, finalist)
     if not effect:
         return verdict_sentences.recipe_sentence(result, finalist)
@@ -157,7 +157,7 @@ def _whether_it_helped(result: Found, finalist: Found, mean: Found, contenders: 
     return f"{opening}, the difference is {joined(figures)}."
 
 
-def _next_step(result: Found, winner: Found, mean: Found) -> str:
+def _next_step(result: Json, winner: Json, mean: Json) -> str:
     if winner["trial"] is None:
         return "Next, search nearer to those settings, which no trial of this sweep has."
     step = f"Next, export that recipe's model with “shiftsweep export DIR model --trial {winner['trial']}”"

@@ -7,7 +7,7 @@ from typing import Any
 from shiftsweep.analysis.report.page import Cell
 from shiftsweep.infra.names import domains_named
 from shiftsweep.sweeps.config.arms import PLAIN, method_name
-from shiftsweep.sweeps.formatting.leaderboard import Entry, entries_of
+from shiftsweep.sweeps.formatting.leaderboard import Entry, leaderboard_entries
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import Results
 from shiftsweep.sweeps.store.sweep import Sweep
@@ -33,7 +33,7 @@ class ReportData(Sweep):
     @cached_property
     def entries(self) -> list[Entry]:
         """The leaderboard's rows."""
-        return entries_of(self.results)
+        return leaderboard_entries(self.results)
 
     @cached_property
     def completed_entries(self) -> list[Entry]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import get_args
 
 from shiftsweep.sweeps.reporting.data import ReportData
-from shiftsweep.sweeps.store.analyses import Command, keep_analysis, kept_analysis
-from shiftsweep.sweeps.store.results import results_of
+from shiftsweep.sweeps.store.analyses import Command, load_analysis, save_analysis
+from shiftsweep.sweeps.store.results import compute_results
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.redaction import WITHHELD, Redaction, redacted_analysis
 
@@ -25,9 +25,9 @@ def redacted_sweep(sweep: ReportData) -> Iterator[ReportData]:
         redacted = Sweep(redaction.manifest, replace(sweep.paths, folder=Path(folder)))
         redacted.ledger = redaction.ledger(sweep.ledger)
         for command in get_args(Command):
-            if result := kept_analysis(sweep.paths.folder, command):
-                keep_analysis(redacted.folder, command, redacted_analysis(result))
-        results = results_of(redacted, live=sweep.results.state == "running")
+            if result := load_analysis(sweep.paths.folder, command):
+                save_analysis(redacted.folder, command, redacted_analysis(result))
+        results = compute_results(redacted, live=sweep.results.state == "running")
         results = replace(
             results,
             folder="DIR",

@@ -21,7 +21,7 @@ from shiftsweep.sweeps.reporting.verdict import verdict_section
 from shiftsweep.sweeps.result_types import ReportResult
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.paths import REPORT, Paths
-from shiftsweep.sweeps.store.results import results_of
+from shiftsweep.sweeps.store.results import compute_results
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
 
@@ -47,12 +47,12 @@ _SECTIONS = (
 )
 
 
-def report_of(folder: Path, out: Path | None) -> ReportResult:
+def report_sweep(folder: Path, out: Path | None) -> ReportResult:
     stored = Sweep.open(folder)
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}, but a report is an HTML file. End the name in .html.")
     with quietly():
-        sweep = ReportData(stored, results_of(stored, live=stored.paths.has_driver()))
+        sweep = ReportData(stored, compute_results(stored, live=stored.paths.has_driver()))
         is_writable = os.access(folder, os.W_OK)
         path = out or (folder / REPORT if is_writable else _fallback_path(sweep.results.name))
         notices = _write(sweep, path, to_mlflow=is_writable or not sweep.paths.embedded)
@@ -64,7 +64,7 @@ def report_after_launch(manifest: Manifest, paths: Paths, to_mlflow: bool) -> tu
     path = paths.folder / REPORT
     try:
         sweep = Sweep(manifest, paths)
-        return str(path), _write(ReportData(sweep, results_of(sweep, live=False)), path, to_mlflow)
+        return str(path), _write(ReportData(sweep, compute_results(sweep, live=False)), path, to_mlflow)
     except Exception as error:  # Whatever the error is, the trials' results must still reach the user.
         log.exception("The report failed")
         return None, [f"The report was not written ({first_line(error)})."]

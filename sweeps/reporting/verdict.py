@@ -4,7 +4,7 @@ from shiftsweep.analysis.report import charts
 from shiftsweep.analysis.report.page import Cell, Chart, Section, Table
 from shiftsweep.sweeps.formatting import verdict_sentences
 from shiftsweep.sweeps.formatting.points import points_in
-from shiftsweep.sweeps.formatting.verdict_sentences import Found
+from shiftsweep.sweeps.formatting.verdict_sentences import Json
 from shiftsweep.sweeps.formatting.verdict_tables import VerdictTable, verdict_tables
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.wording import capitalised
@@ -18,7 +18,7 @@ def verdict_section(sweep: ReportData) -> Section:
     if not (result := sweep.verdict):
         return Section("Verdict")
     drawn = [_intervals(result, finalist) for finalist in result["finalists"][:_MOST_CHARTS]]
-    primary, *details = verdict_sentences.answer_of(result)
+    primary, *details = verdict_sentences.verdict_summary(result)
     return Section(
         "Verdict",
         [f"Outdated: {primary}" if result["outdated"] else primary],
@@ -39,9 +39,9 @@ def _table(table: VerdictTable) -> Table:
     return Table(table.headings, rows, table.legend)
 
 
-def _intervals(result: Found, finalist: Found) -> Chart | None:
+def _intervals(result: Json, finalist: Json) -> Chart | None:
     unit, rows = points_in(result["metric"]) or 1, []
-    for comparison in verdict_sentences.distinct(result):
+    for comparison in verdict_sentences.distinct_comparisons(result):
         if comparison["trial"] == finalist["trial"]:
             name = verdict_sentences.scope_of(result, comparison)
             if comparison["trained_on"] and comparison["domain"]:

@@ -25,7 +25,7 @@ from shiftsweep.sweeps.config.space import CHOICE, Params, Space
 from shiftsweep.sweeps.config.spec import SearchSpec
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.patience import method_share, random_trials
-from shiftsweep.sweeps.store.records import best_of
+from shiftsweep.sweeps.store.records import best_trial
 
 _GUIDED_DRAWS = 4  # After this many repeats from TPE or GP, the draws are random.
 
@@ -124,7 +124,7 @@ class Sampler:
             return params
         preferred = [self._shared_part(params)]
         # A method that leads may owe that to its hyperparameters, so plain training tries them first.
-        if best := best_of(self._ledger.records.values(), self._ledger.directions):
+        if best := best_trial(self._ledger.records.values(), self._ledger.directions):
             shared, arms = self._shared[self._identity(self._shared_part(best.params))]
             if PLAIN not in arms:
                 preferred.insert(0, shared)

@@ -10,7 +10,7 @@ from shiftsweep.sweeps.search.pruners import PRUNERS
 from shiftsweep.sweeps.search.sampler import Sampler
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.patience import has_stalled
-from shiftsweep.sweeps.store.records import TrialRecord, in_keeping_order, ranked
+from shiftsweep.sweeps.store.records import TrialRecord, in_keeping_order, rank_trials
 
 
 class Searcher:
@@ -39,7 +39,7 @@ class Searcher:
         """Return the number of an unfinished trial, or else of a new one. The ledger has its params."""
         number = self._unfinished.pop(0) if self._unfinished else self._ledger.add()
         if not self._ledger.records[number].params:
-            self._ledger.note_point(number, self._sampler.propose(number), self._space)
+            self._ledger.record_params(number, self._sampler.propose(number), self._space)
         return number
 
     def hand_back(self, number: int) -> None:
@@ -78,7 +78,7 @@ class Searcher:
             if is_over or len(trials) >= seeds:
                 settled += trials
             elif self._keep:
-                held += ranked([record for record in trials if record.number in numbers], directions)[:1]
+                held += rank_trials([record for record in trials if record.number in numbers], directions)[:1]
         order = [record for record in in_keeping_order(settled, directions) if record.number in numbers]
         return order[: self._keep] + held
 

@@ -11,12 +11,12 @@ from shiftsweep.infra.files import write_json
 Command = Literal["correlate", "estimate"]
 
 
-def keep_analysis(folder: Path, command: Command, result: Mapping[str, Any]) -> None:
+def save_analysis(folder: Path, command: Command, result: Mapping[str, Any]) -> None:
     with suppress(OSError):  # A read-only sweep can still be analysed.
         write_json(_path(folder, command), result)
 
 
-def kept_analysis(folder: Path, command: Command) -> Any:
+def load_analysis(folder: Path, command: Command) -> Any:
     try:
         return json.loads(_path(folder, command).read_bytes())
     except (FileNotFoundError, ValueError):

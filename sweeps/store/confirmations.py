@@ -5,9 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, model_validator
 
-from shiftsweep.sweeps.config.space import frozen, without_seed
+from shiftsweep.sweeps.config.space import hashable, without_seed
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.migration import migrated
 from shiftsweep.sweeps.store.records import TrialRecord
 
 CONFIRM = "confirm"  # This names the study in the ledger, and its folder in the storage.
@@ -57,7 +56,7 @@ class Design(BaseModel):
     def runs(self) -> list[dict[str, Any]]:
         """Return the params of each distinct run, seed by seed."""
         runs = [recipe.with_seed(seed) for seed in self.seeds for recipe in self.recipes]
-        return list({frozen(params): params for params in runs}.values())
+        return list({hashable(params): params for params in runs}.values())
 
 
 class Confirmation(BaseModel):
@@ -69,12 +68,12 @@ class Confirmation(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        return migrated(stored)
+    def _from_stored(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return _migrate(stored)
 
 
 def runs_by_settings(ledger: Ledger) -> dict[object, TrialRecord]:
-    return {frozen(record.params): record for record in ledger.records.values() if record.params}
+    return {hashable(record.params): record for record in ledger.records.values() if record.params}
 
 
 def confirmations(ledger: Ledger | None) -> list[Confirmation]:
@@ -93,7 +92,7 @@ def first_runs(ledger: Ledger | None) -> dict[int, TrialRecord]:
     runs, firsts = runs_by_settings(ledger) if ledger else {}, {}
     for confirmation in confirmations(ledger):
         for recipe in confirmation.design.recipes:
-            run = runs.get(frozen(recipe.with_seed(confirmation.design.seeds[0])))
+            run = runs.get(hashable(recipe.with_seed(confirmation.design.seeds[0])))
             if recipe.trial is not None and run and run.outcome == "complete":
                 firsts[recipe.trial] = run
     return firsts
@@ -103,4 +102,26 @@ def recipe_names(designs: Sequence[Design]) -> dict[object, str]:
     """Return each recipe's name. A control that has the params of a trial gets the trial's name."""
     recipes = [recipe for design in designs for recipe in design.recipes]
     recipes.sort(key=lambda recipe: recipe.trial is not None)
-    return {frozen(recipe.params): recipe.name for recipe in recipes}
+    return {hashable(recipe.params): recipe.name for recipe in recipes}
+
+
+def _migrate(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored confirmation in today's form. Its figures and verdicts stay as they are."""
+    design = stored["design"]
+    if not isinstance(design, dict) or "matchups" in design:
+        return stored
+    matchups = [
+        {"finalist": finalist, "baseline": design["baseline"], "targets": design["domains"]}
+        for finalist in design["finalists"]
+    ]
+    result = stored["result"] and _migrated_result(stored["result"])
+    return stored | {"design": design | {"matchups": matchups}, "result": result, "is_migrated": True}
+
+
+def _migrated_result(result: dict[str, Any]) -> dict[str, Any]:
+    opponents = {"baseline": result["baseline"], "control": None, "plain": None, "targets": result["domains"]}
+    return result | {
+        "finalists": [finalist | opponents for finalist in result["finalists"]],
+        "comparisons": [comparison | {"trained_on": None} for comparison in result["comparisons"]],
+        "method_effects": [],
+    }

@@ -21,7 +21,7 @@ from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import NAME, Manifest, read_manifest
 from shiftsweep.sweeps.store.paths import MODELS, RUN_IDS, URL_KEYS, Paths
 from shiftsweep.sweeps.store.provenance import is_own_soup
-from shiftsweep.sweeps.store.soup import SOUP, stored_soup
+from shiftsweep.sweeps.store.soup import SOUP, load_soup
 from shiftsweep.trainables.config import trial_folder
 
 _OWNER, _CLAIMS = "folder", "claims"  # These are attributes of the search's study.
@@ -29,7 +29,7 @@ _CLAIM = "claim"  # This is a file in the storage.
 _CLAIMS_KEPT = 10  # A launch may die between recording a claim and storing it.
 
 
-def note_owner(ledger: Ledger, paths: Paths, storage: Storage) -> None:
+def record_owner(ledger: Ledger, paths: Paths, storage: Storage) -> None:
     """Record that this folder has launched the sweep. `storage` is the handle that it has claimed."""
     attributes = ledger.study.user_attrs
     if attributes.get(_OWNER) != str(paths.folder):
@@ -124,7 +124,7 @@ def _copy_files(ledger: Ledger, old: Storage, new: Storage) -> None:
                 folders.append(prefix + trial_folder(record.number))
             elif record.params and not record.outcome:
                 folders.append(prefix + trial_folder(record.number, "checkpoints"))
-    if (soup := stored_soup(old)) and is_own_soup(soup, ledger):
+    if (soup := load_soup(old)) and is_own_soup(soup, ledger):
         folders.append(SOUP)
     for name in (name for folder in [*folders, MODELS] for name in old.files(folder)):
         with old.fetched(name) as path:

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import find_model, set_trust
-from shiftsweep.sweeps.config.space import nested
+from shiftsweep.sweeps.config.space import nest
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.store.paths import model_copy
 from shiftsweep.sweeps.store.records import TrialRecord
@@ -43,7 +43,7 @@ class KeptModels:
             return self.task.load_model(kept)
         with self._original(record.params["model"]) as folder:
             model = self.task.load_model(folder)
-        merge = add_adapters(model, LoraSettings(**nested(record.params)[LORA]))
+        merge = add_adapters(model, LoraSettings(**nest(record.params)[LORA]))
         load_trainable_state(model, load_file(kept / ADAPTER))
         merge()
         return model

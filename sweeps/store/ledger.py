@@ -89,7 +89,7 @@ class Ledger:
         """The seconds of the latest launch that ran trials to their end, by what they were spent on."""
         return dict(self.study.user_attrs.get("time", {}))
 
-    def note_time(self, spent: Mapping[str, float]) -> None:
+    def record_time(self, spent: Mapping[str, float]) -> None:
         self.study.set_user_attr("time", dict(spent))
 
     @property
@@ -97,7 +97,7 @@ class Ledger:
         """The time for which trials have run, over all launches."""
         return float(self.study.user_attrs.get("seconds", 0))
 
-    def note_seconds(self, seconds: float) -> None:
+    def record_seconds(self, seconds: float) -> None:
         self.study.set_user_attr("seconds", seconds)
 
     def adapted(self, space: Space, retry_failed: bool) -> "Ledger":
@@ -156,7 +156,7 @@ class Ledger:
     def frozen(self, number: int) -> FrozenTrial:
         return self._storage.get_trial(self._trial_id(number))
 
-    def note_point(self, number: int, params: Params, space: Space) -> None:
+    def record_params(self, number: int, params: Params, space: Space) -> None:
         """Record a trial's params. If a kill leaves Optuna's own copy incomplete, `adapted` repairs it."""
         self._storage.set_trial_user_attr(self._trial_id(number), "params", params)
         for name, (value, distribution) in space.for_optuna(params).items():
@@ -169,14 +169,14 @@ class Ledger:
             self._storage.set_trial_user_attr(self._trial_id(number), key, value)
         self._refresh(number)
 
-    def note_start(self, number: int, versions: Mapping[str, str]) -> None:
+    def record_start(self, number: int, versions: Mapping[str, str]) -> None:
         record = self.records[number]
         seen = {
             name: [*dict.fromkeys([*record.versions.get(name, []), new])] for name, new in versions.items()
         }
         self.note(number, started=record.started, versions=seen, **{STARTED_BY: self.launch})
 
-    def note_history(self, number: int, history: Sequence[Point]) -> bool:
+    def record_history(self, number: int, history: Sequence[Point]) -> bool:
         """Store what is new in a trial's history, and return whether anything is."""
         known = self.records[number].history
         new = {

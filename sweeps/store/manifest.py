@@ -79,10 +79,10 @@ def read_manifest(folder: Path) -> Manifest:
         )
         fix = f"Did you mean {inside[0]}?" if inside else "Name the folder that `shiftsweep run FILE` made."
         raise InputError(f"{folder} holds no sweep: it has no {NAME}. {fix}")
-    return parsed_manifest((folder / NAME).read_bytes(), str(folder))
+    return parse_manifest((folder / NAME).read_bytes(), str(folder))
 
 
-def parsed_manifest(text: bytes, place: str) -> Manifest:
+def parse_manifest(text: bytes, place: str) -> Manifest:
     try:
         content = json.loads(text)
         if content["format"] > FORMAT:

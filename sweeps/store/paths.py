@@ -1,19 +1,21 @@
-"""Where a sweep's ledger, storage and MLflow runs are: in its folder, unless its file says otherwise."""
+"""The paths of a sweep's folder, ledger, storage and MLflow runs, and the lock on the folder."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from shiftsweep.infra.database import SQLITE, DatabaseLock, is_postgresql
-from shiftsweep.infra.files import user_path, write_json
-from shiftsweep.infra.lock import is_held
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.files import make_private_folder, user_path, write_json
+from shiftsweep.infra.lock import driver_lock, is_held
 from shiftsweep.infra.passwords import for_sqlalchemy, without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.infra.tracking.embedded import EmbeddedStore
 from shiftsweep.sweeps.config.resolved import ResolvedConfig
-from shiftsweep.sweeps.store.manifest import Manifest
+from shiftsweep.sweeps.store.manifest import NAME, Manifest, holds_sweep
 
 LOCK = "driver.lock"
 LOG = "driver.log"
@@ -45,11 +47,11 @@ class Paths:
         elif tracking.startswith(("http", "databricks")):
             tracking_uri, artifact_root = tracking, None
         else:
-            tracking_uri = for_sqlalchemy(anchored(tracking, base))
+            tracking_uri = for_sqlalchemy(anchor_url(tracking, base))
             artifact_root = (base / "mlartifacts").as_uri()
         return cls(
             folder=folder,
-            ledger=anchored(ledger, base) if ledger else folder / "ledger.jsonl",
+            ledger=anchor_url(ledger, base) if ledger else folder / "ledger.jsonl",
             storage=storage_at(storage, base, manifest.home or manifest.id, folder),
             tracking_uri=tracking_uri,
             artifact_root=artifact_root,
@@ -83,7 +85,7 @@ def model_copy(fingerprint: str) -> str:
     return f"{MODELS}/{fingerprint}"
 
 
-def anchored(url: str, base: Path) -> str:
+def anchor_url(url: str, base: Path) -> str:
     """Make the path of an SQLite file relative to the sweep file, like every other path."""
     return f"{SQLITE}{base / url.removeprefix(SQLITE)}" if url.startswith(SQLITE) else url
 
@@ -105,3 +107,37 @@ def storage_at(written: str | None, base: Path, subfolder: str, folder: Path) ->
         return Storage(str(base / user_path(written) / subfolder))
     location, mark, query = written.partition("?")
     return Storage(f"{location.rstrip('/')}/{quote(subfolder)}{mark}{query}")
+
+
+@contextmanager
+def lock_folder(folder: Path) -> Iterator[None]:
+    """Create and lock the folder. If the input turns out to be wrong, no empty folder is left behind."""
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    is_sweep = holds_sweep(folder)
+    refuse_foreign(folder)
+    try:
+        make_private_folder(folder)
+        (folder / LOCK).touch()
+    except OSError as error:
+        fix = "Copy it to a writable place, and name the copy." if is_sweep else "Name another with --dir."
+        raise InputError(f"{folder} cannot be written: {error.strerror}. {fix}") from None
+    with driver_lock(folder / LOCK):
+        try:
+            yield
+        except InputError:
+            if {path.name for path in folder.iterdir()} <= {LOCK, LOG}:
+                for name in (LOG, LOCK):
+                    (folder / name).unlink(missing_ok=True)
+                for path in created:
+                    with suppress(OSError):
+                        path.rmdir()
+            raise
+
+
+def refuse_foreign(folder: Path) -> None:
+    if not folder.is_dir() or holds_sweep(folder):
+        return
+    names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+    # With a lock and no trials, it is what a launch that was killed at its very start left.
+    if names and (LOCK not in names or "trials" in names):
+        raise InputError(f"{folder} is not empty and has no {NAME}. Name a new or empty folder with --dir.")

@@ -10,9 +10,9 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import replacing
 from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.store.manifest import NAME, Manifest, holds_sweep, parsed_manifest, read_manifest
+from shiftsweep.sweeps.store.manifest import NAME, Manifest, holds_sweep, parse_manifest, read_manifest
 from shiftsweep.sweeps.store.paths import LOCK, MODULES, RUN_IDS, model_copy
-from shiftsweep.sweeps.store.stored_rows import rows_file
+from shiftsweep.sweeps.store.snapshot import rows_file
 
 
 def publish(folder: Path, manifest: Manifest, user_files: Mapping[str, Path], storage: Storage) -> None:
@@ -23,8 +23,8 @@ def publish(folder: Path, manifest: Manifest, user_files: Mapping[str, Path], st
             storage.put(name, file)
 
 
-def published(storage: Storage) -> Manifest | None:
-    return parsed_manifest(storage.read(NAME), storage.root) if storage.has(NAME) else None
+def read_published(storage: Storage) -> Manifest | None:
+    return parse_manifest(storage.read(NAME), storage.root) if storage.has(NAME) else None
 
 
 def recover(manifest: Manifest, storage: Storage, folder: Path, with_models: bool) -> None:
@@ -44,9 +44,9 @@ def recover(manifest: Manifest, storage: Storage, folder: Path, with_models: boo
                 copy_into(folder, {name: path})
 
 
-def stand_in_for(uri: str) -> Path:
+def cache_portable_sweep(uri: str) -> Path:
     """Return a folder in the cache for the sweep at this place in a storage."""
-    if not (manifest := published(storage := Storage(uri))):
+    if not (manifest := read_published(storage := Storage(uri))):
         raise InputError(
             f"{uri} holds no sweep. Give its `storage` and its folder's name, as in s3://bucket/reviews."
         )

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, Literal, TypedDict
 
 from shiftsweep.analysis.pareto import pareto_front
-from shiftsweep.sweeps.config.space import frozen, without_seed
+from shiftsweep.sweeps.config.space import hashable, without_seed
 from shiftsweep.trainables.config import Group
 
 Outcome = Literal["complete", "pruned", "failed"]
@@ -52,7 +52,7 @@ class TrialRecord:
     @cached_property
     def recipe(self) -> object:
         """A key that is equal for trials that differ only in their seed."""
-        return frozen(without_seed(self.params))
+        return hashable(without_seed(self.params))
 
     def state(self, live_launch: str | None) -> str:
         """Return the trial's state. `live_launch` is the launch that is under way, if there is one."""
@@ -71,7 +71,7 @@ def costs(record: TrialRecord, directions: Sequence[str]) -> list[float]:
     return [-value if direction == "maximize" else value for value, direction in pairs]
 
 
-def ranked_recipes(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[list[TrialRecord]]:
+def rank_recipes(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[list[TrialRecord]]:
     """Group the completed trials that differ only in their seed, and rank the groups by their mean.
 
     Ties go to the later objectives, then to the earlier trial. Within a group, the best trial comes first.
@@ -84,9 +84,9 @@ def ranked_recipes(records: Iterable[TrialRecord], directions: Sequence[str]) ->
     return sorted(by_recipe.values(), key=lambda trials: (_mean_costs(trials, directions), trials[0].number))
 
 
-def ranked(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[TrialRecord]:
+def rank_trials(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[TrialRecord]:
     """Return the completed trials, with those of the best recipe first."""
-    return [record for trials in ranked_recipes(records, directions) for record in trials]
+    return [record for trials in rank_recipes(records, directions) for record in trials]
 
 
 def pareto_trials(recipes: Sequence[Sequence[TrialRecord]], directions: Sequence[str]) -> set[int]:
@@ -100,15 +100,15 @@ def in_keeping_order(records: Iterable[TrialRecord], directions: Sequence[str]) 
 
     One trial of each recipe comes first, and among those the Pareto front. The other seeds follow.
     """
-    recipes = ranked_recipes(records, directions)
+    recipes = rank_recipes(records, directions)
     front = pareto_trials(recipes, directions)
     leaders = sorted((trials[0] for trials in recipes), key=lambda record: record.number not in front)
     return leaders + [record for trials in recipes for record in trials[1:]]
 
 
-def best_of(records: Iterable[TrialRecord], directions: Sequence[str]) -> TrialRecord | None:
+def best_trial(records: Iterable[TrialRecord], directions: Sequence[str]) -> TrialRecord | None:
     """Return the best trial, or None if there is none or nothing tells the completed ones apart."""
-    order = ranked(records, directions)
+    order = rank_trials(records, directions)
     return order[0] if order and (order[0].objectives or len(order) == 1) else None
 
 

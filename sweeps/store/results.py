@@ -1,6 +1,6 @@
 """The results of a sweep so far, as `run` and `status` return them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from statistics import fmean
@@ -17,14 +17,13 @@ from shiftsweep.sweeps.store.paths import REPORT
 from shiftsweep.sweeps.store.patience import has_stalled
 from shiftsweep.sweeps.store.records import (
     TrialRecord,
-    best_of,
+    best_trial,
     in_keeping_order,
     pareto_trials,
-    ranked_recipes,
+    rank_recipes,
 )
 from shiftsweep.sweeps.store.sweep import Sweep
-from shiftsweep.sweeps.store.targets import target_domains
-from shiftsweep.sweeps.store.verdicts import current_result
+from shiftsweep.sweeps.store.verdicts import current_verdict
 from shiftsweep.trainables.config import trial_folder
 
 if TYPE_CHECKING:
@@ -138,23 +137,23 @@ def _early_ending(ledger: Ledger, manifest: Manifest) -> list[str]:
 def read_results(folder: Path) -> Results:
     sweep = Sweep.open(folder)
     # The lock is checked before the ledger is read, or a driver that ends in between would look interrupted.
-    return results_of(sweep, live=sweep.paths.has_driver())
+    return compute_results(sweep, live=sweep.paths.has_driver())
 
 
-def results_of(sweep: Sweep, live: bool) -> Results:
+def compute_results(sweep: Sweep, live: bool) -> Results:
     manifest, paths, ledger = sweep.manifest, sweep.paths, sweep.ledger
     search, directions = manifest.config.search, ledger.directions
     confirming = sweep.confirmation_ledger
     is_confirming = live and confirming is not None and confirming.launch == ledger.launch
     live = live and not is_confirming
     live_launch = ledger.launch if live else None
-    confirmation = current_result(ledger, confirming)
+    confirmation = current_verdict(ledger, confirming)
     if not confirmation and confirmations(confirming):
         confirmation = {"state": "running" if is_confirming else "interrupted"}
     records = list(ledger.records.values())
-    recipes = ranked_recipes(records, directions)
+    recipes = rank_recipes(records, directions)
     order = [record for trials in recipes for record in trials]
-    best = best_of(records, directions)
+    best = best_trial(records, directions)
     front = pareto_trials(recipes, directions)
     ranks = {record.number: rank for rank, record in enumerate(order, start=1)}
     replicates = {trials[0].recipe: sorted(record.number for record in trials) for trials in recipes}
@@ -249,3 +248,16 @@ def _untried_methods(manifest: Manifest, records: Sequence[TrialRecord]) -> list
     untried = [method for method in methods if method not in tried]
     is_full = len(records) >= manifest.config.search.trials and all(record.params for record in records)
     return [f"No trial has used the method {listed(untried)}. Raise `trials`."] if untried and is_full else []
+
+
+def target_domains(
+    test_domains: Sequence[str], sources_of_sweep: Collection[str], own_sources: Collection[str]
+) -> list[str]:
+    """Return the test domains that no trial was trained on, so that all trials are scored on the same ones.
+
+    Failing that, return those outside `own_sources`, and if every one of them was trained on, all.
+    """
+    for sources in (sources_of_sweep, own_sources):
+        if unseen := [domain for domain in test_domains if domain not in sources]:
+            return unseen
+    return list(test_domains)

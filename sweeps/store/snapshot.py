@@ -2,19 +2,22 @@
 
 from pathlib import Path
 
-from shiftsweep.infra.errors import InputError
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.files import replacing
 from shiftsweep.infra.tables import files_of
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.reading import local_path
 from shiftsweep.sweeps.store.manifest import Manifest, StoredCorpus
-from shiftsweep.sweeps.store.stored_rows import rows_file, store_rows, stored_rows
 from shiftsweep.trainables.tasks.classes import Classes
 
 
 def save_snapshot(folder: Path, corpus: Corpus) -> StoredCorpus:
     for part in corpus.parts:
-        store_rows(folder, part.fingerprint, part.rows)
+        save_rows(folder, part.fingerprint, part.rows)
     parts = [vars(part) | {"rows": len(part.rows), "fingerprint": part.fingerprint} for part in corpus.parts]
     stored = {"parts": parts, "merges": corpus.classes.merges, "notices": corpus.notices}
     return StoredCorpus.model_validate(stored | {"digests": corpus.digests})
@@ -22,7 +25,7 @@ def save_snapshot(folder: Path, corpus: Corpus) -> StoredCorpus:
 
 def load_snapshot(folder: Path, manifest: Manifest) -> Corpus:
     parts = [
-        Part(part.split, part.domain, stored_rows(folder, part.fingerprint), part.origin)
+        Part(part.split, part.domain, load_rows(folder, part.fingerprint), part.origin)
         for part in manifest.data.parts
     ]
     classes = Classes(manifest.config.labels or [], manifest.data.merges)
@@ -40,3 +43,23 @@ def originals_exist(spec: Spec, base: Path) -> bool:
         return all(split.path and files_of(local_path(split.path, base)) for split in splits)
     except InputError:
         return False
+
+
+def save_rows(folder: Path, fingerprint: str, rows: pa.Table) -> None:
+    if not (path := folder / rows_file(fingerprint)).exists():
+        with replacing(path) as scratch:
+            pq.write_table(rows, scratch, compression="zstd")
+
+
+def load_rows(folder: Path, fingerprint: str) -> pa.Table:
+    try:
+        return pq.ParquetFile(folder / rows_file(fingerprint)).read()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The sweep's copy of its rows is gone ({first_line(error)}). With the data files where the "
+            "sweep file names them, `shiftsweep resume` makes it again."
+        ) from error
+
+
+def rows_file(fingerprint: str) -> str:
+    return f"data/{fingerprint}.parquet"

@@ -13,7 +13,7 @@ SOUP = "soup"  # This folder has `model` and `predictions`, as a trial's does.
 RESULT = f"{SOUP}/soup.json"
 
 
-def stored_soup(storage: Storage) -> Any:
+def load_soup(storage: Storage) -> Any:
     """Return what `soup --json` printed, or None if there is no soup."""
     return json.loads(storage.read(RESULT)) if storage.has(RESULT) else None
 

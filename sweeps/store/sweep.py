@@ -14,7 +14,7 @@ from shiftsweep.sweeps.store.confirmations import CONFIRM
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.store.paths import MODULES, Paths
-from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.store.records import TrialRecord, rank_trials
 from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.registry import find_task
 from shiftsweep.trainables.config import predictions_file
@@ -67,7 +67,7 @@ class Sweep:
     @cached_property
     def completed(self) -> list[TrialRecord]:
         """The completed trials, with the best first."""
-        return ranked(self.ledger.records.values(), self.ledger.directions)
+        return rank_trials(self.ledger.records.values(), self.ledger.directions)
 
     def require_completed(self) -> list[TrialRecord]:
         if not self.completed:

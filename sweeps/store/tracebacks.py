@@ -7,12 +7,12 @@ from shiftsweep.trainables.config import trial_folder
 TRACEBACK = "traceback.txt"
 
 
-def store_traceback(storage: Storage, number: int, traceback: str) -> None:
+def save_traceback(storage: Storage, number: int, traceback: str) -> None:
     with storage.committing(trial_folder(number, TRACEBACK)) as path:
         path.write_text(without_passwords(traceback), encoding="utf-8", errors="backslashreplace")
 
 
-def stored_traceback(storage: Storage, number: int) -> str:
+def load_traceback(storage: Storage, number: int) -> str:
     """Return an empty string for a trial that has none, such as one that diverged."""
     name = trial_folder(number, TRACEBACK)
     return storage.read(name).decode() if storage.has(name) else ""

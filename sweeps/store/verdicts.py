@@ -4,13 +4,13 @@ from typing import Any
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.config.arms import arm_of, is_plain
-from shiftsweep.sweeps.config.space import frozen
+from shiftsweep.sweeps.config.space import hashable
 from shiftsweep.sweeps.store.confirmations import Confirmation, Design, confirmations
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.records import TrialRecord, ranked
+from shiftsweep.sweeps.store.records import TrialRecord, rank_trials
 
 
-def current_result(search: Ledger, confirming: Ledger | None) -> dict[str, Any] | None:
+def current_verdict(search: Ledger, confirming: Ledger | None) -> dict[str, Any] | None:
     """Return the latest confirmation's result, with `outdated` and the reasons for it among its notices."""
     stored = confirmations(confirming)
     if not (confirming and stored and stored[-1].result):
@@ -28,18 +28,18 @@ def current_result(search: Ledger, confirming: Ledger | None) -> dict[str, Any] 
 
 def leading_trials(design: Design, search: Ledger) -> list[TrialRecord]:
     """Return the search's best trial, and its best for each method and sources that the design compares."""
-    order = ranked(search.records.values(), search.directions)
-    compared = {(arm_of(recipe.params), frozen(recipe.params["sources"])) for recipe in design.recipes}
+    order = rank_trials(search.records.values(), search.directions)
+    compared = {(arm_of(recipe.params), hashable(recipe.params["sources"])) for recipe in design.recipes}
     leaders: dict[object, TrialRecord] = {}
     for record in order:
-        kind = arm_of(record.params), frozen(record.params["sources"])
+        kind = arm_of(record.params), hashable(record.params["sources"])
         if kind in compared or record is order[0]:
             leaders.setdefault(kind, record)
     return list(leaders.values())
 
 
 def _newer_leaders(confirmation: Confirmation, search: Ledger) -> list[str]:
-    known = {frozen(recipe.params) for recipe in confirmation.design.recipes}
+    known = {hashable(recipe.params) for recipe in confirmation.design.recipes}
     known |= {search.records[number].recipe for number in confirmation.leaders}
     leaders = leading_trials(confirmation.design, search)
     return [f"trial {record.number}" for record in leaders if record.recipe not in known]

@@ -35,7 +35,7 @@ def one_per_domain(places: Sequence[Place]) -> list[Place]:
     return [(split, domain) for split, domain in places if split == "test" or ("test", domain) not in places]
 
 
-def picture_name(kind: str, place: Place) -> str:
+def plot_name(kind: str, place: Place) -> str:
     return f"{kind}/{place[0]}/{file_stem(place[1])}"
 
 
@@ -44,7 +44,7 @@ def stored_predictions(storage: Storage, number: int, place: Place) -> LabelledF
         return read_predictions(path)
 
 
-def trial_pictures(record: TrialRecord, storage: Storage) -> Drawings:
+def trial_plots(record: TrialRecord, storage: Storage) -> Drawings:
     def draw(place: Place) -> "Figure":
         from shiftsweep.analysis.calibration.plots import reliability_diagram
 
@@ -53,7 +53,7 @@ def trial_pictures(record: TrialRecord, storage: Storage) -> Drawings:
 
     places = one_per_domain(places_with("ece", record.metrics))
     drawings: Drawings = {"groups": partial(_group_curves, record)} if record.groups else {}
-    return drawings | {picture_name("reliability", place): partial(draw, place) for place in places}
+    return drawings | {plot_name("reliability", place): partial(draw, place) for place in places}
 
 
 def augmentation_effects(
@@ -71,13 +71,13 @@ def augmentation_effects(
     return effects
 
 
-def effect_pictures(effects: Mapping[Place, Sequence[Cell]]) -> Drawings:
+def effect_plots(effects: Mapping[Place, Sequence[Cell]]) -> Drawings:
     def draw(place: Place) -> "Figure":
         from shiftsweep.analysis.calibration.plots import against_ratio
 
         return against_ratio(effects[place], "/".join(place))
 
-    return {picture_name("augmentation", place): partial(draw, place) for place in effects}
+    return {plot_name("augmentation", place): partial(draw, place) for place in effects}
 
 
 def _group_curves(record: TrialRecord) -> "Figure":

@@ -15,20 +15,20 @@ from shiftsweep.analysis.predictions import stored_table
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.tracebacks import frames_only
 from shiftsweep.infra.tracking.runs import PARENT, RunView, Status
-from shiftsweep.sweeps.config.space import frozen, without_seed
+from shiftsweep.sweeps.config.space import hashable, without_seed
 from shiftsweep.sweeps.formatting.terminal import table_text
-from shiftsweep.sweeps.formatting.verdict_sentences import answer_of
+from shiftsweep.sweeps.formatting.verdict_sentences import verdict_summary
 from shiftsweep.sweeps.store.confirmations import CONFIRM, confirmations, recipe_names
 from shiftsweep.sweeps.store.groups import HEADINGS, group_rows, weighted_groups
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.paths import Paths
-from shiftsweep.sweeps.store.records import TrialRecord, best_of
+from shiftsweep.sweeps.store.records import TrialRecord, best_trial
 from shiftsweep.sweeps.store.results import sweep_state
 from shiftsweep.sweeps.store.sweep import Sweep
-from shiftsweep.sweeps.store.tracebacks import TRACEBACK, stored_traceback
-from shiftsweep.sweeps.store.verdicts import current_result
-from shiftsweep.sweeps.tracking.plots import Drawings, augmentation_effects, effect_pictures, trial_pictures
+from shiftsweep.sweeps.store.tracebacks import TRACEBACK, load_traceback
+from shiftsweep.sweeps.store.verdicts import current_verdict
+from shiftsweep.sweeps.tracking.plots import Drawings, augmentation_effects, effect_plots, trial_plots
 from shiftsweep.sweeps.tracking.redaction import Redaction, without_text
 from shiftsweep.sweeps.tracking.text_samples import TEXTS, USUAL_SAMPLE, requested_sample, text_samples
 from shiftsweep.sweeps.wording import settings_line, value_text
@@ -115,10 +115,10 @@ class Views(ABC):
         return files
 
     def _plots(self, record: TrialRecord) -> Drawings:
-        return trial_pictures(record, self._storage)
+        return trial_plots(record, self._storage)
 
     def _traceback(self, record: TrialRecord) -> bytes:
-        traceback = stored_traceback(self._storage, record.number)
+        traceback = load_traceback(self._storage, record.number)
         if self._redaction and traceback:
             traceback = f"{frames_only(traceback)}{record.reason}\n"
         return traceback.encode()
@@ -140,7 +140,7 @@ class SearchViews(Views):
     def parent(self) -> RunView:
         manifest, records = self._manifest, list(self.ledger.records.values())
         state = sweep_state(self.ledger, manifest, self.live)
-        best = best_of(records, self.ledger.directions)
+        best = best_trial(records, self.ledger.directions)
         last_ended = max((record.ended for record in records if record.ended), default=manifest.created)
         times = [(f"time/{part}", seconds, last_ended, 0) for part, seconds in self.ledger.time_spent.items()]
         return RunView(
@@ -167,7 +167,7 @@ class SearchViews(Views):
 
     def _parent_files(self, records: Sequence[TrialRecord]) -> dict[str, Callable[[], bytes]]:
         """Return the artifacts. They are written at a launch's start and end, and not after every trial."""
-        files = {} if self.live else _as_files(effect_pictures(augmentation_effects(records)))
+        files = {} if self.live else _as_files(effect_plots(augmentation_effects(records)))
         count = (requested_sample(self.ledger) or 0) if self._redaction else self._manifest.config.text_sample
         if count != 0 and not (self.live and self._has_sampled):
             files[TEXTS] = partial(self._text_samples, count or USUAL_SAMPLE)
@@ -184,7 +184,7 @@ class ConfirmationViews(Views):
         self._storage, self._search = paths.storage.within(CONFIRM), search
 
     def parent(self) -> RunView:
-        result = current_result(self._search, self.ledger)
+        result = current_verdict(self._search, self.ledger)
         state = "running" if self.live else result["state"] if result else "interrupted"
         records = self.ledger.records.values()
         if self._redaction:
@@ -193,7 +193,7 @@ class ConfirmationViews(Views):
         ended = max((record.ended for record in records if record.ended), default=started)
         effects, comparisons = (result["method_effects"], result["comparisons"]) if result else ([], [])
         verdicts = [comparison["verdict"] for comparison in comparisons if comparison["primary"]]
-        notes = [*answer_of(result), *result["notices"]] if result else []
+        notes = [*verdict_summary(result), *result["notices"]] if result else []
         return RunView(
             key=CONFIRM,
             parent=None,
@@ -213,7 +213,7 @@ class ConfirmationViews(Views):
     def child(self, record: TrialRecord) -> RunView:
         view = super().child(record)
         names = recipe_names([confirmation.design for confirmation in confirmations(self.ledger)])
-        recipe = names[frozen(without_seed(record.params))]
+        recipe = names[hashable(without_seed(record.params))]
         return replace(
             view,
             key=f"{CONFIRM}/{view.key}",
@@ -264,11 +264,11 @@ def _best_so_far(records: Sequence[TrialRecord], directions: Sequence[str]) -> _
 
     leader: TrialRecord | None = None
     for count, record in enumerate(completed, start=1):
-        if leader is None or best_of([leader, record], directions) is record:
+        if leader is None or best_trial([leader, record], directions) is record:
             leader = record
             add(leader, record.ended, count)
     # Trials that differ only in seed are ranked by their mean, which the pairs above do not see.
-    best = best_of(records, directions)
+    best = best_trial(records, directions)
     if best and best is not leader:
         add(best, (completed[-1].ended or 0) + 1, len(completed))
     return points

@@ -2,7 +2,7 @@
 
 from shiftsweep.sweeps.data.corpus import sampled_texts
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.stored_rows import stored_rows
+from shiftsweep.sweeps.store.snapshot import load_rows
 from shiftsweep.sweeps.store.sweep import Sweep
 
 TEXTS = "texts.json"
@@ -14,7 +14,7 @@ _AS_A_TARGET = ("unlabelled", "validation", "test")  # The last of these that a 
 _REQUESTED = "requested_text_sample"
 
 
-def note_requested_sample(ledger: Ledger, count: int | None) -> None:
+def record_requested_sample(ledger: Ledger, count: int | None) -> None:
     """Record the `text_sample` that the user's own file has. `sweep.json` may hold a default in its place."""
     if count != requested_sample(ledger):
         ledger.study.set_user_attr(_REQUESTED, count)
@@ -32,7 +32,7 @@ def text_samples(sweep: Sweep, count: int) -> Samples:
     for part in parts:
         if part.split == "train" or part is targets[part.domain]:
             texts = sampled_texts(
-                stored_rows(sweep.folder, part.fingerprint), sweep.task_spec.text_columns, count
+                load_rows(sweep.folder, part.fingerprint), sweep.task_spec.text_columns, count
             )
             samples.setdefault(part.split, {})[part.domain] = texts
     return samples

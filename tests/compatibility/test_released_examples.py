@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 from shiftsweep import sweeps
 from shiftsweep.sweeps.cli.commands import app
-from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_file
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv, write_jsonl
@@ -208,7 +208,7 @@ def test_the_similarity_commands_run(home):
 
 def test_the_clusters_sweep_file_is_valid(project):
     keys = YAML(typ="safe").load(code("cluster/0"))
-    assert plan_for(from_file(project.write(**keys), None, {}, None), None).spec.resources.gpus == 1
+    assert plan_sweep(from_file(project.write(**keys), None, {}, None), None).spec.resources.gpus == 1
 
 
 @pytest.mark.parametrize("name", [name for name in ("README/1", *PARSED) if commands(name)])

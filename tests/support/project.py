@@ -55,6 +55,6 @@ class Project:
         return {"task": task, "model": model, "labels": None, "domains": domains}
 
     def plan(self, params=None, **keys):
-        from shiftsweep.sweeps.planning.planner import plan_for
+        from shiftsweep.sweeps.planning.planner import plan_sweep
 
-        return plan_for(from_file(self.write(params, **keys), None, {}, None), None)
+        return plan_sweep(from_file(self.write(params, **keys), None, {}, None), None)

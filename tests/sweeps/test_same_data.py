@@ -7,8 +7,8 @@ from shiftsweep.sweeps.data import preparing
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.preparing import as_table
 from shiftsweep.sweeps.data.splitting import Row
-from shiftsweep.sweeps.planning.planner import untokenised_plan
-from shiftsweep.sweeps.planning.recording import described
+from shiftsweep.sweeps.planning.planner import draft_plan
+from shiftsweep.sweeps.planning.recording import build_manifest
 from shiftsweep.sweeps.planning.request import from_file, from_folder
 from shiftsweep.sweeps.store.snapshot import save_snapshot
 from tests.support.project import DOMAINS
@@ -18,7 +18,7 @@ N, P = "negative", "positive"
 
 def record(project, plan, corpus=None):
     """Write the sweep's folder. A `corpus` stands for rows that other rules prepared, and has no digests."""
-    manifest = described(plan, project.file, project.folder, None, {})
+    manifest = build_manifest(plan, project.file, project.folder, None, {})
     if corpus:
         manifest.data = save_snapshot(project.folder, corpus)
     manifest.write(project.folder)
@@ -28,7 +28,7 @@ def record(project, plan, corpus=None):
 def plans(project, manifest):
     """The plans of `run` and of `resume`."""
     requests = from_file(project.file, None, {}, None), from_folder(project.folder, None, False, None)
-    return [untokenised_plan(request, manifest) for request in requests]
+    return [draft_plan(request, manifest) for request in requests]
 
 
 def test_files_with_their_recorded_digests_are_not_read_again(project, monkeypatch):

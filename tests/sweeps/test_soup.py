@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 
 from shiftsweep import sweeps
 from shiftsweep.sweeps import InputError
-from shiftsweep.sweeps.commands.soup.greedy import greedy_soup
+from shiftsweep.sweeps.commands.soup import greedy_soup
 from tests.support.commands import shiftsweep
 from tests.support.project import DOMAINS
 

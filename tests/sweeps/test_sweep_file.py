@@ -10,7 +10,7 @@ from shiftsweep.sweeps import InputError, recipes
 from shiftsweep.sweeps.commands.schema import sweep_schema
 from shiftsweep.sweeps.config.params import read_space
 from shiftsweep.sweeps.planning.allocation import allocate
-from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_file
 
 CLEAN = """\
@@ -33,7 +33,7 @@ LAPTOP = Machine(cpus=4, gpus=0, memory=32e9)
 def planned(project, content, **overrides):
     project.file.write_bytes(content if isinstance(content, bytes) else content.encode())
     request = from_file(project.file, None, overrides, None)
-    plan = plan_for(request, None)
+    plan = plan_sweep(request, None)
     allocate(request.document, plan, [LAPTOP])
     return plan
 

@@ -7,7 +7,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_file
 from shiftsweep.trainables.tasks.language_model import head
 from tests.support.reviews import chants, write_jsonl
@@ -113,7 +113,7 @@ def test_the_tokeniser_is_made_again_alike_and_from_the_sources_alone(project, k
 def test_a_model_from_scratch_has_a_learning_rate_that_suits_it(project, keys):
     project.write(**keys | {"model": {"width": 256}})
     project.file.write_text(project.file.read_text().replace("learning_rate: 0.01", "clip: 1"))
-    plan = plan_for(from_file(project.file, None, {}, None), None)
+    plan = plan_sweep(from_file(project.file, None, {}, None), None)
     assert plan.space.candidates("learning_rate") == [0.0015]
     assert plan.space.candidates("model") == ["layers=2,width=256,vocabulary=4000"]
 

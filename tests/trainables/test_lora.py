@@ -7,7 +7,7 @@ from transformers import AutoModelForQuestionAnswering, T5Config, T5Model
 
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.planning.planner import plan_for
+from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_file
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.parameters import add_adapters, trainable_state
@@ -51,7 +51,7 @@ def test_defaults_and_refusals(project):
     assert [point.get("lora.alpha") for point in space.grid()] == [None, 8, 32]
     project.file.write_text("model: model\ndomains: {a: {train: films/train.csv}}\nparams: {lora.rank: 4}")
     alone, beside_full = (
-        plan_for(from_file(project.file, None, {"params.lora.rank": rank}, None), None)
+        plan_sweep(from_file(project.file, None, {"params.lora.rank": rank}, None), None)
         for rank in ("4", "{choice: [0, 4]}")
     )
     assert (alone.space.candidates("learning_rate"), alone.space.candidates("lora.rank")) == ([5e-4], [4])

@@ -15,7 +15,7 @@ _MOST_BINS, _HIGHEST_P, _LEAST_RESAMPLES, _MOST_RESAMPLES = 1000, 100, 100, 100_
 _BINNINGS = ("width", "mass")
 
 
-def calibration_of(
+def measure_calibration(
     path: Path, bins: int, binning: str, p: float, resamples: int, trial: int | None, plot: Path | None
 ) -> CalibrationResult:
     chosen = _binning(bins, binning.lower(), p)

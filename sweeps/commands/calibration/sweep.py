@@ -55,7 +55,7 @@ def of_sweep(
             for cell in cells
         ],
         "notices": [*sweep.manifest.notices, *record.notices, *(_cautions(sweep) if effects else ())],
-        "plots": _draw(summaries, plots.effect_pictures(effects), record.number, plot) if plot else [],
+        "plots": _draw(summaries, plots.effect_plots(effects), record.number, plot) if plot else [],
     }
 
 
@@ -93,7 +93,7 @@ def _draw(
     from shiftsweep.analysis.plots import save
 
     drawings: plots.Drawings = {
-        plots.picture_name("reliability", place): partial(
+        plots.plot_name("reliability", place): partial(
             reliability_diagram, summary, f"{'/'.join(place)}, trial {number}"
         )
         for place, summary in summaries.items()

@@ -10,10 +10,10 @@ from shiftsweep.sweeps.commands.run import write_report
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.execution.launch import launch
 from shiftsweep.sweeps.execution.progress import Progress
-from shiftsweep.sweeps.planning.request import Request
+from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.result_types import ConfirmResult
 from shiftsweep.sweeps.store.confirmations import CONFIRM, Confirmation, Design, confirmations, make_current
-from shiftsweep.sweeps.store.verdicts import current_result
+from shiftsweep.sweeps.store.verdicts import current_verdict
 from shiftsweep.sweeps.wording import counted
 
 if TYPE_CHECKING:
@@ -21,16 +21,16 @@ if TYPE_CHECKING:
 
 
 def launch_confirmation(
-    request: Request, choices: ConfirmOptions, quiet: bool, executor: str | None
+    request: LaunchRequest, choices: ConfirmOptions, quiet: bool, executor: str | None
 ) -> ConfirmResult:
     return launch(request, lambda driver: _confirm(driver, choices), executor, quiet)
 
 
 def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
     from shiftsweep.sweeps.commands.confirm.judging import judge
-    from shiftsweep.sweeps.planning.rescoring import rescored
+    from shiftsweep.sweeps.planning.rescoring import rescore
 
-    search = driver.ledger = rescored(driver.ledger, driver.plan, driver.storage)
+    search = driver.ledger = rescore(driver.ledger, driver.plan, driver.storage)
     spec = driver.plan.spec
     # A run is one of the confirmation's own seeds.
     one_seed = spec.model_copy(update={"search": spec.search.model_copy(update={"seeds": 1})})
@@ -42,7 +42,7 @@ def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
         Space({}, {}, {}), driver.request.retry_failed
     )
     storage = driver.storage.within(CONFIRM)
-    ledger = rescored(ledger, plan, storage)
+    ledger = rescore(ledger, plan, storage)
     make_current(ledger, confirmation)
     for study in (ledger, search):
         study.begin_launch(storage.token)
@@ -71,7 +71,7 @@ def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
         raise driver.failure(
             "Fewer than two seeds completed for both a finalist and the baseline", ledger, "confirm"
         )
-    return cast(ConfirmResult, {**(current_result(search, ledger) or {}), "report": report})
+    return cast(ConfirmResult, {**(current_verdict(search, ledger) or {}), "report": report})
 
 
 def _announcement(design: Design) -> str:
@@ -89,7 +89,7 @@ def _announcement(design: Design) -> str:
 
 def _asked_for(choices: ConfirmOptions, driver: "Driver", earlier: list[Confirmation]) -> Confirmation:
     """Return the confirmation to run. Without flags, that is an unfinished one, or the latest to retry."""
-    from shiftsweep.sweeps.commands.confirm.finalists import choose
+    from shiftsweep.sweeps.commands.confirm.finalists import design_confirmation
 
     if earlier and choices == ConfirmOptions():
         latest = earlier[-1]
@@ -102,4 +102,4 @@ def _asked_for(choices: ConfirmOptions, driver: "Driver", earlier: list[Confirma
             choices = ConfirmOptions(
                 trials=finalists, against=matchups[0].baseline.trial, seeds=len(latest.design.seeds)
             )
-    return choose(choices, driver.plan, driver.ledger, driver.manifest)
+    return design_confirmation(choices, driver.plan, driver.ledger, driver.manifest)

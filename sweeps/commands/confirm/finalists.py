@@ -6,27 +6,31 @@ from typing import Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.fingerprints import derived_seed
-from shiftsweep.sweeps.commands.confirm.baselines import default_recipe, matched_control
 from shiftsweep.sweeps.commands.confirm.options import MOST_FINALISTS, SEEDS, ConfirmOptions
-from shiftsweep.sweeps.config.arms import arm_of, is_plain
-from shiftsweep.sweeps.config.space import frozen
-from shiftsweep.sweeps.planning.fits import sources_of
+from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS, arm_of, is_plain, shared_settings
+from shiftsweep.sweeps.config.params import defaults_of
+from shiftsweep.sweeps.config.space import hashable, without_seed
+from shiftsweep.sweeps.planning.defaults import default_rate
+from shiftsweep.sweeps.planning.fits import possible_sources, sources_of
+from shiftsweep.sweeps.planning.models import longest_inputs
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.store.confirmations import Confirmation, Design, Matchup, Recipe
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.manifest import Manifest
-from shiftsweep.sweeps.store.records import TrialRecord, ranked
-from shiftsweep.sweeps.store.results import has_more
-from shiftsweep.sweeps.store.targets import target_domains
+from shiftsweep.sweeps.store.records import TrialRecord, rank_trials
+from shiftsweep.sweeps.store.results import has_more, target_domains
 from shiftsweep.sweeps.store.verdicts import leading_trials
+from shiftsweep.trainables.settings import LoraSettings, TrainingSettings
 from shiftsweep.trainables.tasks.classes import coarser
 
 
-def choose(choices: ConfirmOptions, plan: Plan, search: Ledger, manifest: Manifest) -> Confirmation:
+def design_confirmation(
+    choices: ConfirmOptions, plan: Plan, search: Ledger, manifest: Manifest
+) -> Confirmation:
     notices: list[str] = []
     records = {number: record for number, record in search.records.items() if record.params}
     domains = _test_domains(plan, notices)
-    order = ranked(records.values(), search.directions)
+    order = rank_trials(records.values(), search.directions)
     named = [_named(records, number, "--trial") for number in dict.fromkeys(choices.trials)]
     if not named and not any(record.objectives for record in order):
         raise InputError(
@@ -129,7 +133,9 @@ class _Pairing:
     def _default(self) -> Recipe:
         """Return the default settings, with the number of any trial that has them."""
         recipe = default_recipe(self._plan)
-        matching = (record.number for record in self._plain_trials if record.recipe == frozen(recipe.params))
+        matching = (
+            record.number for record in self._plain_trials if record.recipe == hashable(recipe.params)
+        )
         return recipe.model_copy(update={"trial": next(matching, None)})
 
     def _best_plain(self, sources: frozenset[str] | None) -> Recipe | None:
@@ -178,7 +184,7 @@ def _best(
     most = choices.top
     if choices.by:
         key = _searched_key(choices.by, plan)
-        candidates = _first_of_each(order, lambda record: frozen(record.params.get(key)))
+        candidates = _first_of_each(order, lambda record: hashable(record.params.get(key)))
     elif with_method and not choices.top:
         # Against a trial that the user has named, plain training is a method like the others.
         rivals = with_method if choices.against is None else order
@@ -222,3 +228,33 @@ def _first_of_each(records: Iterable[TrialRecord], key: Callable[[TrialRecord], 
     for record in records:
         firsts.setdefault(key(record), record)
     return list(firsts.values())
+
+
+def matched_control(finalist: Recipe) -> Recipe:
+    """Return the finalist's own model, sources, mixture and hyperparameters, trained plainly."""
+    params = shared_settings(finalist.params) | PLAIN_SETTINGS
+    return Recipe(trial=None, name=f"{finalist.name} trained plainly", params=params)
+
+
+def default_recipe(plan: Plan) -> Recipe:
+    """Return the recipe in which each searched hyperparameter has its default.
+
+    What the sweep file fixes stays. Of several models or groups, the first is taken.
+    """
+    space = plan.space.plain[0]
+    model = space.candidates("model")[0]
+    defaults = defaults_of(TrainingSettings)
+    (longest,) = longest_inputs({model: plan.models[model]}, type(plan.task)).values()
+    defaults |= {
+        "sources": [part.domain for part in possible_sources(space, plan.corpus)],
+        "max_length": min(defaults["max_length"], longest),
+    }
+    rank = space.candidates("lora.rank")[0] if space.dimensions["lora.rank"].is_fixed else 0
+    defaults |= {f"lora.{key}": value for key, value in defaults_of(LoraSettings).items()}
+    defaults |= {"lora.rank": rank, "learning_rate": default_rate(model, rank)}
+    sampled = space.sample(lambda name, distribution: defaults.get(name, distribution.extremes[0]))
+    params = shared_settings(sampled)
+    if any(name.startswith("mixture.") for name in space.searched):
+        params = {name: value for name, value in params.items() if not name.startswith("mixture.")}
+        params["mixture"] = None
+    return Recipe(trial=None, name="the default settings", params=without_seed(params | PLAIN_SETTINGS))

@@ -19,7 +19,7 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.config.arms import method_name
-from shiftsweep.sweeps.config.space import frozen
+from shiftsweep.sweeps.config.space import hashable
 from shiftsweep.sweeps.store.confirmations import Confirmation, Design, Matchup, Recipe, runs_by_settings
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import TrialRecord
@@ -90,11 +90,11 @@ class _Runs:
 
     def __init__(self, design: Design, ledger: Ledger) -> None:
         self._seeds, self._by_settings = design.seeds, runs_by_settings(ledger)
-        runs = (self._by_settings[frozen(params)] for params in design.runs())
+        runs = (self._by_settings[hashable(params)] for params in design.runs())
         self.completed = [run for run in runs if run.outcome == "complete"]
 
     def of(self, recipe: Recipe) -> list[TrialRecord]:
-        return [self._by_settings[frozen(recipe.with_seed(seed))] for seed in self._seeds]
+        return [self._by_settings[hashable(recipe.with_seed(seed))] for seed in self._seeds]
 
     def trained_on(self, recipe: Recipe) -> set[str]:
         return {domain for run in self.of(recipe) for domain in run.trained_on}
@@ -199,7 +199,7 @@ def _row_order(comparison: Mapping[str, Any], design: Design) -> tuple[int, int]
 
 def _recipe(recipe: Recipe, runs: Sequence[TrialRecord], search: Ledger) -> dict[str, Any]:
     fresh = [run.objectives[0] for run in runs if run.objectives]
-    key = frozen(recipe.params) if recipe.trial is not None else None
+    key = hashable(recipe.params) if recipe.trial is not None else None
     searched = [
         trial.objectives[0] for trial in search.records.values() if trial.objectives and trial.recipe == key
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shiftsweep.sweeps.config.space import frozen
+from shiftsweep.sweeps.config.space import hashable
 from shiftsweep.sweeps.store.confirmations import Design, confirmations, runs_by_settings
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import TrialRecord
@@ -12,12 +12,12 @@ class ConfirmationQueue:
     def __init__(self, ledger: Ledger, design: Design, keeps_weights: bool) -> None:
         self._ledger = ledger
         known = runs_by_settings(ledger)
-        runs = [(params, known.get(frozen(params))) for params in design.runs()]
+        runs = [(params, known.get(hashable(params))) for params in design.runs()]
         self._unfinished = [record.number for _, record in runs if record and not record.outcome]
         self._new = [params for params, record in runs if not record]
         designs = [confirmation.design for confirmation in confirmations(ledger) if keeps_weights]
         self._kept = {
-            frozen(recipe.with_seed(stored.seeds[0]))
+            hashable(recipe.with_seed(stored.seeds[0]))
             for stored in designs
             for recipe in stored.recipes
             if recipe.trial is not None
@@ -47,4 +47,4 @@ class ConfirmationQueue:
 
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
         """Return the runs on the first seed, so that `export` has a model of every confirmed trial."""
-        return [record for record in completed if frozen(record.params) in self._kept]
+        return [record for record in completed if hashable(record.params) in self._kept]

@@ -17,10 +17,10 @@ from shiftsweep.analysis.similarity.plots import correlation_maps, transfer_maps
 from shiftsweep.infra.errors import InputError, ShiftsweepError
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tracking.reading import asking_mlflow
-from shiftsweep.sweeps.commands.correlate.matrix import Matrix, matrices_of
-from shiftsweep.sweeps.commands.similarity import embedded
+from shiftsweep.sweeps.commands.correlate.matrix import Matrix, read_matrices
+from shiftsweep.sweeps.commands.similarity import embed_all
 from shiftsweep.sweeps.result_types import CorrelateResult
-from shiftsweep.sweeps.store.analyses import keep_analysis
+from shiftsweep.sweeps.store.analyses import save_analysis
 from shiftsweep.sweeps.tracking.redaction import redacted_analysis
 from shiftsweep.trainables.config import file_stem
 
@@ -28,7 +28,7 @@ _RANKED_BY = "wasserstein"
 _TOO_FEW_TARGETS = 5  # With fewer, a two-sided permutation p-value cannot get under 0.05.
 
 
-def correlations_of(
+def correlate_sweeps(
     sweeps: Sequence[Path], tracking: str | None, embedding: str | None, metric: str | None, plot: Path | None
 ) -> CorrelateResult:
     if not sweeps:
@@ -38,7 +38,7 @@ def correlations_of(
         with asking_mlflow():
             listing = []
             for sweep in sweeps:
-                listing += matrices_of(sweep, tracking, metric and metric.lower(), warnings)
+                listing += read_matrices(sweep, tracking, metric and metric.lower(), warnings)
         matrices = _named(listing)
         if len(directions := {matrix.higher_is_better for matrix in matrices.values()}) > 1:
             raise InputError(
@@ -63,7 +63,7 @@ def correlations_of(
         result["warnings"] = list(dict.fromkeys(warnings))
         for name, matrix in matrices.items():
             if matrix.folder:
-                keep_analysis(
+                save_analysis(
                     matrix.folder, "correlate", {**result, "sweep": name, "higher_is_better": higher}
                 )
         _log(result, {f"{name}.png": plots.rendered(figure) for name, figure in figures.items()}, matrices)
@@ -89,7 +89,7 @@ def _pairs(sweep: str, matrix: Matrix, embed: Embedding, warnings: list[str]) ->
         for split, by_domain in matrix.samples.items()
         for domain, sample in by_domain.items()
     }
-    whole = embedded(
+    whole = embed_all(
         embed, [(f"{sweep}: {'/'.join(place)}", sample) for place, sample in texts.items()], warnings
     )
     # A small sample looks far from everything, so all get the smallest one's size.

@@ -14,7 +14,7 @@ from shiftsweep.analysis.metrics.builtin import METRICS
 from shiftsweep.infra.errors import InputError, suggest
 from shiftsweep.infra.tracking.names import accepted_name
 from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
-from shiftsweep.sweeps.config.space import frozen, without_seed
+from shiftsweep.sweeps.config.space import hashable, without_seed
 from shiftsweep.sweeps.config.spec import SearchSpec
 from shiftsweep.sweeps.store.manifest import holds_sweep
 from shiftsweep.sweeps.store.sweep import Sweep
@@ -44,7 +44,7 @@ class _Trial(NamedTuple):
     metrics: Mapping[str, float]  # These have the names that MLflow gives them.
 
 
-def matrices_of(
+def read_matrices(
     name: str | Path, tracking: str | None, metric: str | None, warnings: list[str]
 ) -> list[Matrix]:
     """Return the matrix of a sweep's folder, or of every usable sweep in an experiment at `tracking`."""
@@ -188,7 +188,7 @@ def _best_settings(trials: Sequence[_Trial], search: SearchSpec, maximise: bool)
     """
     by_settings = defaultdict(list)
     for trial in trials:
-        by_settings[frozen(without_seed(trial.params))].append(trial)
+        by_settings[hashable(without_seed(trial.params))].append(trial)
     metric = search.objective[0]
     names = [f"validation/{source}/{metric}" for source in trials[0].sources]
     if isinstance(search.select_on, list) or _mean(trials, names, 1) is None:

@@ -15,14 +15,14 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.names import fold, tidy
 from shiftsweep.infra.tables import SKIPPED, Table
-from shiftsweep.sweeps.commands.estimate.request import Request, feature_weights
+from shiftsweep.sweeps.commands.estimate.request import EstimateOptions, feature_weights
 from shiftsweep.sweeps.result_types import EstimateResult
 
 _TEXT = "text"
 _FEATURE = "feature_"
 
 
-def of_files(source_path: Path, target_path: Path, request: Request) -> EstimateResult:
+def estimate_files(source_path: Path, target_path: Path, request: EstimateOptions) -> EstimateResult:
     wanted = [*USUAL_NAMES, _TEXT, *request.columns]
     tables = [predictions_table(path, wanted) for path in (source_path, target_path)]
     source, target = map(side_of, tables)

@@ -33,7 +33,7 @@ Texts = Callable[[], tuple[Sequence[str], Sequence[str]]]  # It reads the source
 
 
 @dataclass(frozen=True)
-class Request:
+class EstimateOptions:
     columns: Sequence[str]
     rules: Mapping[str, slices.Rule]
     edges: Sequence[str]
@@ -86,7 +86,7 @@ def feature_weights(sizes: Sequence[int], features: Callable[[int, Any], NDArray
     return Ratios(spread, unsupported_share)
 
 
-def rules_of(patterns: Sequence[str], functions: Path | None) -> dict[str, slices.Rule]:
+def read_rules(patterns: Sequence[str], functions: Path | None) -> dict[str, slices.Rule]:
     named: list[tuple[str, slices.Rule]] = []
     for written in patterns:
         name, _, pattern = written.partition("=")

@@ -19,13 +19,13 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tables import Table
 from shiftsweep.infra.tables.arrow import arrow_shard
-from shiftsweep.sweeps.commands.estimate.request import Request, feature_weights
+from shiftsweep.sweeps.commands.estimate.request import EstimateOptions, feature_weights
 from shiftsweep.sweeps.data.corpus import texts_of
 from shiftsweep.sweeps.result_types import EstimateResult
-from shiftsweep.sweeps.store.analyses import keep_analysis
+from shiftsweep.sweeps.store.analyses import save_analysis
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.records import TrialRecord
-from shiftsweep.sweeps.store.stored_rows import stored_rows
+from shiftsweep.sweeps.store.snapshot import load_rows
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.plots import Place, places_with
 
@@ -33,7 +33,7 @@ _TRUSTED_LINE = 0.95
 _MOST_TRIALS = 50
 
 
-def of_sweep(folder: Path, request: Request, top: int) -> EstimateResult:
+def estimate_sweep(folder: Path, request: EstimateOptions, top: int) -> EstimateResult:
     sweep = Sweep.open(folder)
     if request.columns:
         raise InputError(
@@ -76,12 +76,12 @@ def of_sweep(folder: Path, request: Request, top: int) -> EstimateResult:
         "errors": errors,
         "warnings": list(dict.fromkeys(estimator.warnings)),
     }
-    keep_analysis(folder, "estimate", result)
+    save_analysis(folder, "estimate", result)
     return cast(EstimateResult, result)
 
 
 class _Estimator:
-    def __init__(self, sweep: Sweep, request: Request) -> None:
+    def __init__(self, sweep: Sweep, request: EstimateOptions) -> None:
         self._sweep, self._request = sweep, request
         # A column of probabilities for a choice, unlike one for a class, has another meaning in each row.
         self._has_classes = bool(sweep.config.labels)
@@ -89,7 +89,7 @@ class _Estimator:
         self._validated = [domain for split, domain in parts if split == "validation"]
         self._texts = cache(
             lambda place: texts_of(
-                stored_rows(sweep.folder, parts[place].fingerprint), sweep.task_spec.text_columns
+                load_rows(sweep.folder, parts[place].fingerprint), sweep.task_spec.text_columns
             )
         )
         self._embedding = cache(request.embedder)

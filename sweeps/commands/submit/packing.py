@@ -4,10 +4,9 @@ from pathlib import Path
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.log_redirection import quietly
-from shiftsweep.sweeps.planning.planner import plan_for
-from shiftsweep.sweeps.planning.recording import described
-from shiftsweep.sweeps.planning.request import Request
-from shiftsweep.sweeps.planning.user_files import own_files
+from shiftsweep.sweeps.planning.planner import plan_sweep
+from shiftsweep.sweeps.planning.recording import build_manifest, user_files
+from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.store.paths import URL_KEYS
 from shiftsweep.sweeps.store.portable import copy_into
 from shiftsweep.sweeps.wording import size
@@ -15,7 +14,7 @@ from shiftsweep.sweeps.wording import size
 _MOST_BYTES = 100e6  # Ray's dashboard takes no more with a job.
 
 
-def pack(request: Request, folder: Path) -> list[str]:
+def pack(request: LaunchRequest, folder: Path) -> list[str]:
     """Fill `folder` as a sweep's folder without trials, and return any notices."""
     for key in URL_KEYS:
         place = (getattr(request.spec, key) or "/").removeprefix("sqlite:///")
@@ -23,10 +22,10 @@ def pack(request: Request, folder: Path) -> list[str]:
             problem = "is relative to a sweep file that the cluster does not have. Give its whole path there."
             raise request.document.error((key,), problem)
     with quietly():
-        plan = plan_for(request, None)
-    manifest = described(plan, request.file, folder, None, {})
+        plan = plan_sweep(request, None)
+    manifest = build_manifest(plan, request.file, folder, None, {})
     manifest.write(folder)
-    copy_into(folder, own_files(plan, request.module_roots))
+    copy_into(folder, user_files(plan, request.module_roots))
     if (total := sum(file.stat().st_size for file in folder.rglob("*"))) > _MOST_BYTES:
         raise InputError(
             f"The rows and local models come to {size(total)}, over the {size(_MOST_BYTES)} that a job can "

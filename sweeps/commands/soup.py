@@ -1,11 +1,11 @@
-"""Choosing a soup's ingredients, judging their averages on validation data, and scoring the result."""
+"""The `soup` command, which averages the kept trials' weights greedily (Wortsman et al. 2022)."""
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import pyarrow.parquet as pq
 import torch
@@ -16,7 +16,6 @@ from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
-from shiftsweep.sweeps.commands.soup.greedy import Weights, greedy_soup
 from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.planning.fits import fits_for
 from shiftsweep.sweeps.result_types import SoupResult
@@ -24,7 +23,7 @@ from shiftsweep.sweeps.store.copies import separate_copy
 from shiftsweep.sweeps.store.kept_models import KeptModels
 from shiftsweep.sweeps.store.paths import LOCK, LOG
 from shiftsweep.sweeps.store.provenance import has_own_weights
-from shiftsweep.sweeps.store.records import TrialRecord, best_of
+from shiftsweep.sweeps.store.records import TrialRecord, best_trial
 from shiftsweep.sweeps.store.results import score_parts
 from shiftsweep.sweeps.store.soup import RESULT, SOUP
 from shiftsweep.sweeps.store.sweep import Sweep
@@ -35,13 +34,15 @@ from shiftsweep.trainables.running.runner import best_device, uses_bf16
 from shiftsweep.trainables.tasks.base import Evaluation
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
+Weights = Mapping[str, torch.Tensor]
+
 _CAUTION = (
     "The soup was chosen on the validation data, so its scores there are partly luck. Its test scores are "
     "one model's, and no verdict."
 )
 
 
-def soup_of(folder: Path) -> SoupResult:
+def make_soup(folder: Path) -> SoupResult:
     paths = Sweep.open(folder).paths
     with ExitStack() as stack:
         # A running sweep would delete weights meanwhile.
@@ -53,7 +54,7 @@ def soup_of(folder: Path) -> SoupResult:
         sweep = Sweep.open(folder)
         records, notices = _candidates(sweep)
         kept = stack.enter_context(_own_weights(records[0], sweep.storage))
-        best = best_of(sweep.completed, sweep.ledger.directions)
+        best = best_trial(sweep.completed, sweep.ledger.directions)
         soup = _Soup(sweep, records, kept).make(notices, best.number if best else None)
         return cast(SoupResult, soup | {"notices": [*separated, *soup["notices"]]})
 
@@ -191,3 +192,29 @@ class _Soup:
                 pq.write_table(evaluation.predictions, path)
         with storage.committing(RESULT) as path:
             path.write_text(json.dumps(result, indent=2))
+
+
+class Tried(NamedTuple):
+    cost: float  # This is the cost of the soup with the ingredient.
+    is_taken: bool
+
+
+def greedy_soup(
+    ingredients: Iterable[Weights], cost_of: Callable[[Weights], float]
+) -> tuple[Weights, list[Tried]]:
+    """Average the ingredients, which come best first. Each joins the mean unless that raises the cost."""
+    remaining = iter(ingredients)
+    soup = next(remaining)
+    taken = [Tried(cost_of(soup), True)]
+    tried = list(taken)
+    for weights in remaining:
+        mean = {
+            name: tensor.lerp(weights[name], 1 / (len(taken) + 1)) if tensor.is_floating_point() else tensor
+            for name, tensor in soup.items()
+        }
+        cost = cost_of(mean)
+        tried.append(Tried(cost, cost <= taken[-1].cost))
+        if tried[-1].is_taken:
+            soup = mean
+            taken.append(tried[-1])
+    return soup, tried

@@ -1,1 +1,0 @@
-"""The `soup` command, which averages the weights of the kept trials."""
