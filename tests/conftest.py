@@ -38,20 +38,21 @@ def project(tmp_path, tiny):
 @pytest.fixture
 def without_ray(monkeypatch, request):
     """Make the in-process executor the default, also for the installed command."""
-    from shiftsweep.sweeps.reporting import report
+    from shiftsweep.sweeps.reporting import analyses, report
     from shiftsweep.sweeps.tracking import run_views
 
     monkeypatch.setenv("SHIFTSWEEP_EXECUTOR", "in_process")
     # A launch survives a report that fails, but a test should not.
     monkeypatch.setattr(report.log, "exception", pytest.fail)
-    # Drawing every trial's reliability diagrams for MLflow would take a third of a tiny sweep's time.
+    # Reliability diagrams, in MLflow and in the report, would take almost half of a tiny sweep's time.
     if not request.node.get_closest_marker("all_plots"):
         draw = run_views.trial_plots
 
         def all_but_reliability(*arguments):
             return {name: plot for name, plot in draw(*arguments).items() if "reliability/" not in name}
 
-        monkeypatch.setattr(run_views, "trial_pictures", all_but_reliability)
+        monkeypatch.setattr(run_views, "trial_plots", all_but_reliability)
+        monkeypatch.setattr(analyses, "_MOST_DIAGRAMS", 0)
 
 
 def pytest_collection_finish():

@@ -101,6 +101,7 @@ def test_an_interrupted_trial_continues_from_its_checkpoint(root, expected, monk
     assert trial["test/hotels/loss"] == pytest.approx(undisturbed["test/hotels/loss"], rel=1e-3)
 
 
+@pytest.mark.all_plots
 def test_a_verdict_a_soup_and_an_estimate_are_kept(root, expected):
     folder, verdict = root / "runs/finished", expected["finished"]["confirmation"]
     stored = {key: verdict[key] for key in ("seeds", "finalists", "baseline", "comparisons")}

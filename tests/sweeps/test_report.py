@@ -15,7 +15,7 @@ from tests.support.browser import browser_page
 from tests.support.commands import mlflow_runs
 from tests.support.project import DOMAINS
 
-pytestmark = pytest.mark.usefixtures("without_ray")
+pytestmark = [pytest.mark.usefixtures("without_ray"), pytest.mark.all_plots]
 
 
 def test_it_opens_offline_sorts_and_shows_a_users_text_as_text(project):
