@@ -19,6 +19,7 @@ from shiftsweep.trainables import Method, Stage, StageData
 from shiftsweep.trainables.config import Fit
 from shiftsweep.trainables.examples import NO_LABEL
 from shiftsweep.trainables.methods.erm import Erm
+from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.tasks.base import Losses
 from shiftsweep.trainables.tasks.classification.task import Classification
 from shiftsweep.trainables.tasks.pretrained import load_pretrained
@@ -305,3 +306,22 @@ def test_a_stage_needs_examples_and_something_to_train(project):
         trial_with(project, Stage("a", data=lambda data: {})).run()
     with pytest.raises(InputError, match="freezes every parameter"):
         trial_with(project, Stage("a", frozen=lambda model: model.parameters())).run()
+
+
+def test_a_later_stage_that_runs_out_of_memory_goes_on_from_its_handover(project, monkeypatch):
+    tensors, first_stages = PackedRunner.tensors, []
+
+    def limited(runner, arrays):
+        if runner.model.training and "weights" in arrays and len(arrays["weights"]) > 4:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return tensors(runner, arrays)
+
+    def count_and_find_errors(data, predict):
+        first_stages.append(list(data.train))
+        return find_errors(data, predict)
+
+    monkeypatch.setattr(PackedRunner, "tensors", limited)
+    stages = Stage("first", outputs=count_and_find_errors), Stage("second", data=weight_errors)
+    result = trial_with(project, *stages, params={"epochs": 0.5}, search={"select_on": "leave_one_out"}).run()
+    assert "Each batch was split into 2 micro-batches, as it did not fit in memory." in result.notices
+    assert first_stages == [["food"], ["films"], ["films", "food"]]
