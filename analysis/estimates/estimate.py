@@ -25,7 +25,7 @@ from shiftsweep.infra.errors import listed
 # An estimator takes the shares of the source's and the target's rows. NaN means that it did not converge.
 Estimator = Callable[[Floats, Floats], float]
 
-# The best estimator comes first, by the mean of the two mean errors in docs/studies.md.
+# The best estimator comes first, by the mean of the two mean errors in docs/reference/studies.md.
 RANKING = ("cot", "agreement", "mandoline", "doc", "atc", "kmm", "cbiw", "ulsif", "source")
 
 _FEW_EFFECTIVE_ROWS = 50

@@ -146,7 +146,7 @@ def test_a_mistake_in_coupled_settings_is_named(project, params, message):
 
 
 def test_the_manuals_own_method_runs_as_written(project):
-    page = (Path(__file__).parents[2] / "docs/extending.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/custom-methods.md").read_text()
     code, settings = (re.search(f"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("python", "yaml"))
     (project.root / code.splitlines()[0].removeprefix("# ")).write_text(code)
     params = YAML(typ="safe").load(settings)["params"]

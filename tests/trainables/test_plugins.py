@@ -10,7 +10,7 @@ from shiftsweep.infra.errors import InputError
 from tests.support.project import Project
 from tests.support.trials import Trial
 
-MANUAL = Path(__file__).parents[2] / "docs/extending.md"
+MANUAL = Path(__file__).parents[2] / "docs/guides/custom-methods.md"
 METHOD = """
 from shiftsweep.trainables import Method
 from own_factor import FACTOR

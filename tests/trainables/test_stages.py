@@ -165,7 +165,7 @@ class TestTheContractFindsStateThatIsNotCheckpointed(MethodContract):
 
 def test_the_manual_shows_the_example():
     assert EXAMPLE.read_text() in re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
+        r"```python\n(.*?)```", (ROOT / "docs/guides/custom-methods.md").read_text(), re.S
     )
 
 
