@@ -138,7 +138,7 @@ class _Soup:
         result = {
             "trials": [candidate["trial"] for candidate in taken],
             "candidates": candidates,
-            "best": best,  # of the search when the soup was made
+            "best": best,  # This shows later whether the soup is outdated.
             "metric": self._metric,
             "judged_on": list(self._judged_on),
             "metrics": {"objective": taken[-1]["objective"], **metrics},
