@@ -26,7 +26,7 @@ from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.running.runner import best_device
 from shiftsweep.trainables.settings import Settings, TrainingSettings
 from shiftsweep.trainables.tasks.classes import Classes
-from shiftsweep.trainables.tasks.classification.task import Classification
+from shiftsweep.trainables.tasks.classification import Classification
 from shiftsweep.trainables.worker import Worker
 
 # Only one GPU is made visible, or the Trainer would use them all.

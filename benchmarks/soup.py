@@ -14,7 +14,7 @@ from shiftsweep import sweeps
 from shiftsweep.analysis.metrics.builtin import METRICS
 from shiftsweep.analysis.metrics.rows import Resamples
 from shiftsweep.analysis.predictions import load_predictions
-from shiftsweep.analysis.verdicts.family import Contest, compare
+from shiftsweep.analysis.verdicts import Contest, compare
 
 FILE = Path(__file__).with_name("methods.yaml")
 

@@ -10,7 +10,7 @@ from tokenizers import ByteLevelBPETokenizer
 
 from shiftsweep.trainables.examples import Examples, concatenate_examples, flatten_encoding
 from shiftsweep.trainables.methods.topic_cvar import topics
-from shiftsweep.trainables.methods.topic_cvar.baseline import cross_fitted_losses
+from shiftsweep.trainables.methods.topic_cvar.topics import cross_fitted_losses
 
 DATA = Path(__file__).with_name("data") / "lm"
 VOCABULARY, TOPICS = 4000, 10

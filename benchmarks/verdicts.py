@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
 from shiftsweep.analysis.metrics.rows import Resamples
-from shiftsweep.analysis.verdicts.family import Contest, compare
+from shiftsweep.analysis.verdicts import Contest, compare
 
 # Standard deviations whose squares add up to 1. Two runs then disagree on about a tenth of the examples.
 DIFFICULTY, SUITABILITY, NOISE = np.sqrt([0.85, 0.05, 0.10])

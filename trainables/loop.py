@@ -8,22 +8,20 @@ import numpy as np
 import torch
 
 from shiftsweep.infra.fingerprints import derived_seed
-from shiftsweep.trainables.batches import Batches
+from shiftsweep.trainables.batches import Batches, draws_per_epoch
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits, batches_by_length
 from shiftsweep.trainables.methods.base import Context
 from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.methods.groups import TrainingData
 from shiftsweep.trainables.micro_batches import concatenate_padded
-from shiftsweep.trainables.optimisation import learning_rate_at, load_optimizer_state, set_learning_rate
 from shiftsweep.trainables.parameters import freeze, load_trainable_state, trainable_state
 from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running.runner import Forward, Tensors, add_prefix, strip_prefix
-from shiftsweep.trainables.sampling import draws_per_epoch
 from shiftsweep.trainables.settings import Settings
 from shiftsweep.trainables.stages import Stage, StageData, stages_of
 from shiftsweep.trainables.tasks.base import Evaluation
-from shiftsweep.trainables.update import Update
+from shiftsweep.trainables.update import Update, learning_rate_at, load_optimizer_state, set_learning_rate
 from shiftsweep.trainables.worker import Worker
 
 

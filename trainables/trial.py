@@ -4,21 +4,40 @@ A trial is a list of fits, usually of one. A fit is a list of stages, usually of
 """
 
 import gc
+import json
 import math
 import time
 from collections.abc import Generator, Iterator, Mapping
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
+from safetensors.torch import save_file
+from transformers import PreTrainedModel
 
-from shiftsweep.trainables import outputs, scoring
+from shiftsweep.trainables import scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
-from shiftsweep.trainables.config import GROUPS, Fit, TrialConfig, TrialResult, named_objectives
+from shiftsweep.trainables.config import (
+    GROUPS,
+    STAMP,
+    Fit,
+    TrialConfig,
+    TrialResult,
+    named_objectives,
+    predictions_file,
+    stamp_of,
+    trial_folder,
+)
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.loop import Diverged, Loop
+from shiftsweep.trainables.parameters import trainable_state
 from shiftsweep.trainables.running.packed import PackedRunner
+from shiftsweep.trainables.settings import ADAPTER
 from shiftsweep.trainables.stages import stages_of
+from shiftsweep.trainables.tokenizers import load_tokenizer
 from shiftsweep.trainables.usage import Usage
 from shiftsweep.trainables.worker import Worker
 
@@ -166,11 +185,11 @@ class _Trial:
                 scores.setdefault(split, {})[domain] = evaluation.metrics
                 notices += [f"{split}/{domain} {notice}" for notice in evaluation.notices]
                 with self._usage.measure("saving"):
-                    outputs.write_predictions(self._config, split, domain, evaluation.predictions)
+                    write_predictions(self._config, split, domain, evaluation.predictions)
         self._require_finite(scores.get("validation", {}))
         objectives = self._objectives(scores.get("validation", {}))
         with self._usage.measure("saving"):
-            outputs.write_model(self._config, loop.model, loop.model_folder)
+            write_model(self._config, loop.model, loop.model_folder)
         metrics = named_objectives(self._config.objectives, objectives)
         for split, split_scores in scores.items():
             metrics |= _flatten(split, split_scores)
@@ -246,3 +265,22 @@ def _flatten(split: str, scores: Scores) -> dict[str, float]:
     for domain, metrics in scores.items():
         flat |= {f"{split}/{domain}/{name}": value for name, value in metrics.items()}
     return flat
+
+
+def write_predictions(config: TrialConfig, split: str, domain: str, predictions: pa.Table) -> None:
+    with config.storage.committing(predictions_file(config.number, split, domain)) as path:
+        pq.write_table(predictions, path)
+
+
+def write_model(config: TrialConfig, model: PreTrainedModel, pretrained_folder: Path) -> None:
+    with config.storage.committing(trial_folder(config.number, "model")) as folder:
+        if config.lora.rank:
+            model.config.save_pretrained(folder)
+            save_file(
+                {name: tensor.contiguous() for name, tensor in trainable_state(model).items()},
+                folder / ADAPTER,
+            )
+        else:
+            model.save_pretrained(folder)
+        load_tokenizer(pretrained_folder).save_pretrained(folder)
+        (folder / STAMP).write_text(json.dumps(stamp_of(folder, config.number, config.storage.token)))

@@ -16,9 +16,8 @@ from shiftsweep.trainables.config import TrialConfig
 from shiftsweep.trainables.parameters import add_adapters, frozen_names, load_trainable_state, trainable_state
 from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running import graphs
-from shiftsweep.trainables.running.architectures import architecture_of
 from shiftsweep.trainables.running.dropout import quicken_dropout
-from shiftsweep.trainables.running.packed import PackedRunner
+from shiftsweep.trainables.running.packed import PackedRunner, architecture_of
 from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.running.runner import Arrays, Runner, uses_bf16
 from shiftsweep.trainables.update import Update

@@ -1,25 +1,32 @@
-"""Preparing a sweep's corpus from its `domains`. No row is left out without being counted."""
+"""Preparing a sweep's corpus from its `domains`. No row is left out without being counted.
+
+A large corpus is cached, so that it is read, split and audited once for the same files and keys.
+"""
 
 import ctypes
+import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from shiftsweep.infra import fingerprints, names, tables
+from shiftsweep.infra.cache import cached_table
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import domains_named, fold
 from shiftsweep.infra.tables import SKIPPED
 from shiftsweep.infra.tables.arrow import text_array
+from shiftsweep.sweeps import data
 from shiftsweep.sweeps.config.document import Document, Keys
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data import audit
-from shiftsweep.sweeps.data.caching import cached_corpus
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
-from shiftsweep.sweeps.data.digests import code_digest, input_digests
+from shiftsweep.sweeps.data.digests import code_digest, input_digests, regular_files
 from shiftsweep.sweeps.data.dividing import Portion, divide
 from shiftsweep.sweeps.data.reading import NO_LABEL, Reader, Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
@@ -27,6 +34,7 @@ from shiftsweep.trainables.tasks.classes import Classes
 
 MOST_DOMAINS_IN_A_COLUMN = 1000
 _ROWS_AT_A_TIME = 10_000
+LEAST_BYTES = 10_000_000  # Less is read in a second or two, and is not worth a copy.
 
 
 def prepare_corpus(
@@ -186,3 +194,39 @@ def as_table(rows: Sequence[Row]) -> pa.Table:
     for name in rows[0].cells or ():
         columns[name] = pa.array([row.cells and row.cells[name] for row in rows])
     return pa.table(columns)
+
+
+def cached_corpus(spec: Spec, base: Path, inputs: object, make: Callable[[], Corpus]) -> Corpus:
+    """Return the corpus. `inputs` has the files' digests, and all else that it needs but the sweep file."""
+    if not (files := _large_files(spec, base)):
+        return make()
+    # The keys are compared as text, since the order of the domains and which keys are set both matter.
+    keys = spec.model_dump_json(include={"task", "labels", "domains"}, exclude_unset=True)
+    code = [*map(fingerprints.of_code, (data, tables)), fingerprints.of_files([Path(names.__file__)])]
+    key = [keys, inputs, list(map(str, files)), code]
+    make_once = cache(make)
+
+    def rows(index: int) -> pa.Table:
+        return make_once().parts[index].rows
+
+    outline = json.loads(cached_table("corpus", key, lambda: _outline(make_once()))["json"][0].as_py())
+    parts = [
+        Part(split, domain, cached_table("corpus", [key, index], partial(rows, index)), origin)
+        for index, (split, domain, origin) in enumerate(outline["parts"])
+    ]
+    return Corpus(parts, Classes(**outline["classes"]), outline["notices"])
+
+
+def _large_files(spec: Spec, base: Path) -> list[Path]:
+    """Return the sweep's files, or none if they are small or if a split is a `dataset` or unreadable."""
+    by_split = [
+        regular_files(split, base) for domain in spec.domains.values() for split in domain.splits().values()
+    ]
+    files = [file for split_files in by_split for file in split_files]
+    return files if all(by_split) and sum(file.stat().st_size for file in files) >= LEAST_BYTES else []
+
+
+def _outline(corpus: Corpus) -> pa.Table:
+    parts = [(part.split, part.domain, part.origin) for part in corpus.parts]
+    outline = {"parts": parts, "classes": asdict(corpus.classes), "notices": corpus.notices}
+    return pa.table({"json": [json.dumps(outline)]})

@@ -13,7 +13,7 @@ from shiftsweep.analysis.metrics.forecasts import ClassForecasts
 from shiftsweep.analysis.metrics.rows import WeightedRows
 from shiftsweep.analysis.pareto import pareto_front
 from shiftsweep.infra.errors import InputError
-from shiftsweep.trainables.tasks.classification.task import far_below_chance
+from shiftsweep.trainables.tasks.classification import far_below_chance
 
 
 @given(seed=st.integers(0, 10**6), classes=st.integers(2, 6), size=st.integers(1, 60))

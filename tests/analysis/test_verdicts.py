@@ -11,8 +11,7 @@ from scipy import stats
 from benchmarks.verdicts import WORLDS, simulate, simulate_method
 from shiftsweep.analysis.budget import expected_best
 from shiftsweep.analysis.metrics.rows import Resamples
-from shiftsweep.analysis.verdicts.difference import Difference
-from shiftsweep.analysis.verdicts.family import Contest, compare, holm
+from shiftsweep.analysis.verdicts import Contest, Difference, compare, holm
 
 
 def means(resamples, gains_by_seed):

@@ -17,7 +17,7 @@ from shiftsweep import sweeps
 from shiftsweep.analysis.predictions import read_predictions
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.cli.preview_text import print_preview
-from shiftsweep.sweeps.data import caching, preparing
+from shiftsweep.sweeps.data import preparing
 from tests.support.corpora import column, prepared
 from tests.support.reference import DATA, needs_data
 
@@ -196,7 +196,7 @@ def test_a_stray_label_does_not_become_a_class_unnoticed(tmp_path):
 
 
 def test_a_large_corpus_is_read_again_only_if_its_files_or_keys_change(tmp_path, monkeypatch):
-    monkeypatch.setattr(caching, "LEAST_BYTES", 0)
+    monkeypatch.setattr(preparing, "LEAST_BYTES", 0)
     read_split, reads = preparing.read_split, []
     monkeypatch.setattr(preparing, "read_split", lambda *given: reads.append(1) or read_split(*given))
     domain = {"train": written(tmp_path, saved(above=[["Title"]]))}

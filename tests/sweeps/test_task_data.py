@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from shiftsweep.sweeps import InputError
-from shiftsweep.sweeps.tasks.extractive_qa.spans import Answer, locate
+from shiftsweep.sweeps.tasks.extractive_qa.layouts import Answer, locate
 from tests.support.reference import DATA, needs_data
 from tests.support.reviews import questions, write_jsonl
 

@@ -11,8 +11,8 @@ from transformers import AutoModel, AutoTokenizer
 from shiftsweep import sweeps
 from shiftsweep.sweeps import InputError
 from shiftsweep.trainables import Context
-from shiftsweep.trainables.methods.adversarial import losses
-from shiftsweep.trainables.methods.adversarial.method import class_weights, group_of_each_domain
+from shiftsweep.trainables.methods import adversarial as losses
+from shiftsweep.trainables.methods.adversarial import class_weights, group_of_each_domain
 from tests.support.commands import mlflow_runs, shiftsweep
 from tests.support.reference import oracle
 from tests.support.reviews import reviews, write_csv

@@ -16,7 +16,7 @@ from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.running.runner import host_buffers, split_buffers
 from shiftsweep.trainables.tasks.base import Losses
-from shiftsweep.trainables.tasks.classification.task import Classification
+from shiftsweep.trainables.tasks.classification import Classification
 from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.worker import Worker
 from tests.support import recorder

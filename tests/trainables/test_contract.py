@@ -4,7 +4,7 @@ import pytest
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.methods import METHODS
-from shiftsweep.trainables.methods.adversarial.method import Adversarial, AdversarialSettings
+from shiftsweep.trainables.methods.adversarial import Adversarial, AdversarialSettings
 from shiftsweep.trainables.testing import MethodContract
 from shiftsweep.trainables.testing.tiny import DECODERS, TASKS
 from tests.support.trials import Trial

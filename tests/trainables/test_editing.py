@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.tasks.classes import Classes
-from shiftsweep.trainables.tasks.classification.task import Classification
+from shiftsweep.trainables.tasks.classification import Classification
 from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
 from tests.support.reference import SYSTEM_WORDNET
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shiftsweep.analysis.answers import match_and_f1
-from shiftsweep.trainables.tasks.extractive_qa.decoding import best_answer
 from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
+from shiftsweep.trainables.tasks.extractive_qa.windows import best_answer
 from shiftsweep.trainables.tokenizers import load_tokenizer
 from tests.support.reference import oracle
 from tests.support.reviews import VOCABULARY, questions, write_jsonl

@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from shiftsweep.infra.errors import InputError
 from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_file
-from shiftsweep.trainables.tasks.language_model import head
+from shiftsweep.trainables.tasks.language_model import task
 from tests.support.reviews import chants, write_jsonl
 from tests.support.trials import Trial
 
@@ -42,10 +42,10 @@ def causal(kind, **changes):
 @pytest.mark.parametrize("kind", ARCHITECTURES)
 def test_chunks_give_the_models_own_loss_and_gradients_and_keep_few_logits(kind, monkeypatch):
     for name, value in {"_CHUNK_ON_CPU": 1, "_KEPT": 1, "_MIN_TOKENS": 7}.items():
-        monkeypatch.setattr(head, name, value)
+        monkeypatch.setattr(task, name, value)
     model, ids = causal(kind), torch.randint(3, 50, (4, 11))
     expected = torch.nn.functional.cross_entropy(model(ids[:, :-1]).logits.mT, ids[:, 1:])
-    split, kept = head.Head(model), []
+    split, kept = task.Head(model), []
 
     def keep(tensor):
         kept.append(tensor.shape)
@@ -62,7 +62,7 @@ def test_chunks_give_the_models_own_loss_and_gradients_and_keep_few_logits(kind,
 
 def test_a_model_that_looks_ahead_is_refused():
     with pytest.raises(InputError, match="sees the tokens"):
-        head.Head(causal("bert", is_decoder=False))
+        task.Head(causal("bert", is_decoder=False))
 
 
 def test_scores_are_those_of_plain_transformers_on_the_saved_model(project, keys):

@@ -21,13 +21,13 @@ from shiftsweep.trainables.methods.base import Context, Step
 from shiftsweep.trainables.methods.group_dro import GroupDro, GroupDroSettings
 from shiftsweep.trainables.methods.groups import TrainingData, group_losses
 from shiftsweep.trainables.methods.topic_cvar import topics
-from shiftsweep.trainables.methods.topic_cvar.baseline import cross_fitted_losses
 from shiftsweep.trainables.methods.topic_cvar.method import (
     OnlineWeights,
     TopicCvar,
     TopicCvarSettings,
     best_response,
 )
+from shiftsweep.trainables.methods.topic_cvar.topics import cross_fitted_losses
 from tests.support.commands import mlflow_runs, shiftsweep
 from tests.support.reference import oracle
 from tests.support.reviews import chants, write_jsonl

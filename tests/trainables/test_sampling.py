@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shiftsweep.trainables.optimisation import learning_rate_at
-from shiftsweep.trainables.sampling import BatchOrder
+from shiftsweep.trainables.batches import BatchOrder
 from shiftsweep.trainables.settings import TrainingSettings
+from shiftsweep.trainables.update import learning_rate_at
 
 SIZES = st.lists(st.integers(1, 40), min_size=1, max_size=4)
 

@@ -21,7 +21,7 @@ from shiftsweep.trainables.examples import NO_LABEL
 from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.tasks.base import Losses
-from shiftsweep.trainables.tasks.classification.task import Classification
+from shiftsweep.trainables.tasks.classification import Classification
 from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.testing import MethodContract
 from shiftsweep.trainables.worker import Worker

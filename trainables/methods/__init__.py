@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError, suggest
-from shiftsweep.trainables.methods.adversarial.method import Adversarial
+from shiftsweep.trainables.methods.adversarial import Adversarial
 from shiftsweep.trainables.methods.base import Method
 from shiftsweep.trainables.methods.coral import Coral
 from shiftsweep.trainables.methods.erm import Erm

@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.classes import Classes
-from shiftsweep.trainables.tasks.classification.task import Classification
+from shiftsweep.trainables.tasks.classification import Classification
 from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
 from shiftsweep.trainables.tasks.language_model.task import LanguageModel
 from shiftsweep.trainables.tasks.multiple_choice import MultipleChoice

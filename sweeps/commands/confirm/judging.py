@@ -14,7 +14,7 @@ from shiftsweep.analysis.metrics.base import Metric
 from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.analysis.metrics.rows import Resamples
 from shiftsweep.analysis.predictions import load_predictions
-from shiftsweep.analysis.verdicts.family import Comparison, Contest, compare
+from shiftsweep.analysis.verdicts import Comparison, Contest, compare
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.storage import Storage

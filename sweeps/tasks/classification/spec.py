@@ -17,7 +17,7 @@ from shiftsweep.sweeps.tasks.classification.labels import LabelColumn, resolve
 from shiftsweep.trainables.tasks.classes import Classes
 
 if TYPE_CHECKING:
-    from shiftsweep.trainables.tasks.classification.task import Classification
+    from shiftsweep.trainables.tasks.classification import Classification
 
 
 _PAIRS = (
@@ -44,7 +44,7 @@ class ClassificationSpec(TaskSpec):
 
     @property
     def task_class(self) -> "type[Classification]":
-        from shiftsweep.trainables.tasks.classification.task import Classification
+        from shiftsweep.trainables.tasks.classification import Classification
 
         return Classification
 

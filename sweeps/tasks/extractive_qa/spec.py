@@ -11,8 +11,7 @@ from shiftsweep.sweeps.data.nested import shaped_like
 from shiftsweep.sweeps.data.reading import NO_LABEL, REJECTED, Reading, ReadRow
 from shiftsweep.sweeps.data.splitting import Row, normalise
 from shiftsweep.sweeps.tasks.base import TaskSpec
-from shiftsweep.sweeps.tasks.extractive_qa.layouts import Question, questions_in
-from shiftsweep.sweeps.tasks.extractive_qa.spans import locate
+from shiftsweep.sweeps.tasks.extractive_qa.layouts import Question, locate, questions_in
 from shiftsweep.trainables.tasks.classes import Classes
 from shiftsweep.trainables.tasks.extractive_qa.windows import NOT_FOUND
 

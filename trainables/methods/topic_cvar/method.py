@@ -20,7 +20,7 @@ from shiftsweep.trainables.methods import topic_cvar
 from shiftsweep.trainables.methods.base import Context, Method, Step
 from shiftsweep.trainables.methods.groups import TrainingData, group_losses, group_metrics
 from shiftsweep.trainables.methods.topic_cvar import topics
-from shiftsweep.trainables.methods.topic_cvar.baseline import cross_fitted_losses
+from shiftsweep.trainables.methods.topic_cvar.topics import cross_fitted_losses
 from shiftsweep.trainables.settings import Settings, UnusedWhen, setting
 
 _TOP_WORDS = 8

@@ -25,12 +25,13 @@ from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
 from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, Task, top_outcomes
-from shiftsweep.trainables.tasks.extractive_qa.decoding import Prediction, best_answer
 from shiftsweep.trainables.tasks.extractive_qa.windows import (
     NO_ANSWER,
     NOT_FOUND,
+    Prediction,
     Windows,
     answer_tokens,
+    best_answer,
     cut_windows,
 )
 from shiftsweep.trainables.tasks.pretrained import load_pretrained

@@ -1,10 +1,11 @@
-"""A discriminator learns to predict each example's domain, and the model learns to prevent that.
+"""Domain-adversarial training, in the family of DANN (Ganin et al. 2016).
 
-Tensor names end in their shape: B examples, K domains or groups of them, H features.
+A discriminator learns to predict each example's domain, and the model learns to prevent that. Tensor names
+end in their shape: B examples, K domains or groups of them, H features.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Literal
@@ -14,11 +15,12 @@ from torch import nn
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import domains_named, fold
-from shiftsweep.trainables.methods.adversarial import losses
 from shiftsweep.trainables.methods.base import Context, Method, Step
 from shiftsweep.trainables.settings import Settings, setting
 
 _CRITIC_WIDTH, _CRITIC_STEPS = 100, 5
+_GRADIENT_PENALTY = 10.0
+_ANNEAL_MIDDLE, _ANNEAL_WIDTH = 0.35, 0.1  # Both are shares of the run.
 
 
 @dataclass(frozen=True)
@@ -79,13 +81,13 @@ class Adversarial(Method):
         self._train_discriminator(features_BH.detach(), domains_B, step)
         logits_BK = self.discriminator(features_BH)
         if self._is_critic:
-            adversarial_loss = losses.critic_distance(logits_BK, domains_B)
+            adversarial_loss = critic_distance(logits_BK, domains_B)
         else:
-            adversarial_loss = losses.CONFUSION_LOSSES[self.settings.loss](logits_BK)
+            adversarial_loss = CONFUSION_LOSSES[self.settings.loss](logits_BK)
         self.seen_K.index_add_(0, domains_B, torch.ones_like(domains_B, dtype=torch.float32))
         correct = (predicted_B == domains_B).sum()
         self.sums.add_(torch.stack([correct, adversarial_loss.detach() * len(domains_B)]))
-        factor = losses.annealing(step.number + 1, self.context.steps) if self.settings.anneal else 1.0
+        factor = annealing(step.number + 1, self.context.steps) if self.settings.anneal else 1.0
         return step.losses_B.mean() + self.settings.strength * factor * adversarial_loss
 
     def take_metrics(self) -> dict[str, float]:
@@ -111,10 +113,10 @@ class Adversarial(Method):
             optimizer.zero_grad()  # This also clears the gradients that the model's last step left here.
             logits_BK = self.discriminator(features_BH)
             if generator:
-                penalty = losses.gradient_penalty(self.discriminator, features_BH, generator)
-                loss = penalty - losses.critic_distance(logits_BK, domains_B)
+                penalty = gradient_penalty(self.discriminator, features_BH, generator)
+                loss = penalty - critic_distance(logits_BK, domains_B)
             else:
-                loss = losses.focal_loss(logits_BK, domains_B, self.settings.focal_gamma, self.alphas_K)
+                loss = focal_loss(logits_BK, domains_B, self.settings.focal_gamma, self.alphas_K)
             loss.backward()
             optimizer.step()
 
@@ -168,3 +170,58 @@ def class_weights(
     if min(weights) < 0:
         raise InputError(f"focal_alpha is {alpha}, which gives a weight below 0. Use numbers from 0 to 1.")
     return weights
+
+
+def kl_from_uniform(logits_BK: torch.Tensor) -> torch.Tensor:
+    """Return KL(uniform || p), as in Lee, Kim and Park (2019)."""
+    return -math.log(logits_BK.shape[1]) - logits_BK.log_softmax(dim=-1).mean()
+
+
+def wasserstein_from_uniform(logits_BK: torch.Tensor) -> torch.Tensor:
+    """Return W1(p, uniform) with a cost of 1 between any two domains, as they have no order."""
+    return (logits_BK.softmax(dim=-1) - 1 / logits_BK.shape[1]).abs().sum(dim=-1).mean() / 2
+
+
+def logit_l2(logits_BK: torch.Tensor) -> torch.Tensor:
+    """Return the closed form of a Sinkhorn distance between the logits and copies of (1/K, ..., 1/K)."""
+    return (logits_BK - 1 / logits_BK.shape[1]).square().sum(dim=-1).mean()
+
+
+CONFUSION_LOSSES = {"kl": kl_from_uniform, "wasserstein": wasserstein_from_uniform, "logit_l2": logit_l2}
+
+
+def focal_loss(
+    logits_BK: torch.Tensor, domains_B: torch.Tensor, gamma: float, alphas_K: torch.Tensor
+) -> torch.Tensor:
+    """Return -alpha (1 - p)^gamma ln p, with no gradient through the factor."""
+    log_p_B = logits_BK.log_softmax(dim=-1).gather(1, domains_B[:, None])[:, 0]
+    return -(alphas_K[domains_B] * (1 - log_p_B.detach().exp()) ** gamma * log_p_B).mean()
+
+
+def critic_distance(scores_BK: torch.Tensor, domains_B: torch.Tensor) -> torch.Tensor:
+    """Return the mean WDGRL distance (Shen et al. 2018) of each domain in the batch from the rest."""
+    inside_BK = (domains_B[:, None] == torch.arange(scores_BK.shape[1], device=domains_B.device)).float()
+    inside_K, outside_K = inside_BK.sum(dim=0), (1 - inside_BK).sum(dim=0)
+    weights_BK = inside_BK / inside_K.clamp(min=1) - (1 - inside_BK) / outside_K.clamp(min=1)
+    comparable_K = (inside_K > 0) & (outside_K > 0)
+    return ((weights_BK * scores_BK).sum(dim=0) * comparable_K).sum() / comparable_K.sum().clamp(min=1)
+
+
+def gradient_penalty(
+    critic: Callable[[torch.Tensor], torch.Tensor], features_BH: torch.Tensor, generator: torch.Generator
+) -> torch.Tensor:
+    """Penalise slopes other than 1, at the features and between them, for one random output at each."""
+    count, device = len(features_BH), features_BH.device
+    others_BH = features_BH[torch.randperm(count, generator=generator, device=device)]
+    between_BH = features_BH.lerp(others_BH, torch.rand(count, 1, generator=generator, device=device))
+    points = torch.cat([features_BH, between_BH]).requires_grad_()
+    scores = critic(points)
+    outputs = torch.randint(scores.shape[1], (2 * count, 1), generator=generator, device=device)
+    (gradients,) = torch.autograd.grad(scores.gather(1, outputs).sum(), points, create_graph=True)
+    norms: torch.Tensor = gradients.norm(dim=1)
+    return _GRADIENT_PENALTY * (norms - 1).square().mean()
+
+
+def annealing(step: int, steps: int) -> float:
+    """Return the factor on lambda, which rises from 0 to 1 around a third of the run."""
+    return (math.tanh((step / steps - _ANNEAL_MIDDLE) / _ANNEAL_WIDTH) + 1) / 2

@@ -1,1 +1,0 @@
-"""Domain-adversarial training, in the family of DANN (Ganin et al. 2016)."""

@@ -1,1 +1,0 @@
-"""Classification of one text or a pair."""
