@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-Floats = NDArray[np.float64]
+from shiftsweep.analysis.metrics.forecasts import Floats
 
 LEAST_MODELS = 3
 _MIN_AGREEMENT, _MAX_AGREEMENT = 0.05, 0.98

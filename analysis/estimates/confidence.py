@@ -7,9 +7,8 @@ rows' shares, which are equal except in a resample.
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.infra.environment import environment
-
-Floats = NDArray[np.float64]
 
 # Without these, POT would import every deep-learning library that is installed.
 _NUMPY_ONLY = {f"POT_BACKEND_DISABLE_{name}": "1" for name in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW")}

@@ -9,10 +9,9 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-Floats = NDArray[np.float64]
+from shiftsweep.analysis.metrics.forecasts import Floats
 
 MOST_ROWS = 2000  # This limits each side, since the memory of KMM is quadratic in it.
 LEAST_ROWS = 10

@@ -15,7 +15,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
 
-Floats = NDArray[np.float64]
+from shiftsweep.analysis.metrics.forecasts import Floats
+
 Slices = NDArray[np.int8]
 Edge = tuple[int, int]
 # For the source and the target, this is the probability that a slice is +1 when it shows -1, 0 and +1.

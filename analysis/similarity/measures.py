@@ -9,15 +9,14 @@ import os
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from scipy.special import entr, rel_entr
 
 from shiftsweep.analysis.embedding import Vectors
 from shiftsweep.analysis.intervals import centred, resampled_shares
+from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.infra.log_redirection import redirect_logs
 
-Floats = NDArray[np.float64]
 Measured = dict[str, float | None]  # The keys are `value`, `low` and `high`.
 
 # Each measure says whether a high value means alike.

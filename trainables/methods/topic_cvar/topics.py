@@ -12,18 +12,17 @@ from numpy.typing import NDArray
 
 from shiftsweep.trainables.examples import Examples
 
-Topics = NDArray[np.int64]
+Ids = NDArray[np.int64]
 
 _EM_STEPS = 100
 _PSEUDO_COUNT = 0.1
-Ids = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _FOLDS = 5
 _DISCOUNT = 0.75
 
 
-def mixture_of_unigrams(texts: Examples, count: int) -> Topics:
+def mixture_of_unigrams(texts: Examples, count: int) -> Ids:
     from scipy.special import softmax
 
     counts_NV = _count_tokens(texts)
@@ -35,14 +34,14 @@ def mixture_of_unigrams(texts: Examples, count: int) -> Topics:
     return _renumber_by_size(posterior_NK.argmax(axis=1))
 
 
-def latent_dirichlet(texts: Examples, count: int) -> Topics:
+def latent_dirichlet(texts: Examples, count: int) -> Ids:
     from sklearn.decomposition import LatentDirichletAllocation
 
     model = LatentDirichletAllocation(count, doc_topic_prior=0.1, topic_word_prior=1.0, random_state=0)
     return _renumber_by_size(model.fit_transform(_count_tokens(texts)).argmax(axis=1))
 
 
-def distinctive_tokens(texts: Examples, topics_N: Topics, count: int) -> list[list[int]]:
+def distinctive_tokens(texts: Examples, topics_N: Ids, count: int) -> list[list[int]]:
     """Return for each topic the tokens that add most to its divergence from the whole corpus."""
     from scipy.sparse import csr_array
 
@@ -68,7 +67,7 @@ def _count_tokens(texts: Examples) -> Any:
     return counts_NV
 
 
-def _renumber_by_size(topics_N: Topics) -> Topics:
+def _renumber_by_size(topics_N: Ids) -> Ids:
     """Number the topics from the largest to the smallest, so that the empty ones drop out."""
     return np.argsort(np.argsort(-np.bincount(topics_N), kind="stable"))[topics_N]
 
