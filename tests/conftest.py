@@ -61,6 +61,12 @@ def pytest_collection_finish():
     gc.set_threshold(100_000)
 
 
+def pytest_runtest_logfinish():
+    """Freeze what a test has imported, so that a later trial's `gc.collect` is quick."""
+    gc.collect()
+    gc.freeze()
+
+
 def pytest_make_parametrize_id(val, argname):
     """File content makes no id: gzip stamps it with the time, and xdist's workers must agree on ids."""
     return argname if isinstance(val, bytes) else None
