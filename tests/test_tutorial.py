@@ -13,7 +13,7 @@ from shiftsweep.sweeps.cli.commands import app
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_tutorial_ends_with_a_verdict_and_a_model(tmp_path, tiny, monkeypatch, capsys):
+def test_the_tutorial_ends_with_a_verdict_and_a_model(tmp_path, tiny, without_ray, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(tiny("bert"), "sentence-transformers/all-MiniLM-L6-v2")
     outputs = {}

@@ -33,10 +33,10 @@ def calibration(
     """Measure how far a model's confidence can be believed."""
     from shiftsweep.sweeps.cli.calibration_text import print_calibration
 
-    found = api.calibration(
+    result = api.calibration(
         path, bins=bins, binning=binning, p=p, resamples=resamples, trial=trial, plot=plot
     )
-    show(found, print_calibration, as_json)
+    show(result, print_calibration, as_json)
 
 
 @app.command()
@@ -55,8 +55,8 @@ def similarity(
     """Measure how alike two corpora are."""
     from shiftsweep.sweeps.cli.transfer_text import print_similarity
 
-    found = api.similarity(a, b, embedding=embedding, samples=samples, task=task, column=column, seed=seed)
-    show(found, print_similarity, as_json)
+    result = api.similarity(a, b, embedding=embedding, samples=samples, task=task, column=column, seed=seed)
+    show(result, print_similarity, as_json)
 
 
 @app.command()
@@ -77,8 +77,8 @@ def correlate(
     """Relate the similarity of domains to the scores across them."""
     from shiftsweep.sweeps.cli.transfer_text import print_correlations
 
-    found = api.correlate(*sweeps, tracking=tracking, embedding=embedding, metric=metric, plot=plot)
-    show(found, print_correlations, as_json)
+    result = api.correlate(*sweeps, tracking=tracking, embedding=embedding, metric=metric, plot=plot)
+    show(result, print_correlations, as_json)
 
 
 @app.command()
@@ -114,7 +114,7 @@ def estimate(
     from shiftsweep.sweeps.cli.estimate_text import print_estimates
     from shiftsweep.sweeps.commands.estimate.request import read_noise, read_rules
 
-    found = api.estimate(
+    result = api.estimate(
         folder,
         source=source,
         target=target,
@@ -128,7 +128,7 @@ def estimate(
         resamples=resamples,
         top=top,
     )
-    show(found, print_estimates, as_json)
+    show(result, print_estimates, as_json)
 
 
 def _split(lists: list[str] | None) -> list[str]:

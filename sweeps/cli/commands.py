@@ -1,8 +1,8 @@
 """The commands that run and show sweeps."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,11 +29,11 @@ Dir = Annotated[
 
 
 def run_command() -> None:
-    """Raise the interruption or broken pipe that Typer has turned into an exit of its own."""
+    """Run the command, and re-raise an interruption or a broken pipe that Typer has turned into an exit."""
     try:
         app(prog_name="shiftsweep")
-    except SystemExit as leaving:
-        for cause in causes_of(leaving):
+    except SystemExit as error:
+        for cause in causes_of(error):
             if isinstance(cause, Interrupted | BrokenPipeError):
                 raise cause from None
         raise
@@ -60,7 +60,8 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run a small shipped sweep on a real model."""
-    _launch(lambda: api.demo(folder), as_json)
+    with _showing_failure(as_json):
+        _show(api.demo(folder), as_json)
 
 
 @app.command()
@@ -71,11 +72,8 @@ def init(
 ) -> None:
     """Write a commented sweep file."""
     written = api.init(recipe, path)
-    print(
-        json.dumps({"file": str(written)})
-        if as_json
-        else f"Wrote {written}. Edit it, then `shiftsweep check` it."
-    )
+    advice = f"Wrote {written}. Edit it, then `shiftsweep check` it."
+    print(json.dumps({"file": str(written)}) if as_json else advice)
 
 
 @app.command()
@@ -103,9 +101,8 @@ def run(
 ) -> None:
     """Run a sweep, or resume it if its folder exists."""
     overrides = overrides_of(sets)
-    _launch(
-        lambda: api.run(file, dir=folder, address=address, overrides=overrides, executor=executor), as_json
-    )
+    with _showing_failure(as_json):
+        _show(api.run(file, dir=folder, address=address, overrides=overrides, executor=executor), as_json)
 
 
 @app.command()
@@ -122,21 +119,18 @@ def resume(
         flags = {"trials": trials, "retry-failed": retry_failed, "executor": executor}
         jobs.forward("resume", folder, address, flags, as_json)
         return
-    _launch(
-        lambda: api.resume(
+    with _showing_failure(as_json):
+        results = api.resume(
             folder, trials=trials, retry_failed=retry_failed, address=address, executor=executor
-        ),
-        as_json,
-    )
+        )
+        _show(results, as_json)
 
 
 @app.command()
 def status(
     folder: Folder,
     every_trial: Annotated[bool, typer.Option("--all", help="List every trial, however many.")] = False,
-    address: Annotated[
-        str | None, typer.Option(metavar="URL", help="Ray's dashboard, for a submitted sweep.")
-    ] = None,
+    address: jobs.OptionalUrl = None,
     as_json: Json = False,
 ) -> None:
     """Show the leaderboard."""
@@ -164,14 +158,15 @@ app.add_typer(endings.app)
 app.add_typer(analyses.app)
 
 
-def _launch(start: Callable[[], "Results"], as_json: bool) -> None:
+@contextmanager
+def _showing_failure(as_json: bool) -> Iterator[None]:
     from shiftsweep.sweeps.store.results import SweepFailed
 
     try:
-        _show(start(), as_json)
+        yield
     except SweepFailed as failure:
         if as_json:
-            with suppress(BrokenPipeError):  # the failure decides the exit status
+            with suppress(BrokenPipeError):  # The failure decides the exit status.
                 _show(failure.results, as_json)
         raise
 

@@ -1,6 +1,7 @@
 """The commands that end a sweep: its verdict, its report and its model."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,17 +40,11 @@ def confirm(
     from shiftsweep.sweeps.cli.verdict_text import print_verdict
 
     if address and is_jobs_url(address):
-        flags = {
-            "top": top,
-            "by": by,
-            "trial": trials,
-            "against": against,
-            "seeds": seeds,
-            "executor": executor,
-        }
-        jobs.forward("confirm", folder, address, flags | {"retry-failed": retry_failed}, as_json)
+        flags = {"top": top, "by": by, "trial": trials, "against": against, "seeds": seeds}
+        shared = {"retry-failed": retry_failed, "executor": executor}
+        jobs.forward("confirm", folder, address, flags | shared, as_json)
         return
-    found = api.confirm(
+    result = api.confirm(
         folder,
         top=top,
         by=by,
@@ -60,7 +55,7 @@ def confirm(
         address=address,
         executor=executor,
     )
-    show(found, print_verdict, as_json)
+    show(result, print_verdict, as_json)
 
 
 @app.command()
@@ -70,8 +65,8 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write the sweep's results as one HTML file."""
-    found = api.report(folder, out=out)
-    show(found, lambda it: _print(it["answer"], it, it["report"]), as_json)
+    result = api.report(folder, out=out)
+    show(result, partial(_print_lines, result["answer"], result["report"]), as_json)
 
 
 @app.command()
@@ -92,14 +87,14 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a trial's model, with its tokeniser and a model card."""
-    found = api.export(folder, out, trial=trial, soup=is_soup, register=register)
-    lines = [f"The model of trial {found['trial']}."]
+    result = api.export(folder, out, trial=trial, soup=is_soup, register=register)
+    lines = [f"The model of trial {result['trial']}."]
     if is_soup:
-        noun = "trial" if len(found["soup"]) == 1 else "trials"
-        lines = [f"The soup of {noun} {listed(found['soup'])}."]
-    if found["model_uri"]:
-        lines.append(f"MLflow has it as {found['model_uri']}")
-    show(found, lambda it: _print(lines, it, it["folder"]), as_json)
+        noun = "trial" if len(result["soup"]) == 1 else "trials"
+        lines = [f"The soup of {noun} {listed(result['soup'])}."]
+    if result["model_uri"]:
+        lines.append(f"MLflow has it as {result['model_uri']}")
+    show(result, partial(_print_lines, lines, result["folder"]), as_json)
 
 
 @app.command()
@@ -120,29 +115,29 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Score a file with an exported model."""
-    found = api.predict(
+    result = api.predict(
         model, file, out, overrides=overrides_of(sets), trust_remote_code=trusts_code, calibrated=calibrated
     )
-    lines = [f"Rows written: {found['rows']:,}"]
-    if scores := ", ".join(f"{name} {value:.4f}" for name, value in found["metrics"].items()):
-        lines.append(f"On the {found['labelled_rows']:,} with labels: {scores}")
-    show(found, lambda it: _print(lines, it, it["file"]), as_json)
+    lines = [f"Rows written: {result['rows']:,}"]
+    if scores := ", ".join(f"{name} {value:.4f}" for name, value in result["metrics"].items()):
+        lines.append(f"On the {result['labelled_rows']:,} with labels: {scores}")
+    show(result, partial(_print_lines, lines, result["file"]), as_json)
 
 
-def _print_soup(found: Mapping[str, Any]) -> None:
+def _print_soup(result: Mapping[str, Any]) -> None:
     from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
     from shiftsweep.sweeps.store.soup import soup_sentence, soup_table
 
     console = console_for(None)
-    console.print(soup_sentence(found), style="bold")
-    print_table(console, *soup_table(found))
-    print_notes(console, found["notices"], [found["weights"]])
+    console.print(soup_sentence(result), style="bold")
+    print_table(console, *soup_table(result))
+    print_notes(console, result["notices"], [result["weights"]])
 
 
-def _print(lines: list[str], found: Mapping[str, Any], written: str) -> None:
+def _print_lines(lines: list[str], written: str, result: Mapping[str, Any]) -> None:
     from shiftsweep.sweeps.formatting.terminal import console_for, print_notes
 
     console = console_for(None)
     for line in lines:
         console.print(line)
-    print_notes(console, found["notices"], [written])
+    print_notes(console, result["notices"], [written])

@@ -1,4 +1,4 @@
-"""The arguments that several groups of commands have."""
+"""The arguments and options that several commands share."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from shiftsweep.infra.errors import InputError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
-# Not a Path, which would spoil a URI.
+# This is a string, since a Path would spoil a URI.
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="The sweep's folder, or its place in a storage.")]
 Sets = Annotated[
     list[str] | None,
@@ -35,8 +35,8 @@ def overrides_of(sets: list[str] | None) -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in sets or [])
 
 
-def show(found: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], None], as_json: bool) -> None:
+def show(result: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], None], as_json: bool) -> None:
     if as_json:
-        print(json.dumps(found))
+        print(json.dumps(result))
     else:
-        as_text(found)
+        as_text(result)

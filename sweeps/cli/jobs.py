@@ -15,6 +15,9 @@ from shiftsweep.sweeps.commands.submit import remote
 app = typer.Typer()
 
 Url = Annotated[str, typer.Option(metavar="URL", help="Ray's dashboard, as http://127.0.0.1:8265.")]
+OptionalUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Ray's dashboard, for a submitted sweep.")
+]
 Submitted = Annotated[str, typer.Argument(metavar="DIR", help="The sweep's folder on the head.")]
 
 
@@ -33,18 +36,12 @@ def submit(
 
 
 @app.command()
-def logs(
-    folder: Folder,
-    address: Annotated[
-        str | None, typer.Option(metavar="URL", help="Ray's dashboard, for a submitted sweep.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+def logs(folder: Folder, address: OptionalUrl = None, as_json: Json = False) -> None:
     """Print a sweep's log and its failed trials' tracebacks, or what its latest job has printed."""
     from shiftsweep.sweeps.commands.logs import read_logs
 
-    found = remote.logs(folder, address) if address else read_logs(api.folder_of(folder))
-    show(found, lambda it: print(it["log"].rstrip()), as_json)
+    result = remote.logs(folder, address) if address else read_logs(api.folder_of(folder))
+    show(result, lambda _: print(result["log"].rstrip()), as_json)
 
 
 @app.command()
@@ -55,7 +52,7 @@ def stop(folder: Submitted, address: Url, as_json: Json = False) -> None:
 
 @app.command(hidden=True)
 def receive(folder: Submitted) -> None:
-    """What a submitted job runs, among the files that came with it."""
+    """Run a submitted sweep from the files that came with its job."""
     from shiftsweep.sweeps.cli.leaderboard import print_leaderboard
     from shiftsweep.sweeps.commands.run import launch_search
     from shiftsweep.sweeps.planning.request import from_packed
@@ -73,10 +70,10 @@ def forward(command: str, folder: str, url: str, flags: Mapping[str, object], as
     show(remote.launch_again(command, folder, words, url), _print_job, as_json)
 
 
-def _print_job(found: Mapping[str, Any]) -> None:
-    for notice in found.get("notices", ()):
+def _print_job(result: Mapping[str, Any]) -> None:
+    for notice in result.get("notices", ()):
         print(f"Note: {notice}")
-    print(f"The job {found['job']} is {found['job_state']}.")
-    is_under_way = found["job_state"] in ("pending", "running")
+    print(f"The job {result['job']} is {result['job_state']}.")
+    is_under_way = result["job_state"] in ("pending", "running")
     for command in ("status", "logs", "stop" if is_under_way else "resume"):
-        print(" ", shlex.join(["shiftsweep", command, found["folder"], "--address", found["address"]]))
+        print(" ", shlex.join(["shiftsweep", command, result["folder"], "--address", result["address"]]))

@@ -7,7 +7,6 @@ from shiftsweep.sweeps.execution.launch import launch
 from shiftsweep.sweeps.execution.progress import Progress
 from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.store.results import OUT_OF_TIME, Results, SweepFailed, compute_results
-from shiftsweep.sweeps.store.sweep import Sweep
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.execution.driver import Driver
@@ -21,7 +20,7 @@ def write_report(driver: "Driver", to_mlflow: bool) -> str | None:
     """Write the report and return its path. The trials are done, so a report that fails is only a note."""
     from shiftsweep.sweeps.reporting.report import report_after_launch
 
-    path, notices = report_after_launch(driver.manifest, driver.paths, to_mlflow)
+    path, notices = report_after_launch(driver.sweep, to_mlflow)
     for notice in notices:
         driver.console.print(f"Note: {notice}")
     return path
@@ -32,8 +31,8 @@ def _search(driver: "Driver") -> Results:
     from shiftsweep.sweeps.search.searcher import Searcher
 
     plan = driver.plan
-    ledger = driver.ledger.adapted(plan.space, driver.request.retry_failed)
-    ledger = driver.ledger = rescore(ledger, plan, driver.storage)
+    ledger = driver.sweep.ledger.adapted(plan.space, driver.request.retry_failed)
+    ledger = driver.sweep.ledger = rescore(ledger, plan, driver.storage)
     ledger.begin_launch(driver.storage.token)
     searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points)
     progress = Progress(
@@ -42,7 +41,7 @@ def _search(driver: "Driver") -> Results:
     with driver.tracking() as mlflow:
         supervisor = driver.run_trials(ledger, driver.storage, searcher, progress, mlflow)
     report = write_report(driver, to_mlflow=mlflow.is_up_to_date)
-    results = replace(compute_results(Sweep(driver.manifest, driver.paths), live=False), report=report)
+    results = replace(compute_results(driver.sweep, live=False), report=report)
     if results.state == "complete":
         return results
     what = "No trial completed"

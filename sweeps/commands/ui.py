@@ -36,4 +36,4 @@ def _table(sweep: Sweep) -> RunTable | None:
     experiment_id, run_ids = sweep.paths.run_ids()
     if not (experiment_id and PARENT in run_ids):
         return None
-    return trials_table(sweep.manifest, experiment_id, run_ids[PARENT], sweep.ledger.directions[0])
+    return trials_table(sweep, experiment_id, run_ids[PARENT])

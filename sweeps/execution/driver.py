@@ -26,10 +26,11 @@ from shiftsweep.sweeps.planning.recording import record_plan, user_files
 from shiftsweep.sweeps.planning.request import LaunchRequest, from_folder
 from shiftsweep.sweeps.store.copies import record_owner, separate_copy
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import NAME, Manifest, holds_sweep, read_manifest
-from shiftsweep.sweeps.store.paths import RUN_IDS, Paths, home_of, shared_lock, storage_at
+from shiftsweep.sweeps.store.manifest import NAME, holds_sweep, read_manifest
+from shiftsweep.sweeps.store.paths import RUN_IDS, home_of, shared_lock, storage_at
 from shiftsweep.sweeps.store.portable import copy_into, publish, read_published, recover
 from shiftsweep.sweeps.store.records import TrialRecord
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.sync import MlflowSync
 from shiftsweep.sweeps.tracking.text_samples import record_requested_sample
 from shiftsweep.trainables.config import USAGE_PARTS
@@ -42,10 +43,8 @@ _MOST_REASONS = 5
 class Driver:
     request: LaunchRequest
     plan: Plan
-    manifest: Manifest
-    paths: Paths
-    storage: Storage
-    ledger: Ledger
+    sweep: Sweep  # Its ledger is open for writing.
+    storage: Storage  # This launch has claimed it, and so can commit to it.
     executor: Executor
     console: Console
     interrupts: Interrupts
@@ -56,14 +55,14 @@ class Driver:
     @contextmanager
     def tracking(self, confirmation: Ledger | None = None) -> Iterator[MlflowSync]:
         """Keep MLflow equal to the ledger within this block. Give `confirmation` if that is what runs."""
-        mlflow = MlflowSync(self.manifest, self.paths, self.ledger, confirmation)
+        mlflow = MlflowSync(self.sweep, confirmation)
         try:
             yield mlflow
         finally:
             mlflow.close()
             for notice in mlflow.notices:
                 self.console.print(f"Note: {notice}")
-            if self.manifest.home and (run_ids := self.request.folder / RUN_IDS).exists():
+            if self.sweep.manifest.home and (run_ids := self.request.folder / RUN_IDS).exists():
                 with suppress(Outage):  # Only `status` on another machine would miss them.
                     self.storage.put(RUN_IDS, run_ids)
 
@@ -83,7 +82,9 @@ class Driver:
 
         allocation = self.executor.allocate(progress.planned)
         search = self.plan.spec.search
-        clocks = Clocks(ledger, search.time_limit if ledger is self.ledger else None, search.trial_time_limit)
+        clocks = Clocks(
+            ledger, search.time_limit if ledger is self.sweep.ledger else None, search.trial_time_limit
+        )
         versions = plan_versions(self.plan)
         supervisor = Supervisor(queue, ledger, storage, allocation.parallel, clocks, versions, on_change)
         if supervisor.is_done:
@@ -106,7 +107,7 @@ class Driver:
         folder = shlex.quote(str(self.request.folder))
         failed = [record for record in ledger.records.values() if record.outcome == "failed"]
         first_by_reason = {record.reason: record.number for record in reversed(failed)}
-        noun = "trial" if ledger is self.ledger else "run"
+        noun = "trial" if ledger is self.sweep.ledger else "run"
         reasons = [f"\n  {noun} {number}: {reason}" for reason, number in first_by_reason.items()]
         return WorkFailed(
             f"{what}.{''.join(reasons[:_MOST_REASONS])}\n"
@@ -118,7 +119,7 @@ class Driver:
         """Raise `Unreachable` unless the ledger and the storage answer."""
         if self.database_lock:
             self.database_lock.is_held()
-        self.paths.storage.has(NAME)
+        self.sweep.storage.has(NAME)
 
     def _record_time(self, ledger: Ledger, start_up: float, parallel: int) -> None:
         """Record where the launch's time went. Trials that ran side by side share their seconds."""
@@ -160,7 +161,8 @@ def open_driver(
                 manifest, paths, storage = record_plan(
                     request.document, plan, request.file, folder, stored, versions
                 )
-                ledger = Ledger.open(paths.ledger, manifest.id, writing=True)
+                sweep = Sweep(manifest, paths)
+                ledger = sweep.ledger = Ledger.open(paths.ledger, manifest.id, writing=True)
                 record_owner(ledger, paths, storage)
                 if not request.from_folder:
                     record_requested_sample(ledger, request.spec.text_sample)
@@ -169,9 +171,7 @@ def open_driver(
                 if manifest.home:
                     publish(folder, manifest, user_files(plan, request.module_roots), storage)
                 interrupts.resumable = folder
-            yield Driver(
-                request, plan, manifest, paths, storage, ledger, executor, console, interrupts, lock, began
-            )
+            yield Driver(request, plan, sweep, storage, executor, console, interrupts, lock, began)
 
 
 @contextmanager

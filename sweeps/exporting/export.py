@@ -108,7 +108,7 @@ def _register(name: str, staged: Path, description: Description, source: _Source
             shown = description.model_copy(update={"params": params})
             _describe(staged, shown, source._replace(run=run), redacted)
     with quietly():
-        uri = register_model(name, staged, sweep.manifest, sweep.paths, source.trial)
+        uri = register_model(name, staged, sweep, source.trial)
     if sweep.paths.embedded:
         sweep.paths.embedded.save_registry()
     return uri

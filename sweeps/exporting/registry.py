@@ -7,20 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.tracking.reading import asking_mlflow
-from shiftsweep.sweeps.store.manifest import Manifest
-from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def register_model(name: str, export: Path, manifest: Manifest, paths: Paths, trial: int) -> str:
+def register_model(name: str, export: Path, sweep: Sweep, trial: int) -> str:
     """Register an export, and return the URI of the new version."""
     from mlflow import pyfunc
 
     with asking_mlflow(), tempfile.TemporaryDirectory() as scratch:
-        tracked = tracked_sweep(manifest, paths)
+        tracked = tracked_sweep(sweep)
         packed, named = Path(scratch, "packed"), Path(scratch, "model")
         named.symlink_to(export.resolve())  # MLflow keeps the folder's name.
         requirements = [f"shiftsweep=={version('shiftsweep')}"]

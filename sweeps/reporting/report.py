@@ -19,8 +19,7 @@ from shiftsweep.sweeps.reporting.redacted import redacted_sweep
 from shiftsweep.sweeps.reporting.reproducing import reproducing
 from shiftsweep.sweeps.reporting.verdict import verdict_section
 from shiftsweep.sweeps.result_types import ReportResult
-from shiftsweep.sweeps.store.manifest import Manifest
-from shiftsweep.sweeps.store.paths import REPORT, Paths
+from shiftsweep.sweeps.store.paths import REPORT
 from shiftsweep.sweeps.store.results import compute_results
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
@@ -59,11 +58,11 @@ def report_sweep(folder: Path, out: Path | None) -> ReportResult:
     return {"report": str(path.resolve()), "answer": answer(sweep)[0], "notices": notices}
 
 
-def report_after_launch(manifest: Manifest, paths: Paths, to_mlflow: bool) -> tuple[str | None, list[str]]:
+def report_after_launch(sweep: Sweep, to_mlflow: bool) -> tuple[str | None, list[str]]:
     """Write the report, and return its path, or None if that failed, with any notices."""
-    path = paths.folder / REPORT
+    path = sweep.folder / REPORT
     try:
-        sweep = Sweep(manifest, paths)
+        sweep = Sweep(sweep.manifest, sweep.paths)  # The ledger is read afresh, as `report` reads it.
         return str(path), _write(ReportData(sweep, compute_results(sweep, live=False)), path, to_mlflow)
     except Exception as error:  # Whatever the error is, the trials' results must still reach the user.
         log.exception("The report failed")
@@ -78,7 +77,7 @@ def _write(sweep: ReportData, path: Path, to_mlflow: bool) -> list[str]:
         return []
     try:
         with asking_mlflow():
-            tracked = tracked_sweep(sweep.manifest, sweep.paths)
+            tracked = tracked_sweep(sweep)
             if not sweep.paths.embedded:
                 with redacted_sweep(sweep) as redacted:
                     content = _page(redacted)

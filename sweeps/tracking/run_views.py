@@ -21,8 +21,6 @@ from shiftsweep.sweeps.formatting.verdict_sentences import verdict_summary
 from shiftsweep.sweeps.store.confirmations import CONFIRM, confirmations, recipe_names
 from shiftsweep.sweeps.store.groups import HEADINGS, group_rows, weighted_groups
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest
-from shiftsweep.sweeps.store.paths import Paths
 from shiftsweep.sweeps.store.records import TrialRecord, best_trial
 from shiftsweep.sweeps.store.results import sweep_state
 from shiftsweep.sweeps.store.sweep import Sweep
@@ -52,12 +50,12 @@ _Points = list[tuple[str, float, int, int]]
 class Views(ABC):
     """Describes one ledger as a parent run and its children. `live` is true while its trials run."""
 
-    def __init__(self, manifest: Manifest, paths: Paths, ledger: Ledger) -> None:
+    def __init__(self, sweep: Sweep, ledger: Ledger) -> None:
         # The folder's own store is as private as the folder. Any other may be shared.
-        self._redaction = None if paths.embedded else Redaction(manifest)
-        self._manifest = self._redaction.manifest if self._redaction else manifest
-        self._paths, self._storage, self.ledger = paths, paths.storage, ledger
-        self._sweep, self.live = Sweep(manifest, paths), False
+        self._redaction = None if sweep.paths.embedded else Redaction(sweep.manifest)
+        self._manifest = self._redaction.manifest if self._redaction else sweep.manifest
+        self._sweep, self.ledger, self.live = sweep, ledger, False
+        self._storage = sweep.storage if ledger is sweep.ledger else sweep.storage.within(CONFIRM)
 
     @abstractmethod
     def parent(self) -> RunView: ...
@@ -179,16 +177,12 @@ class SearchViews(Views):
 
 
 class ConfirmationViews(Views):
-    def __init__(self, manifest: Manifest, paths: Paths, ledger: Ledger, search: Ledger) -> None:
-        super().__init__(manifest, paths, ledger)
-        self._storage, self._search = paths.storage.within(CONFIRM), search
-
     def parent(self) -> RunView:
-        result = current_verdict(self._search, self.ledger)
+        result = current_verdict(self._sweep.ledger, self.ledger)
         state = "running" if self.live else result["state"] if result else "interrupted"
         records = self.ledger.records.values()
         if self._redaction:
-            result = self._redaction.verdict(result, [*self._search.records.values(), *records])
+            result = self._redaction.verdict(result, [*self._sweep.ledger.records.values(), *records])
         started = min((record.started for record in records), default=self._manifest.created)
         ended = max((record.ended for record in records if record.ended), default=started)
         effects, comparisons = (result["method_effects"], result["comparisons"]) if result else ([], [])

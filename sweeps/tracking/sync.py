@@ -6,9 +6,8 @@ from shiftsweep.infra.tracking.runs import PARENT, RunWriter
 from shiftsweep.infra.tracking.sync import RunSync
 from shiftsweep.sweeps.store.confirmations import CONFIRM
 from shiftsweep.sweeps.store.ledger import Ledger
-from shiftsweep.sweeps.store.manifest import Manifest
-from shiftsweep.sweeps.store.paths import Paths
 from shiftsweep.sweeps.store.records import TrialRecord
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.run_views import ConfirmationViews, SearchViews, Views
 from shiftsweep.sweeps.tracking.tracked import trials_table
 
@@ -16,15 +15,14 @@ _WORK_PER_PARENT_VIEW = 100
 
 
 class MlflowSync:
-    def __init__(self, manifest: Manifest, paths: Paths, search: Ledger, confirmation: Ledger | None) -> None:
-        """Follow the trials of `confirmation` if it is given, and otherwise those of `search`."""
-        self._manifest, self._paths = manifest, paths
-        self._direction, self._has_table = search.directions[0], False
+    def __init__(self, sweep: Sweep, confirmation: Ledger | None) -> None:
+        """Follow the trials of `confirmation` if it is given, and otherwise those of the search."""
+        self._sweep, self._has_table = sweep, False
         self.notices: list[str] = []
         self.is_up_to_date = False
-        self._studies: list[Views] = [SearchViews(manifest, paths, search)]
-        if runs := confirmation or search.sibling(CONFIRM):
-            self._studies.append(ConfirmationViews(manifest, paths, runs, search))
+        self._studies: list[Views] = [SearchViews(sweep, sweep.ledger)]
+        if runs := confirmation or sweep.ledger.sibling(CONFIRM):
+            self._studies.append(ConfirmationViews(sweep, runs))
         self._running = self._studies[1 if confirmation else 0]
         self._running.live, self._parent_is_due = True, 0.0
         self._sync = RunSync(self._connect, self._on_new_runs)
@@ -53,17 +51,17 @@ class MlflowSync:
             self.notices.append(f"MLflow is behind ({cause}). `shiftsweep resume` updates it.")
 
     def _connect(self) -> RunWriter:
-        manifest, paths = self._manifest, self._paths
+        sweep, paths = self._sweep, self._sweep.paths
         if paths.embedded:
             self.notices += paths.embedded.prepare()
         return RunWriter(
-            paths.tracking_uri, manifest.config.name, manifest.id, paths.artifact_root, paths.storage
+            paths.tracking_uri, sweep.config.name, sweep.manifest.id, paths.artifact_root, paths.storage
         )
 
     def _on_new_runs(self, writer: RunWriter) -> None:
-        self._paths.save_run_ids(writer.experiment_id, writer.run_ids)
+        self._sweep.paths.save_run_ids(writer.experiment_id, writer.run_ids)
         if not self._has_table and (parent := writer.run_ids.get(PARENT)):
-            writer.save_table(trials_table(self._manifest, writer.experiment_id, parent, self._direction))
+            writer.save_table(trials_table(self._sweep, writer.experiment_id, parent))
             self._has_table = True
 
     def _publish_all(self) -> None:

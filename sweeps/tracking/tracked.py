@@ -3,16 +3,16 @@
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
 from shiftsweep.infra.tracking.table import RunTable
-from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.paths import Paths
+from shiftsweep.sweeps.store.sweep import Sweep
 
 
-def tracked_sweep(manifest: Manifest, paths: Paths) -> TrackedSweep:
-    open_embedded(paths)
-    sweeps = tracked_sweeps(paths.tracking_uri, manifest.config.name, manifest.id)
+def tracked_sweep(sweep: Sweep) -> TrackedSweep:
+    open_embedded(sweep.paths)
+    sweeps = tracked_sweeps(sweep.paths.tracking_uri, sweep.config.name, sweep.manifest.id)
     if not sweeps:
         advice = "`shiftsweep resume` builds them from the ledger."
-        raise InputError(f"MLflow has no runs of {paths.folder}. {advice}")
+        raise InputError(f"MLflow has no runs of {sweep.folder}. {advice}")
     return sweeps[0]
 
 
@@ -26,10 +26,10 @@ def open_embedded(paths: Paths) -> None:
     store.follow_move()
 
 
-def trials_table(manifest: Manifest, experiment_id: str, parent_id: str, direction: str) -> RunTable:
+def trials_table(sweep: Sweep, experiment_id: str, parent_id: str) -> RunTable:
     """Return the table of the search's trials, best first. A confirmation's runs have another parent."""
-    metric = manifest.config.search.objective[0]
+    manifest, metric = sweep.manifest, sweep.config.search.objective[0]
     tests = [("metrics", f"{part.name}/{metric}") for part in manifest.data.parts if part.split == "test"]
     settings = [("params", name) for name in manifest.searched]
     columns = [("tags", "state"), ("metrics", "objective"), *settings, *tests]
-    return RunTable(experiment_id, parent_id, columns, "objective", ascending=direction == "minimize")
+    return RunTable(experiment_id, parent_id, columns, "objective", sweep.ledger.directions[0] == "minimize")

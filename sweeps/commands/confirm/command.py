@@ -30,7 +30,7 @@ def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
     from shiftsweep.sweeps.commands.confirm.judging import judge
     from shiftsweep.sweeps.planning.rescoring import rescore
 
-    search = driver.ledger = rescore(driver.ledger, driver.plan, driver.storage)
+    search = driver.sweep.ledger = rescore(driver.sweep.ledger, driver.plan, driver.storage)
     spec = driver.plan.spec
     # A run is one of the confirmation's own seeds.
     one_seed = spec.model_copy(update={"search": spec.search.model_copy(update={"seeds": 1})})
@@ -102,4 +102,4 @@ def _asked_for(choices: ConfirmOptions, driver: "Driver", earlier: list[Confirma
             choices = ConfirmOptions(
                 trials=finalists, against=matchups[0].baseline.trial, seeds=len(latest.design.seeds)
             )
-    return design_confirmation(choices, driver.plan, driver.ledger, driver.manifest)
+    return design_confirmation(choices, driver.plan, driver.sweep.ledger, driver.sweep.manifest)
