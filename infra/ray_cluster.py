@@ -1,21 +1,27 @@
-"""The connection to Ray: a private instance on loopback, or a running cluster."""
+"""The connection to Ray: a private instance on loopback, or a running cluster and probes of its nodes."""
 
 import os
 import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.environment import REAL_HOME, environment
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.ray_jobs import is_jobs_url
+from shiftsweep.infra.storage import Storage, arrow_uri
 
 _CONNECT_SECONDS = 10
+_PROBE_SECONDS = 120
+
+# The version of each package, or None if it is missing, and why the storage is out of reach, if it is.
+Probe = tuple[dict[str, str | None], str | None]
 
 
 @dataclass(frozen=True)
@@ -148,3 +154,49 @@ def _join(address: str) -> None:
             "Give the head's host:port, from a machine that is one of its nodes. For a cluster with a "
             "token, set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN."
         ) from error
+
+
+def probe_nodes(machines: Sequence[Machine], storage: Storage) -> tuple[Probe, dict[str, Probe]]:
+    """Return the probe of this process, and by address that of each machine that answers in time."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    # This is nested and self-contained so that Ray can send it to a node that lacks this package.
+    def probe(location: str, is_local: bool) -> Any:
+        from hashlib import sha256
+        from importlib import metadata, util
+
+        versions: dict[str, str | None] = {}
+        for name in ("shiftsweep", "torch", "transformers", "numpy", "pyarrow"):
+            versions[name] = next((package.version for package in metadata.distributions(name=name)), None)
+        if not all(versions.values()):
+            return versions, None
+        package = util.find_spec("shiftsweep.trainables")
+        files = sorted(Path(str(package and package.origin)).parent.rglob("*.py"))
+        versions["code"] = sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
+        if is_local:
+            return versions, None if Path(location).exists() else "its disk is another"
+        from pyarrow import fs
+
+        try:
+            filesystem, path = fs.FileSystem.from_uri(location)
+            filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        except (OSError, ValueError) as error:
+            return versions, str(error)
+        return versions, None
+
+    with ExitStack() as stack:
+        location = storage.root if storage.is_local else arrow_uri(storage.root)
+        if storage.is_local:  # The same path can be another disk on a node, so each looks for a new file.
+            folder = next(path for path in (Path(location), *Path(location).parents) if path.is_dir())
+            location = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder, prefix=".shared-")).name
+        task = ray.remote(num_cpus=0, max_retries=0)(probe)
+        addresses, probes = {}, {}
+        for machine in machines:
+            on_node = task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(machine.id, False))
+            addresses[on_node.remote(location, storage.is_local)] = machine.address
+        finished, _ = ray.wait(list(addresses), num_returns=len(addresses), timeout=_PROBE_SECONDS)
+        for call in finished:
+            with suppress(ray.exceptions.RayError):  # A node that is leaving runs no trial.
+                probes[addresses[call]] = ray.get(call)
+        return probe(location, storage.is_local), probes

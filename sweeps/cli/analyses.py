@@ -31,7 +31,7 @@ def calibration(
     as_json: Json = False,
 ) -> None:
     """Measure how far a model's confidence can be believed."""
-    from shiftsweep.sweeps.cli.calibration_text import print_calibration
+    from shiftsweep.sweeps.cli.analysis_text import print_calibration
 
     result = api.calibration(
         path, bins=bins, binning=binning, p=p, resamples=resamples, trial=trial, plot=plot
@@ -53,7 +53,7 @@ def similarity(
     as_json: Json = False,
 ) -> None:
     """Measure how alike two corpora are."""
-    from shiftsweep.sweeps.cli.transfer_text import print_similarity
+    from shiftsweep.sweeps.cli.analysis_text import print_similarity
 
     result = api.similarity(a, b, embedding=embedding, samples=samples, task=task, column=column, seed=seed)
     show(result, print_similarity, as_json)
@@ -75,7 +75,7 @@ def correlate(
     as_json: Json = False,
 ) -> None:
     """Relate the similarity of domains to the scores across them."""
-    from shiftsweep.sweeps.cli.transfer_text import print_correlations
+    from shiftsweep.sweeps.cli.analysis_text import print_correlations
 
     result = api.correlate(*sweeps, tracking=tracking, embedding=embedding, metric=metric, plot=plot)
     show(result, print_correlations, as_json)
@@ -111,7 +111,7 @@ def estimate(
     as_json: Json = False,
 ) -> None:
     """Estimate a model's performance on a domain without labels."""
-    from shiftsweep.sweeps.cli.estimate_text import print_estimates
+    from shiftsweep.sweeps.cli.analysis_text import print_estimates
     from shiftsweep.sweeps.commands.estimate.request import read_noise, read_rules
 
     result = api.estimate(

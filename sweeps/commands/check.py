@@ -73,7 +73,7 @@ def _preview(request: LaunchRequest, scratch: Path) -> Preview:
 
 
 def _allocation(request: LaunchRequest, plan: "Plan", scratch: Path) -> tuple["Allocation", list[str]]:
-    from shiftsweep.sweeps.execution.cluster import Nodes
+    from shiftsweep.sweeps.execution.ray_executor import Nodes
     from shiftsweep.sweeps.planning.allocation import allocate
 
     if request.address or ray_cluster.is_connected():

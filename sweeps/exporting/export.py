@@ -18,7 +18,7 @@ from shiftsweep.sweeps.data.digests import source_files
 from shiftsweep.sweeps.exporting.card import model_card
 from shiftsweep.sweeps.exporting.description import Description, amend
 from shiftsweep.sweeps.reporting.data import ReportData
-from shiftsweep.sweeps.reporting.redacted import redacted_sweep
+from shiftsweep.sweeps.reporting.report import redacted_sweep
 from shiftsweep.sweeps.result_types import ExportResult
 from shiftsweep.sweeps.store.confirmations import CONFIRM, first_runs
 from shiftsweep.sweeps.store.manifest import Manifest

@@ -4,7 +4,11 @@ import logging
 import os
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from shiftsweep.analysis.report.page import page
 from shiftsweep.infra.errors import InputError, ShiftsweepError, first_line
@@ -15,13 +19,14 @@ from shiftsweep.sweeps.formatting.leaderboard import tally
 from shiftsweep.sweeps.reporting import analyses, search_charts, trials
 from shiftsweep.sweeps.reporting.answer import answer
 from shiftsweep.sweeps.reporting.data import ReportData
-from shiftsweep.sweeps.reporting.redacted import redacted_sweep
 from shiftsweep.sweeps.reporting.reproducing import reproducing
 from shiftsweep.sweeps.reporting.verdict import verdict_section
 from shiftsweep.sweeps.result_types import ReportResult
+from shiftsweep.sweeps.store.analyses import Command, load_analysis, save_analysis
 from shiftsweep.sweeps.store.paths import REPORT
 from shiftsweep.sweeps.store.results import compute_results
 from shiftsweep.sweeps.store.sweep import Sweep
+from shiftsweep.sweeps.tracking.redaction import WITHHELD, Redaction, redacted_analysis
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
 
 log = logging.getLogger(__name__)
@@ -101,3 +106,27 @@ def _fallback_path(name: str) -> Path:
     if os.access(Path.cwd(), os.W_OK) and not Path(file).exists():
         return Path(file)
     return Path(tempfile.mkdtemp(prefix="shiftsweep-"), file)
+
+
+@contextmanager
+def redacted_sweep(sweep: ReportData) -> Iterator[ReportData]:
+    """Yield the sweep without its text and paths. Its folder is a temporary one with only the analyses."""
+    redaction = Redaction(sweep.manifest)
+    records = list(sweep.ledger.records.values())
+    if sweep.confirmation_ledger:
+        records += sweep.confirmation_ledger.records.values()
+    with tempfile.TemporaryDirectory() as folder:
+        redacted = Sweep(redaction.manifest, replace(sweep.paths, folder=Path(folder)))
+        redacted.ledger = redaction.ledger(sweep.ledger)
+        for command in get_args(Command):
+            if result := load_analysis(sweep.paths.folder, command):
+                save_analysis(redacted.folder, command, redacted_analysis(result))
+        results = compute_results(redacted, live=sweep.results.state == "running")
+        results = replace(
+            results,
+            folder="DIR",
+            tracking_uri=WITHHELD,
+            notices=redaction.verdict(results.notices, records),
+            confirmation=redaction.verdict(sweep.results.confirmation, records),
+        )
+        yield ReportData(redacted, results)

@@ -6,7 +6,7 @@ import pytest
 
 from shiftsweep import sweeps
 from shiftsweep.analysis.estimates.agreement import Agreement
-from shiftsweep.sweeps.cli.estimate_text import print_estimates
+from shiftsweep.sweeps.cli.analysis_text import print_estimates
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 

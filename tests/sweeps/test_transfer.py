@@ -7,8 +7,7 @@ import pytest
 
 from shiftsweep import sweeps
 from shiftsweep.sweeps import InputError
-from shiftsweep.sweeps.cli.estimate_text import print_estimates
-from shiftsweep.sweeps.cli.transfer_text import print_correlations
+from shiftsweep.sweeps.cli.analysis_text import print_correlations, print_estimates
 from tests.support.commands import mlflow_runs
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv, write_vectors

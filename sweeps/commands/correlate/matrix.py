@@ -65,7 +65,7 @@ def _of_folder(folder: Path, metric: str | None) -> Matrix:
     samples = text_samples(sweep, config.text_sample or USUAL_SAMPLE)
     metric = metric or config.search.objective[0]
     scores = _scores(config.name, trials, samples, config.search, metric, manifest.directions)
-    tracked = partial(tracked_sweep, manifest, sweep.paths)
+    tracked = partial(tracked_sweep, sweep)
     return Matrix(
         config.name,
         manifest.id,
