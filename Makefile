@@ -22,7 +22,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not kills"
 
 test-kills: $(READY)
-	$(BIN)/pytest --numprocesses 2 tests/sweeps/end_to_end -m kills
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/sweeps/end_to_end -m kills
 
 # As root, with PostgreSQL and SeaweedFS on the path. ONLY=short is the part that CI runs.
 test-cluster: $(READY) build/cluster

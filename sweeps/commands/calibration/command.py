@@ -8,7 +8,6 @@ from shiftsweep.analysis.metrics.calibration import Binning
 from shiftsweep.analysis.predictions import read_predictions
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.sweeps.result_types import CalibrationResult
-from shiftsweep.sweeps.store.manifest import holds_sweep
 
 _PICTURES = (".png", ".svg", ".pdf")
 _MOST_BINS, _HIGHEST_P, _LEAST_RESAMPLES, _MOST_RESAMPLES = 1000, 100, 100, 100_000
@@ -22,10 +21,12 @@ def measure_calibration(
     if resamples and not _LEAST_RESAMPLES <= resamples <= _MOST_RESAMPLES:
         raise InputError(f"--resamples is {resamples}, but must be 0, or from 100 to {_MOST_RESAMPLES:,}.")
     options = {"binning": {"bins": chosen.bins, "kind": chosen.kind, "p": chosen.p}, "resamples": resamples}
-    if holds_sweep(path):
+    if path.is_dir():  # These imports load Optuna, which a file does not need.
         from shiftsweep.sweeps.commands.calibration.sweep import of_sweep
+        from shiftsweep.sweeps.store.manifest import holds_sweep
 
-        return cast(CalibrationResult, of_sweep(path.resolve(), chosen, resamples, trial, plot) | options)
+        if holds_sweep(path):
+            return cast(CalibrationResult, of_sweep(path.resolve(), chosen, resamples, trial, plot) | options)
     if trial is not None:
         raise InputError(f"--trial is for a sweep's folder, which {path} is not. Remove it.")
     return cast(CalibrationResult, _of_file(path, chosen, resamples, plot) | options)
