@@ -1,7 +1,7 @@
 """Digests of the files that a sweep reads, which tell whether they have changed without parsing them."""
 
+import ast
 import inspect
-import sys
 from pathlib import Path
 
 from shiftsweep.infra import fingerprints
@@ -26,18 +26,32 @@ def input_digests(spec: Spec, base: Path) -> dict[str, str]:
 def source_files(definition: type) -> dict[str, Path]:
     """Return the files that a class comes from, by their paths within their folder on the import path.
 
-    Those of a plug-in are its whole package, or its module and the imported modules beside that.
+    Those of a plug-in are its module or package, and whatever that imports from the same folder. No other
+    file there is included, because an export gets a copy of them.
     """
-    package, file = definition.__module__.partition(".")[0], Path(inspect.getfile(definition))
-    if folders := getattr(sys.modules[package], "__path__", None):
-        folder = file.parent if package == "shiftsweep" else Path(folders[0])
-        return {path.relative_to(folder.parent).as_posix(): path for path in folder.rglob("*.py")}
-    if file.parent.name == "site-packages":
-        return {file.name: file}
-    beside = file.parent.glob("*.py")
-    return {
-        path.name: path for path in beside if getattr(sys.modules.get(path.stem), "__file__", "") == str(path)
-    }
+    file, package = Path(inspect.getfile(definition)), definition.__module__.partition(".")[0]
+    if package == "shiftsweep":
+        return {path.name: path for path in file.parent.glob("*.py")}
+    root = file.parents[definition.__module__.count(".") + (1 if file.name == "__init__.py" else 0)]
+    files, waiting = {}, {package}
+    while waiting:
+        name = waiting.pop()
+        for path in [*root.glob(f"{name}.py"), *root.glob(f"{name}/**/*.py")]:
+            if (key := path.relative_to(root).as_posix()) not in files:
+                files[key] = path
+                if root.name != "site-packages":
+                    waiting |= _imported_packages(path) - {"shiftsweep"}
+    return files
+
+
+def _imported_packages(path: Path) -> set[str]:
+    names = []
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.append(node.module)
+    return {name.partition(".")[0] for name in names}
 
 
 def code_digest(definition: type) -> str:

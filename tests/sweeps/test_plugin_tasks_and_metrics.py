@@ -1,6 +1,7 @@
 """The examples of a plug-in task and a plug-in metric, and the contracts on the built-in ones."""
 
 import csv
+import importlib
 import re
 import shutil
 import sys
@@ -104,15 +105,21 @@ def test_a_plugin_metric_is_the_objective_and_gets_a_verdict(project):
     assert "test mcc" in sweeps.report(project.folder)["answer"][0]
 
 
-def test_a_plugin_task_travels_with_its_export_and_an_edit_renews_its_tokens(project):
+def test_a_plugin_task_travels_with_its_export_and_an_edit_renews_its_tokens(project, monkeypatch):
     source = Path(shutil.copy(ROOT / "examples/rating_task.py", project.root))
     for splits in DOMAINS.values():
         for path in splits.values():
             rows = pd.read_csv(project.root / path)
             rows.assign(rating=np.where(rows.label == "positive", 5, 1)).to_csv(project.root / path)
     keys = {"task": "rating_task:Rating", "labels": None}
+    source.write_text(source.read_text() + "\nfrom scale import HIGHEST\n")
+    (project.root / "scale.py").write_text("HIGHEST = 5\n")
+    (project.root / "credentials.py").write_text("TOKEN = 'private'\n")
+    monkeypatch.syspath_prepend(project.root)
+    importlib.import_module("credentials")
     sweeps.run(project.write(**keys))
     sweeps.export(project.folder, export := project.root / "export")
+    assert {path.name for path in (export / "modules").iterdir()} == {"rating_task.py", "scale.py"}
 
     shorter = "    def encode(self, rows, words, length):\n        return super().encode(rows, words, 4)\n\n"
     source.write_text(source.read_text().replace("    def examples(", shorter + "    def examples("))
