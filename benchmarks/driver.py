@@ -14,13 +14,13 @@ import sys, time
 from shiftsweep import sweeps
 from shiftsweep.sweeps.execution import tuning
 from shiftsweep.sweeps.recipes import DEMO
-from shiftsweep.trainables.config import Report
+from shiftsweep.trainables.config import TrialResult
 
 class Empty(tuning.TuneTrial):
     def step(self):
         value = time.time() % 1
         point = {"step": 1, "progress": 1.0, "metrics": {"objective": value}}
-        return {"report": Report(1.0, [point], objectives=[value], finished=True)}
+        return {"report": TrialResult(1.0, [point], objectives=[value], finished=True)}
 
 tuning.TuneTrial = Empty
 search = {"trials": int(sys.argv[1]), "sampler": "random", "pruner": "none"}
