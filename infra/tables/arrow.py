@@ -4,14 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from shiftsweep.infra.errors import InputError, first_line, suggest
 from shiftsweep.infra.tables import limits
 from shiftsweep.infra.tables.table import ArrowColumn, Shard, Table
 
 
 def read_parquet(path: Path) -> Shard:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
@@ -29,6 +28,8 @@ def read_parquet(path: Path) -> Shard:
 
 
 def text_array(texts: list[str]) -> Any:
+    import pyarrow as pa
+
     # The array is copied, since a newly built one has up to twice the room that it needs.
     return pa.concat_arrays([pa.array(texts, pa.large_string())])
 

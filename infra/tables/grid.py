@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
-import pyarrow as pa
-
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import WHOLE_NUMBER, fold, tidy
 from shiftsweep.infra.tables import limits
@@ -81,6 +79,8 @@ def _given_names(grid: Grid, head: Sequence[Row], names: Sequence[str]) -> list[
 
 
 def _collect_columns(grid: Grid, header: list[str], wanted: Collection[str], layout: Layout) -> Shard:
+    import pyarrow as pa
+
     header_may_recur = layout.header is None or layout.header is True
     # Unnamed columns are pandas' index and the margins of a spreadsheet.
     named = [index for index, name in enumerate(header) if name.strip()]

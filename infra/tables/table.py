@@ -6,15 +6,15 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, compress
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import limits
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 SKIPPED = "empty, a title, a total or a repeated header"  # These rows are what `Table.skipped` counts.
 
@@ -30,6 +30,8 @@ class ArrowColumn:
     array: Any
 
     def __iter__(self) -> Iterator[object]:
+        import pyarrow as pa
+
         array = self.array
         if pa.types.is_float32(array.type):
             # Casting by way of text keeps 0.1 from widening to 0.10000000149011612.
@@ -131,7 +133,7 @@ class Table:
             columns[name] = pieces[0].array if is_arrow else list(chain.from_iterable(pieces))
         return columns
 
-    def where(self, is_kept: NDArray[np.bool_]) -> "Table":
+    def where(self, is_kept: "NDArray[np.bool_]") -> "Table":
         """Return a table of the rows that the mask keeps. The others count as skipped."""
         shards = []
         for shard, start in zip(self._shards, self._starts, strict=False):
@@ -164,9 +166,10 @@ class Table:
             fix = f"Name a part of it with `columns`: {listed(inner)}."
         return InputError(f"{self.place(row)}: column {column!r} holds {shown(value)}, {problem}. {fix}")
 
-    def numbers(self, column: str, empty: float = math.nan) -> NDArray[np.float64]:
+    def numbers(self, column: str, empty: float = math.nan) -> "NDArray[np.float64]":
         """Return a column as floats. A comma is read as a decimal comma, never as a thousands separator."""
-        import pyarrow.compute as pc  # It is slow to import.
+        import pyarrow as pa
+        import pyarrow.compute as pc
 
         cells = self._array(column)
         if not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
@@ -183,7 +186,7 @@ class Table:
             ) from None
         return numbers
 
-    def distinct(self, column: str) -> tuple[list[str], NDArray[np.int64]]:
+    def distinct(self, column: str) -> "tuple[list[str], NDArray[np.int64]]":
         """Return a column's distinct texts in sorted order, and each row's index among them."""
         import pyarrow.compute as pc
 
@@ -193,6 +196,8 @@ class Table:
 
     def _array(self, column: str) -> Any:
         """Return a column without a Python object for each cell, where the format allows it."""
+        import pyarrow as pa
+
         first, *others = (shard.columns[shard.position(column)] for shard in self._shards)
         if isinstance(first, ArrowColumn) and not others:
             return first.array
@@ -202,6 +207,8 @@ class Table:
             return pa.chunked_array([pa.array(self.cells(column))])
 
     def _texts(self, column: str) -> Any:
+        import pyarrow as pa
+
         cells = self._array(column)
         if cells.type in (pa.string(), pa.large_string()) or pa.types.is_integer(cells.type):
             return cells.cast(pa.large_string()).fill_null("")
@@ -224,6 +231,8 @@ class Table:
 
     def forget_cells(self) -> None:
         """Free the cells' memory, once the caller has its own copy. Names and places stay."""
+        import pyarrow as pa
+
         self._shards = [replace(shard, columns=[]) for shard in self._shards]
         pa.default_memory_pool().release_unused()
 

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.files import user_output
 from shiftsweep.infra.tables.table import ArrowColumn
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Columns = Mapping[str, Any]  # Each is an Arrow array, or a list of values of any types.
 
@@ -68,13 +69,17 @@ def write_table(columns: Columns, path: Path) -> None:
                     file.write(delimited(batch, delimiter))
 
 
-def arrow_table(columns: Columns) -> pa.Table:
+def arrow_table(columns: Columns) -> "pa.Table":
+    import pyarrow as pa
+
     arrays = {name: _array(cells) if isinstance(cells, list) else cells for name, cells in columns.items()}
     return pa.table(arrays)
 
 
-def _array(values: list[object]) -> pa.Array:
+def _array(values: list[object]) -> "pa.Array":
     """Convert values to Arrow. A Parquet column has one type, so mixed values become JSON texts."""
+    import pyarrow as pa
+
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
         array = pa.array(values, from_pandas=True)
         is_mixed = len({isinstance(value, bool) for value in values if value is not None}) > 1
