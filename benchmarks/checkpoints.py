@@ -21,7 +21,7 @@ torch.set_num_threads(1)
 plan = plan_sweep(from_file(Path(__file__).with_name("speed.yaml"), None, SETTINGS, None), None)
 point = next(plan.space.grid())
 with tempfile.TemporaryDirectory() as folder:
-    job, began = plan.job(0, point, Storage(folder).claim()), time.monotonic()
+    job, began = plan.trial_config(0, point, Storage(folder).claim()), time.monotonic()
     *_, report = run_trial(job, plan.splits(point), Worker(torch.device("cpu")))
     seconds = time.monotonic() - began
 print(f"{len(costs) - 1} checkpoints in a trial of {seconds:.0f} s took {sum(costs) / seconds:.1%} of that")

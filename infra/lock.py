@@ -15,7 +15,7 @@ def driver_lock(path: Path) -> AbstractContextManager[object]:
     from filelock import FileLock, Timeout
 
     try:
-        return FileLock(path).acquire(TIMEOUT_SECONDS)
+        return FileLock(path, fallback_to_soft=False).acquire(TIMEOUT_SECONDS)
     except Timeout:
         raise already_running(path.parent) from None
 

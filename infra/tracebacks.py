@@ -1,7 +1,9 @@
 """Summaries of a trial's error, and of its traceback, which reaches the driver only as text."""
 
+import inspect
 import re
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from typing import Any
 
 from shiftsweep.infra.errors import first_line
 
@@ -34,3 +36,11 @@ def frames_only(traceback: str) -> str:
         f'  File "{PurePath(frame["file"]).name}", line {frame["line"]}, in {frame["function"]}\n'
         for frame in _FRAME.finditer(traceback)
     )
+
+
+def locate(definition: Any) -> str:
+    """Return the file and line of a class in brackets, for a message about it."""
+    try:
+        return f" ({Path(inspect.getfile(definition)).name}, line {inspect.getsourcelines(definition)[1]})"
+    except (OSError, TypeError):  # Only classes and functions that come from a file have a location.
+        return ""

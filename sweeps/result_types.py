@@ -25,6 +25,7 @@ class ConfirmResult(TypedDict):
     baseline: Json
     comparisons: list[Json]
     method_effects: list[Json]
+    points: NotRequired[dict[str, float | None]]
     outdated: bool
     report: str | None
     notices: list[str]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,13 @@ class MetricContract:
     """Subclass this in a test file, with a name that starts with `Test`, and set `metric` to an instance."""
 
     metric: Metric
+    classes: Sequence[str] = ("a", "b", "c")
 
     def predictions(self, rows: Any) -> Predictions:
         """Return these rows out of 60, which may repeat. Override it unless the metric scores classes."""
-        generator, classes = np.random.default_rng(0), np.array(["a", "b", "c"])
-        p_NC, labels_N = generator.dirichlet(np.ones(3), 60)[rows], generator.integers(3, size=60)[rows]
+        generator, classes = np.random.default_rng(0), np.array(self.classes)
+        p_NC = generator.dirichlet(np.ones(len(classes)), 60)[rows]
+        labels_N = generator.integers(len(classes), size=60)[rows]
         columns = {"prediction": classes[p_NC.argmax(axis=1)], "label": classes[labels_N]}
         columns |= {f"prob_{name}": p_N for name, p_N in zip(classes, p_NC.T, strict=True)}
         return Predictions(pa.table(columns), lambda: ClassForecasts(np.log(p_NC), labels_N))
@@ -43,7 +46,7 @@ class MetricContract:
         rows = WeightedRows(resamples.groups_N, resamples.weights_RG[:5])
         copies = [np.arange(60).repeat(weights[rows.groups_N].astype(int)) for weights in rows.weights_RG]
         expected = [self.metric.value(self.predictions(indices)) for indices in copies]
-        assert self.metric.compute(self.predictions(np.arange(60)), rows) == pytest.approx(expected)
+        assert self.metric.scores(self.predictions(np.arange(60)), rows) == pytest.approx(expected)
 
 
 class TaskContract:
@@ -62,12 +65,13 @@ class TaskContract:
         raise NotImplementedError
 
     @pytest.fixture(scope="class")
-    def results(self, tmp_path_factory: pytest.TempPathFactory) -> Results:
+    @classmethod
+    def results(cls, tmp_path_factory: pytest.TempPathFactory) -> Results:
         """Run a sweep in which trial 0 hardly learns, and trial 1 does."""
         folder = tmp_path_factory.mktemp("task")
-        save_tiny_model(folder / "model", self.model_type)
+        save_tiny_model(folder / "model", cls.model_type)
         for domain, count in (("films", 120), ("hotels", 30)):
-            rows = [self.row(text, label == "positive") for text, label in reviews(domain, count, 0)]
+            rows = [cls().row(text, label == "positive") for text, label in reviews(domain, count, 0)]
             (folder / f"{domain}.jsonl").write_text("\n".join(map(json.dumps, rows)))
         domains = {"films": {"data": "films.jsonl"}, "hotels": {"test": "hotels.jsonl"}}
         params = {
@@ -76,7 +80,7 @@ class TaskContract:
             "batch_size": 8,
             "precision": "fp32",
         }
-        keys = {"task": self.task, "model": "model", "domains": domains, "params": params}
+        keys = {"task": cls.task, "model": "model", "domains": domains, "params": params}
         (folder / "sweep.yaml").write_text(json.dumps(keys | {"search": {"sampler": "grid"}}))
         return api.run(folder / "sweep.yaml", executor="in_process", quiet=True)
 

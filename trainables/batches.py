@@ -29,6 +29,8 @@ def draws_per_epoch(sizes: Sequence[int], shares: Sequence[float] | None) -> lis
 
 
 class BatchOrder:
+    """The seeded order of the examples. A step's batch follows from its number, so resuming is exact."""
+
     def __init__(
         self, sizes: Sequence[int], shares: Sequence[float] | None, batch_size: int, seed: int
     ) -> None:
@@ -66,6 +68,8 @@ class BatchOrder:
 
 
 class Batch(NamedTuple):
+    """The (domain, example) indices of one step."""
+
     labelled: Pairs
     unlabelled: Pairs
 
@@ -76,6 +80,8 @@ class Batch(NamedTuple):
 
 
 class Batches:
+    """The batches of a fit, and their arrays on the host."""
+
     def __init__(self, config: TrialConfig, fit: Fit, splits: Splits) -> None:
         self._task, settings = config.task, config.settings
         self.training = {source: splits["train"][source] for source in fit.sources}

@@ -58,6 +58,11 @@ class Examples:
     fields: Fields = field(default_factory=dict)
     token_fields: Fields = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for name, values in {"targets": self.targets, "weights": self.weights, **self.fields}.items():
+            if values is not None and len(values) != len(self):
+                raise ValueError(f"`{name}` has {len(values):,} entries for {len(self):,} examples.")
+
     @staticmethod
     def of(rows: pa.Table, arrays: Fields, targets: NDArray[Any], notices: Sequence[str] = ()) -> Examples:
         """Return one example for each row, from the arrays that `flatten_encoding` gives."""

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -155,7 +156,9 @@ class Loop:
         """Return a copy of what the next stage needs: all outputs so far, and the weights it starts from."""
         state = add_prefix("outputs/", self._outputs)
         if self.stage.outputs:
-            for name, values in self.stage.outputs(self._data, self.predict).items():
+            if not isinstance(outputs := self.stage.outputs(self._data, self.predict), Mapping):
+                raise TypeError(f"`outputs` of the stage {self.stage.name} must return arrays by name.")
+            for name, values in outputs.items():
                 state[f"outputs/{self.stage.name}/{name}"] = torch.as_tensor(values)
         if next_stage.start_from == "previous":
             keeps_head = next_stage.configure(trial_config).task.model_key() == self._config.task.model_key()

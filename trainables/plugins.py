@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import inspect
 import sys
 import traceback
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from shiftsweep.infra.errors import InputError, first_line, listed
-from shiftsweep.infra.tracebacks import with_place
+from shiftsweep.infra.tracebacks import locate, with_place
 
 _NEVER_RELOADED = ("__main__", "__mp_main__", "shiftsweep")
 
@@ -49,11 +48,11 @@ def load_plugin(name: str, base_class: type, folder: Path | None = None, require
     if plugin is None:
         raise InputError(f"{name} does not import, as {module_name} has no {class_name}. Correct the name.")
     if not (isinstance(plugin, type) and issubclass(plugin, base_class)):
-        raise InputError(f"{name}{_locate(plugin)} must be a subclass of shiftsweep's {base_class.__name__}.")
+        raise InputError(f"{name}{locate(plugin)} must be a subclass of shiftsweep's {base_class.__name__}.")
     missing = [attribute for attribute in required if not hasattr(plugin, attribute)]
     missing += sorted(getattr(plugin, "__abstractmethods__", ()))
     if missing:
-        raise InputError(f"{name}{_locate(plugin)} must define {listed([f'`{key}`' for key in missing])}.")
+        raise InputError(f"{name}{locate(plugin)} must define {listed([f'`{key}`' for key in missing])}.")
     return plugin
 
 
@@ -63,13 +62,6 @@ def _explain(error: BaseException, module_name: str) -> str:
     if isinstance(error, SyntaxError) and error.filename:  # Its text already has the file and line.
         return f": {first_line(error)}. Correct the module."
     return f": {with_place(first_line(error), traceback.format_exc())}. Correct the module."
-
-
-def _locate(definition: Any) -> str:
-    try:
-        return f" ({Path(inspect.getfile(definition)).name}, line {inspect.getsourcelines(definition)[1]})"
-    except (OSError, TypeError):  # Only classes and functions that come from a file have a location.
-        return ""
 
 
 def _put_on_path(folder: Path) -> None:

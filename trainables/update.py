@@ -60,6 +60,10 @@ class Update:
     def _forward(self, inputs: Tensors) -> Tensors:
         """Return all that the loss needs, with a row for each example."""
         losses_B, labels, forward, slopes, outcomes, sizes_B = self._criterion(inputs)
+        if losses_B.shape != inputs["groups"].shape:
+            raise ValueError(
+                f"The task's losses have the shape {(*losses_B.shape,)}, not one for each example."
+            )
         outputs = {
             "losses": losses_B,
             "logits": forward.logits,

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from shiftsweep.analysis.metrics.forecasts import Floats, Forecasts
 from shiftsweep.analysis.metrics.rows import WeightedRows
 from shiftsweep.infra.errors import InputError, listed
+from shiftsweep.infra.tracebacks import locate
 
 if TYPE_CHECKING:  # Training needs only torch and transformers.
     import pyarrow as pa
@@ -59,9 +60,10 @@ class Metric(ABC):
         name: The name in `search.objective` and in the results, in lower case.
         direction: Whether higher or lower is better.
         bounds: The lowest and highest possible values, which limit a verdict's interval.
-        points: The percentage points in one unit, if the metric is quoted in points out of 100.
+        points: 100 for a share from 0 to 1 and 1 for a percentage, to quote it in points. Otherwise None.
         when_undefined: The value that a search and a verdict use where the metric is NaN.
         is_resamplable: False if only the task can compute the metric, which then gets no verdict.
+        shows_divergence: Whether a value that is not finite fails the trial. Otherwise it is missing.
     """
 
     name: str
@@ -70,6 +72,7 @@ class Metric(ABC):
     points: float | None = None
     when_undefined: float = math.nan
     is_resamplable = True
+    shows_divergence = False
 
     @abstractmethod
     def compute(self, predictions: Predictions, rows: WeightedRows) -> Floats:
@@ -81,8 +84,18 @@ class Metric(ABC):
                 `rows.sum_by`, or pass a function of the row weights to `rows.apply`.
         """
 
+    def scores(self, predictions: Predictions, rows: WeightedRows) -> Floats:
+        """Call `compute`, and check the shape of its result."""
+        scores_R = np.asarray(self.compute(predictions, rows), np.float64)
+        if scores_R.shape != (len(rows.weights_RG),):
+            raise InputError(
+                f"`compute` of the metric {self.name}{locate(type(self))} returned the shape "
+                f"{scores_R.shape}. It must return one value for each weighting, as `rows.mean` does."
+            )
+        return scores_R
+
     def value(self, predictions: Predictions) -> float:
         """Return the metric of the rows as they are."""
         if "rows" not in predictions.cache:
             predictions.cache["rows"] = WeightedRows.unweighted(len(predictions.table))
-        return float(self.compute(predictions, predictions.cache["rows"])[0])
+        return float(self.scores(predictions, predictions.cache["rows"])[0])

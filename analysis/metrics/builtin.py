@@ -34,7 +34,7 @@ class MacroF1(Metric):
 
 
 class CrossEntropy(Metric):
-    name, direction = "loss", "minimize"
+    name, direction, shows_divergence = "loss", "minimize", True
 
     def compute(self, predictions: Predictions, rows: WeightedRows) -> Floats:
         forecasts = predictions.forecasts
@@ -55,7 +55,7 @@ class AnswerScore(Metric):
 
 
 class TokenLoss(Metric):
-    name, direction = "loss", "minimize"
+    name, direction, shows_divergence = "loss", "minimize", True
 
     def compute(self, predictions: Predictions, rows: WeightedRows) -> Floats:
         return rows.sum(predictions["nll"]) / rows.sum(predictions["tokens"])

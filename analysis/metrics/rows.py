@@ -32,6 +32,8 @@ class WeightedRows:
     def sum(self, values_N: ArrayLike, exact: bool = False) -> Floats:
         """Return the weighted sum of a value for each row. An `exact` sum of all rows is rounded once."""
         values = np.asarray(values_N, np.float64)
+        if values.shape != self.groups_N.shape:
+            raise ValueError(f"The shape is {values.shape}, but must be one value for each of the rows.")
         if self.weights_RG.shape[1] == 1:
             return np.asarray(self.weights_RG[:, 0] * (math.fsum(values) if exact else values.sum()))
         return self.weights_RG @ np.bincount(self.groups_N, values)

@@ -15,13 +15,25 @@ from shiftsweep.infra.tables.records import read_json
 from shiftsweep.infra.tables.table import Shard, Table
 from shiftsweep.infra.tables.workbook import read_workbook
 
-_UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".tar", ".bz2", ".xz", ".zst", ".pkl", ".arrow")
+_REFUSED_SUFFIXES = (
+    ".xls",
+    ".xlsb",
+    ".ods",
+    ".numbers",
+    ".zip",
+    ".tar",
+    ".bz2",
+    ".xz",
+    ".zst",
+    ".pkl",
+    ".arrow",
+)
 _UNLABELLED_FOLDERS = ("unsup", "unlabelled", "unlabeled")
 DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 JSON = (".jsonl", ".json", ".ndjson")
 PARQUET = (".parquet", ".pq")
 WORKBOOK = (".xlsx", ".xlsm")
-_DATA = (*DELIMITED, *JSON, *PARQUET, *WORKBOOK, ".txt")
+_DATA_SUFFIXES = (*DELIMITED, *JSON, *PARQUET, *WORKBOOK, ".txt")
 # These are hidden files, Spark's _SUCCESS, Excel's lock files, and the notes that come with a download.
 _NOT_DATA = (".", "_", "~$", "readme.", "license.", "licence.", "dataset_info.", "dataset_infos.")
 
@@ -67,7 +79,7 @@ def _list_files(path: Path) -> tuple[list[Path], list[Path]]:
 
 def _read_file(path: Path, wanted: Collection[str], layout: Layout) -> Shard:
     suffix = suffix_of(path)
-    if suffix in _UNREAD:
+    if suffix in _REFUSED_SUFFIXES:
         raise InputError(
             f"{path}: {suffix} files are not read. Unpack it, or save it as CSV, JSON Lines, Parquet or "
             ".xlsx. A folder written by `save_to_disk` goes under `dataset`."
@@ -131,18 +143,20 @@ def listing_of(folder: Path) -> tuple[list[Path], list[Path]]:
     if is_saved_dataset(folder):
         raise InputError(f"{folder} was written by `save_to_disk`. Name it as `{{dataset: {folder}}}`.")
     entries = _entries(folder)
-    shards = [entry for entry in entries if suffix_of(entry) in _DATA and not entry.is_dir()]
+    shards = [entry for entry in entries if suffix_of(entry) in _DATA_SUFFIXES and not entry.is_dir()]
     below = [inner for entry in entries if entry.is_dir() for inner in _entries(entry)]
     texts = [entry for entry in below if suffix_of(entry) == ".txt" and not entry.is_dir()]
     if _has_class_folders(shards, texts):
         loose = [entry for entry in entries if not entry.is_dir()]
         return texts, sorted({*loose, *below} - set(texts))
     if not shards:
-        deeper = (file for file in folder.glob("*/**/*") if suffix_of(file) in _DATA and file.is_file())
+        deeper = (
+            file for file in folder.glob("*/**/*") if suffix_of(file) in _DATA_SUFFIXES and file.is_file()
+        )
         example = next(deeper, Path("a.csv"))
         ending = example.name[example.name.lower().rindex(suffix_of(example)) :]
         raise InputError(
-            f"{folder} has no data files ({listed(_DATA)}); it holds "
+            f"{folder} has no data files ({listed(_DATA_SUFFIXES)}); it holds "
             f"{listed((entry.name for entry in entries), most=5) or 'nothing'}. "
             f"Name a file, or a pattern such as {folder / '**' / f'*{ending}'}."
         )

@@ -31,7 +31,7 @@ def _search(driver: "Driver") -> Results:
     from shiftsweep.sweeps.search.searcher import Searcher
 
     plan = driver.plan
-    ledger = driver.sweep.ledger.adapted(plan.space, driver.request.retry_failed)
+    ledger = driver.sweep.ledger.for_space(plan.space, driver.request.retry_failed)
     ledger = driver.sweep.ledger = rescore(ledger, plan, driver.storage)
     ledger.begin_launch(driver.storage.token)
     searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points)
@@ -45,7 +45,7 @@ def _search(driver: "Driver") -> Results:
     if results.state == "complete":
         return results
     what = "No trial completed"
-    if supervisor.clocks.is_up:
+    if supervisor.clocks.is_out_of_time:
         raise SweepFailed(f"{what}. {OUT_OF_TIME}", results)
     if searcher.has_next:
         what = f"The first {len(supervisor.failures)} trials all failed, so the sweep stopped"

@@ -50,7 +50,7 @@ def prepare_corpus(
     `head_classes` are the model's own, if it is evaluated as it is. `sources` has every value that the
     setting of that name can take, where None stands for all domains.
     """
-    refuse_unread_keys(document, spec, reader)
+    check_task_keys(document, spec, reader)
     digests = input_digests(spec, base)
     corpus = cached_corpus(
         spec,
@@ -112,13 +112,13 @@ def _domains_among(names: Sequence[str] | None, trainable: Sequence[str]) -> set
     return domains
 
 
-def refuse_unread_keys(document: Document, spec: Spec, reader: Reader) -> None:
+def check_task_keys(document: Document, spec: Spec, reader: Reader) -> None:
     blocks: list[tuple[Keys, Any]] = [((), spec)]
     for name, domain in spec.domains.items():
         blocks.append((("domains", name), domain))
         blocks += [(("domains", name, split), getattr(domain, split)) for split in domain.splits()]
     for keys, block in blocks:
-        for key in reader.unread_keys:
+        for key in reader.refused_keys:
             if getattr(block, key, None):
                 raise document.error((*keys, key), f"means nothing for the task {spec.task}. Remove it.")
         for role, column in getattr(block, "columns", ()):
@@ -183,6 +183,8 @@ def _make_part(portion: Portion) -> Part:
 
 
 def as_table(rows: Sequence[Row]) -> pa.Table:
+    if isinstance(rows[0].texts, str):
+        raise TypeError("A Row takes a tuple of texts, as in (text,).")
     columns = {"row_id": pa.array([row.row_id for row in rows], pa.int64())}
     for index, name in enumerate(TEXT_COLUMNS[: len(rows[0].texts)]):
         columns[name] = pa.chunked_array(

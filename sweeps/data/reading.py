@@ -27,6 +27,8 @@ ReadRow = tuple[int, Row | str]
 
 @dataclass(frozen=True)
 class Reading:
+    """One split's table, with the column that was chosen for each role."""
+
     domain: str
     key: str  # This is a split's name, or "data".
     spec: SplitSpec
@@ -71,14 +73,14 @@ class Reading:
 
 
 class Reader:
-    """How a task reads its data. As it stands, it reads texts without labels.
+    """How a task reads its data. By default, it reads texts without labels.
 
     Attributes:
         roles: The keys that the sweep file may give under `columns`.
         label_role: The role that an unlabelled split lacks.
         nested_roles: The roles of columns in which one cell holds several rows.
         usual_names: The column names by which a header row is recognised.
-        unread_keys: The keys of the sweep file that mean nothing for this task.
+        refused_keys: The keys of the sweep file that mean nothing for this task.
         row_class: The class of the rows, which decides which of them count as the same.
     """
 
@@ -86,7 +88,7 @@ class Reader:
     label_role: ClassVar[str] = "label"
     nested_roles: ClassVar[Sequence[str]] = ()
     usual_names: ClassVar[Sequence[str]] = USUAL_TEXTS
-    unread_keys: ClassVar[Sequence[str]] = ("labels", "label_map", "merge", "balance")
+    refused_keys: ClassVar[Sequence[str]] = ("labels", "label_map", "merge", "balance")
     row_class: ClassVar[type[Row]] = Row
 
     def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:

@@ -115,7 +115,7 @@ class Driver:
             f"Once the cause is gone: shiftsweep {command} {folder} --retry-failed"
         )
 
-    def reach(self) -> None:
+    def check_reachable(self) -> None:
         """Raise `Unreachable` unless the ledger and the storage answer."""
         if self.database_lock:
             self.database_lock.is_held()
@@ -136,7 +136,7 @@ def open_driver(
     request: LaunchRequest, executor_name: str, console: Console, interrupts: Interrupts, began: float
 ) -> Iterator[Driver]:
     """Plan the sweep, start its executor and record the plan in the folder, whose lock the caller holds."""
-    with _take_over(request, console) as (request, lock):
+    with _lock_and_fetch(request, console) as (request, lock):
         folder = request.folder
         stored = read_manifest(folder) if holds_sweep(folder) else None
         plan = draft_plan(request, stored)
@@ -175,7 +175,7 @@ def open_driver(
 
 
 @contextmanager
-def _take_over(
+def _lock_and_fetch(
     request: LaunchRequest, console: Console
 ) -> Iterator[tuple[LaunchRequest, DatabaseLock | None]]:
     """Lock a PostgreSQL ledger, fetch what other machines have done, and yield the updated request."""

@@ -54,11 +54,11 @@ class InProcessExecutor(Executor):
                     record = supervisor.start_next()
                 if not record:
                     continue
-                config = plan.job(record.number, record.params, supervisor.storage)
+                config = plan.trial_config(record.number, record.params, supervisor.storage)
                 splits = with_training(plan.splits(record.params), plan.augmented(record.params))
                 supervisor.clocks.start(record.number)
                 with closing(run_trial(config, splits, worker)) as results:
-                    while record.number in supervisor.running and not supervisor.clocks.is_up:
+                    while record.number in supervisor.running and not supervisor.clocks.is_out_of_time:
                         if not self._step(supervisor, record.number, results):
                             worker = Worker(worker.device)  # The error may have left it in any state.
                         on_tick()

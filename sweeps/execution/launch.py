@@ -54,7 +54,7 @@ def launch(request: LaunchRequest, work: Callable[["Driver"], T], executor: str 
                 with noticing_locks(ledger), opening as driver:
                     return work(driver)
             except Outage as outage:
-                probe = outage.reach if isinstance(outage, Locked) else driver and driver.reach
+                probe = outage.reach if isinstance(outage, Locked) else driver and driver.check_reachable
                 if not probe:  # Nothing has run yet, so the likely cause is in the sweep file.
                     advice = "Check its address, its server and the credentials."
                     raise InputError(f"{outage} {advice}") from outage

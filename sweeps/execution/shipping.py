@@ -42,7 +42,7 @@ class Shipper:
         self._tokens = {kept: tokens for kept, tokens in self._tokens.items() if kept in keys_in_use}
         if key not in self._tokens:
             self._tokens[key] = ray.put(self._plan.splits(params))
-        config = self._plan.job(record.number, params, self._storage)
+        config = self._plan.trial_config(record.number, params, self._storage)
         config = replace(config, model=self._staged_models.get(params["model"], config.model))
         return [ray.put(config), self._tokens[key], ray.put(self._plan.augmented(params))]
 

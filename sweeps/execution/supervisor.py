@@ -40,14 +40,14 @@ class Clocks:
         self._deadlines: dict[int, float] = {}
 
     @property
-    def is_up(self) -> bool:
+    def is_out_of_time(self) -> bool:
         return self._seconds >= self._limit
 
     def tick(self) -> None:
         now = time.monotonic()
         self._seconds += now - (self._last_tick or now)
         self._last_tick = now
-        if self.is_up or self._seconds - self._saved > _SECONDS_BETWEEN_SAVES:
+        if self.is_out_of_time or self._seconds - self._saved > _SECONDS_BETWEEN_SAVES:
             self.save()
 
     def save(self) -> None:
@@ -98,7 +98,7 @@ class Supervisor:
 
     @property
     def is_done(self) -> bool:
-        return self.clocks.is_up or not (self.running or self._has_next)
+        return self.clocks.is_out_of_time or not (self.running or self._has_next)
 
     @property
     def _has_next(self) -> bool:
@@ -106,7 +106,7 @@ class Supervisor:
         return not has_given_up and self._queue.has_next
 
     def start_next(self) -> TrialRecord | None:
-        if len(self.running) >= self.parallel or self.clocks.is_up or not self._has_next:
+        if len(self.running) >= self.parallel or self.clocks.is_out_of_time or not self._has_next:
             return None
         number = self._queue.next_trial()
         self.ledger.record_start(number, self._versions)
@@ -120,9 +120,9 @@ class Supervisor:
         """Record a result, and return whether the trial goes on."""
         self.running[number] = result.progress
         if result.hardware != self.ledger.records[number].hardware:
-            self.ledger.note(number, hardware=dict(result.hardware))
+            self.ledger.set_attributes(number, hardware=dict(result.hardware))
         if result.groups and result.groups != self.ledger.records[number].groups:
-            self.ledger.note(number, groups=list(result.groups))
+            self.ledger.set_attributes(number, groups=list(result.groups))
         has_new_points = self.ledger.record_history(number, result.history)
         usage = dict(result.usage)
         if result.failure:

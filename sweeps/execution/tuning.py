@@ -122,7 +122,7 @@ class _Callback(_NotSaved, tune.Callback):
             for number in set(clocks.overdue()) - self._timed_out:
                 self._timed_out.add(number)
                 ray.kill(self._actors[number])
-        if self.error or clocks.is_up:
+        if self.error or clocks.is_out_of_time:
             raise _Halt
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:

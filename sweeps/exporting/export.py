@@ -38,7 +38,7 @@ from shiftsweep.trainables.settings import ADAPTER
 _REGISTERED_NAME = re.compile(r"\w[\w. -]{0,199}")
 
 
-class _Source(NamedTuple):
+class _ChosenModel(NamedTuple):
     trial: int
     run: TrialRecord  # It has the params and scores of the weights.
     storage: Storage
@@ -53,35 +53,35 @@ def export_model(
     sweep = Sweep.open(folder)
     if register is not None and not _REGISTERED_NAME.fullmatch(register):
         raise InputError(f"--register is {register!r}. Use up to 200 letters, digits, spaces and . _ -")
-    refuse_used(out)
+    require_empty_folder(out)
     results = compute_results(sweep, live=False)
     if is_soup and number is not None:
         raise InputError("--trial and --soup each name a model. Use one.")
     if is_soup:
-        source = _soup(sweep, results.best)
+        chosen = _soup(sweep, results.best)
     else:
-        source = _trial(results.best if number is None else number, sweep)
-    number, run, notices = source.trial, source.run, source.notices
+        chosen = _trial(results.best if number is None else number, sweep)
+    number, run, notices = chosen.trial, chosen.run, chosen.notices
     uri = None
-    with staged_folder(out) as staged, source.storage.fetched(source.model) as model:
+    with staged_folder(out) as staged, chosen.storage.fetched(chosen.model) as model:
         # The permissions are not copied, as the sweep may be read-only.
         copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
         (staged / STAMP).unlink(missing_ok=True)
         if (staged / ADAPTER).exists():
             _merge_adapter(staged, run, sweep)
-        description = _described(sweep, source, staged)
+        description = _build_description(sweep, chosen, staged)
         if sweep.config.task not in TASKS:
             copy_into(staged / MODULES, source_files(type(sweep.task_spec)))
         if sweep.task_spec.truncates_texts:
             amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
         sweep = ReportData(sweep, results)
         if register:
-            uri = _register(register, staged, description, source, sweep)
-        _describe(staged, description, source, sweep)
+            uri = _register(register, staged, description, chosen, sweep)
+        _write_card(staged, description, chosen, sweep)
     return {
         "folder": str(out.resolve()),
         "trial": number,
-        "soup": source.soup,
+        "soup": chosen.soup,
         "seed": run.params["seed"],
         "temperature": description.temperature,
         "model_uri": uri,
@@ -89,32 +89,34 @@ def export_model(
     }
 
 
-def _describe(staged: Path, description: Description, source: _Source, sweep: ReportData) -> None:
+def _write_card(staged: Path, description: Description, chosen: _ChosenModel, sweep: ReportData) -> None:
     description.add_to(staged)
-    card = model_card(description, source.run, sweep, staged, source.notices)
+    card = model_card(description, chosen.run, sweep, staged, chosen.notices)
     (staged / "README.md").write_text(card, encoding="utf-8")
 
 
-def _register(name: str, staged: Path, description: Description, source: _Source, sweep: ReportData) -> str:
+def _register(
+    name: str, staged: Path, description: Description, chosen: _ChosenModel, sweep: ReportData
+) -> str:
     """Return the model's URI. On a shared store, its card and settings have no text and no local path."""
     from shiftsweep.sweeps.exporting.registry import register_model
 
     if sweep.paths.embedded:
-        _describe(staged, description, source, sweep)
+        _write_card(staged, description, chosen, sweep)
     else:
-        run = Redaction(sweep.manifest).record(source.run)
+        run = Redaction(sweep.manifest).record(chosen.run)
         params = {key: run.params[key] for key in description.params}
         with redacted_sweep(sweep) as redacted:
             shown = description.model_copy(update={"params": params})
-            _describe(staged, shown, source._replace(run=run), redacted)
+            _write_card(staged, shown, chosen._replace(run=run), redacted)
     with quietly():
-        uri = register_model(name, staged, sweep, source.trial)
+        uri = register_model(name, staged, sweep, chosen.trial)
     if sweep.paths.embedded:
         sweep.paths.embedded.save_registry()
     return uri
 
 
-def _trial(number: int | None, sweep: Sweep) -> _Source:
+def _trial(number: int | None, sweep: Sweep) -> _ChosenModel:
     if number is None:
         raise InputError(
             f"{sweep.folder} has no best trial. Wait for one to complete, or name one with --trial."
@@ -125,10 +127,10 @@ def _trial(number: int | None, sweep: Sweep) -> _Source:
         notices.append(
             f"Trial {number} has kept no weights, so these are its confirmation's on the first seed."
         )
-    return _Source(number, run, storage, trial_folder(run.number, "model"), notices, [])
+    return _ChosenModel(number, run, storage, trial_folder(run.number, "model"), notices, [])
 
 
-def _soup(sweep: Sweep, best: int | None) -> _Source:
+def _soup(sweep: Sweep, best: int | None) -> _ChosenModel:
     if not ((soup := load_soup(sweep.storage)) and is_own_soup(soup, sweep.ledger)):
         raise InputError(f"{sweep.folder} has no soup. `shiftsweep soup` makes one.")
     records = [sweep.ledger.records[number] for number in soup["trials"]]
@@ -138,7 +140,7 @@ def _soup(sweep: Sweep, best: int | None) -> _Source:
         adapted_to=list(dict.fromkeys(domain for record in records for domain in record.adapted_to)),
         notices=list(dict.fromkeys(notice for record in records for notice in record.notices)),
     )
-    return _Source(
+    return _ChosenModel(
         run.number, run, sweep.storage, f"{SOUP}/model", outdated_notices(soup, best), soup["trials"]
     )
 
@@ -181,8 +183,8 @@ def _with_weights(number: int, sweep: Sweep) -> tuple[TrialRecord, Storage]:
     )
 
 
-def _described(sweep: Sweep, source: _Source, model: Path) -> Description:
-    manifest, config, run = sweep.manifest, sweep.config, source.run
+def _build_description(sweep: Sweep, chosen: _ChosenModel, model: Path) -> Description:
+    manifest, config, run = sweep.manifest, sweep.config, chosen.run
     training = [
         part for part in manifest.data.parts if part.split == "train" and part.domain in run.trained_on
     ]
@@ -206,8 +208,8 @@ def _described(sweep: Sweep, source: _Source, model: Path) -> Description:
         precision=run.hardware["precision"],
         trained_on=list(run.trained_on),
         sweep=config.name,
-        trial=source.trial,
-        soup=source.soup,
+        trial=chosen.trial,
+        soup=chosen.soup,
         # A model's folder is a path of this machine.
         params={name: value for name, value in run.params.items() if name != "model"},
         **sweep.task_spec.export_settings(learnt_from),
@@ -232,7 +234,7 @@ def _temperature(manifest: Manifest, run: TrialRecord) -> float | None:
 _STAGING = ".export.partial"
 
 
-def refuse_used(out: Path) -> None:
+def require_empty_folder(out: Path) -> None:
     """Raise an `InputError` unless `out` is new, empty, or left by an export that was killed."""
     if out.exists() and not (out.is_dir() and (_unfinished(out) or not any(out.iterdir()))):
         raise _used(out)

@@ -12,7 +12,7 @@ from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.parsing import apply_overrides
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.config.validation import validate
-from shiftsweep.sweeps.data.preparing import refuse_unread_keys
+from shiftsweep.sweeps.data.preparing import check_task_keys
 from shiftsweep.sweeps.data.reading import REJECTED, Reading, read_split
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.sweeps.exporting.description import Description
@@ -25,13 +25,13 @@ _KEYS = ("columns", "label_map", "merge", "delimiter", "encoding", "header", "qu
 
 @dataclass(frozen=True)
 class InputRows:
-    """A row's id is its position in `places`. In SQuAD's and MRQA's files, a row is a question."""
+    """A row's id is its position in `table_indices`. In SQuAD's and MRQA's files, a row is a question."""
 
-    places: list[int]  # This has each row's index in the table, whether it is usable or not.
+    table_indices: list[int]  # This has each row's index in the table, whether it is usable or not.
     rows: list[Row]  # The model can read these. They have no labels.
     labelled: list[Row]
     merge: dict[str, list[str]]
-    columns: dict[str, Any]  # These are the file's own, with a value for each of `places`.
+    columns: dict[str, Any]  # These are the file's own, with a value for each of `table_indices`.
     label_column: str | None
     notices: list[str]
 
@@ -60,7 +60,7 @@ def _as_a_sweep(description: Description, file: Path, overrides: Mapping[str, st
 
 def _read(document: Document, spec: Spec) -> InputRows:
     reader = find_task(spec.task)
-    refuse_unread_keys(document, spec, reader)
+    check_task_keys(document, spec, reader)
     reading = read_split(
         _DOMAIN, spec.domains[_DOMAIN], "unlabelled", Path(), reader, keeps_empty_records=True
     )
@@ -72,14 +72,14 @@ def _read(document: Document, spec: Spec) -> InputRows:
         notices.append(f"Rows that get no prediction: {counts}.")
     if reading.table.skipped:
         notices.append(f"Lines left out as {SKIPPED}: {reading.table.skipped:,}.")
-    places = [index for index, _ in outcomes]
+    table_indices = [index for index, _ in outcomes]
     label_column, labelled = _labelled(document, spec, notices)
     return InputRows(
-        places,
+        table_indices,
         [row for _, row in outcomes if not isinstance(row, str)],
         labelled,
         {name: list(members) for name, members in merge.items()},
-        _own_columns(reading, reader, places),
+        _own_columns(reading, reader, table_indices),
         label_column,
         list(dict.fromkeys(notices)),
     )
@@ -104,17 +104,19 @@ def _labelled(document: Document, spec: Spec, notices: list[str]) -> tuple[str |
         return None, []
     if reading.rejected:
         notices.append(f"Rows whose labels are not scored: {len(reading.rejected):,} {REJECTED}.")
-    return reading.columns.get("label"), rows
+    return reading.columns.get(reader.label_role), rows
 
 
-def _own_columns(reading: Reading, reader: TaskSpec, places: list[int]) -> dict[str, Any]:
+def _own_columns(reading: Reading, reader: TaskSpec, table_indices: list[int]) -> dict[str, Any]:
     columns = reading.table.columns()
     for role in reader.nested_roles:  # These hold the other rows too.
         columns.pop(reading.columns.get(role, ""), None)
-    if places == list(range(len(reading.table))):
+    if table_indices == list(range(len(reading.table))):
         return columns
     return {
-        name: [cells[place] for place in places] if isinstance(cells, list) else cells.take(places)
+        name: [cells[place] for place in table_indices]
+        if isinstance(cells, list)
+        else cells.take(table_indices)
         for name, cells in columns.items()
     }
 

@@ -26,7 +26,7 @@ _RESERVED = (*USUAL_NAMES, "temperature", "passage")
 
 class Predicted(NamedTuple):
     columns: dict[str, Any]  # Each is an Arrow array or a list.
-    places: list[int]  # Each row comes from this row of the file.
+    table_indices: list[int]  # Each row comes from this row of the file.
     scored_rows: int
     labelled_rows: int
     metrics: dict[str, float]
@@ -49,7 +49,7 @@ def predict_file(
     write_table(result.columns, out)
     return {
         "file": str(out.resolve()),
-        "rows": len(result.places),
+        "rows": len(result.table_indices),
         "labelled_rows": result.labelled_rows,
         "metrics": {name: value for name, value in result.metrics.items() if math.isfinite(value)},
         "notices": result.notices,
@@ -77,12 +77,13 @@ def predict_rows(predictor: Predictor, file: Path, overrides: Mapping[str, str])
     else:
         table = predictor.no_predictions()
     # A row that was not scored has no place in the table, and so gets nulls.
-    row_ids = pa.array(range(len(inputs.places)), pa.int64())
-    table = table.take(pc.index_in(row_ids, table["row_id"])).set_column(0, "row_id", row_ids)
+    row_ids = pa.array(range(len(inputs.table_indices)), pa.int64())
+    table = table.take(pc.index_in(row_ids, table["row_id"]))
+    table = table.drop_columns("row_id").add_column(0, "row_id", row_ids)
     columns = _with_own_columns(dict(zip(table.column_names, table.columns, strict=True)), inputs, notices)
     scores = evaluations[0].metrics if evaluations else {}
     metrics = {name: value for name, value in scores.items() if name not in MEASURES}
-    return Predicted(columns, inputs.places, len(inputs.rows), len(known), metrics, notices)
+    return Predicted(columns, inputs.table_indices, len(inputs.rows), len(known), metrics, notices)
 
 
 def _texts(inputs: InputRows, predictor: Predictor) -> list[str]:

@@ -53,7 +53,7 @@ class _Served:
             write_table(columns, file := Path(scratch, "input.parquet"))
             result = predict_rows(self._predictor, file, {})
         predictions = arrow_table(result.columns).to_pandas()
-        predictions.index = model_input.index[result.places]
+        predictions.index = model_input.index[result.table_indices]
         return predictions
 
 

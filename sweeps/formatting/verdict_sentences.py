@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shiftsweep.sweeps.config.space import hashable
-from shiftsweep.sweeps.formatting.points import amount, with_unit
+from shiftsweep.sweeps.formatting.points import Unit, verdict_unit
 from shiftsweep.sweeps.wording import capitalised, counted, joined, settings_line
 
 Json = Mapping[str, Any]
@@ -70,8 +70,8 @@ def scope_of(result: Json, comparison: Json) -> str:
     return f"{comparison['scope']} of {len(targets)}{unseen}"
 
 
-def interval(comparison: Json, metric: str) -> str:
-    return f"{amount(comparison['low'], metric, '+')} to {amount(comparison['high'], metric, '+')}"
+def interval(comparison: Json, metric: Unit) -> str:
+    return f"{metric.amount(comparison['low'], '+')} to {metric.amount(comparison['high'], '+')}"
 
 
 def differences_of(result: Json) -> list[str]:
@@ -92,14 +92,14 @@ def differences_of(result: Json) -> list[str]:
 
 
 def recipe_sentence(result: Json, finalist: Json) -> str:
-    comparison, metric, targets = mean_comparison(result, finalist), result["metric"], finalist["targets"]
+    comparison, metric, targets = mean_comparison(result, finalist), verdict_unit(result), finalist["targets"]
     assert comparison
     name, baseline = finalist["name"], finalist["baseline"]["name"]
     where = f"on {joined(targets)}"
     if len(targets) > _MOST_NAMED_DOMAINS:
         where = f"over {len(targets)} {'unseen' if comparison['trained_on'] is False else 'test'} domains"
     if comparison["verdict"] == "inconclusive":
-        difference = with_unit(comparison["difference"], metric, "+")
+        difference = metric.difference(comparison["difference"], "+")
         return (
             f"Inconclusive: {name} differs from {baseline} by {difference} "
             f"({interval(comparison, metric)}) {where}."
@@ -109,7 +109,7 @@ def recipe_sentence(result: Json, finalist: Json) -> str:
 
 
 def method_sentence(result: Json, effect: Json) -> str:
-    method, metric = f"The method {effect['method']} (trial {effect['trial']})", result["metric"]
+    method, metric = f"The method {effect['method']} (trial {effect['trial']})", verdict_unit(result)
     opponent = OPPONENTS[effect["against"]]
     if effect["verdict"] == "better":
         sentence = f"{method} helped: it beats {opponent} by {size_of(effect, metric)}"
@@ -122,16 +122,16 @@ def method_sentence(result: Json, effect: Json) -> str:
         return f"{method} did harm: it trails {opponent} by {size_of(effect, metric)}."
     return (
         f"{method} is not shown to help: it differs from {opponent} by "
-        f"{with_unit(effect['difference'], metric, '+')} ({interval(effect, metric)})."
+        f"{metric.difference(effect['difference'], '+')} ({interval(effect, metric)})."
     )
 
 
-def size_of(comparison: Json, metric: str) -> str:
+def size_of(comparison: Json, metric: Unit) -> str:
     """Return a difference and its interval without their sign, for a sentence that gives the direction."""
     sign = 1 if comparison["difference"] > 0 else -1
     low, high = sorted([sign * comparison["low"], sign * comparison["high"]])
-    size = with_unit(abs(comparison["difference"]), metric)
-    return f"{size} ({amount(low, metric)} to {amount(high, metric)})"
+    size = metric.difference(abs(comparison["difference"]))
+    return f"{size} ({metric.amount(low)} to {metric.amount(high)})"
 
 
 def _advice(result: Json, primary: Json) -> list[str]:
@@ -139,7 +139,7 @@ def _advice(result: Json, primary: Json) -> list[str]:
         return []
     now = max(primary["high"] - primary["difference"], primary["difference"] - primary["low"])
     margins = (now, primary["margin_with_twice"]["seeds"], primary["margin_with_twice"]["test_data"])
-    now, seeds, data = (amount(margin, result["metric"]) for margin in margins)
+    now, seeds, data = (verdict_unit(result).amount(margin) for margin in margins)
     what = "More seeds" if primary["needs"] == "seeds" else "More test data"
     return [
         f"{what} would help most: the primary interval's margin of ±{now} would be about ±{seeds} with twice "
@@ -169,12 +169,12 @@ def _luck(result: Json) -> list[str]:
     for recipe in (result["finalists"][0], result["baseline"]):
         if recipe["luck"] is None or recipe["fresh_error"] is None:
             continue
-        metric = result["objective"]
+        metric = verdict_unit(result, "objective")
         before, after, error = (
-            amount(recipe[key], metric) for key in ("search_objective", "fresh_objective", "fresh_error")
+            metric.amount(recipe[key]) for key in ("search_objective", "fresh_objective", "fresh_error")
         )
         was_lucky = recipe["luck"] * (1 if result["objective_direction"] == "maximize" else -1) > 0
-        luck = f"about {amount(abs(recipe['luck']), metric)} was luck" if was_lucky else "it was not lucky"
+        luck = f"about {metric.amount(abs(recipe['luck']))} was luck" if was_lucky else "it was not lucky"
         sentences.append(
             f"{capitalised(recipe['name'])} had an objective of {before} in the search and {after} on fresh "
             f"seeds (standard error {error}), so {luck}."

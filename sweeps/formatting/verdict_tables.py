@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from shiftsweep.sweeps.formatting.points import amount, points_in
+from shiftsweep.sweeps.formatting.points import Unit, verdict_unit
 from shiftsweep.sweeps.formatting.verdict_sentences import (
     Json,
     distinct_comparisons,
@@ -41,10 +41,10 @@ def _recipes(result: Json) -> VerdictTable:
                 "against": "" if has_one_baseline else finalist["baseline"]["name"],
                 "test domain": scope_of(result, comparison) + (" (primary)" if comparison["primary"] else ""),
                 "trained on": _TRAINED_ON[comparison["trained_on"]],
-                **_figures(comparison, result["metric"]),
+                **_figures(comparison, verdict_unit(result)),
             }
         )
-    unit = ", in points" if points_in(result["metric"]) else ""
+    unit = ", in points" if verdict_unit(result).points else ""
     legend = (
         f"Is the recipe better than the baseline? Test {result['metric']}{unit}, as the mean of "
         f"{counted(len(result['seeds']), 'fresh seed')}. An interval covers the luck of seeds and of test "
@@ -59,7 +59,7 @@ def _methods(result: Json) -> VerdictTable:
             "finalist": f"trial {effect['trial']}",
             "method": effect["method"],
             "against": "matched control" if effect["against"] == "control" else "best plain trial",
-            **_figures(effect, result["metric"]),
+            **_figures(effect, verdict_unit(result)),
         }
         for effect in result["method_effects"]
     ]
@@ -71,14 +71,14 @@ def _methods(result: Json) -> VerdictTable:
     return _table(rows, result["method_effects"], legend)
 
 
-def _figures(comparison: Json, metric: str) -> dict[str, str]:
+def _figures(comparison: Json, metric: Unit) -> dict[str, str]:
     return {
         "verdict": comparison["verdict"],
-        "difference": amount(comparison["difference"], metric, "+"),
+        "difference": metric.amount(comparison["difference"], "+"),
         "95% interval": interval(comparison, metric),
         "p": "<0.001" if comparison["p_value"] < 0.001 else f"{comparison['p_value']:.3f}",
-        "score": amount(comparison["score"], metric),
-        "baseline": amount(comparison["baseline_score"], metric),
+        "score": metric.amount(comparison["score"]),
+        "baseline": metric.amount(comparison["baseline_score"]),
         "needs more": _NEEDS[comparison["needs"]],
     }
 

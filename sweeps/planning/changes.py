@@ -12,6 +12,9 @@ from shiftsweep.sweeps.config.space import CHOICE, Space
 from shiftsweep.sweeps.config.validation import quote_value, validate
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.store.manifest import Manifest, stored_document
+from shiftsweep.sweeps.store.paths import MODULES
+from shiftsweep.sweeps.store.sweep import Sweep
+from shiftsweep.sweeps.tasks.registry import task_digest
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 _FIXED: tuple[Keys, ...] = (
@@ -35,7 +38,8 @@ def refuse_changes(
     old_space = read_space(stored, validate(stored), base)
     changes = [
         *_changed_keys(manifest.config.model_dump(), plan.config.model_dump()),
-        *_causes(list(_changed_data(manifest, plan)), edited),
+        *_changes_in_edited_files(list(_changed_data(manifest, plan)), edited),
+        *_changed_plugins(manifest, plan, folder),
         *_changed_models(manifest, plan),
         *_narrowed_groups(old_space, plan.space),
     ]
@@ -93,7 +97,9 @@ def _changed_data(manifest: Manifest, plan: Plan) -> Iterator[Change]:
             yield ("domains", domain, "merge"), "changed"
 
 
-def _causes(changes: Sequence[Change], edited: Sequence[tuple[str, str]]) -> Sequence[Change]:
+def _changes_in_edited_files(
+    changes: Sequence[Change], edited: Sequence[tuple[str, str]]
+) -> Sequence[Change]:
     """Keep the changes of the edited files. Other splits change too, as they leave out those files' texts."""
 
     def is_edited(keys: Keys) -> bool:
@@ -104,6 +110,16 @@ def _causes(changes: Sequence[Change], edited: Sequence[tuple[str, str]]) -> Seq
         )
 
     return [change for change in changes if is_edited(change[0])] or changes
+
+
+def _changed_plugins(manifest: Manifest, plan: Plan, folder: Path) -> Iterator[Change]:
+    for name in plan.spec.search.objective:
+        if name in manifest.metrics and manifest.metrics[name].direction != plan.task.metric(name).direction:
+            yield ("search", "objective"), f"{name} changed its direction"
+    # Until a trial has completed, a mistake in the task can still be corrected.
+    is_edited = manifest.task_digest not in (None, task_digest(plan.spec.task, plan.task_spec))
+    if is_edited and Sweep.open(folder).completed:
+        yield ("task",), f"was edited (its earlier source is in {folder / MODULES})"
 
 
 def _changed_models(manifest: Manifest, plan: Plan) -> Iterator[Change]:

@@ -1,5 +1,6 @@
 """A dry run of the trials' set-up, which finds what a method or task refuses before any trial starts."""
 
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,9 +10,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 
-from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.analysis.metrics.base import Predictions
+from shiftsweep.analysis.metrics.rows import WeightedRows
+from shiftsweep.infra.errors import InputError, first_line, listed
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.config.distributions import Range
 from shiftsweep.sweeps.config.document import Document
@@ -32,9 +36,10 @@ _SOME_WIDTH, _SOME_STEPS = 8, 100
 
 @contextmanager
 def locating_plugin_errors(spec: Spec) -> Iterator[None]:
-    """Turn an error within a plug-in task or metric into an `InputError` with the plug-in's file and line."""
-    names = [name for name in (spec.task, *spec.metrics, *spec.search.objective) if ":" in name]
-    packages = {name.partition(":")[0].partition(".")[0] for name in names}
+    """Turn an error that a plug-in has caused into an `InputError` that names the plug-in's file."""
+    written = spec.model_dump_json(include={"task", "metrics", "params", "search"})
+    modules = sorted(set(re.findall(r'"([\w.]+):[A-Za-z_]\w*"', written)))
+    packages = {name.partition(".")[0] for name in modules}
     try:
         yield
     except Exception as error:
@@ -42,20 +47,25 @@ def locating_plugin_errors(spec: Spec) -> Iterator[None]:
             if frame.f_globals.get("__name__", "").partition(".")[0] in packages:
                 reason = str(error) if isinstance(error, InputError) else first_line(error)
                 raise InputError(f"{reason} ({Path(frame.f_code.co_filename).name}, line {line})") from error
+        if modules and isinstance(error, TypeError | AttributeError | ValueError | LookupError):
+            raise InputError(
+                f"{first_line(error)}. The likely cause is a value that a plug-in has set or returned, so "
+                f"compare the module {listed(modules)} with the example in the manual."
+            ) from error
         raise
 
 
 def dry_run(document: Document, plan: Plan) -> list[str]:
-    """Return notices about the test texts that a method sees without their labels."""
+    """Raise what a method or plug-in refuses. Return notices of test texts that a method sees unlabelled."""
     fits: set[Fit] = set()
     methods = [(group, method) for group in plan.space.plain for method in group.blocks]
     for group, method in methods:
         block = group.blocks[method]
-        for params in islice(_corners(group, method, block), _MOST_COMBINATIONS):
+        for params in islice(_extreme_params(group, method, block), _MOST_COMBINATIONS):
             with document.blaming("params", block if block in plan.spec.params else "method"):
-                job = plan.job(0, params, Storage(""))
-                _set_up_method(job, plan.corpus.sizes("train"))
-            fits.update(job.fits)
+                config = plan.trial_config(0, params, Storage(""))
+                _set_up_method(config, plan.corpus.sizes("train"))
+            fits.update(config.fits)
     with document.blaming("domains"):
         for sources in {fit.sources for fit in fits if fit.sources}:
             plan.task.check_domains(sources, plan.corpus.domains)
@@ -76,22 +86,30 @@ def _score_a_few_rows(plan: Plan) -> None:
     examples = Encoder(plan.task, model, group.candidates("max_length")[0]).uncached(few)
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         runner = PaddedRunner(plan.task.load_model(model.folder).eval(), False, plan.task.output_kind)
-        plan.task.evaluate(runner, examples, part.domain, [part.domain], batch_size=8)
+        evaluation = plan.task.evaluate(runner, examples, part.domain, [part.domain], batch_size=8)
+    if "row_id" not in evaluation.predictions.column_names:
+        raise InputError(f"The predictions of the task {plan.spec.task} need the column row_id.")
+    # A verdict asks for many weightings at once.
+    count = len(evaluation.predictions)
+    rows = WeightedRows(np.arange(count), np.ones((count + 1, count)))
+    for metric in plan.task.metrics:
+        if evaluation.is_labelled and metric.is_resamplable:
+            metric.scores(Predictions(evaluation.predictions, lambda: evaluation.forecasts), rows)
 
 
-def _set_up_method(job: TrialConfig, sizes: dict[str, int]) -> None:
-    for fit in job.fits:
+def _set_up_method(config: TrialConfig, sizes: dict[str, int]) -> None:
+    for fit in config.fits:
         source_sizes = [sizes[source] for source in fit.sources]
-        for stage in stages_of(job):
+        for stage in stages_of(config):
             if not stage.plain_loss:
                 context = Context.of(
-                    stage.configure(job), fit, source_sizes, _SOME_WIDTH, _SOME_STEPS, stage.name
+                    stage.configure(config), fit, source_sizes, _SOME_WIDTH, _SOME_STEPS, stage.name
                 )
                 with torch.random.fork_rng(devices=[]):
-                    job.method(job.method_settings, context)
+                    config.method(config.method_settings, context)
 
 
-def _corners(space: Space, method: str, block: str) -> Iterator[Params]:
+def _extreme_params(space: Space, method: str, block: str) -> Iterator[Params]:
     """Yield params with each choice or end of a range by itself, and then with their combinations."""
 
     def values_of(name: str) -> list[Any]:

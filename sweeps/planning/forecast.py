@@ -64,21 +64,21 @@ class _Meter:
     def __init__(self, plan: Plan, typical: Params, allocation: Allocation) -> None:
         self._plan, self._splits = plan, plan.splits(typical)
         # Only the time counts, so the learning rate is one that cannot diverge.
-        job = plan.job(0, typical | {"learning_rate": 1e-9}, Storage(""))
+        config = plan.trial_config(0, typical | {"learning_rate": 1e-9}, Storage(""))
         threads = torch.get_num_threads()
         torch.set_num_threads(allocation.threads)
         try:
             began = time.perf_counter()
             device = best_device() if allocation.gpus else torch.device("cpu")
-            loop = Loop(job, job.fits[-1], self._splits, Worker(device))
+            loop = Loop(config, config.fits[-1], self._splits, Worker(device))
             self._is_packed = isinstance(loop.runner, PackedRunner)
             self._per_fit = time.perf_counter() - began
-            self._per_token = self._training_pace(loop, job) if loop.steps else self._evaluation_pace(loop)
+            self._per_token = self._training_pace(loop, config) if loop.steps else self._evaluation_pace(loop)
         finally:
             torch.set_num_threads(threads)
 
     def seconds(self, params: Params) -> float:
-        job = self._plan.job(0, params, Storage(""))
+        config = self._plan.trial_config(0, params, Storage(""))
         tokens = {
             (split, domain): float(examples.lengths.sum())
             for split, by_domain in self._splits.items()
@@ -86,19 +86,19 @@ class _Meter:
         }
         evaluated = sum(count for (split, _), count in tokens.items() if split != "train")
         trained = 0.0
-        for fit in job.fits if job.settings.epochs else ():
+        for fit in config.fits if config.settings.epochs else ():
             passes = 0.0
-            for stage in stages_of(job):
+            for stage in stages_of(config):
                 batches = 2 if fit.unlabelled and stage.unlabelled_batches else 1
-                passes += batches * stage.configure(job).settings.epochs * (1 + params["augment.ratio"])
-            trained += passes * self._epoch(fit.sources, job.settings.batch_size)
-            rungs = job.rungs(
+                passes += batches * stage.configure(config).settings.epochs * (1 + params["augment.ratio"])
+            trained += passes * self._epoch(fit.sources, config.settings.batch_size)
+            rungs = config.rungs(
                 passes * self._rows("train", fit.sources), self._rows("validation", fit.scored_on)
             )
             evaluated += (
-                len(rungs) / len(job.fits) * sum(tokens["validation", name] for name in fit.scored_on)
+                len(rungs) / len(config.fits) * sum(tokens["validation", name] for name in fit.scored_on)
             )
-        return len(job.fits) * self._per_fit + self._per_token * (
+        return len(config.fits) * self._per_fit + self._per_token * (
             trained + evaluated / _TRAINING_PER_EVALUATION
         )
 
@@ -116,7 +116,7 @@ class _Meter:
         batches = np.random.default_rng(0).choice(lengths, (200, min(batch_size, len(lengths))))
         return float(batches.max(axis=1).mean() / lengths.mean())
 
-    def _training_pace(self, loop: Loop, job: TrialConfig) -> float:
+    def _training_pace(self, loop: Loop, config: TrialConfig) -> float:
         if loop.steps > 1:
             loop.train_step()  # The first step allocates memory, so it is not timed.
             loop.take_metrics()
@@ -124,8 +124,10 @@ class _Meter:
         while loop.step < min(loop.steps, _MOST_TIMED_STEPS) and time.perf_counter() - began < _TIMED_SECONDS:
             tokens += loop.train_step()
         loop.take_metrics()  # This waits for the device.
-        lengths = np.concatenate([self._splits["train"][source].lengths for source in job.fits[-1].sources])
-        return (time.perf_counter() - began) / tokens / self._padding(lengths, job.settings.batch_size)
+        lengths = np.concatenate(
+            [self._splits["train"][source].lengths for source in config.fits[-1].sources]
+        )
+        return (time.perf_counter() - began) / tokens / self._padding(lengths, config.settings.batch_size)
 
     def _evaluation_pace(self, loop: Loop) -> float:
         examples = next(iter(next(iter(self._splits.values())).values()))

@@ -39,7 +39,7 @@ from shiftsweep.sweeps.planning.fits import (
 )
 from shiftsweep.sweeps.planning.models import longest_inputs, pretrained_models, untrained_models
 from shiftsweep.sweeps.tasks.base import TaskSpec
-from shiftsweep.sweeps.tasks.registry import find_metrics, find_task
+from shiftsweep.sweeps.tasks.registry import check_metrics, find_metrics, find_task
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.methods import find_method
@@ -105,7 +105,7 @@ class Plan:
     def fits(self, params: Mapping[str, Any], unlabelled: Sequence[str] = ()) -> list[Fit]:
         return fits_for(params, self.spec.search.select_on, self.corpus, unlabelled, self.common_validation)
 
-    def job(self, number: int, params: Mapping[str, Any], storage: Storage) -> TrialConfig:
+    def trial_config(self, number: int, params: Mapping[str, Any], storage: Storage) -> TrialConfig:
         blocks = nest(params)
         model = self.models[blocks.pop("model")]
         lora = LoraSettings(**blocks.pop(LORA))
@@ -207,13 +207,7 @@ def _with_plugin_metrics(
         metrics = dict(zip(spec.metrics, find_metrics(spec.metrics, base), strict=True))
     with document.blaming("search", "objective"):
         metrics |= zip(in_objective, find_metrics(in_objective, base), strict=True)
-    taken = {"temperature", *(metric.name for metric in task.metrics)}
-    for reference, metric in metrics.items():
-        if metric.name in taken:
-            raise document.error(
-                ("metrics",), f"has {reference}, whose name {metric.name} is taken. Rename it."
-            )
-        taken.add(metric.name)
+    check_metrics([*task.metrics, *metrics.values()])
     objective = [metrics[name].name if name in metrics else name for name in spec.search.objective]
     search = spec.search.model_copy(update={"objective": objective})
     return spec.model_copy(update={"metrics": list(metrics), "search": search}), list(metrics.values())

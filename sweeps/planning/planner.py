@@ -24,6 +24,7 @@ from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.planning.warm_start import earlier_ledger, warm_points
 from shiftsweep.sweeps.store.manifest import Manifest, read_manifest, stored_document
 from shiftsweep.sweeps.store.snapshot import has_snapshot, load_snapshot, originals_exist
+from shiftsweep.sweeps.tasks.registry import find_task, task_digest
 
 
 def plan_sweep(request: LaunchRequest, stored: Manifest | None) -> Plan:
@@ -31,6 +32,7 @@ def plan_sweep(request: LaunchRequest, stored: Manifest | None) -> Plan:
 
 
 def draft_plan(request: LaunchRequest, stored: Manifest | None) -> Plan:
+    """Return the checked plan, before its data is tokenised."""
     document, spec, base = request.document, request.spec, request.base
     if any(root != base and root.is_dir() for root in request.module_roots):
         sys.path += map(str, request.module_roots)
@@ -65,6 +67,9 @@ def _stored_corpus(
         return load_snapshot(request.folder, stored), []
     if not has_snapshot(request.folder, stored):
         return None, []
+    task = request.spec.task
+    if stored.task_digest and stored.task_digest != task_digest(task, find_task(task, request.base)):
+        return None, []  # An edited task may read the files differently.
     corpus, before = load_snapshot(request.folder, stored), validate(stored_document(request.folder, stored))
     edited = changed_inputs(request.document, request.spec, request.base, before, corpus)
     return None if edited else corpus, edited

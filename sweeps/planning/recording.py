@@ -5,7 +5,7 @@ import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shiftsweep.infra.errors import InputError, Outage, first_line
 from shiftsweep.infra.files import user_path
@@ -14,11 +14,15 @@ from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.resolved import ResolvedConfig
+from shiftsweep.sweeps.data.digests import source_files
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.store.ledger import Ledger, now
-from shiftsweep.sweeps.store.manifest import Manifest, StoredModel
+from shiftsweep.sweeps.store.manifest import Manifest, StoredMetric, StoredModel
 from shiftsweep.sweeps.store.paths import MODULES, Paths, home_of, model_copy
+from shiftsweep.sweeps.store.portable import copy_into
 from shiftsweep.sweeps.store.snapshot import save_snapshot
+from shiftsweep.sweeps.tasks.registry import task_digest
+from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 
 def record_plan(
@@ -37,6 +41,9 @@ def record_plan(
     if old is None:
         with document.blaming("ledger"):
             Ledger.create(paths.ledger, manifest.id, plan.directions)
+    if manifest.task_digest:  # An export needs the task as it was trained, whatever becomes of the file.
+        for plugin in plan.plugins:
+            copy_into(folder / MODULES, source_files(plugin))
     manifest.write(folder)
     return manifest, paths, storage
 
@@ -52,7 +59,8 @@ def build_manifest(
         file_from_folder=os.path.relpath(file, folder),
         home=old.home if old else home_of(plan.spec.ledger, plan.spec.storage, folder),
         config=ResolvedConfig.model_validate(_without_passwords(plan.config.model_dump())),
-        directions={metric.name: metric.direction for metric in plan.task.metrics},
+        metrics={metric.name: StoredMetric.model_validate(metric) for metric in plan.task.metrics},
+        task_digest=task_digest(plan.spec.task, plan.task_spec),
         searched=plan.space.searched,
         warm_points=list(plan.warm_points),
         models={
@@ -81,11 +89,7 @@ def _without_passwords(value: Any) -> Any:
     return without_passwords(value) if isinstance(value, str) else value
 
 
-if TYPE_CHECKING:
-    from shiftsweep.sweeps.planning.plan import Plan
-
-
-def user_modules(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
+def user_modules(plan: Plan, roots: Sequence[Path]) -> dict[str, Path]:
     """Return the modules that were imported from `roots`, with the rest of their packages, by path."""
     if not plan.plugins:
         return {}
@@ -111,7 +115,7 @@ def model_copies(folder: Path, manifest: Manifest, base: Path | None) -> dict[st
     return {name: copy for name, copy in copies.items() if copy.is_dir()}
 
 
-def user_files(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
+def user_files(plan: Plan, roots: Sequence[Path]) -> dict[str, Path]:
     """Return the files by their names in a sweep's folder. Hub models are found by their revision."""
     files = {f"{MODULES}/{name}": file for name, file in user_modules(plan, roots).items()}
     for model in _from_folders(plan.models):
@@ -120,6 +124,4 @@ def user_files(plan: "Plan", roots: Sequence[Path]) -> dict[str, Path]:
 
 
 def _from_folders(models: Mapping[str, ModelFiles]) -> list[ModelFiles]:
-    from shiftsweep.trainables.tasks.language_model.scratch import Shape
-
     return [model for name, model in models.items() if not (model.revision or Shape.named(name))]

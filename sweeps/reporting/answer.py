@@ -10,7 +10,7 @@ from shiftsweep.sweeps.config.arms import is_plain, method_name
 from shiftsweep.sweeps.config.space import hashable
 from shiftsweep.sweeps.formatting import verdict_sentences
 from shiftsweep.sweeps.formatting.leaderboard import luck_text, rivals_of
-from shiftsweep.sweeps.formatting.points import amount, as_score, with_unit
+from shiftsweep.sweeps.formatting.points import Unit, verdict_unit
 from shiftsweep.sweeps.formatting.verdict_sentences import Json
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.store.confirmations import MOST_SEEDS
@@ -43,7 +43,8 @@ def _before_confirmation(sweep: ReportData) -> list[str]:
     scores = {domain: sweep.test_score(best, domain) for domain in trial["targets"]}
     first = f"The search's best is {_recipe(sweep, trial['params'], trial['number'])}"
     if known := {domain: score for domain, score in scores.items() if score is not None}:
-        first += f": {_scores(sweep, known, sweep.metric, sweep.higher_is_better)}"
+        unit = Unit(sweep.metric, sweep.manifest.metric(sweep.metric).points)
+        first += f": {_scores(sweep, known, unit, sweep.higher_is_better)}"
 
     if len(rivals_of(sweep.entries)) < 2:
         seeds = counted(sweep.results.seeds * len(best.trials), "seed")
@@ -85,7 +86,7 @@ def _after_confirmation(sweep: ReportData, result: Json) -> tuple[list[str], str
         first = f"The finalist, though no proven winner, is {recipe}"
     else:
         first = f"The recipe to use is {recipe}, as no other is shown to beat it"
-    on_targets = _scores(sweep, scores, result["metric"], result["direction"] == "maximize")
+    on_targets = _scores(sweep, scores, verdict_unit(result), result["direction"] == "maximize")
     sentences = [
         f"{first}: over {counted(mean['seeds'], 'fresh seed')}, {on_targets}.",
         _whether_it_helped(result, finalist, mean, finalists),
@@ -125,7 +126,7 @@ def _rank(result: Json, finalist: Json) -> tuple[int, bool]:
 
 
 def _whether_it_helped(result: Json, finalist: Json, mean: Json, contenders: Sequence[Json]) -> str:
-    metric, effect = result["metric"], verdict_sentences.method_effect(result, finalist)
+    metric, effect = verdict_unit(result), verdict_sentences.method_effect(result, finalist)
     if not effect:
         return verdict_sentences.recipe_sentence(result, finalist)
     if effect["verdict"] == "better":
@@ -137,18 +138,18 @@ def _whether_it_helped(result: Json, finalist: Json, mean: Json, contenders: Seq
             f"It beats {baseline} by {verdict_sentences.size_of(mean, metric)}, but the method "
             f"is not shown to be the cause: it differs from "
             f"{verdict_sentences.OPPONENTS[effect['against']]} by "
-            f"{amount(effect['difference'], metric, '+')} ({verdict_sentences.interval(effect, metric)})."
+            f"{metric.amount(effect['difference'], '+')} ({verdict_sentences.interval(effect, metric)})."
         )
     numbers = [contender["trial"] for contender in contenders]
     effects = [effect for effect in result["method_effects"] if effect["trial"] in numbers]
     figures: list[str] = []
     for effect in effects[:_MOST_METHODS]:
         difference, ends = (
-            amount(effect["difference"], metric, "+"),
+            metric.amount(effect["difference"], "+"),
             verdict_sentences.interval(effect, metric),
         )
         if not figures:  # Only the first figure spells out its unit and its interval.
-            difference, ends = with_unit(effect["difference"], metric, "+"), f"95% interval {ends}"
+            difference, ends = metric.difference(effect["difference"], "+"), f"95% interval {ends}"
         harm = ", which is worse" if effect["verdict"] == "worse" else ""
         figures.append(f"{difference} for {effect['method']} ({ends}{harm})")
     opening = "No method is shown to help: against plain training"
@@ -185,13 +186,13 @@ def _recipe(sweep: ReportData, params: Mapping[str, Any], trial: int | None) -> 
     return described if trial is None else f"trial {trial}, {described}"
 
 
-def _scores(sweep: ReportData, scores: Mapping[str, float], metric: str, higher_is_better: bool) -> str:
+def _scores(sweep: ReportData, scores: Mapping[str, float], metric: Unit, higher_is_better: bool) -> str:
     if len(scores) > _MOST_DOMAINS:
         worst = (min if higher_is_better else max)(scores, key=lambda domain: scores[domain])
-        mean = as_score(fmean(scores.values()), metric)
-        figures = f"{mean} on average, and {as_score(scores[worst], metric)} on the worst, {worst}"
+        mean = metric.score(fmean(scores.values()))
+        figures = f"{mean} on average, and {metric.score(scores[worst])} on the worst, {worst}"
     else:
-        figures = joined([f"{as_score(score, metric)} on {domain}" for domain, score in scores.items()])
+        figures = joined([f"{metric.score(score)} on {domain}" for domain, score in scores.items()])
     if seen := [domain for domain in scores if domain not in sweep.unseen_domains]:
         caveat = f"though the sweep trained or selected on {listed(seen, most=3)}"
         return f"its test {metric} is {figures}, {caveat}"

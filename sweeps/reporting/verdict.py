@@ -3,7 +3,7 @@
 from shiftsweep.analysis.report import charts
 from shiftsweep.analysis.report.page import Cell, Chart, Section, Table
 from shiftsweep.sweeps.formatting import verdict_sentences
-from shiftsweep.sweeps.formatting.points import points_in
+from shiftsweep.sweeps.formatting.points import verdict_unit
 from shiftsweep.sweeps.formatting.verdict_sentences import Json
 from shiftsweep.sweeps.formatting.verdict_tables import VerdictTable, verdict_tables
 from shiftsweep.sweeps.reporting.data import ReportData
@@ -40,7 +40,7 @@ def _table(table: VerdictTable) -> Table:
 
 
 def _intervals(result: Json, finalist: Json) -> Chart | None:
-    unit, rows = points_in(result["metric"]) or 1, []
+    unit, rows = verdict_unit(result).points or 1, []
     for comparison in verdict_sentences.distinct_comparisons(result):
         if comparison["trial"] == finalist["trial"]:
             name = verdict_sentences.scope_of(result, comparison)

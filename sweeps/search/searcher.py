@@ -48,7 +48,7 @@ class Searcher:
     def should_prune(self, number: int, rung: int, objective: float) -> bool:
         if self._search.pruner == "none":
             return False
-        trial = self._ledger.live(number)
+        trial = self._ledger.optuna_trial(number)
         if trial.user_attrs.get("passed", 0) >= rung:
             return False  # It was judged before an interruption.
         if rung not in self._ledger.frozen(number).intermediate_values:
@@ -56,7 +56,7 @@ class Searcher:
         is_spared = number in self._sampler.listed or self._leads_its_method(number, rung)
         if not is_spared and trial.should_prune():
             return True
-        self._ledger.note(number, passed=rung)
+        self._ledger.set_attributes(number, passed=rung)
         return False
 
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:

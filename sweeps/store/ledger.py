@@ -100,7 +100,7 @@ class Ledger:
     def record_seconds(self, seconds: float) -> None:
         self.study.set_user_attr("seconds", seconds)
 
-    def adapted(self, space: Space, retry_failed: bool) -> "Ledger":
+    def for_space(self, space: Space, retry_failed: bool) -> "Ledger":
         """Return this ledger if it fits `space` and has nothing to retry, or else its next generation."""
         trials = self.study.get_trials(deepcopy=False)
         copies = [_copy(trial, space, retry_failed and trial.state == TrialState.FAIL) for trial in trials]
@@ -149,7 +149,7 @@ class Ledger:
         self._refresh(number)
         return number
 
-    def live(self, number: int) -> optuna.Trial:
+    def optuna_trial(self, number: int) -> optuna.Trial:
         """Return an unfinished trial in the form that Optuna's pruners take."""
         return optuna.Trial(self.study, self._trial_id(number))
 
@@ -157,14 +157,14 @@ class Ledger:
         return self._storage.get_trial(self._trial_id(number))
 
     def record_params(self, number: int, params: Params, space: Space) -> None:
-        """Record a trial's params. If a kill leaves Optuna's own copy incomplete, `adapted` repairs it."""
+        """Record a trial's params. If a kill leaves Optuna's own copy incomplete, `for_space` repairs it."""
         self._storage.set_trial_user_attr(self._trial_id(number), "params", params)
         for name, (value, distribution) in space.for_optuna(params).items():
             stored = distribution.to_internal_repr(value)
             self._storage.set_trial_param(self._trial_id(number), name, stored, distribution)
         self._refresh(number)
 
-    def note(self, number: int, **attributes: object) -> None:
+    def set_attributes(self, number: int, **attributes: object) -> None:
         for key, value in attributes.items():
             self._storage.set_trial_user_attr(self._trial_id(number), key, value)
         self._refresh(number)
@@ -174,7 +174,7 @@ class Ledger:
         seen = {
             name: [*dict.fromkeys([*record.versions.get(name, []), new])] for name, new in versions.items()
         }
-        self.note(number, started=record.started, versions=seen, **{STARTED_BY: self.launch})
+        self.set_attributes(number, started=record.started, versions=seen, **{STARTED_BY: self.launch})
 
     def record_history(self, number: int, history: Sequence[Point]) -> bool:
         """Store what is new in a trial's history, and return whether anything is."""
@@ -185,13 +185,13 @@ class Ledger:
             if index >= len(known) or known[index]["metrics"] != point["metrics"]
         }
         if new:
-            self.note(number, **new)
+            self.set_attributes(number, **new)
         return bool(new)
 
     def finish(
         self, number: int, outcome: Outcome, objectives: Sequence[float] = (), **notes: object
     ) -> None:
-        self.note(number, ended=now(), objectives=list(objectives), **notes)
+        self.set_attributes(number, ended=now(), objectives=list(objectives), **notes)
         # Optuna needs values even where there was nothing to validate on.
         values = (objectives or [0.0] * len(self.directions)) if outcome == "complete" else None
         self.study.tell(number, values, _STATES[outcome])

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from shiftsweep.analysis.metrics.builtin import METRICS
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.files import write_json
 from shiftsweep.sweeps.config.document import Document
@@ -18,6 +19,11 @@ NAME = "sweep.json"
 class StoredModel(BaseModel):
     revision: str | None
     fingerprint: str
+
+
+class StoredMetric(BaseModel, from_attributes=True):
+    direction: str
+    points: float | None
 
 
 class StoredPart(BaseModel):
@@ -48,12 +54,17 @@ class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
     home: str | None = None  # This names a portable sweep's folder in its storage. Others use their id.
     config: ResolvedConfig = Field(alias="sweep")  # It holds no password.
     searched: list[str]
-    directions: dict[str, str] = {}  # These let commands rank by a plug-in metric without importing it.
+    metrics: dict[str, StoredMetric] = {}  # With these, commands need not import a plug-in metric.
+    task_digest: str | None = None  # This fingerprints the source of a plug-in task.
     warm_points: list[dict[str, Any]] = []  # The warm start's sweep may have been deleted since.
     models: dict[str, StoredModel]
     data: StoredCorpus
     notices: list[str]
     versions: dict[str, str]  # The latest launch ran on these.
+
+    def metric(self, name: str) -> StoredMetric:
+        """Describe a metric. A folder of version 0.1 lists none, as they were all built in."""
+        return self.metrics.get(name) or StoredMetric.model_validate(METRICS[name])
 
     def sweep_file(self, folder: Path) -> Path:
         """Return where the sweep file is, or where it was."""

@@ -16,7 +16,7 @@ from shiftsweep.sweeps.store.manifest import Manifest, read_manifest
 from shiftsweep.sweeps.store.paths import MODULES, Paths
 from shiftsweep.sweeps.store.records import TrialRecord, rank_trials
 from shiftsweep.sweeps.tasks.base import TaskSpec
-from shiftsweep.sweeps.tasks.registry import find_task
+from shiftsweep.sweeps.tasks.registry import find_task, task_digest
 from shiftsweep.trainables.config import predictions_file
 
 
@@ -46,13 +46,19 @@ class Sweep:
 
     @property
     def plugin_folder(self) -> Path:
-        """Where the user's modules are. A sweep that was submitted or is portable has copies of them."""
+        """Where the user's modules are. A folder that has copies of them uses those."""
         copies = self.folder / MODULES
         return copies if copies.is_dir() else self.manifest.sweep_file(self.folder).parent
 
     @cached_property
     def task_spec(self) -> TaskSpec:
-        return find_task(self.config.task, self.plugin_folder)
+        task_spec = find_task(self.config.task, self.plugin_folder)
+        if task_digest(self.config.task, task_spec) != self.manifest.task_digest:
+            raise InputError(
+                f"The task {self.config.task} has changed since this sweep was trained. Put back the source "
+                f"that is in {self.folder / MODULES}."
+            )
+        return task_spec
 
     @cached_property
     def ledger(self) -> Ledger:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from shiftsweep.analysis.metrics.base import Metric
 from shiftsweep.infra.errors import InputError, suggest
+from shiftsweep.infra.tracebacks import locate
+from shiftsweep.sweeps.data.digests import code_digest
 from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.trainables.plugins import load_plugin
 
@@ -35,10 +37,26 @@ def find_metrics(names: Sequence[str], folder: Path) -> list[Metric]:
             raise InputError(
                 f"{name} is not of the form package.module:Class. The task's own metrics need no entry."
             )
-        metric: Metric = load_plugin(name, Metric, folder, required=["name"])()
-        if not re.fullmatch(r"[a-z]\w*", metric.name) or metric.name != metric.name.lower():
-            raise InputError(f"{name} has the name {metric.name!r}. Use lower-case letters, digits and _.")
-        if metric.direction not in ("maximize", "minimize"):
-            raise InputError(f"{name} has the direction {metric.direction!r}. Use maximize or minimize.")
-        metrics.append(metric)
+        metrics.append(load_plugin(name, Metric, folder, required=["name"])())
     return metrics
+
+
+def check_metrics(metrics: Sequence[Metric]) -> None:
+    """Raise an `InputError` unless a sweep can use these metrics together."""
+    taken = {"temperature"}
+    for metric in metrics:
+        if not isinstance(metric, Metric):
+            raise InputError(f"A task's `metrics` must hold instances of Metric, but has {metric!r}.")
+        culprit = f"The metric {type(metric).__name__}{locate(type(metric))}"
+        if not re.fullmatch("[a-z][a-z0-9_]*", metric.name):
+            raise InputError(f"{culprit} has the name {metric.name!r}. Use lower-case letters, digits and _.")
+        if metric.name in taken:
+            raise InputError(f"{culprit} has the name {metric.name}, which is taken. Rename it.")
+        if metric.direction not in ("maximize", "minimize"):
+            raise InputError(f"{culprit} has the direction {metric.direction!r}. Use maximize or minimize.")
+        taken.add(metric.name)
+
+
+def task_digest(name: str, task_spec: TaskSpec) -> str | None:
+    """Return a fingerprint of a plug-in task's source, or None for a built-in task."""
+    return None if name in TASKS else code_digest(type(task_spec))

@@ -32,7 +32,7 @@ class Trial:
 
     @staticmethod
     def job_of(project, plan, point):
-        return plan.job(0, point, Storage(str(project.root / f"storage-{next(_numbers)}")).claim())
+        return plan.trial_config(0, point, Storage(str(project.root / f"storage-{next(_numbers)}")).claim())
 
     def reports(self, worker=None):
         return run_trial(self.job, self.splits, worker or Worker(torch.device("cpu")))

@@ -99,27 +99,54 @@ def test_a_plugin_metric_is_the_objective_and_gets_a_verdict(project):
     assert -2 <= primary["low"] < primary["difference"] < primary["high"] <= 2
     assert sweeps.resume(project.folder).best == 1
 
+    source = project.root / "mcc_metric.py"
+    source.write_text(source.read_text().replace("maximize", "minimize"))
+    with pytest.raises(InputError, match="mcc changed its direction"):
+        sweeps.resume(project.folder)
+
     # Reading the results runs none of the user's code.
     (project.root / "mcc_metric.py").unlink()
     del sys.modules["mcc_metric"]
     assert "test mcc" in sweeps.report(project.folder)["answer"][0]
 
 
-def test_a_plugin_task_travels_with_its_export_and_an_edit_renews_its_tokens(project, monkeypatch):
-    source = Path(shutil.copy(ROOT / "examples/rating_task.py", project.root))
+def test_a_plugin_metric_has_its_own_unit_and_may_be_undefined_on_a_resample(project):
+    (source := project.root / "mine.py").write_text(
+        METRIC + "    name, points = 'f1', 100\n    def compute(self, predictions, rows):\n"
+        "        is_first = predictions['row_id'] == 0\n"
+        "        return 0.5 * rows.sum(is_first) / rows.sum(is_first)\n"
+    )
+    sweeps.run(project.write(RATES | {"epochs": 0.1}, search=GRID | {"objective": "mine:Mine"}))
+    assert "test f1 on the unseen domain is 50.0%" in sweeps.report(project.folder)["answer"][0]
+    with pytest.raises(InputError, match=r"f1 is undefined on 3\d.\d% of the resamples of test/hotels"):
+        sweeps.confirm(project.folder, against=1, seeds=2)
+    source.write_text(source.read_text() + "    when_undefined = 0.5\n")
+    sweeps.confirm(project.folder)
+    assert "is 50.0% on hotels" in sweeps.report(project.folder)["answer"][0]
+
+
+def add_ratings(project):
     for splits in DOMAINS.values():
         for path in splits.values():
             rows = pd.read_csv(project.root / path)
             rows.assign(rating=np.where(rows.label == "positive", 5, 1)).to_csv(project.root / path)
+
+
+def test_a_plugin_task_travels_with_its_export_and_an_edit_renews_its_tokens(project, monkeypatch):
+    source = Path(shutil.copy(ROOT / "examples/rating_task.py", project.root))
+    add_ratings(project)
     keys = {"task": "rating_task:Rating", "labels": None}
+    reordered = '{"prediction": predicted, "row_id": examples.row_ids}'
+    source.write_text(
+        source.read_text().replace('{"row_id": examples.row_ids, "prediction": predicted}', reordered)
+    )
     source.write_text(source.read_text() + "\nfrom scale import HIGHEST\n")
     (project.root / "scale.py").write_text("HIGHEST = 5\n")
     (project.root / "credentials.py").write_text("TOKEN = 'private'\n")
     monkeypatch.syspath_prepend(project.root)
     importlib.import_module("credentials")
     sweeps.run(project.write(**keys))
-    sweeps.export(project.folder, export := project.root / "export")
-    assert {path.name for path in (export / "modules").iterdir()} == {"rating_task.py", "scale.py"}
+    trained = source.read_text()
 
     shorter = "    def encode(self, rows, words, length):\n        return super().encode(rows, words, 4)\n\n"
     source.write_text(source.read_text().replace("    def examples(", shorter + "    def examples("))
@@ -127,7 +154,13 @@ def test_a_plugin_task_travels_with_its_export_and_an_edit_renews_its_tokens(pro
         project.plan(**keys).splits({"model": "model", "max_length": 64})["test"]["hotels"].lengths.max() == 4
     )
 
+    with pytest.raises(InputError, match="task was edited"):
+        sweeps.resume(project.folder)
+
     source.unlink()
+    sweeps.export(project.folder, export := project.root / "export")
+    assert {path.name for path in (export / "modules").iterdir()} == {"rating_task.py", "scale.py"}
+    assert (export / "modules/rating_task.py").read_text() == trained
     del sys.modules["rating_task"]
     (new := project.root / "new.csv").write_text("text\nfilms1 good\n")
     with pytest.raises(InputError, match="--trust-remote-code"):
@@ -140,6 +173,8 @@ def test_a_plugin_task_travels_with_its_export_and_an_edit_renews_its_tokens(pro
 METRIC = "from shiftsweep import Metric\n\nclass Mine(Metric):\n"
 COMPUTE = "    def compute(self, predictions, rows):\n        return rows.mean(predictions['{}'] == 'x')\n"
 TASK = "from shiftsweep import TaskSpec\nfrom shiftsweep.trainables import Task\n\nclass Half(Task): ...\n\n"
+RETURNING = "    name = 'mine'\n    def compute(self, predictions, rows):\n        return {}\n"
+RATING = (ROOT / "examples/rating_task.py").read_text().replace("class Rating(", "class Mine(")
 
 
 @pytest.mark.parametrize(
@@ -152,7 +187,11 @@ TASK = "from shiftsweep import TaskSpec\nfrom shiftsweep.trainables import Task\
         ("metrics", "\n1 / 0\n", r"ZeroDivisionError.*mine\.py, line 2"),
         ("metrics", METRIC + "    name = 'mine'\n", r"mine\.py, line 3\) must define `compute`"),
         ("metrics", METRIC + "    name = 'Mine/2'\n" + COMPUTE.format("label"), "lower-case letters"),
-        ("metrics", METRIC + "    name = 'accuracy'\n" + COMPUTE.format("label"), "accuracy is taken"),
+        (
+            "metrics",
+            METRIC + "    name = 'accuracy'\n" + COMPUTE.format("label"),
+            r"line 3\) has the name accuracy, which is taken",
+        ),
         (
             "metrics",
             METRIC + "    name = 'mine'\n" + COMPUTE.format("lable"),
@@ -165,16 +204,21 @@ TASK = "from shiftsweep import TaskSpec\nfrom shiftsweep.trainables import Task\
         ),
         (
             "task",
-            (ROOT / "examples/rating_task.py")
-            .read_text()
-            .replace("class Rating(", "class Mine(")
-            .replace("super().choose_columns(picker, labelled)", "picker.mistake()"),
+            RATING.replace("super().choose_columns(picker, labelled)", "picker.mistake()"),
             r"AttributeError.*mine\.py, line 61",
         ),
+        ("metrics", METRIC + RETURNING.format("0.5"), r"line 3\) returned the shape \(\)"),
+        ("metrics", METRIC + RETURNING.format("[0.5]"), r"line 3\) returned the shape \(1,\)"),
+        ("metrics", METRIC + RETURNING.format("predictions['row_id']"), r"returned the shape \(32,\)"),
+        ("metrics", METRIC + RETURNING.format("rows.mean([1, 2])"), r"for each of the rows.*line 6"),
+        ("task", RATING.replace("(Rmse(),)", "(Rmse,)"), "must hold instances of Metric"),
+        ("task", RATING.replace('"minimize"', '"minimise"'), r"line 14\) has the direction 'minimise'"),
+        ("task", RATING.replace("(text,)", "text"), "a tuple of texts.*the module mine"),
+        ("task", RATING.replace("yield index, Row", "yield Row"), "the module mine"),
     ],
-    ids=range(11),
 )
 def test_a_broken_plugin_gets_one_message_with_its_file_and_line(project, key, source, message):
     (project.root / "mine.py").write_text(source)
+    add_ratings(project)
     with pytest.raises(InputError, match=message):
         sweeps.check(project.write(**{key: "mine:Mine"}, labels=None))

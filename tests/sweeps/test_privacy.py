@@ -45,7 +45,7 @@ def server(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
 
-    def is_up():
+    def is_out_of_time():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
@@ -55,7 +55,7 @@ def server(tmp_path_factory):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, env=variables, cwd=folder, **quiet) as process:
         try:
-            wait_until(is_up, process)
+            wait_until(is_out_of_time, process)
             yield f"http://127.0.0.1:{port}", folder
         finally:
             process.terminate()

@@ -47,7 +47,7 @@ class Sweep:
         dimensions = {"augment.ratio": Choice([0.0])} | self.dimensions
         unused.pop("augment.ratio", None)
         space = Space(dimensions, {name: name for name in methods}, unused)
-        self.ledger = Ledger.open(self.journal, "id", writing=True).adapted(space, retry_failed)
+        self.ledger = Ledger.open(self.journal, "id", writing=True).for_space(space, retry_failed)
         self.searcher = Searcher(self.ledger, space, SearchSpec(**self.search), 3, self.warm)
 
     def run(self, count, interrupted=False):

@@ -119,7 +119,7 @@ class Task(ABC):
                 values[metric.name] = evaluation.metrics[metric.name]
             elif metric.is_resamplable:
                 value = metric.value(predictions)
-                if not math.isnan(value) or metric.name == "loss":  # This shows that a model has diverged.
+                if math.isfinite(value) or metric.shows_divergence:
                     values[metric.name] = value
         return replace(evaluation, metrics=values)
 

@@ -38,7 +38,7 @@ def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
     ledger = search.sibling(CONFIRM)
     confirmation = _asked_for(choices, driver, confirmations(ledger))
     design = confirmation.design
-    ledger = (ledger or search.create_sibling(CONFIRM)).adapted(
+    ledger = (ledger or search.create_sibling(CONFIRM)).for_space(
         Space({}, {}, {}), driver.request.retry_failed
     )
     storage = driver.storage.within(CONFIRM)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shiftsweep.analysis.metrics.base import Metric
+from shiftsweep.analysis.metrics.builtin import METRICS
 from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.analysis.metrics.rows import Resamples
 from shiftsweep.analysis.predictions import load_predictions
@@ -65,7 +66,12 @@ def judge(
         | {"targets": matchup.targets}
         for matchup in design.matchups
     ]
-    return {
+    plugins = {
+        other.name: other.points
+        for other in plan.task.metrics
+        if other.name not in METRICS or other.points != METRICS[other.name].points
+    }
+    return ({"points": plugins} if plugins else {}) | {
         "state": "complete" if comparisons else "failed",
         "metric": design.metric,
         "direction": metric.direction,
@@ -132,8 +138,14 @@ def _resampled(
         for number in numbers:
             with storage.fetched(predictions_file(number, "test", domain)) as path:
                 predictions = load_predictions(path)
-                scores_R = metric.compute(predictions, resamples)
-            scores[number].append(np.where(np.isnan(scores_R), metric.when_undefined, scores_R))
+                scores_R = metric.scores(predictions, resamples)
+            scores_R = np.where(np.isnan(scores_R), metric.when_undefined, scores_R)
+            if 0 < (undefined := np.isnan(scores_R).mean()) < 1:
+                raise InputError(
+                    f"{metric.name} is undefined on {undefined:.1%} of the resamples of test/{domain}, "
+                    "as with a rare class. Give it a `when_undefined`, and confirm again. The runs are kept."
+                )
+            scores[number].append(scores_R)
             classes.add(
                 frozenset(name for name in predictions.table.column_names if name.startswith("prob_"))
             )

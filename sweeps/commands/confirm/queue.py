@@ -35,7 +35,7 @@ class ConfirmationQueue:
         # A driver may have died between adding a run and noting its settings.
         blank = [number for number, record in self._ledger.records.items() if not record.params]
         number = blank[0] if blank else self._ledger.add()
-        self._ledger.note(number, params=self._new.pop(0))
+        self._ledger.set_attributes(number, params=self._new.pop(0))
         self.numbers.add(number)
         return number
 

@@ -16,7 +16,7 @@ from shiftsweep.infra.tracking.names import accepted_name
 from shiftsweep.infra.tracking.reading import TrackedSweep, tracked_sweeps
 from shiftsweep.sweeps.config.space import hashable, without_seed
 from shiftsweep.sweeps.config.spec import SearchSpec
-from shiftsweep.sweeps.store.manifest import holds_sweep
+from shiftsweep.sweeps.store.manifest import StoredMetric, holds_sweep
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.text_samples import TEXTS, USUAL_SAMPLE, Samples, text_samples
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
@@ -64,14 +64,14 @@ def _of_folder(folder: Path, metric: str | None) -> Matrix:
             trials.append(_Trial(record.number, tuple(record.trained_on), record.params, metrics))
     samples = text_samples(sweep, config.text_sample or USUAL_SAMPLE)
     metric = metric or config.search.objective[0]
-    scores = _scores(config.name, trials, samples, config.search, metric, manifest.directions)
+    scores = _scores(config.name, trials, samples, config.search, metric, manifest.metrics)
     tracked = partial(tracked_sweep, sweep)
     return Matrix(
         config.name,
         manifest.id,
         tracked,
         metric,
-        _is_maximised(metric, manifest.directions),
+        _describe(metric, manifest.metrics).direction == "maximize",
         samples,
         scores,
         folder,
@@ -119,7 +119,13 @@ def _of_runs(tracked: TrackedSweep, metric: str | None) -> Matrix:
     metric = metric or search.objective[0]
     scores = _scores(tracked.name, trials, samples, search, metric, {})
     return Matrix(
-        tracked.name, tracked.sweep_id, lambda: tracked, metric, _is_maximised(metric, {}), samples, scores
+        tracked.name,
+        tracked.sweep_id,
+        lambda: tracked,
+        metric,
+        _describe(metric, {}).direction == "maximize",
+        samples,
+        scores,
     )
 
 
@@ -129,7 +135,7 @@ def _scores(
     samples: Samples,
     search: SearchSpec,
     metric: str,
-    directions: Mapping[str, str],
+    stored: Mapping[str, StoredMetric],
 ) -> Scores:
     if not trials:
         raise InputError(f"{name} has no completed trial that was trained. Wait for one, or resume it.")
@@ -137,10 +143,10 @@ def _scores(
     for trial in sorted(trials, key=lambda trial: trial.number):
         by_sources[trial.sources].append(trial)
     targets = {domain: split for split, group in samples.items() if split != "train" for domain in group}
-    unit = 100 if metric in METRICS and METRICS[metric].bounds == (0, 100) else 1
+    unit = 100 if metric in (*stored, *METRICS) and _describe(metric, stored).points == 1 else 1
     scores = {}
     for sources, group in by_sources.items():
-        best = _best_settings(group, search, _is_maximised(search.objective[0], directions))
+        best = _best_settings(group, search, _describe(search.objective[0], stored).direction == "maximize")
         scores[sources] = {
             (split, domain): _mean(best, [f"{split}/{domain}/{metric}"], unit)
             for domain, split in targets.items()
@@ -155,14 +161,14 @@ def _scores(
     return scores
 
 
-def _is_maximised(metric: str, directions: Mapping[str, str]) -> bool:
-    known = {name: builtin.direction for name, builtin in METRICS.items()} | dict(directions)
-    if (direction := known.get(metric.removeprefix("scaled_"))) is None:
+def _describe(metric: str, stored: Mapping[str, StoredMetric]) -> StoredMetric:
+    name = metric.removeprefix("scaled_")
+    if name not in stored and name not in METRICS:
         raise InputError(
             f"It is not known whether a higher {metric} is better. Name another with --metric, or, if that "
             "is a metric of your own, name the sweep's folder."
         )
-    return direction == "maximize"
+    return stored.get(name) or StoredMetric.model_validate(METRICS[name])
 
 
 def _sources(tracked: TrackedSweep, tag: str) -> tuple[str, ...]:

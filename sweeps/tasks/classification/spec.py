@@ -37,7 +37,7 @@ _ANNOTATED_LABELS = ("annotations.result.value.choices", "accept")  # Label Stud
 class ClassificationSpec(TaskSpec):
     roles = (*TEXT_COLUMNS, "label")
     usual_names = (*USUAL_TEXTS, *chain(*_PAIRS), *chain(*_LABELS))
-    unread_keys = ()
+    refused_keys = ()
 
     def __init__(self) -> None:
         self._labels: dict[tuple[str, str], LabelColumn] = {}

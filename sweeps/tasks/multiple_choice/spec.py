@@ -40,7 +40,7 @@ class ChoiceRow(Row):
 class MultipleChoiceSpec(TaskSpec):
     roles = ("question", "context", "choices", "label")
     usual_names = (*_QUESTIONS[0], *_LISTS, *_LABELS[0], *_LABELS[1])
-    unread_keys = ("labels", "merge", "balance")
+    refused_keys = ("labels", "merge", "balance")
     row_class = ChoiceRow
     text_columns = ("text", "choices", "context")
     passage_column = "context"
