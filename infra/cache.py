@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from shiftsweep.infra import fingerprints
-from shiftsweep.infra.files import PRIVATE, make_private_folder, replacing
+from shiftsweep.infra.files import PRIVATE, atomic_write, make_private_folder
 
 if TYPE_CHECKING:  # Training must work with only torch and transformers installed.
     import pyarrow as pa
@@ -68,7 +68,7 @@ def _load_or_make(
             return load(path)
         value = make()
         try:
-            with replacing(path) as scratch:
+            with atomic_write(path) as scratch:
                 save(value, scratch)
         except cache_errors as error:
             log.warning("Could not write to the cache: %s", error)

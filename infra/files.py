@@ -23,7 +23,7 @@ def flush_to_disk(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -37,16 +37,16 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def user_output(path: Path) -> Iterator[Path]:
-    """Work like `replacing` for a path that the user has named, where a failure is an `InputError`."""
+    """Work like `atomic_write` for a path that the user has named, where a failure is an `InputError`."""
     try:
-        with reporting_full_disk(), replacing(path) as scratch:
+        with reporting_full_disk(), atomic_write(path) as scratch:
             yield scratch
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Name another path.") from None
 
 
 def write_json(path: Path, content: object) -> None:
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 

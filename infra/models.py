@@ -75,7 +75,7 @@ def has_weights(folder: Path) -> bool:
     return any(file.suffix in _WEIGHT_SUFFIXES for file in folder.iterdir())
 
 
-def drawn_weights(loading_info: Mapping[str, Any]) -> set[str]:
+def random_weights(loading_info: Mapping[str, Any]) -> set[str]:
     """Return the weights that `from_pretrained` initialised at random, being missing or of another shape."""
     return set(loading_info["missing_keys"]) | {name for name, *_ in loading_info["mismatched_keys"]}
 
@@ -86,7 +86,7 @@ def require_body_weights(model: Any, loading_info: Mapping[str, Any], unused: tu
     heads = ("lm_head.", "qa_outputs.", "classifier.", "classification_head.", "score.", "pooler.", *unused)
     missing = sorted(
         name
-        for name in drawn_weights(loading_info)
+        for name in random_weights(loading_info)
         if name.startswith(prefix) and not name.removeprefix(prefix).startswith(heads)
     )
     if not missing:

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from safetensors import SafetensorError
 
 from shiftsweep.infra.errors import InputError, Outage, Unreachable, first_line
-from shiftsweep.infra.files import flush_to_disk, make_private_folder, replacing
+from shiftsweep.infra.files import atomic_write, flush_to_disk, make_private_folder
 
 if TYPE_CHECKING:  # Training must work with only torch and transformers installed.
     from pyarrow import fs
@@ -52,7 +52,7 @@ class Storage:
         if self.is_local:
             if not Path(self.root).parent.exists():  # An existing folder keeps the user's permissions.
                 make_private_folder(Path(self.root).parent)
-            with replacing(Path(self.root, _TOKEN)) as scratch:
+            with atomic_write(Path(self.root, _TOKEN)) as scratch:
                 scratch.write_text(claimed.token)
             # This also stops a commit that has already passed its token check.
             shutil.rmtree(Path(self.root, _STAGING), ignore_errors=True)
@@ -63,7 +63,7 @@ class Storage:
         return claimed
 
     @contextmanager
-    def committing(self, name: str) -> Iterator[Path]:
+    def commit(self, name: str) -> Iterator[Path]:
         """Yield a local path to write a file or folder to. Each file then appears at `name` atomically."""
         self._check_token()
         staging = Path(self.root, _STAGING, self.token) if self.is_local else None
@@ -78,7 +78,7 @@ class Storage:
                 self._move(file, (name / file.relative_to(staged)).as_posix())
 
     @contextmanager
-    def fetched(self, name: str = "") -> Iterator[Path]:
+    def fetch(self, name: str = "") -> Iterator[Path]:
         """Yield a local path with the content of the file or folder `name`."""
         if self.is_local:
             yield Path(self.root, self.part, name)
@@ -95,7 +95,7 @@ class Storage:
             yield copy
 
     def put(self, name: str, file: Path) -> None:
-        with self.committing(name) as copy:
+        with self.commit(name) as copy:
             shutil.copyfile(file, copy)
 
     def read(self, name: str) -> bytes:

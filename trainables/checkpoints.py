@@ -91,7 +91,7 @@ class Checkpoints:
             self._plan_next(cost=0.0)
 
     def _store(self, name: str, position: str, tensors: dict[str, torch.Tensor], start: float) -> None:
-        with self._storage.committing(f"{self._folder}/{name}") as path:
+        with self._storage.commit(f"{self._folder}/{name}") as path:
             save_file(tensors, path, metadata={"position": position})
         # A name after this one is a damaged file that `latest` skipped.
         names = self._storage.names(self._folder)
@@ -103,7 +103,7 @@ class Checkpoints:
         """Return the newest checkpoint that can be read, or the start of the trial."""
         for name in reversed(self._storage.names(self._folder)):
             try:
-                with self._storage.fetched(f"{self._folder}/{name}") as path, safe_open(path, "pt") as file:
+                with self._storage.fetch(f"{self._folder}/{name}") as path, safe_open(path, "pt") as file:
                     tensors = {key: file.get_tensor(key) for key in file.offset_keys()}
                     return Position.from_json(file.metadata()["position"]), tensors
             except SafetensorError as error:

@@ -19,11 +19,11 @@ def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[],
     """
     from peft import LoraConfig, LoraModel
 
-    drawn_weights: Any = model.drawn_weights
+    random_weights: Any = model.random_weights
     output_layer = model.get_output_embeddings()
     body = {*model.base_model.modules(), output_layer} - {None}
     pretrained = {parameter for module in body for parameter in module.parameters(recurse=False)}
-    pretrained -= {parameter for name, parameter in model.named_parameters() if name in drawn_weights}
+    pretrained -= {parameter for name, parameter in model.named_parameters() if name in random_weights}
     head = set(model.parameters()) - pretrained
     layers = {}
     for name, module in model.named_modules():

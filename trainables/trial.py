@@ -268,12 +268,12 @@ def _flatten(split: str, scores: Scores) -> dict[str, float]:
 
 
 def write_predictions(config: TrialConfig, split: str, domain: str, predictions: pa.Table) -> None:
-    with config.storage.committing(predictions_file(config.number, split, domain)) as path:
+    with config.storage.commit(predictions_file(config.number, split, domain)) as path:
         pq.write_table(predictions, path)
 
 
 def write_model(config: TrialConfig, model: PreTrainedModel, pretrained_folder: Path) -> None:
-    with config.storage.committing(trial_folder(config.number, "model")) as folder:
+    with config.storage.commit(trial_folder(config.number, "model")) as folder:
         if config.lora.rank:
             model.config.save_pretrained(folder)
             save_file(

@@ -14,7 +14,7 @@ import ray.tune
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.cache import cache_folder
 from shiftsweep.infra.errors import Outage, first_line
-from shiftsweep.infra.files import replacing
+from shiftsweep.infra.files import atomic_write
 from shiftsweep.trainables.config import TrialConfig, TrialResult
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.libraries import import_libraries
@@ -101,7 +101,7 @@ def _unpack_modules(modules: Any) -> str:
     folder = cache_folder() / "modules" / fingerprint
     try:
         for name, source in sources.items():
-            with replacing(folder / name) as copy:
+            with atomic_write(folder / name) as copy:
                 copy.write_bytes(source)
     except OSError as error:
         raise Outage(f"A worker could not write your modules to its cache ({first_line(error)}).") from error

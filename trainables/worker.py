@@ -58,7 +58,7 @@ class Worker:
             gc.collect()  # Two models need not fit in memory at once.
         if self._cached is None:
             files = ExitStack()
-            folder = files.enter_context(config.model.fetched())
+            folder = files.enter_context(config.model.fetch())
             model = _load_model(config, folder)
             initial_state = _copy_state(model) if fast else {}
             if fast and self.device.type == "cpu":

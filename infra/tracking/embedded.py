@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.files import replacing, write_json
+from shiftsweep.infra.files import atomic_write, write_json
 
 if TYPE_CHECKING:
     from shiftsweep.infra.cache import Arrays
@@ -97,7 +97,7 @@ class EmbeddedStore:
         # An empty database is cached, since its migrations take seconds.
         empty = cached_arrays("mlflow", metadata.version("mlflow"), _empty_database)
         (self.folder / "mlflow.db-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file.
-        with replacing(self.database) as scratch:
+        with atomic_write(self.database) as scratch:
             scratch.write_bytes(empty["bytes"].tobytes())
             with closing(sqlite3.connect(scratch)) as connection, connection:
                 return _restore_registry(connection, self.folder / _REGISTRY, self.folder / "artifacts")

@@ -96,7 +96,7 @@ class RunWriter:
         for name, text in view.texts.items():
             self._client.log_text(run_id, text, name)
         for name, folder in view.folders.items():
-            with self._storage.fetched(folder) as local:
+            with self._storage.fetch(folder) as local:
                 if local.is_dir():
                     self._client.log_artifacts(run_id, str(local), name)
         if view.made:

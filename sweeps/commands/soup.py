@@ -61,7 +61,7 @@ def make_soup(folder: Path) -> SoupResult:
 
 @contextmanager
 def _own_weights(record: TrialRecord, storage: Storage) -> Iterator[Path]:
-    with storage.fetched(trial_folder(record.number, "model")) as model:
+    with storage.fetch(trial_folder(record.number, "model")) as model:
         if not has_own_weights(record, storage, model):
             place = without_passwords(storage.location(trial_folder(record.number, "model")))
             raise InputError(
@@ -184,13 +184,13 @@ class _Soup:
         storage = self._storage.claim()
         for name in (RESULT, SOUP):
             storage.remove(name)
-        with storage.committing(f"{SOUP}/model") as folder:
+        with storage.commit(f"{SOUP}/model") as folder:
             self._runner.model.save_pretrained(folder)
             load_tokenizer(self._kept).save_pretrained(folder)
         for split, domain, evaluation in evaluations:
-            with storage.committing(f"{SOUP}/predictions/{split}/{file_stem(domain)}.parquet") as path:
+            with storage.commit(f"{SOUP}/predictions/{split}/{file_stem(domain)}.parquet") as path:
                 pq.write_table(evaluation.predictions, path)
-        with storage.committing(RESULT) as path:
+        with storage.commit(RESULT) as path:
             path.write_text(json.dumps(result, indent=2))
 
 

@@ -63,7 +63,7 @@ def export_model(
         chosen = _trial(results.best if number is None else number, sweep)
     number, run, notices = chosen.trial, chosen.run, chosen.notices
     uri = None
-    with staged_folder(out) as staged, chosen.storage.fetched(chosen.model) as model:
+    with staged_folder(out) as staged, chosen.storage.fetch(chosen.model) as model:
         # The permissions are not copied, as the sweep may be read-only.
         copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
         (staged / STAMP).unlink(missing_ok=True)
@@ -167,7 +167,7 @@ def _with_weights(number: int, sweep: Sweep) -> tuple[TrialRecord, Storage]:
         if trial != number:
             others.append(trial)
             continue
-        with storage.fetched(trial_folder(run.number, "model")) as model:
+        with storage.fetch(trial_folder(run.number, "model")) as model:
             if has_own_weights(run, storage, model):
                 return run, storage
         is_replaced = True

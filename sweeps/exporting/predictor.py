@@ -44,7 +44,7 @@ class Predictor:
             raise InputError(f"{folder}: {error}") from error
         except Exception as error:  # Transformers and safetensors raise errors of every type.
             raise InputError(f"{folder} does not load ({first_line(error)}). Export it again.") from error
-        if missing := sorted(getattr(model, "drawn_weights", ["of the whole network"])):
+        if missing := sorted(getattr(model, "random_weights", ["of the whole network"])):
             raise InputError(f"{folder} lacks the weights {listed(missing, most=3)}. Export it again.")
         device = best_device()
         bf16 = described.precision == "bf16" and uses_bf16("auto", device)

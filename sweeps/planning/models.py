@@ -10,7 +10,7 @@ from pathlib import Path
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.cache import cache_folder
 from shiftsweep.infra.errors import InputError, first_line
-from shiftsweep.infra.files import replacing
+from shiftsweep.infra.files import atomic_write
 from shiftsweep.infra.models import ModelFiles, advice_on, find_model
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.trainables.tasks import language_model, pretrained
@@ -68,7 +68,7 @@ def _untrained(shape: Shape, training: Sequence[Part]) -> ModelFiles:
             write_untrained(shape, texts, Path(scratch))
             # The configuration comes last, and so shows that the folder is whole.
             for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == "config.json"):
-                with replacing(folder / file.name) as copy:
+                with atomic_write(folder / file.name) as copy:
                     shutil.copyfile(file, copy)
     # The files are not fingerprinted, because they name the version of Transformers that wrote them.
     fingerprint = fingerprints.of_value([shape.name, load_tokenizer(folder).get_vocab()])

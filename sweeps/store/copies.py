@@ -36,7 +36,7 @@ def record_owner(ledger: Ledger, paths: Paths, storage: Storage) -> None:
         ledger.study.set_user_attr(_OWNER, str(paths.folder))
     if _has_own_ledger(paths) and storage.root != str(paths.folder):
         ledger.study.set_user_attr(_CLAIMS, [storage.token, *attributes.get(_CLAIMS, [])][:_CLAIMS_KEPT])
-        with storage.committing(_CLAIM) as path:
+        with storage.commit(_CLAIM) as path:
             path.write_text(storage.token)
 
 
@@ -127,5 +127,5 @@ def _copy_files(ledger: Ledger, old: Storage, new: Storage) -> None:
     if (soup := load_soup(old)) and is_own_soup(soup, ledger):
         folders.append(SOUP)
     for name in (name for folder in [*folders, MODELS] for name in old.files(folder)):
-        with old.fetched(name) as path:
+        with old.fetch(name) as path:
             new.put(name, path)

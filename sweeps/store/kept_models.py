@@ -52,7 +52,7 @@ class KeptModels:
     def _original(self, name: str) -> Iterator[Path]:
         stored, storage = self._sweep.manifest.models[name], self._sweep.storage
         if storage.has(f"{model_copy(stored.fingerprint)}/config.json"):
-            with storage.fetched(model_copy(stored.fingerprint)) as copy:
+            with storage.fetch(model_copy(stored.fingerprint)) as copy:
                 set_trust(copy, self._trusts_code)
                 yield copy
             return

@@ -7,7 +7,7 @@ from pathlib import Path
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.cache import cache_folder
 from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.files import replacing
+from shiftsweep.infra.files import atomic_write
 from shiftsweep.infra.lock import is_held
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.store.manifest import NAME, Manifest, holds_sweep, parse_manifest, read_manifest
@@ -40,7 +40,7 @@ def recover(manifest: Manifest, storage: Storage, folder: Path, with_models: boo
             names += storage.files(model_copy(model.fingerprint))
     for name in (*names, NAME):
         if _may_change(name) or not (folder / name).exists():
-            with storage.fetched(name) as path:
+            with storage.fetch(name) as path:
                 copy_into(folder, {name: path})
 
 
@@ -58,7 +58,7 @@ def cache_portable_sweep(uri: str) -> Path:
 
 def copy_into(folder: Path, files: Mapping[str, Path]) -> None:
     for name, file in files.items():
-        with replacing(folder / name) as copy:
+        with atomic_write(folder / name) as copy:
             shutil.copyfile(file, copy)
 
 

@@ -43,5 +43,5 @@ def _stored_score(storage: Storage, number: int, split: str, domain: str, metric
     name = predictions_file(number, split, domain)
     if metric not in ("accuracy", "f1", "bits_per_byte") or not storage.has(name):
         return None
-    with storage.fetched(name) as path:
+    with storage.fetch(name) as path:
         return METRICS[metric].value(load_predictions(path))

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shiftsweep.infra.errors import InputError, first_line
-from shiftsweep.infra.files import replacing
+from shiftsweep.infra.files import atomic_write
 from shiftsweep.infra.tables import files_of
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.corpus import Corpus, Part
@@ -47,7 +47,7 @@ def originals_exist(spec: Spec, base: Path) -> bool:
 
 def save_rows(folder: Path, fingerprint: str, rows: pa.Table) -> None:
     if not (path := folder / rows_file(fingerprint)).exists():
-        with replacing(path) as scratch:
+        with atomic_write(path) as scratch:
             pq.write_table(rows, scratch, compression="zstd")
 
 

@@ -81,5 +81,5 @@ class Sweep:
         return self.completed
 
     def predictions(self, number: int, split: str, domain: str) -> pa.Table:
-        with self.storage.fetched(predictions_file(number, split, domain)) as path:
+        with self.storage.fetch(predictions_file(number, split, domain)) as path:
             return stored_table(path)

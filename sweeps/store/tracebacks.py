@@ -8,7 +8,7 @@ TRACEBACK = "traceback.txt"
 
 
 def save_traceback(storage: Storage, number: int, traceback: str) -> None:
-    with storage.committing(trial_folder(number, TRACEBACK)) as path:
+    with storage.commit(trial_folder(number, TRACEBACK)) as path:
         path.write_text(without_passwords(traceback), encoding="utf-8", errors="backslashreplace")
 
 

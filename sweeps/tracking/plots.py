@@ -40,7 +40,7 @@ def plot_name(kind: str, place: Place) -> str:
 
 
 def stored_predictions(storage: Storage, number: int, place: Place) -> LabelledForecasts:
-    with storage.fetched(predictions_file(number, *place)) as path:
+    with storage.fetch(predictions_file(number, *place)) as path:
         return read_predictions(path)
 
 

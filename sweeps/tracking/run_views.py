@@ -123,7 +123,7 @@ class Views(ABC):
 
     def _predictions_without_text(self, name: str) -> bytes:
         content = io.BytesIO()
-        with self._storage.fetched(name) as path:
+        with self._storage.fetch(name) as path:
             pq.write_table(without_text(stored_table(path)), content)
         return content.getvalue()
 

@@ -10,17 +10,17 @@ def storage(request, tmp_path):
 
 
 def put(storage, name, content):
-    with storage.committing(name) as path:
+    with storage.commit(name) as path:
         path.write_bytes(content)
 
 
 def test_files_and_folders_come_back(storage):
     put(storage, "a/one", b"1")
-    with storage.committing("a/folder") as folder:
+    with storage.commit("a/folder") as folder:
         (folder / "deep").mkdir(parents=True)
         (folder / "deep" / "two").write_bytes(b"2")
     assert storage.names("a") == ["folder", "one"]
-    with storage.fetched("a/one") as one, storage.fetched("a/folder") as folder:
+    with storage.fetch("a/one") as one, storage.fetch("a/folder") as folder:
         assert (one.read_bytes(), (folder / "deep" / "two").read_bytes()) == (b"1", b"2")
     storage.remove("a/folder")
     storage.remove("a/absent")
@@ -29,14 +29,14 @@ def test_files_and_folders_come_back(storage):
 
 def test_a_write_that_breaks_off_leaves_the_old_file(storage):
     put(storage, "file", b"old")
-    with pytest.raises(KeyError), storage.committing("file") as path:  # noqa: PT012
+    with pytest.raises(KeyError), storage.commit("file") as path:  # noqa: PT012
         path.write_bytes(b"ne")
         raise KeyError
     assert storage.read("file") == b"old"
 
 
 def test_an_earlier_launch_cannot_commit_even_what_it_has_begun(storage):
-    with pytest.raises(Superseded), storage.committing("file") as path:  # noqa: PT012
+    with pytest.raises(Superseded), storage.commit("file") as path:  # noqa: PT012
         path.write_bytes(b"stale")
         put(storage.claim(), "file", b"new")
     with pytest.raises(Superseded):

@@ -149,7 +149,7 @@ class Task(ABC):
 
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
         """Return notices about the model's head, or raise an `InputError` if the model is unfit."""
-        missing: Any = getattr(self.load_model(folder), "drawn_weights", ())
+        missing: Any = getattr(self.load_model(folder), "random_weights", ())
         if untrained and missing:
             raise no_head("fine-tuned")
         return []

@@ -7,7 +7,7 @@ import torch
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
 from shiftsweep.infra.errors import InputError, first_line, listed
-from shiftsweep.infra.models import drawn_weights, has_weights, is_trusted, require_body_weights
+from shiftsweep.infra.models import has_weights, is_trusted, random_weights, require_body_weights
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 
@@ -41,7 +41,7 @@ def load_pretrained(auto_class: Any, folder: Path, **options: Any) -> PreTrained
         options: Keywords for `from_pretrained`, such as `num_labels`.
 
     Returns:
-        The model. Its `drawn_weights` names the weights that the folder lacked.
+        The model. Its `random_weights` names the weights that the folder lacked.
     """
     common = {"dtype": options.pop("dtype", torch.float32), "trust_remote_code": is_trusted(folder)}
     if has_weights(folder):
@@ -49,7 +49,7 @@ def load_pretrained(auto_class: Any, folder: Path, **options: Any) -> PreTrained
             folder, ignore_mismatched_sizes=True, output_loading_info=True, **common, **options
         )
         require_body_weights(model, loading_info)
-        model.drawn_weights = drawn_weights(loading_info)
+        model.random_weights = random_weights(loading_info)
     else:
         model = auto_class.from_config(config_of(folder), **common)
     text_config = model.config.get_text_config()
@@ -70,9 +70,9 @@ def check_weights(auto_class: Any, folder: Path, untrained: bool, **options: Any
         raise
     except Exception as error:  # Transformers and safetensors raise every kind of error.
         raise InputError(f"its weights do not load ({first_line(error)}). Copy or save it again.") from error
-    if untrained and model.drawn_weights:
+    if untrained and model.random_weights:
         raise InputError(
-            f"it lacks the weights {listed(sorted(model.drawn_weights), most=3)}, so `epochs: 0` would score "
+            f"it lacks the weights {listed(sorted(model.random_weights), most=3)}, so `epochs: 0` would score "
             "random ones. Train it, or save the fine-tuned model again with its head."
         )
 

@@ -136,7 +136,7 @@ def _resampled(
         units_D.append(resamples.units)
         classes = set()
         for number in numbers:
-            with storage.fetched(predictions_file(number, "test", domain)) as path:
+            with storage.fetch(predictions_file(number, "test", domain)) as path:
                 predictions = load_predictions(path)
                 scores_R = metric.scores(predictions, resamples)
             scores_R = np.where(np.isnan(scores_R), metric.when_undefined, scores_R)
