@@ -4,7 +4,7 @@ READY := .venv/.ready
 LINKS := build/types/shiftsweep/__init__.py
 FOLDERS := sweeps trainables analysis infra
 
-.PHONY: setup demo test test-kills test-cluster bench bench-gpu lint format schema pins
+.PHONY: setup demo test test-slow test-cluster bench bench-gpu lint format schema pins
 
 setup: $(READY)
 
@@ -19,10 +19,10 @@ demo: $(READY)
 	$(BIN)/shiftsweep demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not kills"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
-test-kills: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/sweeps/end_to_end -m kills
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 # As root, with PostgreSQL and SeaweedFS on the path. ONLY=short is the part that CI runs.
 test-cluster: $(READY) build/cluster

@@ -38,13 +38,14 @@ def project(tmp_path, tiny):
 @pytest.fixture
 def without_ray(monkeypatch, request):
     """Make the in-process executor the default, also for the installed command."""
+    from shiftsweep.analysis.report.page import Chart
     from shiftsweep.sweeps.reporting import analyses, report
     from shiftsweep.sweeps.tracking import run_views
 
     monkeypatch.setenv("SHIFTSWEEP_EXECUTOR", "in_process")
     # A launch survives a report that fails, but a test should not.
     monkeypatch.setattr(report.log, "exception", pytest.fail)
-    # Reliability diagrams, in MLflow and in the report, would take almost half of a tiny sweep's time.
+    # Drawing reliability diagrams and rendering charts would take over half of a tiny sweep's time.
     if not request.node.get_closest_marker("all_plots"):
         draw = run_views.trial_plots
 
@@ -53,6 +54,7 @@ def without_ray(monkeypatch, request):
 
         monkeypatch.setattr(run_views, "trial_plots", all_but_reliability)
         monkeypatch.setattr(analyses, "_MOST_DIAGRAMS", 0)
+        monkeypatch.setattr(Chart, "of", lambda _figure, caption: Chart("", caption, is_wide=False))
 
 
 def pytest_collection_finish():

@@ -36,7 +36,7 @@ def test_every_public_function_documents_its_arguments_and_has_an_example():
                 assert f"{argument}: " in text or f"`{argument}`" in text, f"{name} lacks {argument}"
 
 
-def test_results_have_the_keys_of_their_types(project):
+def test_results_have_the_keys_of_their_types(project, without_ray):
     results = shiftsweep.run(project.write({"learning_rate": {"choice": [0.01, 0.003]}}), quiet=True)
     folder, root, texts = results.folder, project.root, project.root / "hotels/test.csv"
     returned = [

@@ -47,14 +47,16 @@ def check_metrics(metrics: Sequence[Metric]) -> None:
     for metric in metrics:
         if not isinstance(metric, Metric):
             raise InputError(f"A task's `metrics` must hold instances of Metric, but has {metric!r}.")
-        culprit = f"The metric {type(metric).__name__}{locate(type(metric))}"
         if not re.fullmatch("[a-z][a-z0-9_]*", metric.name):
-            raise InputError(f"{culprit} has the name {metric.name!r}. Use lower-case letters, digits and _.")
-        if metric.name in taken:
-            raise InputError(f"{culprit} has the name {metric.name}, which is taken. Rename it.")
-        if metric.direction not in ("maximize", "minimize"):
-            raise InputError(f"{culprit} has the direction {metric.direction!r}. Use maximize or minimize.")
-        taken.add(metric.name)
+            problem = f"the name {metric.name!r}. Use lower-case letters, digits and _."
+        elif metric.name in taken:
+            problem = f"the name {metric.name}, which is taken. Rename it."
+        elif metric.direction not in ("maximize", "minimize"):
+            problem = f"the direction {metric.direction!r}. Use maximize or minimize."
+        else:
+            taken.add(metric.name)
+            continue
+        raise InputError(f"The metric {type(metric).__name__}{locate(type(metric))} has {problem}")
 
 
 def task_digest(name: str, task_spec: TaskSpec) -> str | None:

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.trial import run_trial
 from shiftsweep.trainables.worker import Worker
@@ -49,3 +50,9 @@ class Trial:
 
     def predictions(self, name):
         return pq.read_table(self.folder / "predictions" / f"{name}.parquet").to_pandas()
+
+
+# Where every method meets every task, `make test` runs only classification.
+TASKS_MOSTLY_SLOW = [
+    pytest.param(task, marks=() if task == "classification" else pytest.mark.slow) for task in TASKS
+]

@@ -21,6 +21,8 @@ from shiftsweep.analysis.metrics.builtin import CALIBRATION_METRICS, CLASS_METRI
 from shiftsweep.sweeps.testing import MetricContract, TaskContract
 from tests.support.project import DOMAINS
 
+pytestmark = pytest.mark.usefixtures("without_ray")
+
 ROOT = Path(__file__).parents[2]
 GRID = {"sampler": "grid"}
 RATES = {"learning_rate": {"choice": [1e-8, 0.01]}, "epochs": 5}

@@ -97,6 +97,7 @@ def files_with_marker(folder):
 
 @pytest.mark.parametrize("task", ["classification", "multiple_choice", "extractive_qa", "language_model"])
 @pytest.mark.all_plots
+@pytest.mark.slow
 def test_no_text_and_no_path_reaches_a_shared_server(tmp_path, tiny, server, task):
     url, stored = server
     project, keys = marked_project(tmp_path, tiny, task)

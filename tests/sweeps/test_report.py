@@ -18,6 +18,7 @@ from tests.support.project import DOMAINS
 pytestmark = [pytest.mark.usefixtures("without_ray"), pytest.mark.all_plots]
 
 
+@pytest.mark.slow
 def test_it_opens_offline_sorts_and_shows_a_users_text_as_text(project):
     names = ["<script>", "=cmd|'/c calc'!A1", "<img src=x onerror=alert(1)> $\\frac{$ 評価"]
     params = {

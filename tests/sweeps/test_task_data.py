@@ -210,6 +210,7 @@ def test_another_tasks_keys_are_refused(project, keys, message):
 
 @needs_data
 @pytest.mark.parametrize(("task", "folder"), [("extractive_qa", "qa"), ("multiple_choice", "mcq")])
+@pytest.mark.slow
 def test_public_questions_load_with_their_documented_counts(project, task, folder):
     listing = (DATA / "SOURCES.md").read_text(encoding="utf-8")
     documented = {n: int(rows) for n, rows in re.findall(rf"^\| ({folder}/\S+) \| (\d+) \|", listing, re.M)}

@@ -106,6 +106,7 @@ def aware(project):
     return {"model": str(earlier.folder / "model")}
 
 
+@pytest.mark.slow
 def test_a_large_lambda_hides_some_of_the_domain_from_a_fresh_probe(project, aware):
     def mean_accuracy(params):
         common = {"epochs": 20, "batch_size": 64, "learning_rate": 0.002}

@@ -7,7 +7,7 @@ from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.methods.adversarial import Adversarial, AdversarialSettings
 from shiftsweep.trainables.testing import MethodContract
 from shiftsweep.trainables.testing.tiny import DECODERS, TASKS
-from tests.support.trials import Trial
+from tests.support.trials import TASKS_MOSTLY_SLOW, Trial
 
 VARIANTS = {name: (method, None) for name, method in METHODS.items() if name != "erm"} | {
     "adversarial-wdgrl": (Adversarial, AdversarialSettings(0.1, loss="wdgrl")),
@@ -23,7 +23,7 @@ class TestOtherMethods(MethodContract):
     def pytest_generate_tests(self, metafunc):
         # What a task adds to these two is covered by `TestErm`.
         is_brief = metafunc.function.__name__.endswith(("with_lora", "decides_the_result"))
-        metafunc.parametrize("task", ["classification"] if is_brief else TASKS)
+        metafunc.parametrize("task", ["classification"] if is_brief else TASKS_MOSTLY_SLOW)
 
     @pytest.fixture(autouse=True, params=VARIANTS)
     def _variant(self, request):

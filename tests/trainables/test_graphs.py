@@ -6,14 +6,13 @@ import shutil
 import pytest
 import torch
 
-from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.running import graphs
 from shiftsweep.trainables.worker import Worker
 from tests.support import recorder
 from tests.support.recorder import TapeRecorder
-from tests.support.trials import DEVICES, Trial
+from tests.support.trials import DEVICES, TASKS_MOSTLY_SLOW, Trial
 
 CPU = torch.device("cpu")
 
@@ -46,7 +45,7 @@ def eagerly(trial, device, monkeypatch):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", TASKS_MOSTLY_SLOW)
 def test_every_method_replays_as_it_runs_eagerly(steady, monkeypatch, task, device):
     if device == "cpu":
         recorder.install(monkeypatch)

@@ -72,8 +72,8 @@ def check_weights(auto_class: Any, folder: Path, untrained: bool, **options: Any
         raise InputError(f"its weights do not load ({first_line(error)}). Copy or save it again.") from error
     if untrained and model.random_weights:
         raise InputError(
-            f"it lacks the weights {listed(sorted(model.random_weights), most=3)}, so `epochs: 0` would score "
-            "random ones. Train it, or save the fine-tuned model again with its head."
+            f"it lacks the weights {listed(sorted(model.random_weights), most=3)}, so `epochs: 0` would "
+            "score random ones. Train it, or save the fine-tuned model again with its head."
         )
 
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.commands import COMMAND, as_json
 from tests.support.reference import SYSTEM_WORDNET
 
-pytestmark = pytest.mark.kills
+pytestmark = pytest.mark.slow
 
 # A network of its own, with an address and a default route that could be chosen, and lead nowhere.
 NETWORK = (

@@ -1,8 +1,11 @@
+import pytest
+
 from shiftsweep import sweeps
 from tests.support.reference import DATA, needs_data
 
 
 @needs_data
+@pytest.mark.slow
 def test_distilbert_scores_its_published_accuracy_on_sst2(project, without_ray):
     dev = DATA / "sentiment/sst2/dev.tsv"
     file = project.write(

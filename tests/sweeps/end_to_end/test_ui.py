@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from tests.support.browser import browser_page
 from tests.support.commands import COMMAND, as_json, mlflow_runs, start
 
-pytestmark = pytest.mark.kills
+pytestmark = pytest.mark.slow
 
 
 def on_a_terminal(*arguments):
