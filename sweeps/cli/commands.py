@@ -13,6 +13,7 @@ from shiftsweep.infra.errors import WorkFailed, causes_of, listed
 from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.sweeps import api
+from shiftsweep.sweeps.api.arguments import folder_of
 from shiftsweep.sweeps.cli import analyses, endings, jobs
 from shiftsweep.sweeps.cli.flags import Address, Executor, File, Folder, Json, RetryFailed, Sets, overrides_of
 from shiftsweep.sweeps.recipes import recipe_names
@@ -147,7 +148,7 @@ def ui(
     """Serve the MLflow UI, on loopback."""
     from shiftsweep.sweeps.commands.ui import serve_ui
 
-    with serve_ui(api.folder_of(folder), port) as (url, server):
+    with serve_ui(folder_of(folder), port) as (url, server):
         print(f"MLflow is at {url}{' (Ctrl-C stops it)' if server else ''}", flush=True)
         if server:
             raise WorkFailed(f"The MLflow server ended with status {server.wait()}.")

@@ -9,6 +9,7 @@ import typer
 
 from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps import api
+from shiftsweep.sweeps.api.arguments import folder_of
 from shiftsweep.sweeps.cli.flags import File, Folder, Json, Sets, overrides_of, show
 from shiftsweep.sweeps.commands.submit import remote
 
@@ -40,7 +41,7 @@ def logs(folder: Folder, address: OptionalUrl = None, as_json: Json = False) -> 
     """Print a sweep's log and its failed trials' tracebacks, or what its latest job has printed."""
     from shiftsweep.sweeps.commands.logs import read_logs
 
-    result = remote.logs(folder, address) if address else read_logs(api.folder_of(folder))
+    result = remote.logs(folder, address) if address else read_logs(folder_of(folder))
     show(result, lambda _: print(result["log"].rstrip()), as_json)
 
 
