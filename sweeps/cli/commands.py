@@ -14,7 +14,7 @@ from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.sweeps import api
 from shiftsweep.sweeps.api.arguments import folder_of
-from shiftsweep.sweeps.cli import analyses, endings, jobs
+from shiftsweep.sweeps.cli import analyses, comparing, endings, jobs
 from shiftsweep.sweeps.cli.flags import Address, Executor, File, Folder, Json, RetryFailed, Sets, overrides_of
 from shiftsweep.sweeps.recipes import recipe_names
 
@@ -156,6 +156,7 @@ def ui(
 
 app.add_typer(jobs.app)
 app.add_typer(endings.app)
+app.add_typer(comparing.app)
 app.add_typer(analyses.app)
 
 
