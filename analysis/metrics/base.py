@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,12 @@ if TYPE_CHECKING:  # Training needs only torch and transformers.
     import pyarrow as pa
 
 
+class ClassColumns(NamedTuple):
+    names: list[str]
+    predicted_N: NDArray[np.int64]  # This and the labels are indices of `names`.
+    labels_N: NDArray[np.int64]
+
+
 class Predictions:
     """A model's predictions on one labelled split. `predictions["label"]` is a column, as a NumPy array."""
 
@@ -30,10 +36,17 @@ class Predictions:
         self.cache: dict[object, Any] = {}  # Metrics that share work keep its result here.
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        if column not in self.table.column_names:
+        return np.asarray(self._column(column).to_numpy())
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        if self.table.schema.get_field_index(name) < 0:
             names = listed(self.table.column_names)
-            raise InputError(f"A metric reads the column {column}, but this task's predictions have {names}.")
-        return np.asarray(self.table[column].to_numpy())
+            raise InputError(f"A metric reads the column {name}, but this task's predictions have {names}.")
+        return self.table[name]
+
+    @cached_property
+    def unweighted(self) -> WeightedRows:
+        return WeightedRows.unweighted(len(self.table))
 
     @cached_property
     def forecasts(self) -> Forecasts:
@@ -43,13 +56,30 @@ class Predictions:
         return forecasts
 
     @cached_property
+    def classes(self) -> ClassColumns:
+        """The classes of the `prob_` columns, in their order. Without those, the classes that occur."""
+        columns = [
+            self._column(name).combine_chunks().dictionary_encode() for name in ("prediction", "label")
+        ]
+        values = [column.dictionary.to_pylist() for column in columns]
+        occurring = sorted({*values[0], *values[1]})
+        names = [name.removeprefix("prob_") for name in self.table.column_names if name.startswith("prob_")]
+        if set(map(str, occurring)) <= set(names):
+            by_name = {name: index for index, name in enumerate(names)}
+            index_of = {value: by_name[str(value)] for value in occurring}
+        else:
+            names = list(map(str, occurring))
+            index_of = {value: index for index, value in enumerate(occurring)}
+        predicted_N, labels_N = (
+            np.array([index_of[value] for value in distinct])[column.indices.to_numpy()]
+            for column, distinct in zip(columns, values, strict=True)
+        )
+        return ClassColumns(names, predicted_N, labels_N)
+
+    @cached_property
     def class_indices(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The predicted and true classes. Those that occur are numbered in their columns' order."""
-        occurring, indices_2N = np.unique([self["prediction"], self["label"]], return_inverse=True)
-        columns = self.table.column_names
-        if all(f"prob_{name}" in columns for name in occurring):
-            ranks = np.argsort(np.argsort([columns.index(f"prob_{name}") for name in occurring]))
-            indices_2N = ranks[indices_2N]
+        indices_2N = np.unique(self.classes[1:], return_inverse=True)[1]
         return indices_2N[0], indices_2N[1]
 
 
@@ -96,6 +126,4 @@ class Metric(ABC):
 
     def value(self, predictions: Predictions) -> float:
         """Return the metric of the rows as they are."""
-        if "rows" not in predictions.cache:
-            predictions.cache["rows"] = WeightedRows.unweighted(len(predictions.table))
-        return float(self.scores(predictions, predictions.cache["rows"])[0])
+        return float(self.scores(predictions, predictions.unweighted)[0])

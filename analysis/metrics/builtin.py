@@ -6,7 +6,9 @@ import numpy as np
 
 from shiftsweep.analysis.metrics.base import Metric, Predictions
 from shiftsweep.analysis.metrics.calibration import MEASURES, Binning, Sums, measures_of, sums_of
+from shiftsweep.analysis.metrics.classes import BalancedAccuracy, MacroF1, Mcc, Rate, WorstClassRecall
 from shiftsweep.analysis.metrics.forecasts import ClassForecasts, Floats
+from shiftsweep.analysis.metrics.ranking import Ranking
 from shiftsweep.analysis.metrics.rows import WeightedRows
 
 _LARGEST_EXPONENT = 700.0
@@ -17,20 +19,6 @@ class Accuracy(Metric):
 
     def compute(self, predictions: Predictions, rows: WeightedRows) -> Floats:
         return rows.mean(predictions["prediction"] == predictions["label"])
-
-
-class MacroF1(Metric):
-    """The mean F1 of the classes that occur among the labels or the predictions."""
-
-    name, bounds, points = "macro_f1", (0, 1), 100
-
-    def compute(self, predictions: Predictions, rows: WeightedRows) -> Floats:
-        predicted_N, labels_N = predictions.class_indices
-        classes, ones_N = max(predicted_N.max(), labels_N.max()) + 1, np.ones(len(labels_N))
-        hits_RC = rows.sum_by(labels_N, predicted_N == labels_N, classes)
-        mentions_RC = rows.sum_by(predicted_N, ones_N, classes) + rows.sum_by(labels_N, ones_N, classes)
-        f1_RC = 2 * hits_RC / np.where(mentions_RC > 0, mentions_RC, 1)
-        return np.asarray(f1_RC.sum(axis=1) / np.count_nonzero(mentions_RC, axis=1))
 
 
 class CrossEntropy(Metric):
@@ -98,11 +86,26 @@ class Calibration(Metric):
 
 
 CLASS_METRICS = (Accuracy(), MacroF1())
+IMBALANCE_METRICS = (
+    BalancedAccuracy(),
+    WorstClassRecall(),
+    Rate("precision"),
+    Rate("recall"),
+    Mcc(),
+    Ranking("auroc"),
+    Ranking("average_precision"),
+)
 ANSWER_METRICS = (AnswerScore("f1", "f1"), AnswerScore("exact_match", "correct"))
 LANGUAGE_MODEL_METRICS = (Perplexity(), BitsPerByte(), TokenLoss())
 CALIBRATION_METRICS = tuple(Calibration(name) for name in MEASURES)
 
 METRICS: dict[str, Metric] = {
     metric.name: metric
-    for metric in (*CLASS_METRICS, *ANSWER_METRICS, *LANGUAGE_MODEL_METRICS, *CALIBRATION_METRICS)
+    for metric in (
+        *CLASS_METRICS,
+        *IMBALANCE_METRICS,
+        *ANSWER_METRICS,
+        *LANGUAGE_MODEL_METRICS,
+        *CALIBRATION_METRICS,
+    )
 }

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from shiftsweep.analysis.metrics.builtin import IMBALANCE_METRICS
 from shiftsweep.analysis.metrics.calibration import MEASURES
+from shiftsweep.analysis.metrics.classes import is_per_class
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.store.results import SCORED_SPLITS, Results, score_parts
 from shiftsweep.sweeps.wording import counted, score_text
 
 Trial = Mapping[str, Any]  # This is an entry of `trials` in `--json`.
 
-# A table of scores has ECE, and leaves the other details of calibration to that command.
+# A table of scores has ECE and balanced accuracy. `calibration` and the report show their relatives.
 _DETAILS = {"temperature", *MEASURES[1:], *(f"scaled_{name}" for name in MEASURES[1:])}
+_DETAILS |= {metric.name for metric in IMBALANCE_METRICS[1:]}
 _STATE_ORDER = ("complete", "running", "waiting", "pruned", "failed")
 _SELECTED_ON = {
     "sources": "mean validation {} of the sources",
@@ -135,12 +138,16 @@ def score_table(
         if parts := score_parts(name):
             scores.setdefault(parts[:2], {})[parts[2]] = value
     names = dict.fromkeys(metric for by_metric in scores.values() for metric in by_metric)
-    shown = [metric for metric in names if metric in objectives or metric not in _DETAILS]
+    shown = [metric for metric in names if metric in objectives or not _is_detail(metric)]
     rows = [
         [*place, role(*place), *(score_text(scores[place].get(metric)) for metric in shown)]
         for place in sorted(scores, key=lambda place: SCORED_SPLITS.index(place[0]))
     ]
     return ["split", "domain", "trained on", *shown], rows
+
+
+def _is_detail(metric: str) -> bool:
+    return metric in _DETAILS or is_per_class(metric)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
+from shiftsweep.analysis.metrics.classes import is_per_class
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.sweeps.config.distributions import Choice
@@ -74,8 +75,10 @@ def with_comparable_objective(search: SearchSpec, models: Mapping[str, ModelFile
 def resolve_search(document: Document, search: SearchSpec, space: Space, metrics: list[str]) -> SearchSpec:
     search = search.model_copy(update={"objective": search.objective or metrics[:1]})
     for metric in search.objective:
-        if metric not in metrics:
+        if metric not in metrics and not is_per_class(metric):
             problem = f"is {metric}, which is not a metric of this task. Use one of: {listed(metrics)}."
+            if "recall" in metrics:
+                problem += " For one class, write f1.<class>, precision.<class> or recall.<class>."
             if near := get_close_matches(metric, metrics, n=1, cutoff=0.85):
                 problem += f" Did you mean {near[0]}?"
             raise document.error(("search", "objective"), problem)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shiftsweep.analysis.metrics.base import Metric
+from shiftsweep.analysis.metrics.classes import is_per_class
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.storage import Storage
@@ -38,6 +39,7 @@ from shiftsweep.sweeps.planning.fits import (
     without_lone_mixtures,
 )
 from shiftsweep.sweeps.planning.models import longest_inputs, pretrained_models, untrained_models
+from shiftsweep.sweeps.planning.objectives import check_objectives, with_class_metrics
 from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.registry import check_metrics, find_metrics, find_task
 from shiftsweep.trainables.config import Fit, TrialConfig
@@ -161,7 +163,10 @@ def make_plan(
     with document.blaming("model"):
         untrained = untrained_models(names, training)
         models, limits = models | untrained, limits | longest_inputs(untrained, task_class)
-    task = task_spec.create_task(corpus).with_metrics(plugin_metrics)
+    spec, class_metrics = with_class_metrics(
+        document, spec.model_copy(update={"search": search}), corpus.classes
+    )
+    search, task = spec.search, task_spec.create_task(corpus).with_metrics([*plugin_metrics, *class_metrics])
     notices = [*corpus.notices, *_checked_heads(document, space, task, models)]
     if task.predicts_tokens:
         asked_for, search = search.objective, with_comparable_objective(search, models)
@@ -180,6 +185,7 @@ def make_plan(
     search = search.model_copy(update={"first": read_first(document, search.first, space)})
     trials, remarks = resolve_trials(document, search, space)
     notices += [*remarks, *selection_notices(space, search.select_on, corpus)]
+    notices += check_objectives(document, search, space, corpus, task)
     search = search.model_copy(update={"trials": trials})
     spec = spec.model_copy(update={"search": search, "labels": list(corpus.classes.names) or None})
     return Plan(spec, space, corpus, task_spec, task, models, notices)
@@ -202,15 +208,17 @@ def _with_plugin_metrics(
     document: Document, spec: Spec, task: type[Task], base: Path
 ) -> tuple[Spec, list[Metric]]:
     """Load the user's metrics. An objective that names a class joins `metrics`, and gets the class's name."""
-    in_objective = [name for name in spec.search.objective if ":" in name]
+    in_objective = [name for name in spec.search.objective if ":" in name and not is_per_class(name)]
+    plugins = [name for name in spec.metrics if not is_per_class(name)]
     with document.blaming("metrics"):
-        metrics = dict(zip(spec.metrics, find_metrics(spec.metrics, base), strict=True))
+        metrics = dict(zip(plugins, find_metrics(plugins, base), strict=True))
     with document.blaming("search", "objective"):
         metrics |= zip(in_objective, find_metrics(in_objective, base), strict=True)
     check_metrics([*task.metrics, *metrics.values()])
     objective = [metrics[name].name if name in metrics else name for name in spec.search.objective]
     search = spec.search.model_copy(update={"objective": objective})
-    return spec.model_copy(update={"metrics": list(metrics), "search": search}), list(metrics.values())
+    names = [*metrics, *filter(is_per_class, spec.metrics)]
+    return spec.model_copy(update={"metrics": names, "search": search}), list(metrics.values())
 
 
 def _head_classes(task: type[Task], space: Space, models: Mapping[str, ModelFiles]) -> list[str] | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shiftsweep.analysis.metrics.base import Metric
+from shiftsweep.analysis.metrics.classes import PerClass
 from shiftsweep.infra.errors import InputError, suggest
 from shiftsweep.infra.tracebacks import locate
 from shiftsweep.sweeps.data.digests import code_digest
@@ -30,12 +31,16 @@ def find_task(name: str, folder: Path | None = None) -> TaskSpec:
 
 
 def find_metrics(names: Sequence[str], folder: Path) -> list[Metric]:
-    """Return the plug-in metrics that a sweep file names as `module:Class`."""
-    metrics = []
+    """Return the plug-in metrics that are named as `module:Class`, and those of one class."""
+    metrics: list[Metric] = []
     for name in names:
+        if of_class := PerClass.named(name):
+            metrics.append(of_class)
+            continue
         if ":" not in name:
             raise InputError(
-                f"{name} is not of the form package.module:Class. The task's own metrics need no entry."
+                f"{name} is not of the form package.module:Class, or recall.<class>. The task's own metrics "
+                "need no entry."
             )
         metrics.append(load_plugin(name, Metric, folder, required=["name"])())
     return metrics

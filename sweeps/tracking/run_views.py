@@ -11,6 +11,7 @@ from itertools import islice
 
 import pyarrow.parquet as pq
 
+from shiftsweep.analysis.metrics.classes import is_per_class
 from shiftsweep.analysis.predictions import stored_table
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.tracebacks import frames_only
@@ -22,7 +23,7 @@ from shiftsweep.sweeps.store.confirmations import CONFIRM, confirmations, recipe
 from shiftsweep.sweeps.store.groups import HEADINGS, group_rows, weighted_groups
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import TrialRecord, best_trial
-from shiftsweep.sweeps.store.results import sweep_state
+from shiftsweep.sweeps.store.results import score_parts, sweep_state
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.store.tracebacks import TRACEBACK, load_traceback
 from shiftsweep.sweeps.store.verdicts import current_verdict
@@ -91,12 +92,21 @@ class Views(ABC):
                 **{f"version.{name}": ", ".join(seen) for name, seen in record.versions.items()},
                 **self._data_tags(),
             },
-            points=_points(record),
+            points=self._logged(_points(record)),
             withdrawn=[] if is_complete else _objectives(record),
             texts={"groups.txt": groups} if groups else {},
             folders={"predictions": trial_folder(record.number, "predictions")} if has_folder else {},
             made=self._files(record),
         )
+
+    def _logged(self, points: _Points) -> _Points:
+        """Leave out the metrics of single classes, each of which is a column, unless the sweep names them."""
+        logged = []
+        for point in points:
+            parts = score_parts(point[0].removeprefix("best/"))
+            if not (parts and is_per_class(parts[2])) or parts[2] in self._manifest.config.metrics:
+                logged.append(point)
+        return logged
 
     def _files(self, record: TrialRecord) -> dict[str, Callable[[], bytes]]:
         if record.outcome == "failed":
@@ -158,7 +168,7 @@ class SearchViews(Views):
                 **{f"version.{name}": version for name, version in manifest.versions.items()},
                 **self._data_tags(),
             },
-            points=_best_so_far(records, self.ledger.directions) + times,
+            points=self._logged(_best_so_far(records, self.ledger.directions)) + times,
             texts={"sweep.json": json.dumps(manifest.config.model_dump(), indent=2, ensure_ascii=False)},
             made=self._parent_files(records),
         )

@@ -51,13 +51,13 @@ def test_a_submitted_sweep_is_watched_stopped_and_resumed_from_a_laptop(lab, und
 
 def test_a_plugin_task_and_metric_reach_workers_that_cannot_see_them(lab):
     root, examples = lab.project.root, Path(__file__).parents[2] / "examples"
-    for name in ("rating_task.py", "mcc_metric.py"):
+    for name in ("rating_task.py", "kappa_metric.py"):
         shutil.copy(examples / name, root)
     rows = "".join(f"{text},{5 if label == 'positive' else 1}\n" for text, label in reviews("films", 120, 0))
     (root / "ratings.csv").write_text(f"text,rating\n{rows}")
     rating = {"task": "rating_task:Rating", "labels": None, "domains": {"films": {"data": "ratings.csv"}}}
-    mcc = {"search": {"sampler": "grid", "objective": "mcc_metric:Mcc"}}
-    for metric, keys in (("rmse", rating), ("mcc", mcc)):
+    kappa = {"search": {"sampler": "grid", "objective": "kappa_metric:Kappa"}}
+    for metric, keys in (("rmse", rating), ("kappa", kappa)):
         lab.write(metric, pause=None, params={"learning_rate": {"choice": [0.01, 1e-8]}}, **keys)
         results = lab.results(lab.run(metric))
         assert (results["state"], results["objectives"], results["best"]) == ("complete", [metric], 0)

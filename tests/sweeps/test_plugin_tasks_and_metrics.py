@@ -11,13 +11,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from sklearn.metrics import matthews_corrcoef, roc_auc_score
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
-from examples.mcc_metric import Mcc
+from examples.kappa_metric import Kappa
 from examples.rating_task import Rmse
 from shiftsweep import InputError, Metric, sweeps
 from shiftsweep.analysis.metrics.base import Predictions
-from shiftsweep.analysis.metrics.builtin import CALIBRATION_METRICS, CLASS_METRICS, CrossEntropy
+from shiftsweep.analysis.metrics.builtin import (
+    CALIBRATION_METRICS,
+    CLASS_METRICS,
+    IMBALANCE_METRICS,
+    CrossEntropy,
+)
+from shiftsweep.analysis.metrics.classes import PerClass
 from shiftsweep.sweeps.testing import MetricContract, TaskContract
 from tests.support.project import DOMAINS
 
@@ -28,18 +34,26 @@ GRID = {"sampler": "grid"}
 RATES = {"learning_rate": {"choice": [1e-8, 0.01]}, "epochs": 5}
 
 
-class Auroc(Metric):
-    name = "auroc"
+class PartialAuroc(Metric):
+    name = "partial_auroc"
 
     def compute(self, predictions, rows):
         is_a, p_a = predictions["label"] == "a", predictions["prob_a"]
-        return rows.apply(lambda weights: roc_auc_score(is_a, p_a, sample_weight=weights))
+        return rows.apply(lambda weights: roc_auc_score(is_a, p_a, max_fpr=0.5, sample_weight=weights))
 
 
 class TestMetricsOfClasses(MetricContract):
     @pytest.fixture(
         autouse=True,
-        params=[Mcc(), Auroc(), CrossEntropy(), *CLASS_METRICS, *CALIBRATION_METRICS],
+        params=[
+            Kappa(),
+            PartialAuroc(),
+            PerClass("f1", "b"),
+            CrossEntropy(),
+            *CLASS_METRICS,
+            *IMBALANCE_METRICS,
+            *CALIBRATION_METRICS,
+        ],
         ids=lambda metric: metric.name,
     )
     def _each_metric(self, request):
@@ -81,35 +95,35 @@ def test_the_contract_fails_a_metric_that_ignores_the_weights():
         contract.test_a_weight_counts_as_that_many_copies_of_a_row()
 
 
-@pytest.mark.parametrize("name", ["mcc_metric.py", "rating_task.py"])
+@pytest.mark.parametrize("name", ["kappa_metric.py", "rating_task.py"])
 def test_the_manual_shows_the_example(name):
     pages = "".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
     assert (ROOT / "examples" / name).read_text() in re.findall(r"```python\n(.*?)```", pages, re.S)
 
 
 def test_a_plugin_metric_is_the_objective_and_gets_a_verdict(project):
-    shutil.copy(ROOT / "examples/mcc_metric.py", project.root)
-    results = sweeps.run(project.write(RATES, search=GRID | {"objective": "mcc_metric:Mcc"}))
-    assert (results.objectives, results.best) == (["mcc"], 1)
+    shutil.copy(ROOT / "examples/kappa_metric.py", project.root)
+    results = sweeps.run(project.write(RATES, search=GRID | {"objective": "kappa_metric:Kappa"}))
+    assert (results.objectives, results.best) == (["kappa"], 1)
     stored = pd.read_parquet(Path(results.trials.predictions[1], "test/hotels.parquet"))
-    expected = matthews_corrcoef(stored.label, stored.prediction)
-    assert results.trials["test/hotels/mcc"][1] == pytest.approx(expected)
+    expected = cohen_kappa_score(stored.label, stored.prediction)
+    assert results.trials["test/hotels/kappa"][1] == pytest.approx(expected)
 
     result = sweeps.confirm(project.folder, against=0, seeds=2)
     primary = result["comparisons"][0]
-    assert (result["metric"], result["direction"]) == ("mcc", "maximize")
+    assert (result["metric"], result["direction"]) == ("kappa", "maximize")
     assert -2 <= primary["low"] < primary["difference"] < primary["high"] <= 2
     assert sweeps.resume(project.folder).best == 1
 
-    source = project.root / "mcc_metric.py"
+    source = project.root / "kappa_metric.py"
     source.write_text(source.read_text().replace("maximize", "minimize"))
-    with pytest.raises(InputError, match="mcc changed its direction"):
+    with pytest.raises(InputError, match="kappa changed its direction"):
         sweeps.resume(project.folder)
 
     # Reading the results runs none of the user's code.
-    (project.root / "mcc_metric.py").unlink()
-    del sys.modules["mcc_metric"]
-    assert "test mcc" in sweeps.report(project.folder)["answer"][0]
+    (project.root / "kappa_metric.py").unlink()
+    del sys.modules["kappa_metric"]
+    assert "test kappa" in sweeps.report(project.folder)["answer"][0]
 
 
 def test_a_plugin_metric_has_its_own_unit_and_may_be_undefined_on_a_resample(project):

@@ -196,8 +196,8 @@ def test_each_trial_gets_the_default_rate_that_suits_its_lora_rank(project):
     assert list(trials.learning_rate) == [5e-5, 5e-4, 5e-4]
 
 
-@pytest.mark.parametrize("metric", ["mcc", "auroc"])
+@pytest.mark.parametrize("metric", ["kappa", "rouge"])
 def test_an_unknown_objective_gets_the_choices_and_no_far_fetched_guess(project, metric):
-    with pytest.raises(InputError, match="Use one of: accuracy, macro_f1, loss, ece") as refusal:
+    with pytest.raises(InputError, match="Use one of: accuracy, macro_f1, balanced_accuracy") as refusal:
         project.plan(search={"objective": metric})
     assert "Did you mean" not in str(refusal.value)

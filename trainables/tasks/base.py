@@ -19,6 +19,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from shiftsweep.analysis.metrics.base import Metric, Predictions
 from shiftsweep.analysis.metrics.forecasts import Forecasts, scaled
+from shiftsweep.analysis.metrics.ranking import Ranking
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, stack_fields
 from shiftsweep.trainables.running.runner import Arrays, Forward, OutputKind, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
@@ -121,7 +122,11 @@ class Task(ABC):
                 value = metric.value(predictions)
                 if math.isfinite(value) or metric.shows_divergence:
                     values[metric.name] = value
-        return replace(evaluation, metrics=values)
+        return replace(evaluation, metrics=values | self.details(predictions))
+
+    def details(self, predictions: Predictions) -> dict[str, float]:
+        """Return further scores of a labelled split, whose names depend on the split."""
+        return {}
 
     def metric(self, name: str) -> Metric:
         return {metric.name: metric for metric in self.metrics}[name]
@@ -173,6 +178,11 @@ class Task(ABC):
             table = table.set_column(table.column_names.index(name), name, [p_N])
         if evaluation.forecasts:
             metrics["loss"] = float(evaluation.forecasts.outcomes(temperature).log_loss_N.mean())
+        predictions = Predictions(table)
+        for metric in self.metrics:
+            # With over two classes, a temperature can change how one class's probability orders the rows.
+            if isinstance(metric, Ranking) and metric.name in metrics:
+                metrics[metric.name] = metric.value(predictions)
         return replace(evaluation, predictions=table, metrics=metrics)
 
     def feature_width(self, model: PreTrainedModel) -> int:

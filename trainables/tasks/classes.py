@@ -29,6 +29,17 @@ class Classes:
         """Return the grouping that a model learns. It separates two classes if any source does."""
         return grouped_by(list(zip(*map(self.grouping, sources), strict=True)))
 
+    def scored_as(self, sources: Sequence[str], domain: str) -> list[str]:
+        """Return for each class its name in the predictions on a domain, of a model with these sources."""
+        grouping = self.grouping(domain)
+        if sources:
+            grouping = coarser(self.learnt_from(sources), grouping)
+        name_of = dict(zip(sorted(set(grouping)), self.group_names(grouping), strict=True))
+        return [name_of[group] for group in grouping]
+
+    def with_merged_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.names, *(name for merge in self.merges.values() for name in merge)]))
+
     def group_names(self, grouping: Grouping) -> list[str]:
         known = {frozenset(parts): name for merge in self.merges.values() for name, parts in merge.items()}
         groups = [

@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 from transformers import AutoModelForSequenceClassification, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
-from shiftsweep.analysis.metrics.builtin import CALIBRATION_METRICS, CLASS_METRICS, CrossEntropy
+from shiftsweep.analysis.metrics.base import Predictions
+from shiftsweep.analysis.metrics.builtin import (
+    CALIBRATION_METRICS,
+    CLASS_METRICS,
+    IMBALANCE_METRICS,
+    CrossEntropy,
+)
+from shiftsweep.analysis.metrics.classes import per_class_scores
 from shiftsweep.analysis.metrics.forecasts import ClassForecasts
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.names import fold
@@ -31,13 +38,20 @@ from shiftsweep.trainables.tasks.pretrained import check_weights, entropy, load_
 if TYPE_CHECKING:  # Training needs only torch and transformers.
     import pyarrow as pa
 
+# With more classes than this, each class's scores would swell the ledger, so a trial leaves them out.
+MOST_DETAILED_CLASSES = 10
+
 
 class Classification(Task):
-    metrics = (*CLASS_METRICS, CrossEntropy(), *CALIBRATION_METRICS)
+    metrics = (*CLASS_METRICS, *IMBALANCE_METRICS, CrossEntropy(), *CALIBRATION_METRICS)
     model_types = MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
 
-    def __init__(self, classes: Classes) -> None:
+    def __init__(self, classes: Classes, is_exported: bool = False) -> None:
         self.classes = classes
+        self._has_details = is_exported or len(classes.names) <= MOST_DETAILED_CLASSES
+
+    def details(self, predictions: Predictions) -> dict[str, float]:
+        return per_class_scores(predictions) if self._has_details else {}
 
     def class_names(self, domain: str) -> Sequence[str]:
         return self.classes.names_in(domain)
@@ -135,7 +149,8 @@ class Classification(Task):
         if len(set(predicted_N)) == 1 and len(set(labels_N)) > 1:
             notices.append(
                 f"gets the prediction {names[predicted_N[0]]} for every row, so the model tells no classes "
-                "apart. If one class dominates, try `objective: macro_f1` or `balance: true`."
+                "apart. If one class dominates, try `class_weights: balanced` and "
+                "`objective: balanced_accuracy`."
             )
         predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
         return Evaluation(predictions, True, notices, ClassForecasts(log_p_NC, labels_N))

@@ -1,8 +1,8 @@
 """The classification task as a sweep sees it. A row has one text or a pair, and a class."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.config.document import Document
@@ -87,6 +87,9 @@ class ClassificationSpec(TaskSpec):
 
     def create_task(self, corpus: Corpus) -> "Classification":
         return self.task_class(corpus.classes)
+
+    def exported_task(self, classes: Classes, settings: Mapping[str, Any]) -> "Classification":
+        return self.task_class(classes, is_exported=True)
 
 
 def _require_same_shape(first: Reading, other: Reading) -> None:
