@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftsweep.infra.fingerprints import derived_seed
+from shiftsweep.trainables.class_weights import example_weights
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.running.runner import Arrays, Runner, add_prefix
@@ -90,7 +91,12 @@ class Batches:
         self.order = BatchOrder(self.sizes, fit.shares, settings.batch_size, settings.seed)
         # `TrainingData` numbers the examples of the sources that are drawn from, one source after another.
         self._starts = np.cumsum([0, *np.where(self.order.draws, self.sizes, 0)])
-        self._has_weights = any(examples.weights is not None for examples in self._labelled)
+        self._weights = [examples.weights for examples in self._labelled]
+        if settings.class_weights != "none" and fit.sources and self._task.class_names(fit.sources[0]):
+            by_class = example_weights(settings.class_weights, self._task, self.training, self.order.draws)
+            for source, (own, of_class) in enumerate(zip(self._weights, by_class, strict=True)):
+                self._weights[source] = of_class if own is None else own * of_class
+        self._has_weights = any(weights is not None for weights in self._weights)
 
         self._unlabelled = [splits["unlabelled"][domain] for domain in fit.unlabelled]
         sizes = [len(examples) for examples in self._unlabelled]
@@ -121,7 +127,7 @@ class Batches:
         if self._has_weights:
             arrays["weights"] = np.ones(len(sources_B), np.float32)
             for row, (source, index) in enumerate(batch.labelled):
-                if (weights := self._labelled[source].weights) is not None:
+                if (weights := self._weights[source]) is not None:
                     arrays["weights"][row] = weights[index]
         if self._unlabelled:
             examples = [self._unlabelled[domain][index] for domain, index in batch.unlabelled]

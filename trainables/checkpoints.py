@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
-from typing import Self
+from typing import Self, TypedDict
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -23,6 +23,14 @@ _MIN_SECONDS = 30.0
 _TRAINING_PER_WRITING = 20  # By default, writing takes at most a twentieth of the time.
 
 
+class BestStep(TypedDict):
+    """The step whose weights early stopping has kept so far."""
+
+    step: int
+    score: float
+    objectives: list[float]
+
+
 @dataclass
 class Position:
     """How far a trial has come. The fields' names are keys of a checkpoint's JSON."""
@@ -34,6 +42,8 @@ class Position:
     fit_scores: list[list[float]] = field(default_factory=list)  # These are the earlier fits' objectives.
     history: list[Point] = field(default_factory=list)
     micro_batches: int = 1  # Its key in the JSON is `parts`.
+    best: BestStep | None = None
+    validations_since_best: int = 0
 
     def to_json(self) -> str:
         fields = asdict(self)

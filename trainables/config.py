@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.storage import Storage
-from shiftsweep.trainables.settings import LoraSettings, Settings, TrainingSettings
+from shiftsweep.trainables.settings import EarlyStoppingSettings, LoraSettings, Settings, TrainingSettings
 
 if TYPE_CHECKING:
     from shiftsweep.trainables.tasks.base import Task
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # A trial reports its objective to the pruner at these percentages of its fits.
 RUNGS = (25, 50, 75)
 GROUPS = "groups/"
+KEPT_EPOCH = "kept_epoch"  # With early stopping, this metric says which epoch's weights a trial has.
 USAGE_PARTS = ("setup", "training", "evaluation", "saving")  # A trial's time is divided into these.
 STAMP = "stamp.json"  # This file lies in a trial's `model` folder.
 
@@ -32,6 +33,7 @@ class Fit:
     scored_on: tuple[str, ...]  # These domains' validation splits give its part of the objective.
     unlabelled: tuple[str, ...] = ()  # Its method sees these domains' unlabelled text.
     repeat: int = 0  # Above 0, it has another seed than the trial's, and only adds to the objective.
+    stopped_on: tuple[str, ...] = ()  # Early stopping reads these domains' validation splits.
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class TrialConfig:
     may_be_pruned: bool = True
     checkpoint_seconds: float | None = None  # None spaces checkpoints by what they cost.
     lora: LoraSettings = LoraSettings(rank=0)
+    early_stopping: EarlyStoppingSettings = EarlyStoppingSettings(every=0)
+    last_epoch: float | None = None  # The last stage ends here, on the schedule of all its epochs.
     trusts_code: bool = False  # If true, code that comes with the model may run.
 
     def of_fit(self, fit: Fit) -> "TrialConfig":

@@ -60,6 +60,7 @@ class Loop:
         stage_fit, training = self.stage.training_data(fit, self._data)
         self._batches = Batches(config, stage_fit, {**splits, "train": training})
         self.step, self.steps = 0, self._batches.order.steps(config.settings.epochs)
+        self.steps_per_epoch, self._scheduled_steps = self._batches.order.steps_per_epoch, self.steps
         self.notices: list[str] = []
 
         self.model, self.model_folder = worker.model(config)
@@ -101,7 +102,7 @@ class Loop:
         """Take one optimiser step, and return the number of tokens in its batch."""
         if not self.model.training:
             self.model.train()
-        learning_rate = learning_rate_at(self.step, self.steps, self._config.settings)
+        learning_rate = learning_rate_at(self.step, self._scheduled_steps, self._config.settings)
         set_learning_rate(self._update.optimizer, learning_rate)
         self._update.step_number = self.step
         batch = self._batches.at_step(self.step)
@@ -112,6 +113,10 @@ class Loop:
             self._update(*map(self.runner.tensors, arrays))
         self.step += 1
         return self._batches.count_tokens(batch)
+
+    def end_at(self, epoch: float) -> None:
+        """Make training end early. The learning rate keeps the schedule of all the epochs."""
+        self.steps = min(self.steps, self._batches.order.steps(epoch))
 
     def take_metrics(self) -> dict[str, float]:
         """Return the mean loss and the method's metrics since the last call. This waits for the device."""
@@ -165,7 +170,7 @@ class Loop:
             for name, tensor in trainable_state(self.model).items():
                 if keeps_head or name.startswith(f"{self.model.base_model_prefix}."):
                     state[f"previous/{name}"] = tensor
-        return _copy_to_host(state)
+        return copy_to_host(state)
 
     def state(self) -> dict[str, torch.Tensor]:
         """Return a copy of all that decides the rest of the fit. The step gives the rate and the batches."""
@@ -177,7 +182,7 @@ class Loop:
         state |= {"loss": self._update.loss_sum_and_count, "random/cpu": torch.get_rng_state()}
         if self.runner.device.type == "cuda":
             state["random/cuda"] = torch.cuda.get_rng_state()
-        return _copy_to_host(state)
+        return copy_to_host(state)
 
     def restore(self, state: Tensors, step: int) -> None:
         load_trainable_state(self.model, strip_prefix("model/", state))
@@ -210,5 +215,5 @@ def _stage_data(fit: Fit, splits: Splits, outputs: Tensors, seed: int) -> StageD
     )
 
 
-def _copy_to_host(state: Tensors) -> dict[str, torch.Tensor]:
+def copy_to_host(state: Tensors) -> dict[str, torch.Tensor]:
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in state.items()}

@@ -1,13 +1,13 @@
 """Which of a model's parameters are trained: all of them or LoRA adapters, less any that a stage freezes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
-from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.trainables.settings import LoraSettings
 
 
@@ -19,28 +19,57 @@ def add_adapters(model: PreTrainedModel, settings: LoraSettings) -> Callable[[],
     """
     from peft import LoraConfig, LoraModel
 
+    head = head_parameters(model)
+    adapted = LoraModel(model, LoraConfig(**lora_options(model, settings)), "default")
+    for parameter in head.values():
+        parameter.requires_grad_()
+    return adapted.merge_and_unload
+
+
+def head_parameters(model: PreTrainedModel) -> dict[str, torch.nn.Parameter]:
+    """Return the parameters of the task's head, and any others that were not pretrained."""
     random_weights: Any = model.random_weights
-    output_layer = model.get_output_embeddings()
-    body = {*model.base_model.modules(), output_layer} - {None}
-    pretrained = {parameter for module in body for parameter in module.parameters(recurse=False)}
-    pretrained -= {parameter for name, parameter in model.named_parameters() if name in random_weights}
-    head = set(model.parameters()) - pretrained
+    body = {*model.base_model.modules(), model.get_output_embeddings()} - {None}
+    in_body = {parameter for module in body for parameter in module.parameters(recurse=False)}
+    return {
+        name: parameter
+        for name, parameter in model.named_parameters()
+        if parameter not in in_body or name in random_weights
+    }
+
+
+def lora_options(model: PreTrainedModel, settings: LoraSettings) -> dict[str, Any]:
+    """Return the arguments of PEFT's `LoraConfig`, which name each adapted layer in full."""
+    head, output_layer = set(head_parameters(model).values()), model.get_output_embeddings()
     layers = {}
     for name, module in model.named_modules():
         is_linear = isinstance(module, torch.nn.Linear | Conv1D)
-        if is_linear and module.weight in pretrained and module is not output_layer:
+        if is_linear and module.weight not in head and module is not output_layer:
             layers[name] = module
-    options: dict[str, Any] = {
+    if settings.target_modules not in (None, ["all-linear"]):
+        layers = {name: layers[name] for name in _ending_in(settings.target_modules or [], list(layers))}
+    return {
         "r": settings.rank,
         "lora_alpha": settings.alpha,
         "lora_dropout": settings.dropout,
         "target_modules": list(layers),
         "fan_in_fan_out": any(isinstance(module, Conv1D) for module in layers.values()),
     }
-    adapted = LoraModel(model, LoraConfig(**options), "default")
-    for parameter in head:
-        parameter.requires_grad_()
-    return adapted.merge_and_unload
+
+
+def _ending_in(endings: Sequence[str], layers: Sequence[str]) -> list[str]:
+    known = listed(dict.fromkeys(name.rpartition(".")[2] for name in layers))
+    if not endings:
+        raise InputError(f"it names no layer. The names of the model's linear layers end in: {known}.")
+    chosen = set()
+    for ending in endings:
+        matching = [name for name in layers if name == ending or name.endswith(f".{ending}")]
+        if not matching:
+            raise InputError(
+                f"the model has no pretrained linear layer {ending}. Their names end in: {known}."
+            )
+        chosen.update(matching)
+    return [name for name in layers if name in chosen]
 
 
 def freeze(model: Any, parameters: Iterable[torch.nn.Parameter]) -> None:

@@ -8,7 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar
 
-AUGMENT, LORA = "augment", "lora"  # These are the keys of their blocks under `params`.
+# These are the keys of their blocks under `params`.
+AUGMENT, LORA, EARLY_STOPPING = "augment", "lora", "early_stopping"
+# These settings may have a value for each domain or class, which is then a hyperparameter of its own.
+BY_NAME = ("mixture", "class_weights")
 LORA_LEARNING_RATE = 5e-4  # Adapters start at zero, and need ten times the usual default rate.
 ADAPTER = "adapter.safetensors"  # A LoRA trial's `model` folder has this file in place of the whole weights.
 
@@ -57,6 +60,10 @@ class TrainingSettings(Settings):
     schedule: Literal["linear", "cosine", "constant"] = setting("linear", "The decay after the warm-up.")
     clip: float | None = setting(1.0, "The largest gradient norm; 0 or null turns clipping off.", ge=0)
     label_smoothing: float = setting(0.0, "The share of the target spread over all classes.", ge=0, lt=1)
+    class_weights: dict[str, float] | Literal["none", "balanced"] = setting(
+        "none",
+        "`balanced` weights each class by the inverse of its frequency. A class left out has weight 1.",
+    )
     ece_penalty: float = setting(0.0, "The weight of each batch's soft-binned ECE in the loss.", ge=0)
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 where the hardware has it.")
     fast: bool = setting(True, "Whether to use the fast paths: packed batches, CUDA graphs and a kept model.")
@@ -71,8 +78,21 @@ class LoraSettings(Settings):
     rank: int = setting(8, "The rank of each linear layer's update; 0 is full fine-tuning.", ge=0, le=4096)
     alpha: float = setting(16.0, "The update is scaled by alpha / rank.", gt=0)
     dropout: float = setting(0.0, "On the adapters' inputs.", ge=0, lt=1)
+    target_modules: list[str] | None = setting(
+        None, "The layers to adapt, by the ends of their names, as in PEFT; by default all linear layers."
+    )
 
-    unused_when: ClassVar[UnusedWhen] = {"alpha": {"rank": [0]}, "dropout": {"rank": [0]}}
+    unused_when: ClassVar[UnusedWhen] = {key: {"rank": [0]} for key in ("alpha", "dropout", "target_modules")}
+
+
+@dataclass(frozen=True)
+class EarlyStoppingSettings(Settings):
+    every: float = setting(1.0, "The epochs between two validations; 0 turns early stopping off.", ge=0)
+    patience: int | None = setting(
+        2, "Training stops after this many validations without a gain; null trains to the end.", ge=1
+    )
+
+    unused_when: ClassVar[UnusedWhen] = {"patience": {"every": [0]}}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import gc
 import json
 import math
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -22,6 +22,7 @@ from shiftsweep.trainables import scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
 from shiftsweep.trainables.config import (
     GROUPS,
+    KEPT_EPOCH,
     STAMP,
     Fit,
     TrialConfig,
@@ -31,6 +32,7 @@ from shiftsweep.trainables.config import (
     stamp_of,
     trial_folder,
 )
+from shiftsweep.trainables.early_stopping import EarlyStopping
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.loop import Diverged, Loop
 from shiftsweep.trainables.parameters import trainable_state
@@ -64,6 +66,7 @@ class _Trial:
         self._usage = Usage(worker.device)
         self._last_report = -math.inf
         self._current_loop: Loop | None = None
+        self._stopping: EarlyStopping | None = None
 
     def run(self) -> Iterator[TrialResult]:
         micro_batches = 1
@@ -76,7 +79,7 @@ class _Trial:
                     raise
             # The step that ran out of memory may be half done, so the trial goes back to its checkpoint.
             micro_batches = 2 * self._position.micro_batches
-            self._current_loop = None
+            self._current_loop = self._stopping = None
             gc.collect()
             self._checkpoints.wait()
 
@@ -93,8 +96,12 @@ class _Trial:
                 )
             if position.step:
                 self._loop.restore(state, position.step)
+            if self._is_last_stage and config.early_stopping.every and self._loop.steps:
+                self._stopping = EarlyStopping(config, self._loop, position, state)
+            if self._is_last_stage and config.last_epoch is not None:
+                self._loop.end_at(config.last_epoch)
             state = {}
-            self._validated: tuple[int, Scores] | None = None
+            self._scores: dict[str, Mapping[str, float]] = {}  # These are of the weights as they are now.
             yield from self._train()
             if self._is_last_fit and self._is_last_stage:
                 yield self._finish()
@@ -115,25 +122,53 @@ class _Trial:
         return TrialResult(self._progress, history, groups=groups, hardware=hardware, usage=usage, **fields)
 
     def _train(self) -> Iterator[TrialResult]:
-        loop = self._loop
+        loop, stopping = self._loop, self._stopping
         rung_steps = self._rung_steps() if self._is_last_stage else {}
         while loop.step < loop.steps:
+            self._scores = {}
+            is_validating = bool(stopping and stopping.is_due(loop.step + 1))
             with self._usage.measure("training"):
                 self._usage.tokens += loop.train_step()
-                if loop.step % math.ceil(loop.steps / _LOSS_POINTS) == 0 or loop.step == loop.steps:
+                is_loss_point = loop.step % math.ceil(loop.steps / _LOSS_POINTS) == 0
+                if is_loss_point or is_validating or loop.step == loop.steps:
                     self._record_training()
+            if stopping and is_validating:
+                by_domain = self._validate(self._fit.stopped_on)
+                stopping.update(self._fit_score(by_domain)[0], self._objectives())
+                if stopping.should_stop or loop.step == loop.steps:
+                    yield from self._keep_best(stopping, rung_steps)
+                    return
             if rungs := [rung for rung, step in rung_steps.items() if step == loop.step]:
-                objectives = self._objectives(self._validate())
-                self._record(named_objectives(self._config.objectives, objectives))
-                for rung in rungs:
-                    yield self.result(rung=rung, objectives=objectives)
+                yield from self._report_rungs(rungs)
             elif time.monotonic() - self._last_report > _REPORT_SECONDS:
                 yield self.result()
             # This comes after the rung, so that no checkpoint lies beyond a rung that has not been judged.
             if self._checkpoints.is_due():
                 self._position.step = loop.step
                 with self._usage.measure("saving"):
-                    self._checkpoints.write(self._position, loop.state)
+                    self._checkpoints.write(self._position, self._state)
+
+    def _state(self) -> dict[str, torch.Tensor]:
+        return self._loop.state() | (self._stopping.state() if self._stopping else {})
+
+    def _report_rungs(self, rungs: Sequence[int]) -> Iterator[TrialResult]:
+        objectives = self._objectives()
+        if self._stopping:  # A trial that has begun to overfit is still as good as its best weights.
+            objectives = self._stopping.best_of(objectives)
+        self._record(named_objectives(self._config.objectives, objectives))
+        for rung in rungs if objectives else ():
+            yield self.result(rung=rung, objectives=objectives)
+
+    def _keep_best(self, stopping: EarlyStopping, rung_steps: Mapping[int, int]) -> Iterator[TrialResult]:
+        """End the fit with its best weights. If other fits follow, its remaining rungs are reported."""
+        loop = self._loop
+        loop.end_at(loop.step / loop.steps_per_epoch)
+        epoch = stopping.restore_best()
+        self._stopping, self._scores = None, {}
+        if self._is_last_fit:
+            self._record({KEPT_EPOCH: epoch})
+        elif rungs := [rung for rung, step in rung_steps.items() if step >= loop.step]:
+            yield from self._report_rungs(rungs)
 
     def _record_training(self) -> None:
         metrics = self._loop.take_metrics()
@@ -158,7 +193,9 @@ class _Trial:
         """Move on to the next stage or fit, write a checkpoint there, and return its tensors."""
         position, handover = self._position, {}
         if self._is_last_stage:
-            position.fit_scores.append(self._fit_score(self._validate()))
+            if self._fit.scored_on:
+                position.fit_scores.append(self._fit_score(self._validate(self._fit.scored_on)))
+            position.best, position.validations_since_best = None, 0
             position.fit, position.stage = position.fit + 1, 0
         else:
             with self._usage.measure("evaluation"):
@@ -186,8 +223,9 @@ class _Trial:
                 notices += [f"{split}/{domain} {notice}" for notice in evaluation.notices]
                 with self._usage.measure("saving"):
                     write_predictions(self._config, split, domain, evaluation.predictions)
-        self._require_finite(scores.get("validation", {}))
-        objectives = self._objectives(scores.get("validation", {}))
+        self._scores = scores.get("validation", {})
+        self._require_finite(self._scores)
+        objectives = self._objectives()
         with self._usage.measure("saving"):
             write_model(self._config, loop.model, loop.model_folder)
         metrics = named_objectives(self._config.objectives, objectives)
@@ -197,33 +235,37 @@ class _Trial:
         domains = {"trained_on": loop.trained_on, "adapted_to": loop.adapted_to}
         return self.result(finished=True, objectives=objectives, notices=notices, **domains)
 
-    def _validate(self) -> Scores:
-        """Return the scores that this fit gives the objective. They are computed once for each step."""
-        if self._validated is None or self._validated[0] != self._loop.step:
-            scores = {}
-            with self._usage.measure("evaluation"):
-                for domain in self._fit.scored_on:
-                    scores[domain] = self._loop.evaluate("validation", domain).metrics
-            self._require_finite(scores)
-            if not self._fit.repeat:
-                self._record(_flatten("validation" if self._is_last_fit else "held_out", scores))
-            self._validated = (self._loop.step, scores)
-        return self._validated[1]
+    def _validate(self, domains: Sequence[str]) -> list[Mapping[str, float]]:
+        """Return the validation scores of these domains. Each is computed once for the same weights."""
+        new = {}
+        with self._usage.measure("evaluation"):
+            for domain in domains:
+                if domain not in self._scores:
+                    new[domain] = self._loop.evaluate("validation", domain).metrics
+        self._require_finite(new)
+        self._scores |= new
+        if self._is_last_fit:
+            self._record(_flatten("validation", new))
+        elif not self._fit.repeat:
+            left_out = {domain: new[domain] for domain in self._fit.scored_on if domain in new}
+            self._record(_flatten("held_out", left_out))
+        return [self._scores[domain] for domain in domains]
 
     def _require_finite(self, scores: Scores) -> None:
         if not all(map(math.isfinite, _flatten("validation", scores).values())):
             raise Diverged("the validation loss", self._loop.step)
 
-    def _objectives(self, scores: Scores) -> list[float]:
+    def _objectives(self) -> list[float]:
+        """Return the trial's objectives, if this fit were to end with the weights as they are."""
         fit_scores = list(self._position.fit_scores)
         if self._fit.scored_on:
-            fit_scores.append(self._fit_score(scores))
+            fit_scores.append(self._fit_score(self._validate(self._fit.scored_on)))
         # Every domain counts the same, although one fit may be scored on more of them than another.
-        weights = [len(fit.scored_on) for fit in self._config.fits[: len(fit_scores)]]
+        weights = [len(fit.scored_on) for fit in self._config.fits if fit.scored_on][: len(fit_scores)]
         return [fmean(values, weights) for values in zip(*fit_scores, strict=True)]
 
-    def _fit_score(self, scores: Scores) -> list[float]:
-        config, by_domain = self._config, [scores[domain] for domain in self._fit.scored_on]
+    def _fit_score(self, by_domain: Sequence[Mapping[str, float]]) -> list[float]:
+        config = self._config
         return [
             scoring.objective(by_domain, config.task.metric(name), config.worst_domain)
             for name in config.objectives

@@ -15,7 +15,7 @@ from shiftsweep.sweeps.formatting.verdict_sentences import verdict_summary
 from shiftsweep.sweeps.store.groups import HEADINGS, group_rows
 from shiftsweep.sweeps.store.results import Results
 from shiftsweep.sweeps.wording import duration, score_text, settings_line, value_text
-from shiftsweep.trainables.config import GROUPS
+from shiftsweep.trainables.config import GROUPS, KEPT_EPOCH
 
 _MOST_ROWS = 20
 _MOST_REASONS = 5
@@ -67,18 +67,21 @@ def _print_confirmation(console: Console, confirmation: Mapping[str, Any], folde
 
 def _print_trials(console: Console, results: Results, entries: Sequence[Entry]) -> None:
     objectives = leaderboard.objective_names(results)
+    epochs = [KEPT_EPOCH] if any(entry.metric(KEPT_EPOCH) for entry in entries) else []
     rows = [
         [
             entry.numbers,
             leaderboard.state_text(entry.first, results),
             *(score_text(entry.metric(name)) for name in objectives),
             score_text(entry.test),
+            *(value_text(entry.metric(name) or "") for name in epochs),
             *(value_text(entry.setting(name)) for name in results.searched),
         ]
         for entry in entries
     ]
     console.print()
-    print_table(console, ["trial", "state", *objectives, "test", *results.searched], rows)
+    headings = ["trial", "state", *objectives, "test", *("kept epoch" for _ in epochs), *results.searched]
+    print_table(console, headings, rows)
     if objectives:
         console.print(f"objective: {leaderboard.objective_meaning(results)}", style="dim")
     meaning = leaderboard.meaning_of_test_score(results, entries)
@@ -96,6 +99,9 @@ def _print_best(console: Console, results: Results, entries: Sequence[Entry]) ->
     metrics = best["metrics"]
     scores = leaderboard.score_table(metrics, best["trained_on"], best["adapted_to"], results.objectives)
     print_table(console, *scores)
+    if KEPT_EPOCH in metrics:
+        kept, planned = value_text(metrics[KEPT_EPOCH]), value_text(best["params"]["epochs"])
+        console.print(f"Early stopping kept the weights of epoch {kept} of {planned}.")
     figures = []
     for name, value in metrics.items():
         if name.startswith("train/") and not name.startswith(f"train/{GROUPS}"):

@@ -8,7 +8,7 @@ from shiftsweep.sweeps.config.space import CHOICE
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.methods import METHODS
-from shiftsweep.trainables.settings import Settings, TrainingSettings
+from shiftsweep.trainables.settings import BY_NAME, Settings, TrainingSettings
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
 
 Schema = dict[str, Any]
@@ -25,8 +25,9 @@ def sweep_schema() -> Schema:
     )
     properties["task"] |= {"anyOf": [{"enum": list(TASKS)}, {"pattern": ":"}]}
     settings = _settings(TrainingSettings)
-    shares = {"type": "object", "additionalProperties": _searchable({"type": "number"})}
-    settings["mixture"]["anyOf"].append(shares)
+    for key in BY_NAME:
+        numbers = {"type": "object", "additionalProperties": _searchable({"type": "number"})}
+        settings[key]["anyOf"].append(numbers)
     blocks = {name: _block(_settings(method.settings_class)) for name, method in METHODS.items()}
     blocks |= {key: _block(_settings(settings_class)) for key, (settings_class, _) in COMMON_BLOCKS.items()}
     groups = {"type": "array", "minItems": 1, "items": {"type": "object"}}

@@ -8,9 +8,11 @@ from typing import Any
 
 from shiftsweep.sweeps.config.distributions import Distribution
 from shiftsweep.sweeps.config.space import Params
+from shiftsweep.trainables.settings import BY_NAME, EARLY_STOPPING, LORA
 
 PLAIN, AUGMENTED = "erm", "erm + augmentation"
 PLAIN_SETTINGS = {"method": "erm", "augment.ratio": 0.0}
+_SHARED_BLOCKS = (*BY_NAME, LORA, EARLY_STOPPING)
 
 
 def arm_of(params: Mapping[str, Any]) -> str:
@@ -38,8 +40,12 @@ def shared_settings(params: Mapping[str, Any]) -> Params:
     return {
         name: value
         for name, value in params.items()
-        if name != "method" and ("." not in name or name.startswith(("mixture.", "lora.")))
+        if name != "method" and ("." not in name or name.partition(".")[0] in _SHARED_BLOCKS)
     }
+
+
+def has_class_weights(params: Mapping[str, Any]) -> bool:
+    return bool(params.get("class_weights") != "none")
 
 
 def method_name(params: Mapping[str, Any]) -> str:

@@ -18,8 +18,11 @@ from shiftsweep.sweeps.config.validation import broken_rule, quote_value, unknow
 from shiftsweep.trainables.methods import METHODS, find_method
 from shiftsweep.trainables.settings import (
     AUGMENT,
+    BY_NAME,
+    EARLY_STOPPING,
     LORA,
     AugmentSettings,
+    EarlyStoppingSettings,
     LoraSettings,
     Settings,
     TrainingSettings,
@@ -37,6 +40,7 @@ adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 COMMON_BLOCKS: dict[str, tuple[type[Settings], dict[str, int]]] = {
     AUGMENT: (AugmentSettings, {"ratio": 0}),
     LORA: (LoraSettings, {"rank": 0}),
+    EARLY_STOPPING: (EarlyStoppingSettings, {"every": 0}),
 }
 
 
@@ -70,8 +74,8 @@ def checked_value(name: str, value: Any, space: Space) -> Any:
         return _model_name(value)
     if not dot:
         return _check_setting(TrainingSettings, name, value)
-    if block == "mixture":
-        return _check_share(value)
+    if block in BY_NAME:
+        return _CHECKS_BY_NAME[block](value)
     classes = {
         method_block: find_method(method).settings_class for method, method_block in space.blocks.items()
     }
@@ -94,17 +98,18 @@ def _read_group(
     blocks = {definition.name: spec.params.get(definition.name) for definition in classes.values()}
     blocks |= {key: spec.params.get(key) or absent for key, (_, absent) in COMMON_BLOCKS.items()}
     given = {key: value for key, value in spec.params.items() if key not in {"method", *method_keys, *blocks}}
-    mixture = given.get("mixture")
-    by_domain = isinstance(mixture, dict) and bool(mixture) and not is_distribution(mixture)
-    shares = given.pop("mixture") if by_domain else {}
+    by_name = {}
+    for key in BY_NAME:
+        if isinstance(given.get(key), dict) and given[key] and not is_distribution(given[key]):
+            by_name[key] = given.pop(key)
     dimensions |= _read_block(document, ("params",), given, TrainingSettings, list(blocks)) | {
         "method": method
     }
-    if shares:
-        del dimensions["mixture"]
-    for domain, share in shares.items():
-        keys = ("params", "mixture", domain)
-        dimensions[f"mixture.{domain}"] = _read_distribution(document, keys, share, _check_share)
+    for key, values in by_name.items():
+        del dimensions[key]
+        for name, value in values.items():
+            keys = ("params", key, name)
+            dimensions[f"{key}.{name}"] = _read_distribution(document, keys, value, _CHECKS_BY_NAME[key])
     unused_when: dict[str, dict[str, Sequence[object]]] = {}
     block_of = {name: definition.name for name, definition in classes.items()}
     settings_classes = {definition.name: definition.settings_class for definition in classes.values()}
@@ -178,11 +183,19 @@ def _plain_value(written: Any, check: Check) -> Any:
                 suggest(next(iter(written)), KINDS) if len(written) == 1 else f"Use one of {listed(KINDS)}."
             )
             raise ValueError(f"is {quote_value(written)}, which is not a distribution. {hint}") from None
-        if isinstance(written, list) and written:
+        if isinstance(written, list) and written and _is_valid(written[0], check):
             raise ValueError(
                 f"is a list. To search its values, write {{choice: {quote_value(written)}}}."
             ) from None
         raise
+
+
+def _is_valid(value: Any, check: Check) -> bool:
+    try:
+        check(value)
+    except ValueError:
+        return False
+    return True
 
 
 def _read_choice(values: object, check: Check) -> Choice:
@@ -211,6 +224,8 @@ def _read_range(kind: str, ends: Any, check: Check) -> Distribution:
 
 
 def _check_setting(settings_class: type[Settings], key: str, value: Any) -> Any:
+    if settings_class is TrainingSettings and key == "class_weights":
+        return _check_class_weights(value)
     try:
         settings = adapter(settings_class).validate_python({key: value})
     except ValidationError as error:
@@ -234,6 +249,25 @@ def _check_share(value: Any) -> float:
     if type(value) not in (int, float) or not 0 <= value <= 1:
         raise ValueError(f"has the share {quote_value(value)}, but a share is a number from 0 to 1.")
     return float(value)
+
+
+def _check_class_weights(value: Any) -> Any:
+    if isinstance(value, dict) and value:
+        return {name: _check_weight(weight) for name, weight in value.items()}
+    if str(value).lower() not in ("none", "balanced"):
+        raise ValueError(
+            f"is {quote_value(value)}, but must be `none`, `balanced`, or weights such as {{spam: 5}}."
+        )
+    return str(value).lower()
+
+
+def _check_weight(value: Any) -> float:
+    if type(value) not in (int, float) or not 1e-9 <= value <= 1e9:
+        raise ValueError(f"has the weight {quote_value(value)}, but a weight is a number from 1e-9 to 1e9.")
+    return float(value)
+
+
+_CHECKS_BY_NAME: dict[str, Check] = {"mixture": _check_share, "class_weights": _check_weight}
 
 
 def _name_of(what: str, value: object) -> str:

@@ -10,16 +10,18 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.tables.decoding import read_document
 from shiftsweep.sweeps.config.document import Document, Keys, dotted_key
+from shiftsweep.trainables.settings import BY_NAME
 
 MOST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # Each use of an alias counts again.
 MOST_LEVELS = 30
 
 # The keys inside these blocks are the user's names. All other keys may be in any letter case.
-_USER_NAMED = {"domains", "label_map", "merge", "mixture", "groups", "focal_alpha"}
+_USER_NAMED = {"domains", "label_map", "merge", "groups", "focal_alpha", *BY_NAME}
 # Under these, `007`, `1.10` and `true` are names and stay as written.
 _TEXT_KEYS = {"name", "model", "labels", "label_map", "merge", "columns", "domain_column", "sheet", "path"}
 _TEXT_KEYS |= {"dataset", "split", "config", "revision", "sources", "select_on", "groups", "warm_start"}
+_TEXT_KEYS |= {"target_modules"}
 # Under these, a value is a keyword, and may be in any letter case.
 _KEYWORD_KEYS = {
     "task",
@@ -82,10 +84,13 @@ def _override(document: Document, written_key: str, text: str) -> None:
 
 def _parts(written_key: str) -> list[str]:
     # A domain of a `domain_column`, such as shop.toys, has a dot of its own.
-    return written_key.split(".", 2 if written_key.startswith("params.mixture.") else -1)
+    has_name = written_key.startswith(tuple(f"params.{key}." for key in BY_NAME))
+    return written_key.split(".", 2 if has_name else -1)
 
 
 def _key(written: str, parent: Keys) -> str:
+    if len(parent) > 3 and parent[-2] == "choice" and isinstance(parent[-1], int):
+        parent = parent[:-2]  # This is one of a setting's values.
     is_users = bool(parent) and parent[-1] in _USER_NAMED and parent[:-1] != ("domains",)
     if is_users:
         return written
@@ -153,9 +158,8 @@ class _YamlReader:
     def _scalar(self, node: Node, keys: Keys) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
         path = [part for key in keys for part in (str(key).split(".", 1) if keys[0] != "domains" else [key])]
-        known_keys = {
-            key for index, key in enumerate(path) if path[index - 1 : index] not in (["domains"], ["mixture"])
-        }
+        parents = [None, *path]
+        known_keys = {key for index, key in enumerate(path) if parents[index] not in ("domains", *BY_NAME)}
         if kind == "null" and not ("labels" in known_keys and isinstance(keys[-1], int)):
             return None
         if known_keys & _TEXT_KEYS or keys[-2:-1] == ("header",):

@@ -178,6 +178,16 @@ def without_seed(params: Mapping[str, Any]) -> Params:
     return {name: value for name, value in params.items() if name not in ("seed", CHOICE)}
 
 
+def with_added_settings(stored: Mapping[str, Any]) -> Params:
+    """Return stored params with the settings that did not exist yet, at the values that turn them off."""
+    if not stored or "early_stopping.every" in stored:
+        return dict(stored)
+    added: Params = {"class_weights": "none", "early_stopping.every": 0.0}
+    if stored.get("lora.rank"):
+        added["lora.target_modules"] = None
+    return {**stored, **added}
+
+
 def hashable(value: object) -> object:
     """Return a hashable form of a value, in which 3 equals 3.0."""
     if isinstance(value, Mapping):

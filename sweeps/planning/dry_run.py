@@ -24,6 +24,7 @@ from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.audit import shared_texts
 from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.sweeps.planning.setting_checks import check_settings
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.methods.base import Context
@@ -66,6 +67,8 @@ def dry_run(document: Document, plan: Plan) -> list[str]:
                 config = plan.trial_config(0, params, Storage(""))
                 _set_up_method(config, plan.corpus.sizes("train"))
             fits.update(config.fits)
+    for group in plan.space.plain:
+        check_settings(document, plan, group)
     with document.blaming("domains"):
         for sources in {fit.sources for fit in fits if fit.sources}:
             plan.task.check_domains(sources, plan.corpus.domains)

@@ -32,7 +32,13 @@ def fits_for(
         weights = tuple(shares[source] for source in trained) if shares else ()
         left_out = set(sources) - set(trained)
         seen = tuple(name for name in _expanded(unlabelled, "unlabelled", corpus) if name not in left_out)
-        return Fit(tuple(trained), weights if any(weights) else None, tuple(scored), seen)
+        return Fit(
+            sources=tuple(trained),
+            shares=weights if any(weights) else None,
+            scored_on=tuple(scored),
+            unlabelled=seen,
+            stopped_on=tuple(scored if isinstance(select_on, list) else _validated(trained, corpus)),
+        )
 
     if isinstance(select_on, list):
         return [fit(sources, _expanded(select_on, "validation", corpus))]

@@ -33,7 +33,7 @@ _PREDICTION_BYTES_PER_CELL = 10
 
 
 def forecast_seconds(plan: Plan, allocation: Allocation) -> float:
-    """Return the time of all trials, without pruning and on this machine's kind of device."""
+    """Return the time of all trials, without any early end and on this machine's kind of device."""
     rng = random.Random(0)
     trials = [plan.space.sample(lambda _name, values: draw(values, rng)) for _ in range(_SAMPLED_TRIALS)]
     seconds = []
@@ -95,6 +95,10 @@ class _Meter:
             rungs = config.rungs(
                 passes * self._rows("train", fit.sources), self._rows("validation", fit.scored_on)
             )
+            if every := config.early_stopping.every:
+                steps = math.ceil(self._rows("train", fit.sources) / config.settings.batch_size)
+                validations = math.ceil(config.settings.epochs * min(1 / every, steps))
+                evaluated += validations * sum(tokens["validation", name] for name in fit.stopped_on)
             evaluated += (
                 len(rungs) / len(config.fits) * sum(tokens["validation", name] for name in fit.scored_on)
             )

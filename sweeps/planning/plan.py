@@ -45,7 +45,15 @@ from shiftsweep.sweeps.tasks.registry import check_metrics, find_metrics, find_t
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.methods import find_method
-from shiftsweep.trainables.settings import AUGMENT, LORA, AugmentSettings, LoraSettings, TrainingSettings
+from shiftsweep.trainables.settings import (
+    AUGMENT,
+    EARLY_STOPPING,
+    LORA,
+    AugmentSettings,
+    EarlyStoppingSettings,
+    LoraSettings,
+    TrainingSettings,
+)
 from shiftsweep.trainables.tasks.base import Task
 
 
@@ -111,6 +119,7 @@ class Plan:
         blocks = nest(params)
         model = self.models[blocks.pop("model")]
         lora = LoraSettings(**blocks.pop(LORA))
+        early_stopping = EarlyStoppingSettings(**blocks.pop(EARLY_STOPPING))
         blocks = {key: value for key, value in blocks.items() if key not in (AUGMENT, CHOICE)}
         method = find_method(params["method"])
         method_settings = adapter(method.settings_class).validate_python(blocks.pop(method.name, {}))
@@ -130,6 +139,7 @@ class Plan:
             may_be_pruned=search.pruner != "none",
             checkpoint_seconds=self.spec.resources.checkpoint_seconds,
             lora=lora,
+            early_stopping=early_stopping,
             trusts_code=self.spec.trust_remote_code,
         )
 

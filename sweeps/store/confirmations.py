@@ -1,11 +1,11 @@
 """What a confirmation compares. It is stored before any of its runs starts, and its result after them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, model_validator
+from pydantic import AfterValidator, BaseModel, model_validator
 
-from shiftsweep.sweeps.config.space import hashable, without_seed
+from shiftsweep.sweeps.config.space import hashable, with_added_settings, without_seed
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import TrialRecord
 
@@ -18,7 +18,7 @@ _KEY = "confirmations"
 class Recipe(BaseModel):
     trial: int | None  # This is None for a baseline that the search never ran.
     name: str
-    params: dict[str, Any]  # These lack the seed.
+    params: Annotated[dict[str, Any], AfterValidator(with_added_settings)]  # These lack the seed.
 
     @classmethod
     def of(cls, record: TrialRecord) -> "Recipe":

@@ -15,7 +15,7 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.config.space import Params, Space
+from shiftsweep.sweeps.config.space import Params, Space, with_added_settings
 from shiftsweep.sweeps.store.journal import STARTED_BY, open_storage
 from shiftsweep.sweeps.store.records import Outcome, TrialRecord
 from shiftsweep.trainables.config import Point, named_objectives
@@ -231,7 +231,7 @@ def _generations(storage: BaseStorage, prefix: str) -> list[tuple[str, bool]]:
 
 def _copy(trial: FrozenTrial, space: Space, restart: bool) -> FrozenTrial:
     attributes = trial.user_attrs
-    sampled = space.for_optuna(attributes["params"]) if "params" in attributes else {}
+    sampled = space.for_optuna(with_added_settings(attributes["params"])) if "params" in attributes else {}
     if restart:
         attributes = {key: attributes[key] for key in ("params", "started") if key in attributes}
     return create_trial(
@@ -252,7 +252,7 @@ def _record(trial: FrozenTrial) -> TrialRecord:
     return TrialRecord(
         number=trial.number,
         outcome=outcome,
-        params=attributes.get("params", {}),
+        params=with_added_settings(attributes.get("params", {})),
         trained_on=ending.get("trained_on", []),
         adapted_to=ending.get("adapted_to", []),
         objectives=ending.get("objectives", []),

@@ -24,7 +24,7 @@ from shiftsweep.sweeps.store.records import (
 )
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.store.verdicts import current_verdict
-from shiftsweep.trainables.config import trial_folder
+from shiftsweep.trainables.config import KEPT_EPOCH, trial_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -181,6 +181,7 @@ def compute_results(sweep: Sweep, live: bool) -> Results:
             "rank": ranks.get(record.number),
             "pareto": record.number in front,
             "progress": record.progress,
+            "kept_epoch": record.metrics.get(KEPT_EPOCH),
             "reason": record.reason,
             "run_id": run_ids.get(str(record.number)),
             "weights": stored(record, "model", record.number in kept),

@@ -76,3 +76,18 @@ def test_a_head_that_lies_beside_the_layers_is_trained_too(tmp_path):
         "qa_outputs.weight",
         "qa_outputs.bias",
     }
+
+
+def test_target_modules_choose_the_adapted_layers(project):
+    trial = Trial(project, {"lora": {"rank": 2, "target_modules": ["query", "attention.output.dense"]}})
+    assert trial.run().hardware["batches"] == "packed"
+    adapter = load_file(trial.folder / "model/adapter.safetensors")
+    assert {
+        name.partition("layer.0.")[2] for name in adapter if "lora_B" in name and adapter[name].any()
+    } == {
+        "attention.self.query.lora_B.default.weight",
+        "attention.output.dense.lora_B.default.weight",
+    }
+    for wrong in ("q_proj", ["query", "classifier"], []):
+        with pytest.raises(InputError, match=r"target_modules: .* end in: query, key, value, dense"):
+            project.plan({"lora": {"target_modules": wrong}})

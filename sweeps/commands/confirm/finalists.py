@@ -7,7 +7,7 @@ from typing import Any
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.sweeps.commands.confirm.options import MOST_FINALISTS, SEEDS, ConfirmOptions
-from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS, arm_of, is_plain, shared_settings
+from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS, arm_of, has_class_weights, is_plain, shared_settings
 from shiftsweep.sweeps.config.params import defaults_of
 from shiftsweep.sweeps.config.space import hashable, without_seed
 from shiftsweep.sweeps.planning.defaults import default_rate
@@ -20,7 +20,7 @@ from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.records import TrialRecord, rank_trials
 from shiftsweep.sweeps.store.results import has_more, target_domains
 from shiftsweep.sweeps.store.verdicts import leading_trials
-from shiftsweep.trainables.settings import LoraSettings, TrainingSettings
+from shiftsweep.trainables.settings import BY_NAME, EarlyStoppingSettings, LoraSettings, TrainingSettings
 from shiftsweep.trainables.tasks.classes import coarser
 
 
@@ -99,9 +99,8 @@ class _Pairing:
         self._plan, self._domains = plan, domains
         self._plain_trials = [record for record in order if is_plain(record.params)]
         self._all_sources = {domain for record in records for domain in self.sources(record.params)}
-        self._baseline = Recipe.of(against) if against else None
-        if not against and all(is_plain(record.params) for record in records):
-            self._baseline = self._default()
+        self._against = Recipe.of(against) if against else None
+        self._has_methods = not all(is_plain(record.params) for record in records)
 
     def sources(self, params: Mapping[str, Any]) -> frozenset[str]:
         return frozenset(sources_of(params["sources"], self._plan.corpus) if params["epochs"] else ())
@@ -110,11 +109,11 @@ class _Pairing:
         finalist, sources = Recipe.of(record), self.sources(record.params)
         control = plain = None
         if is_plain(record.params):
-            baseline = self._baseline or self._best_plain(None) or self._default()
+            baseline = self._against or self._plain_baseline(record, sources)
         else:
             control = matched_control(finalist)
             plain = self._best_plain(sources) or control
-            baseline = self._baseline or plain
+            baseline = self._against or plain
         sources |= self.sources(baseline.params)
         targets = target_domains(self._domains, self._all_sources | sources, sources)
         return Matchup(finalist=finalist, baseline=baseline, control=control, plain=plain, targets=targets)
@@ -129,6 +128,14 @@ class _Pairing:
             for domain in self._domains
             if len({coarser(grouping, classes.grouping(domain)) for grouping in learnt}) > 1
         ]
+
+    def _plain_baseline(self, record: TrialRecord, sources: frozenset[str]) -> Recipe:
+        """Return the opponent of a finalist without a method."""
+        if has_class_weights(record.params):
+            for other in self._plain_trials:
+                if not has_class_weights(other.params) and self.sources(other.params) == sources:
+                    return Recipe.of(other)
+        return (self._best_plain(None) if self._has_methods else None) or self._default()
 
     def _default(self) -> Recipe:
         """Return the default settings, with the number of any trial that has them."""
@@ -252,9 +259,11 @@ def default_recipe(plan: Plan) -> Recipe:
     rank = space.candidates("lora.rank")[0] if space.dimensions["lora.rank"].is_fixed else 0
     defaults |= {f"lora.{key}": value for key, value in defaults_of(LoraSettings).items()}
     defaults |= {"lora.rank": rank, "learning_rate": default_rate(model, rank)}
+    defaults |= {"early_stopping.every": 0.0, "early_stopping.patience": EarlyStoppingSettings.patience}
     sampled = space.sample(lambda name, distribution: defaults.get(name, distribution.extremes[0]))
     params = shared_settings(sampled)
-    if any(name.startswith("mixture.") for name in space.searched):
-        params = {name: value for name, value in params.items() if not name.startswith("mixture.")}
-        params["mixture"] = None
+    for key in BY_NAME:
+        if any(name.startswith(f"{key}.") for name in space.searched):
+            params = {name: value for name, value in params.items() if not name.startswith(f"{key}.")}
+            params[key] = defaults[key]
     return Recipe(trial=None, name="the default settings", params=without_seed(params | PLAIN_SETTINGS))

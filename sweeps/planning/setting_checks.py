@@ -1,0 +1,60 @@
+"""Checking the hyperparameters that refer to the sweep's classes, validation splits and models."""
+
+import torch
+
+from shiftsweep.infra.errors import InputError, listed, suggest
+from shiftsweep.infra.names import tidy
+from shiftsweep.sweeps.config.document import Document
+from shiftsweep.sweeps.config.space import Space
+from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.trainables.config import Fit
+from shiftsweep.trainables.parameters import lora_options
+from shiftsweep.trainables.settings import EARLY_STOPPING, LORA, LoraSettings
+
+
+def check_settings(document: Document, plan: Plan, space: Space) -> None:
+    """Raise an `InputError` for a value of a space without groups that no trial could use."""
+    with document.blaming("params", "class_weights"):
+        _check_class_weights(plan, space)
+    if max(space.candidates("early_stopping.every")) and max(space.candidates("epochs")):
+        with document.blaming("params", EARLY_STOPPING):
+            for sources in space.candidates("sources"):
+                for fit in plan.fits({"sources": sources}):
+                    require_validation(fit)
+    if space.is_used("lora.target_modules") and space.candidates("lora.target_modules") != [None]:
+        with document.blaming("params", LORA, "target_modules"):
+            _check_target_modules(plan, space)
+
+
+def require_validation(fit: Fit) -> None:
+    if not fit.stopped_on:
+        raise InputError(
+            f"a model that is trained on {listed(fit.sources)} has no validation rows to stop by. "
+            "Give one of those domains a `validation` split."
+        )
+
+
+def _check_class_weights(plan: Plan, space: Space) -> None:
+    if "class_weights" in space.dimensions:
+        values = space.candidates("class_weights")
+    else:
+        values = [[name.partition(".")[2] for name in space.dimensions if name.startswith("class_weights.")]]
+    classes = plan.task.class_names("")
+    if values != ["none"] and not classes:
+        raise InputError(f"the task {plan.spec.task} has no classes. Remove it.")
+    for names in values:
+        if isinstance(names, str):
+            continue
+        for name in names:
+            if tidy(name) not in map(tidy, classes):
+                raise InputError(f"{name} is not a class. {suggest(name, classes)}")
+        if len(set(map(tidy, names))) < len(names):
+            raise InputError(f"two of {listed(names)} are the same class. Remove one.")
+
+
+def _check_target_modules(plan: Plan, space: Space) -> None:
+    for name in space.candidates("model"):
+        with torch.random.fork_rng(devices=[]):
+            model = plan.task.load_model(plan.models[name].folder)
+        for endings in space.candidates("lora.target_modules"):
+            lora_options(model, LoraSettings(target_modules=endings))
