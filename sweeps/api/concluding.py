@@ -71,7 +71,15 @@ def soup(dir: AnyPath) -> result_types.SoupResult:
 
 
 def export(
-    dir: AnyPath, out: AnyPath, *, trial: int | None = None, soup: bool = False, register: str | None = None
+    dir: AnyPath,
+    out: AnyPath,
+    *,
+    trial: int | None = None,
+    soup: bool = False,
+    refit: bool = False,
+    adapter: bool = False,
+    register: str | None = None,
+    quiet: bool = False,
 ) -> result_types.ExportResult:
     """Write a model, with its tokeniser and a model card, to a folder that Transformers loads.
 
@@ -80,11 +88,15 @@ def export(
         out: A new or empty folder.
         trial: The trial whose model to write. The default is the best.
         soup: Whether to write the model that `soup` has made.
+        refit: Whether to train the trial's recipe again, on its training and validation rows.
+        adapter: Whether to write a LoRA trial's adapter in PEFT's format, in place of the merged model.
         register: A name under which to put the model in MLflow's model registry too.
+        quiet: Whether to print no progress while refitting.
 
     Example:
         >>> shiftsweep.export("runs/reviews", "model")["trial"]
     """
-    from shiftsweep.sweeps.exporting.export import export_model
+    from shiftsweep.sweeps.exporting.export import ExportOptions, export_model
 
-    return export_model(folder_of(dir), user_path(out), trial, register, soup)
+    options = ExportOptions(trial, soup, refit, adapter, register)
+    return export_model(folder_of(dir), user_path(out), options, quiet)

@@ -81,14 +81,23 @@ def export(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder for the model.")],
     trial: Annotated[int | None, typer.Option(metavar="N", help="By default the best.")] = None,
     is_soup: Annotated[bool, typer.Option("--soup", help="The model that `soup` has made.")] = False,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Train it again, on the validation rows too.")
+    ] = False,
+    adapter: Annotated[
+        bool, typer.Option("--adapter", help="A LoRA trial's adapter, in PEFT's format.")
+    ] = False,
     register: Annotated[
         str | None, typer.Option(metavar="NAME", help="Also put it in MLflow's model registry.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a trial's model, with its tokeniser and a model card."""
-    result = api.export(folder, out, trial=trial, soup=is_soup, register=register)
-    lines = [f"The model of trial {result['trial']}."]
+    result = api.export(
+        folder, out, trial=trial, soup=is_soup, refit=refit, adapter=adapter, register=register
+    )
+    again = ", trained again with the validation rows" if refit else ""
+    lines = [f"The {'adapter' if adapter else 'model'} of trial {result['trial']}{again}."]
     if is_soup:
         noun = "trial" if len(result["soup"]) == 1 else "trials"
         lines = [f"The soup of {noun} {listed(result['soup'])}."]

@@ -1,6 +1,5 @@
 """An export's model card, in Markdown."""
 
-import inspect
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -8,32 +7,29 @@ from pathlib import Path
 from typing import Any
 
 from shiftsweep.infra.errors import listed
+from shiftsweep.sweeps.exporting.choosing import ChosenModel, Refit
 from shiftsweep.sweeps.exporting.description import Description
+from shiftsweep.sweeps.exporting.usage import Usage
 from shiftsweep.sweeps.formatting.leaderboard import objective_meaning, score_table, tally
 from shiftsweep.sweeps.formatting.verdict_sentences import verdicts_on
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import Results
-from shiftsweep.sweeps.tasks.base import TaskSpec
-from shiftsweep.sweeps.tasks.registry import TASKS, find_task
+from shiftsweep.sweeps.tasks.registry import find_task
 from shiftsweep.sweeps.wording import counted, value_text
+from shiftsweep.trainables.config import KEPT_EPOCH
 
 _ABSOLUTE_PATH = re.compile(r"(^|[\s(])~?/\S")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)")
 
 
-def model_card(
-    described: Description,
-    run: TrialRecord,
-    sweep: ReportData,
-    folder: Path,
-    notices: Sequence[str],
-) -> str:
+def model_card(described: Description, chosen: ChosenModel, sweep: ReportData, usage: Usage) -> str:
     manifest, results, task_spec = sweep.manifest, sweep.results, find_task(described.task)
+    run = chosen.run
     base = run.params["model"]
     revision = manifest.models[base].revision
-    header = {"library_name": "transformers", "pipeline_tag": task_spec.pipeline_tag}
+    header = {"library_name": usage.library, "pipeline_tag": task_spec.pipeline_tag}
     header |= {"base_model": base} if revision else {}
     origin = f"{base} at {revision[:8]}" if revision else Path(base).name
     training = f"trained on {listed(described.trained_on)}" if described.trained_on else "evaluated as it is"
@@ -42,31 +38,49 @@ def model_card(
         if len(described.soup) > 1
         else f"trial {described.trial}"
     )
+    if chosen.refit:
+        which = f"the recipe of {which}"
     settings = [[name, value_text(value, exact=True)] for name, value in described.params.items()]
-    remarks = dict.fromkeys([*_remarks(described, results), *notices, *_of_sweep(manifest), *run.notices])
+    notices = [*chosen.notices, *_of_sweep(manifest), *run.notices]
+    remarks = dict.fromkeys([*_remarks(described, run, results), *notices])
     blocks = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),
         f"# {_as_text(described.sweep)}",
         _as_text(f"{origin}, {training}. It is {which} of a shiftsweep sweep."),
-        "## Results",
+        *(_refit_results(chosen.refit, run, results) if chosen.refit else ["## Results"]),
         _table(*score_table(run.metrics, run.trained_on, run.adapted_to, results.objectives)),
         "\n".join(f"- {_as_text(remark)}" for remark in remarks),
         "## Use",
-        _usage(described, task_spec, folder),
-        "`model.config.shiftsweep` has the `temperature`, the `max_length` and the settings.",
+        usage.markdown,
         f"## Settings of trial {described.trial}",
         _table(["setting", "value"], settings),
     ]
     return "\n\n".join(blocks) + "\n"
 
 
-def _remarks(described: Description, results: Results) -> list[str]:
+def _refit_results(refit: Refit, run: TrialRecord, results: Results) -> list[str]:
+    """Return the section on a refitted model, and the start of that on the model before it."""
+    scores = score_table(refit.test_metrics, run.trained_on, run.adapted_to, results.objectives)
+    return [
+        "## Results of this model",
+        f"It was trained again for {value_text(float(refit.epochs))} epochs, on the training rows and "
+        f"{counted(refit.added_rows, 'validation row')}, so it has no validation scores.",
+        _table(*scores) if refit.test_metrics else "The sweep has no test split, so it has not been scored.",
+        "## Results of the earlier model",
+        f"Every score, verdict and temperature in this section belongs to trial {run.number}'s own model, "
+        "which was trained without the validation rows. They were not measured on these weights.",
+    ]
+
+
+def _remarks(described: Description, run: TrialRecord, results: Results) -> list[str]:
     ranked = [trial for trial in results.to_dict()["trials"] if trial["state"] in ("complete", "pruned")]
     remarks = [
         f"These are one run's scores, in {described.precision}. The sweep ranked "
         f"{counted(len(ranked), 'trial')} by the {objective_meaning(results)}, so a leader's "
         "validation scores are partly luck. Test scores decided nothing."
     ]
+    if KEPT_EPOCH in run.metrics:
+        remarks.append(f"Early stopping kept the weights of epoch {value_text(run.metrics[KEPT_EPOCH])}.")
     if results.state != "complete":
         remarks.append(f"The sweep was unfinished when this was exported: {tally(results)}.")
     if not described.soup:
@@ -98,24 +112,6 @@ def _verdict(trial: int, result: Mapping[str, Any]) -> list[str]:
     prefix = f"{'Outdated, on' if result['outdated'] else 'On'} {counted(len(result['seeds']), 'fresh seed')}"
     verdicts = [f"{prefix}: {' '.join(verdicts_on(result, finalist))}" for finalist in involved]
     return [*verdicts, *result["notices"]]
-
-
-def _usage(described: Description, task_spec: TaskSpec, folder: Path) -> str:
-    if described.task not in TASKS:
-        return "```sh\nshiftsweep predict . input.csv predictions.csv --trust-remote-code\n```"
-    architecture = json.loads((folder / "config.json").read_bytes())["architectures"][0]
-    auto_class = task_spec.auto_class
-    if "ForSequenceClassification" in architecture:  # Such a model can score choices too.
-        auto_class = "AutoModelForSequenceClassification"
-    trust = ", trust_remote_code=True" if described.has_own_code else ""
-    example = Path(inspect.getfile(type(task_spec))).with_name("usage.txt").read_text("utf-8")
-    return (
-        f"```python\nimport torch\nfrom transformers import {auto_class}, AutoTokenizer\n\n"
-        'folder = "."\n'
-        f"tokenizer = AutoTokenizer.from_pretrained(folder{trust})\n"
-        f"model = {auto_class}.from_pretrained(folder{trust})\n\n\n"
-        f"@torch.no_grad()\n{example}```"
-    )
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -12,6 +12,7 @@ from shiftsweep.sweeps.store.manifest import holds_sweep
 
 FORMAT = 1
 _KEY = "shiftsweep"
+ADAPTER_DESCRIPTION = "shiftsweep.json"  # An adapter has no `config.json` of its own.
 
 
 class Description(BaseModel, extra="allow"):
@@ -30,6 +31,7 @@ class Description(BaseModel, extra="allow"):
     sweep: str
     trial: int  # For a soup, this is the first ingredient.
     soup: list[int] = []  # A soup is the mean of these trials.
+    refit: bool = False  # It was trained again, on the validation rows too.
     params: dict[str, Any]
 
     def add_to(self, folder: Path) -> None:
@@ -44,6 +46,10 @@ def read_description(folder: Path) -> Description:
     if holds_sweep(folder):
         raise InputError(
             f"{folder} is a sweep's folder. Write its model with `shiftsweep export`, and name that."
+        )
+    if (folder / ADAPTER_DESCRIPTION).exists():
+        raise InputError(
+            f"{folder} is an adapter, which PEFT loads. For a whole model, export without --adapter."
         )
     try:
         content = json.loads((folder / "config.json").read_bytes())[_KEY]

@@ -2,147 +2,153 @@
 
 import json
 import re
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS
-from shiftsweep.infra.errors import InputError, listed, reporting_full_disk
+from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.log_redirection import quietly
-from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.sweeps.data.digests import source_files
 from shiftsweep.sweeps.exporting.card import model_card
+from shiftsweep.sweeps.exporting.choosing import ChosenModel, find_trial, soup_model, trial_model
 from shiftsweep.sweeps.exporting.description import Description, amend
+from shiftsweep.sweeps.exporting.staging import require_empty_folder, staged_folder
+from shiftsweep.sweeps.exporting.usage import Usage, adapter_usage, model_usage
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.reporting.report import redacted_sweep
 from shiftsweep.sweeps.result_types import ExportResult
-from shiftsweep.sweeps.store.confirmations import CONFIRM, first_runs
 from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.paths import MODULES
 from shiftsweep.sweeps.store.portable import copy_into
-from shiftsweep.sweeps.store.provenance import has_own_weights, is_own_soup
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import compute_results, score_parts
 from shiftsweep.sweeps.store.snapshot import load_rows
-from shiftsweep.sweeps.store.soup import SOUP, load_soup, outdated_notices
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.sweeps.tracking.redaction import Redaction
-from shiftsweep.trainables.config import STAMP, trial_folder
+from shiftsweep.trainables.config import STAMP
 from shiftsweep.trainables.settings import ADAPTER
 
 _REGISTERED_NAME = re.compile(r"\w[\w. -]{0,199}")
 
 
-class _ChosenModel(NamedTuple):
-    trial: int
-    run: TrialRecord  # It has the params and scores of the weights.
-    storage: Storage
-    model: str  # This is the folder of the weights in the storage.
-    notices: list[str]
-    soup: list[int]
+@dataclass(frozen=True)
+class ExportOptions:
+    trial: int | None = None
+    soup: bool = False
+    refit: bool = False
+    adapter: bool = False
+    register: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.register is not None and not _REGISTERED_NAME.fullmatch(self.register):
+            raise InputError(
+                f"--register is {self.register!r}. Use up to 200 letters, digits, spaces and . _ -"
+            )
+        if self.soup and self.trial is not None:
+            raise InputError("--trial and --soup each name a model. Use one.")
+        if self.soup and (self.refit or self.adapter):
+            flag = "--refit" if self.refit else "--adapter"
+            raise InputError(f"{flag} takes one trial, but a soup is the mean of several. Remove --soup.")
+        if self.adapter and self.register:
+            raise InputError("--register needs a whole model. Remove it, or remove --adapter.")
 
 
-def export_model(
-    folder: Path, out: Path, number: int | None, register: str | None, is_soup: bool
-) -> ExportResult:
+def export_model(folder: Path, out: Path, options: ExportOptions, quiet: bool) -> ExportResult:
     sweep = Sweep.open(folder)
-    if register is not None and not _REGISTERED_NAME.fullmatch(register):
-        raise InputError(f"--register is {register!r}. Use up to 200 letters, digits, spaces and . _ -")
     require_empty_folder(out)
     results = compute_results(sweep, live=False)
-    if is_soup and number is not None:
-        raise InputError("--trial and --soup each name a model. Use one.")
-    if is_soup:
-        chosen = _soup(sweep, results.best)
-    else:
-        chosen = _trial(results.best if number is None else number, sweep)
-    number, run, notices = chosen.trial, chosen.run, chosen.notices
-    uri = None
-    with staged_folder(out) as staged, chosen.storage.fetch(chosen.model) as model:
-        # The permissions are not copied, as the sweep may be read-only.
-        copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
-        (staged / STAMP).unlink(missing_ok=True)
-        if (staged / ADAPTER).exists():
-            _merge_adapter(staged, run, sweep)
-        description = _build_description(sweep, chosen, staged)
-        if sweep.config.task not in TASKS:
-            copy_into(staged / MODULES, source_files(type(sweep.task_spec)))
-        if sweep.task_spec.truncates_texts:
-            amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
-        sweep = ReportData(sweep, results)
-        if register:
-            uri = _register(register, staged, description, chosen, sweep)
-        _write_card(staged, description, chosen, sweep)
+    with ExitStack() as stack:
+        if options.soup:
+            chosen = soup_model(sweep, results.best)
+        else:
+            record = find_trial(results.best if options.trial is None else options.trial, sweep)
+            if options.adapter and not record.params.get("lora.rank"):
+                raise InputError(
+                    f"Trial {record.number} was trained without LoRA, so it has no adapter. "
+                    "Remove --adapter, or run a sweep with `lora: {rank: 8}` under `params`."
+                )
+            if not options.refit:
+                chosen = trial_model(record, sweep)
+        # The folder is made before a refit, so that no training is spent on a path that cannot be written.
+        staged = stack.enter_context(staged_folder(out))
+        if options.refit:
+            from shiftsweep.sweeps.exporting.refit import refitted_model
+
+            chosen = stack.enter_context(refitted_model(record, sweep, quiet))
+        description, uri = _write_files(staged, chosen, ReportData(sweep, results), options)
     return {
         "folder": str(out.resolve()),
-        "trial": number,
+        "trial": chosen.trial,
         "soup": chosen.soup,
-        "seed": run.params["seed"],
+        "seed": chosen.run.params["seed"],
         "temperature": description.temperature,
         "model_uri": uri,
-        "notices": notices,
+        "refit": options.refit,
+        "adapter": options.adapter,
+        "notices": chosen.notices,
     }
 
 
-def _write_card(staged: Path, description: Description, chosen: _ChosenModel, sweep: ReportData) -> None:
+def _write_files(
+    staged: Path, chosen: ChosenModel, sweep: ReportData, options: ExportOptions
+) -> tuple[Description, str | None]:
+    """Write the weights, the tokeniser and the card. Return the description, and a registered model's URI."""
+    with chosen.storage.fetch(chosen.model) as model:
+        # The permissions are not copied, as the sweep may be read-only.
+        copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
+    (staged / STAMP).unlink(missing_ok=True)
+    if (staged / ADAPTER).exists() and not options.adapter:
+        _merge_adapter(staged, chosen.run, sweep)
+    description = _build_description(sweep, chosen, staged)
+    if sweep.task_spec.truncates_texts:
+        amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
+    if options.adapter:
+        from shiftsweep.sweeps.exporting.adapter import convert_to_peft
+
+        with quietly():
+            base = convert_to_peft(staged, chosen.run, sweep, description)
+        _write_card(staged, description, chosen, sweep, adapter_usage(description, sweep.task_spec, base))
+        return description, None
+    if sweep.config.task not in TASKS:
+        copy_into(staged / MODULES, source_files(type(sweep.task_spec)))
+    uri = _register(options.register, staged, description, chosen, sweep) if options.register else None
+    _describe(staged, description, chosen, sweep)
+    return description, uri
+
+
+def _describe(staged: Path, description: Description, chosen: ChosenModel, sweep: ReportData) -> None:
     description.add_to(staged)
-    card = model_card(description, chosen.run, sweep, staged, chosen.notices)
-    (staged / "README.md").write_text(card, encoding="utf-8")
+    _write_card(staged, description, chosen, sweep, model_usage(description, staged))
+
+
+def _write_card(
+    staged: Path, description: Description, chosen: ChosenModel, sweep: ReportData, usage: Usage
+) -> None:
+    (staged / "README.md").write_text(model_card(description, chosen, sweep, usage), encoding="utf-8")
 
 
 def _register(
-    name: str, staged: Path, description: Description, chosen: _ChosenModel, sweep: ReportData
+    name: str, staged: Path, description: Description, chosen: ChosenModel, sweep: ReportData
 ) -> str:
     """Return the model's URI. On a shared store, its card and settings have no text and no local path."""
     from shiftsweep.sweeps.exporting.registry import register_model
 
     if sweep.paths.embedded:
-        _write_card(staged, description, chosen, sweep)
+        _describe(staged, description, chosen, sweep)
     else:
         run = Redaction(sweep.manifest).record(chosen.run)
         params = {key: run.params[key] for key in description.params}
         with redacted_sweep(sweep) as redacted:
             shown = description.model_copy(update={"params": params})
-            _write_card(staged, shown, chosen._replace(run=run), redacted)
+            _describe(staged, shown, chosen._replace(run=run), redacted)
     with quietly():
         uri = register_model(name, staged, sweep, chosen.trial)
     if sweep.paths.embedded:
         sweep.paths.embedded.save_registry()
     return uri
-
-
-def _trial(number: int | None, sweep: Sweep) -> _ChosenModel:
-    if number is None:
-        raise InputError(
-            f"{sweep.folder} has no best trial. Wait for one to complete, or name one with --trial."
-        )
-    run, storage = _with_weights(number, sweep)
-    notices = []
-    if run is not sweep.ledger.records[number]:
-        notices.append(
-            f"Trial {number} has kept no weights, so these are its confirmation's on the first seed."
-        )
-    return _ChosenModel(number, run, storage, trial_folder(run.number, "model"), notices, [])
-
-
-def _soup(sweep: Sweep, best: int | None) -> _ChosenModel:
-    if not ((soup := load_soup(sweep.storage)) and is_own_soup(soup, sweep.ledger)):
-        raise InputError(f"{sweep.folder} has no soup. `shiftsweep soup` makes one.")
-    records = [sweep.ledger.records[number] for number in soup["trials"]]
-    run = replace(
-        records[0],
-        history=[{**records[0].history[-1], "metrics": soup["metrics"]}],
-        adapted_to=list(dict.fromkeys(domain for record in records for domain in record.adapted_to)),
-        notices=list(dict.fromkeys(notice for record in records for notice in record.notices)),
-    )
-    return _ChosenModel(
-        run.number, run, sweep.storage, f"{SOUP}/model", outdated_notices(soup, best), soup["trials"]
-    )
 
 
 def _merge_adapter(staged: Path, run: TrialRecord, sweep: Sweep) -> None:
@@ -153,37 +159,7 @@ def _merge_adapter(staged: Path, run: TrialRecord, sweep: Sweep) -> None:
     (staged / ADAPTER).unlink()
 
 
-def _with_weights(number: int, sweep: Sweep) -> tuple[TrialRecord, Storage]:
-    """Return the trial if it has kept its weights, or else the first run of its confirmation."""
-    if number not in sweep.ledger.records:
-        raise InputError(f"--trial {number} is no trial of this sweep. `shiftsweep status` lists them.")
-    candidates = [(record.number, record, sweep.storage) for record in sweep.completed]
-    for trial, run in first_runs(sweep.confirmation_ledger).items():
-        candidates.append((trial, run, sweep.storage.within(CONFIRM)))
-    others, is_replaced = [], False
-    for trial, run, storage in candidates:
-        if "config.json" not in storage.names(trial_folder(run.number, "model")):
-            continue
-        if trial != number:
-            others.append(trial)
-            continue
-        with storage.fetch(trial_folder(run.number, "model")) as model:
-            if has_own_weights(run, storage, model):
-                return run, storage
-        is_replaced = True
-    if is_replaced:
-        raise InputError(
-            f"The weights that are stored for trial {number} are not those that it saved. A copy of this "
-            f"sweep may have replaced them. `shiftsweep confirm --trial {number}` trains it again."
-        )
-    fix = f"These trials have: {listed(sorted(set(others)))}." if others else "No trial has; raise `keep`."
-    raise InputError(
-        f"Trial {number} has kept no weights. {fix} "
-        f"With `keep` above 0, `shiftsweep confirm --trial {number}` trains it again."
-    )
-
-
-def _build_description(sweep: Sweep, chosen: _ChosenModel, model: Path) -> Description:
+def _build_description(sweep: Sweep, chosen: ChosenModel, model: Path) -> Description:
     manifest, config, run = sweep.manifest, sweep.config, chosen.run
     training = [
         part for part in manifest.data.parts if part.split == "train" and part.domain in run.trained_on
@@ -210,6 +186,7 @@ def _build_description(sweep: Sweep, chosen: _ChosenModel, model: Path) -> Descr
         sweep=config.name,
         trial=chosen.trial,
         soup=chosen.soup,
+        refit=chosen.refit is not None,
         # A model's folder is a path of this machine.
         params={name: value for name, value in run.params.items() if name != "model"},
         **sweep.task_spec.export_settings(learnt_from),
@@ -229,46 +206,3 @@ def _temperature(manifest: Manifest, run: TrialRecord) -> float | None:
             exact_match = run.metrics.get(f"{part.name}/exact_match", 100) / 100
             errors += part.rows * (1 - run.metrics.get(f"{part.name}/accuracy", exact_match))
     return fitted[0] if round(errors) >= LEAST_ERRORS else 1.0
-
-
-_STAGING = ".export.partial"
-
-
-def require_empty_folder(out: Path) -> None:
-    """Raise an `InputError` unless `out` is new, empty, or left by an export that was killed."""
-    if out.exists() and not (out.is_dir() and (_unfinished(out) or not any(out.iterdir()))):
-        raise _used(out)
-
-
-@contextmanager
-def staged_folder(out: Path) -> Iterator[Path]:
-    """Yield a folder whose files move to `out` once the block has succeeded, the configuration last."""
-    is_new, staged = not out.exists(), out / _STAGING
-    try:
-        with reporting_full_disk():
-            for unfinished in _unfinished(out):
-                shutil.rmtree(unfinished)
-            staged.mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"{out} cannot be written: {error.strerror}. Name another path.") from None
-    try:
-        with reporting_full_disk():
-            yield staged
-        files = sorted(staged.iterdir(), key=lambda file: file.name == "config.json")
-        # A killed export may have moved some of these files already, but no others.
-        if {path.name for path in out.iterdir()} - {_STAGING, *(file.name for file in files)}:
-            raise _used(out)
-        for file in files:
-            file.replace(out / file.name)
-    finally:
-        shutil.rmtree(staged)
-        if is_new and not any(out.iterdir()):
-            out.rmdir()
-
-
-def _unfinished(out: Path) -> list[Path]:
-    return [path for path in out.glob(".*.partial") if path.is_dir()]
-
-
-def _used(out: Path) -> InputError:
-    return InputError(f"{out} exists already. Name a new or empty folder.")

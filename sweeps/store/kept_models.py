@@ -41,7 +41,7 @@ class KeptModels:
         set_trust(kept, self._trusts_code)
         if not (kept / ADAPTER).exists():
             return self.task.load_model(kept)
-        with self._original(record.params["model"]) as folder:
+        with self.original(record.params["model"]) as folder:
             model = self.task.load_model(folder)
         merge = add_adapters(model, LoraSettings(**nest(record.params)[LORA]))
         load_trainable_state(model, load_file(kept / ADAPTER))
@@ -49,7 +49,8 @@ class KeptModels:
         return model
 
     @contextmanager
-    def _original(self, name: str) -> Iterator[Path]:
+    def original(self, name: str) -> Iterator[Path]:
+        """Yield the folder of the model that adapters were trained on."""
         stored, storage = self._sweep.manifest.models[name], self._sweep.storage
         if storage.has(f"{model_copy(stored.fingerprint)}/config.json"):
             with storage.fetch(model_copy(stored.fingerprint)) as copy:

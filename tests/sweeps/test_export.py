@@ -4,25 +4,20 @@ import csv
 import json
 import re
 import shutil
+from itertools import product
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from shiftsweep import sweeps
 from shiftsweep.sweeps import InputError
+from tests.support.cards import predictor_of_the_card
 from tests.support.reviews import reviews, write_csv
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
 ONE = {"trials": 1}
-
-
-def predictor_of_the_card(folder, monkeypatch):
-    monkeypatch.chdir(folder)
-    (code,) = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
-    assert "import shiftsweep" not in code
-    exec(code, scope := {})
-    return scope["predict"]
 
 
 @pytest.mark.parametrize(
@@ -40,17 +35,22 @@ def test_plain_transformers_and_predict_reproduce_the_trial(project, tiny, monke
     keys = project.keys_for(task) | ({"model": str(tiny(kind))} if kind else {})
     results = sweeps.run(project.write({"lora": {"rank": rank}}, search=ONE, **keys))
     sweeps.export(project.folder, out := project.root / "my model")
+    folders = [out]
+    if rank:
+        folders.append(Path(sweeps.export(project.folder, project.root / "adapter", adapter=True)["folder"]))
     expected = pd.read_parquet(project.folder / "trials/0/predictions/test/hotels.parquet")
     file = project.root / keys["domains"]["hotels"]["test"]
     rows = pd.read_csv(file) if task == "classification" else pd.read_json(file, lines=True)
 
-    predict = predictor_of_the_card(out, monkeypatch)
-    for row, (_, own) in zip(rows.itertuples(), expected.iterrows(), strict=True):
+    predictors = [predictor_of_the_card(folder, monkeypatch) for folder in folders]
+    for predict, (row, own) in product(
+        predictors, zip(rows.itertuples(), expected.itertuples(), strict=True)
+    ):
         if task == "classification":
             wanted = {"negative": own.prob_negative, "positive": own.prob_positive}
             assert predict(row.text, calibrated=False) == pytest.approx(wanted, abs=1e-5)
         elif task == "multiple_choice":
-            wanted = [own[f"prob_{letter}"] for letter in "ABCD"[: len(row.choices)]]
+            wanted = [getattr(own, f"prob_{letter}") for letter in "ABCD"[: len(row.choices)]]
             assert predict(row.question, row.choices, calibrated=False) == pytest.approx(wanted, abs=1e-5)
         elif task == "extractive_qa":
             assert predict(row.question, row.context) == own.prediction

@@ -4,7 +4,6 @@ import pytest
 
 from shiftsweep import sweeps
 from shiftsweep.analysis.calibration import temperature
-from shiftsweep.sweeps.exporting.export import export_model
 
 
 @pytest.mark.parametrize(("rate", "is_kept"), [(0.01, False), (1e-7, True)])
@@ -16,6 +15,4 @@ def test_a_stored_temperature_is_exported_only_if_it_rests_on_errors(
         trials = sweeps.run(project.write({"learning_rate": rate, "epochs": 1 if is_kept else 8})).trials
     stored = trials["test/hotels/temperature"][0]
     assert stored != 1
-    assert export_model(project.folder, tmp_path / "export", None, None, False)["temperature"] == (
-        stored if is_kept else 1
-    )
+    assert sweeps.export(project.folder, tmp_path / "export")["temperature"] == (stored if is_kept else 1)
