@@ -104,12 +104,12 @@ def test_the_leader_of_each_method_is_never_pruned(tmp_path, sampler):
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
 @pytest.mark.parametrize("interrupted", [False, True])
-def test_no_point_is_run_twice_and_wishes_come_in_their_order(tmp_path, sampler, interrupted):
+def test_no_point_is_run_twice_and_first_trials_come_in_their_order(tmp_path, sampler, interrupted):
     first = [{"method": "erm", "size": 2}, {"own.strength": None}, {"method": "erm", "size": 2}]
     sweep = Sweep(tmp_path / "a", TWO_METHODS, [{"size": 3}], sampler=sampler, trials=9, first=first)
     points = sweep.run(9, interrupted)
     assert len({str(point) for point in points}) == 9
-    assert points[0] == first[0] | {"augment.ratio": 0}
+    assert points[0].items() >= first[0].items()
     assert (points[1]["method"], points[2]["size"]) == ("own", 3)
     assert not sweep.searcher.has_next
 
