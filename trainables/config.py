@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # A trial reports its objective to the pruner at these percentages of its fits.
 RUNGS = (25, 50, 75)
 GROUPS = "groups/"
+HELD_OUT = "held_out"  # The scores of a source that a fit has left out go under this split.
 KEPT_EPOCH = "kept_epoch"  # With early stopping, this metric says which epoch's weights a trial has.
 USAGE_PARTS = ("setup", "training", "evaluation", "saving")  # A trial's time is divided into these.
 STAMP = "stamp.json"  # This file lies in a trial's `model` folder.
@@ -34,6 +35,7 @@ class Fit:
     unlabelled: tuple[str, ...] = ()  # Its method sees these domains' unlabelled text.
     repeat: int = 0  # Above 0, it has another seed than the trial's, and only adds to the objective.
     stopped_on: tuple[str, ...] = ()  # Early stopping reads these domains' validation splits.
+    tested_on: tuple[str, ...] = ()  # It has left these domains out, and predicts their split `held_out`.
 
 
 @dataclass(frozen=True)

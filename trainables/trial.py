@@ -22,6 +22,7 @@ from shiftsweep.trainables import scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
 from shiftsweep.trainables.config import (
     GROUPS,
+    HELD_OUT,
     KEPT_EPOCH,
     STAMP,
     Fit,
@@ -195,6 +196,7 @@ class _Trial:
         if self._is_last_stage:
             if self._fit.scored_on:
                 position.fit_scores.append(self._fit_score(self._validate(self._fit.scored_on)))
+            self._test_left_out()
             position.best, position.validations_since_best = None, 0
             position.fit, position.stage = position.fit + 1, 0
         else:
@@ -206,6 +208,14 @@ class _Trial:
         self._current_loop = None  # Two models need not fit in memory at once.
         self._checkpoints.write(position, lambda: handover)
         return handover
+
+    def _test_left_out(self) -> None:
+        for domain in self._fit.tested_on:
+            with self._usage.measure("evaluation"):
+                evaluation = self._loop.evaluate(HELD_OUT, domain)
+            with self._usage.measure("saving"):
+                write_predictions(self._config, HELD_OUT, domain, evaluation.predictions)
+            self._record(_flatten(HELD_OUT, {domain: evaluation.metrics}))
 
     def _finish(self) -> TrialResult:
         loop = self._loop
@@ -246,9 +256,9 @@ class _Trial:
         self._scores |= new
         if self._is_last_fit:
             self._record(_flatten("validation", new))
-        elif not self._fit.repeat:
+        elif not (self._fit.repeat or self._fit.tested_on):
             left_out = {domain: new[domain] for domain in self._fit.scored_on if domain in new}
-            self._record(_flatten("held_out", left_out))
+            self._record(_flatten(HELD_OUT, left_out))
         return [self._scores[domain] for domain in domains]
 
     def _require_finite(self, scores: Scores) -> None:

@@ -98,6 +98,8 @@ def recipe_sentence(result: Json, finalist: Json) -> str:
     where = f"on {joined(targets)}"
     if len(targets) > _MOST_NAMED_DOMAINS:
         where = f"over {len(targets)} {'unseen' if comparison['trained_on'] is False else 'test'} domains"
+    if result["split"] != "test":
+        where += ", when left out of training"
     if comparison["verdict"] == "inconclusive":
         difference = metric.difference(comparison["difference"], "+")
         return (

@@ -32,6 +32,7 @@ def verdict_tables(result: Json) -> list[VerdictTable]:
 
 def _recipes(result: Json) -> VerdictTable:
     comparisons, rows = distinct_comparisons(result), []
+    is_test = result["split"] == "test"
     has_one_baseline = len({finalist["baseline"]["name"] for finalist in result["finalists"]}) == 1
     for comparison in comparisons:
         finalist = finalist_of(result, comparison)
@@ -39,14 +40,16 @@ def _recipes(result: Json) -> VerdictTable:
             {
                 "finalist": finalist["name"] if len(result["finalists"]) > 1 else "",
                 "against": "" if has_one_baseline else finalist["baseline"]["name"],
-                "test domain": scope_of(result, comparison) + (" (primary)" if comparison["primary"] else ""),
+                "test domain" if is_test else "left out": scope_of(result, comparison)
+                + (" (primary)" if comparison["primary"] else ""),
                 "trained on": _TRAINED_ON[comparison["trained_on"]],
                 **_figures(comparison, verdict_unit(result)),
             }
         )
     unit = ", in points" if verdict_unit(result).points else ""
+    split = "Test" if is_test else "Held-out"
     legend = (
-        f"Is the recipe better than the baseline? Test {result['metric']}{unit}, as the mean of "
+        f"Is the recipe better than the baseline? {split} {result['metric']}{unit}, as the mean of "
         f"{counted(len(result['seeds']), 'fresh seed')}. An interval covers the luck of seeds and of test "
         "examples. The verdict goes by p, which is also corrected for the number of comparisons."
     )

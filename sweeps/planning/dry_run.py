@@ -65,7 +65,7 @@ def dry_run(document: Document, plan: Plan) -> list[str]:
         for params in islice(_extreme_params(group, method, block), _MOST_COMBINATIONS):
             with document.blaming("params", block if block in plan.spec.params else "method"):
                 config = plan.trial_config(0, params, Storage(""))
-                _set_up_method(config, plan.corpus.sizes("train"))
+                set_up_method(config, plan.corpus.sizes("train"))
             fits.update(config.fits)
     for group in plan.space.plain:
         check_settings(document, plan, group)
@@ -100,7 +100,7 @@ def _score_a_few_rows(plan: Plan) -> None:
             metric.scores(Predictions(evaluation.predictions, lambda: evaluation.forecasts), rows)
 
 
-def _set_up_method(config: TrialConfig, sizes: dict[str, int]) -> None:
+def set_up_method(config: TrialConfig, sizes: dict[str, int]) -> None:
     for fit in config.fits:
         source_sizes = [sizes[source] for source in fit.sources]
         for stage in stages_of(config):

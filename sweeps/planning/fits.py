@@ -1,6 +1,6 @@
 """A trial's fits: the sources and mixture of each, and the validation splits that score it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -23,10 +23,15 @@ def fits_for(
     corpus: Corpus,
     unlabelled: Sequence[str] = (),
     common: Sequence[str] = (),
+    testable: Collection[str] = (),
 ) -> list[Fit]:
-    """Return a trial's fits. If trials differ in their sources, the domains in `common` score them all."""
+    """Return a trial's fits. If trials differ in their sources, the domains in `common` score them all.
+
+    For each source in `testable`, a fit leaves that source out and is tested on it.
+    """
     sources = sources_of(params["sources"], corpus)
     shares = _shares(nest(params).get("mixture"), sources, corpus)
+    selected = _expanded(select_on, "validation", corpus) if isinstance(select_on, list) else []
 
     def fit(trained: Sequence[str], scored: Sequence[str]) -> Fit:
         weights = tuple(shares[source] for source in trained) if shares else ()
@@ -37,21 +42,21 @@ def fits_for(
             shares=weights if any(weights) else None,
             scored_on=tuple(scored),
             unlabelled=seen,
-            stopped_on=tuple(scored if isinstance(select_on, list) else _validated(trained, corpus)),
+            stopped_on=tuple(
+                [name for name in selected if name not in left_out] or _validated(trained, corpus)
+            ),
+            tested_on=tuple(name for name in left_out if name in testable),
         )
 
-    if isinstance(select_on, list):
-        return [fit(sources, _expanded(select_on, "validation", corpus))]
-    scored = list(common) or _validated(sources, corpus)
-    if select_on == "leave_one_out":
-        without_each = [
-            fit([source for source in sources if source != left_out], [left_out])
-            for left_out in sources
-            if left_out in scored
-        ]
-        return [*without_each, fit(sources, [domain for domain in scored if domain not in sources])]
     # A model that is evaluated as it is may have no sources.
-    return [fit(sources, scored or list(corpus.sizes("validation")))]
+    scored = selected or list(common) or _validated(sources, corpus) or list(corpus.sizes("validation"))
+    scored_when_left_out = set(scored) & set(sources) if select_on == "leave_one_out" else set()
+    fits = []
+    for left_out in sources:
+        if left_out in scored_when_left_out or left_out in testable:
+            others = [source for source in sources if source != left_out]
+            fits.append(fit(others, [left_out] if left_out in scored_when_left_out else []))
+    return [*fits, fit(sources, [domain for domain in scored if domain not in scored_when_left_out])]
 
 
 def common_validation(space: Space, select_on: SelectOn, corpus: Corpus) -> list[str]:

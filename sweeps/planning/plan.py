@@ -1,7 +1,7 @@
 """The plan: a sweep file that has been checked against its data and models, with every default set."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from shiftsweep.sweeps.config.params import adapter, read_space
 from shiftsweep.sweeps.config.resolved import ResolvedConfig
 from shiftsweep.sweeps.config.space import CHOICE, Params, Space, nest
 from shiftsweep.sweeps.config.spec import Spec
-from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.preparing import prepare_corpus
 from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.planning.defaults import (
@@ -42,7 +42,7 @@ from shiftsweep.sweeps.planning.models import longest_inputs, pretrained_models,
 from shiftsweep.sweeps.planning.objectives import check_objectives, with_class_metrics
 from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.registry import check_metrics, find_metrics, find_task
-from shiftsweep.trainables.config import Fit, TrialConfig
+from shiftsweep.trainables.config import HELD_OUT, Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.methods import find_method
 from shiftsweep.trainables.settings import (
@@ -67,6 +67,7 @@ class Plan:
     models: Mapping[str, ModelFiles]
     notices: Sequence[str]
     warm_points: Sequence[Params] = ()
+    held_out: Sequence[Part] = ()  # Without a test split, `confirm` tests on these rows of the sources.
 
     @property
     def trials(self) -> int:
@@ -94,7 +95,11 @@ class Plan:
 
     def splits(self, params: Mapping[str, Any]) -> Splits:
         """Return the tokenised splits for a trial's model and `max_length`, without augmentation."""
-        return self._encoder(params).splits(self.corpus)
+        encoder = self._encoder(params)
+        splits = dict(encoder.splits(self.corpus))
+        if self.held_out:
+            splits[HELD_OUT] = encoder.splits(replace(self.corpus, parts=self.held_out))["test"]
+        return splits
 
     def augmented(self, params: Mapping[str, Any]) -> dict[str, Examples]:
         """Return the augmented training examples of a trial's sources, or nothing without augmentation."""
@@ -113,7 +118,8 @@ class Plan:
         return common_validation(self.space, self.spec.search.select_on, self.corpus)
 
     def fits(self, params: Mapping[str, Any], unlabelled: Sequence[str] = ()) -> list[Fit]:
-        return fits_for(params, self.spec.search.select_on, self.corpus, unlabelled, self.common_validation)
+        select_on, testable = self.spec.search.select_on, [part.domain for part in self.held_out]
+        return fits_for(params, select_on, self.corpus, unlabelled, self.common_validation, testable)
 
     def trial_config(self, number: int, params: Mapping[str, Any], storage: Storage) -> TrialConfig:
         blocks = nest(params)

@@ -61,7 +61,7 @@ def _before_confirmation(sweep: ReportData) -> list[str]:
         third = "There is no verdict yet, as the confirmation is running."
     elif confirmation:
         third = f"The confirmation is {confirmation['state']}, so run “shiftsweep confirm --retry-failed”."
-    elif not sweep.test_domains:
+    elif not sweep.test_domains and len(trial["trained_on"]) < 2:
         third = "For a verdict, give a domain a test split in a new sweep."
     return [f"{first}.", f"{second}.", third]
 
@@ -86,7 +86,9 @@ def _after_confirmation(sweep: ReportData, result: Json) -> tuple[list[str], str
         first = f"The finalist, though no proven winner, is {recipe}"
     else:
         first = f"The recipe to use is {recipe}, as no other is shown to beat it"
-    on_targets = _scores(sweep, scores, verdict_unit(result), result["direction"] == "maximize")
+    on_targets = _scores(
+        sweep, scores, verdict_unit(result), result["direction"] == "maximize", result["split"]
+    )
     sentences = [
         f"{first}: over {counted(mean['seeds'], 'fresh seed')}, {on_targets}.",
         _whether_it_helped(result, finalist, mean, finalists),
@@ -186,13 +188,17 @@ def _recipe(sweep: ReportData, params: Mapping[str, Any], trial: int | None) -> 
     return described if trial is None else f"trial {trial}, {described}"
 
 
-def _scores(sweep: ReportData, scores: Mapping[str, float], metric: Unit, higher_is_better: bool) -> str:
+def _scores(
+    sweep: ReportData, scores: Mapping[str, float], metric: Unit, higher_is_better: bool, split: str = "test"
+) -> str:
     if len(scores) > _MOST_DOMAINS:
         worst = (min if higher_is_better else max)(scores, key=lambda domain: scores[domain])
         mean = metric.score(fmean(scores.values()))
         figures = f"{mean} on average, and {metric.score(scores[worst])} on the worst, {worst}"
     else:
         figures = joined([f"{metric.score(score)} on {domain}" for domain, score in scores.items()])
+    if split != "test":
+        return f"its {metric} on a source that is left out of training is {figures}"
     if seen := [domain for domain in scores if domain not in sweep.unseen_domains]:
         caveat = f"though the sweep trained or selected on {listed(seen, most=3)}"
         return f"its test {metric} is {figures}, {caveat}"

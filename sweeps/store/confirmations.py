@@ -1,7 +1,7 @@
 """What a confirmation compares. It is stored before any of its runs starts, and its result after them."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, model_validator
 
@@ -48,6 +48,7 @@ class Design(BaseModel):
     seeds: list[int]
     metric: str
     domains: list[str]
+    split: Literal["test", "held_out"] = "test"  # With `held_out`, each source is scored when left out.
 
     @property
     def recipes(self) -> list[Recipe]:

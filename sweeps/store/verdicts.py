@@ -23,7 +23,7 @@ def current_verdict(search: Ledger, confirming: Ledger | None) -> dict[str, Any]
     if reasons:
         outdated = f"This verdict is outdated: {', and '.join(reasons)}. Run `shiftsweep confirm` again."
         notices = [outdated, *notices]
-    return result | {"outdated": bool(reasons), "notices": notices}
+    return result | {"split": latest.design.split, "outdated": bool(reasons), "notices": notices}
 
 
 def leading_trials(design: Design, search: Ledger) -> list[TrialRecord]:

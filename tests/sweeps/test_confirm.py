@@ -118,9 +118,9 @@ def test_plain_trials_meet_the_default_settings_and_bad_flags_are_named(project)
 
 def test_no_verdict_without_test_data_or_without_sound_runs(project):
     params = {"learning_rate": {"choice": [0.01, 1e30]}, "epochs": 1, "clip": 0, "optimizer": "sgd"}
-    sources = {name: DOMAINS[name] for name in ("films", "food")}
-    sweeps.run(project.write(params, search=GRID, domains=sources), dir=project.root / "untested")
-    with pytest.raises(InputError, match="needs a test split"):
+    source = {"films": DOMAINS["films"]}
+    sweeps.run(project.write(params, search=GRID, domains=source), dir=project.root / "untested")
+    with pytest.raises(InputError, match=r"needs a test split.* `data: FILE`"):
         sweeps.confirm(project.root / "untested")
 
     diverging = int(sweeps.run(project.write(params, search=GRID)).trials.learning_rate.idxmax())

@@ -28,13 +28,14 @@ def launch_confirmation(
 
 def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
     from shiftsweep.sweeps.commands.confirm.judging import judge
+    from shiftsweep.sweeps.commands.confirm.scored_rows import with_held_out_rows
     from shiftsweep.sweeps.planning.rescoring import rescore
 
     search = driver.sweep.ledger = rescore(driver.sweep.ledger, driver.plan, driver.storage)
     spec = driver.plan.spec
     # A run is one of the confirmation's own seeds.
     one_seed = spec.model_copy(update={"search": spec.search.model_copy(update={"seeds": 1})})
-    plan = driver.plan = replace(driver.plan, spec=one_seed)
+    plan = driver.plan = with_held_out_rows(replace(driver.plan, spec=one_seed))
     ledger = search.sibling(CONFIRM)
     confirmation = _asked_for(choices, driver, confirmations(ledger))
     design = confirmation.design
@@ -79,10 +80,10 @@ def _announcement(design: Design) -> str:
     opponents = listed(dict.fromkeys(matchup.baseline.name for matchup in design.matchups))
     if any(matchup.control for matchup in design.matchups):
         opponents += " and a matched control for each method"
-    primary = design.matchups[0]
+    primary, split = design.matchups[0], design.split.replace("_", "-")
     return (
         f"Confirming {finalists} against {opponents}, on {counted(len(design.seeds), 'fresh seed')}. "
-        f"The primary comparison is the test {design.metric} of {primary.finalist.name} "
+        f"The primary comparison is the {split} {design.metric} of {primary.finalist.name} "
         f"on {listed(primary.targets)}."
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.sweeps.commands.confirm.options import MOST_FINALISTS, SEEDS, ConfirmOptions
+from shiftsweep.sweeps.commands.confirm.scored_rows import left_out_by_all, scored_domains
 from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS, arm_of, has_class_weights, is_plain, shared_settings
 from shiftsweep.sweeps.config.params import defaults_of
 from shiftsweep.sweeps.config.space import hashable, without_seed
@@ -29,7 +30,8 @@ def design_confirmation(
 ) -> Confirmation:
     notices: list[str] = []
     records = {number: record for number, record in search.records.items() if record.params}
-    domains = _test_domains(plan, notices)
+    metric = _metric(plan, notices)
+    domains = scored_domains(plan, metric, notices)
     order = rank_trials(records.values(), search.directions)
     named = [_named(records, number, "--trial") for number in dict.fromkeys(choices.trials)]
     if not named and not any(record.objectives for record in order):
@@ -58,6 +60,14 @@ def design_confirmation(
         raise InputError(
             f"That makes {len(matchups)} finalists, over the limit of {MOST_FINALISTS}. Use --top."
         )
+    if plan.held_out:
+        domains = left_out_by_all(plan, matchups, domains)
+        for matchup in matchups:
+            matchup.targets = domains
+        notices.append(
+            "There is no test split, so each source is left out in turn, and its training rows are scored. "
+            "That measures transfer between these sources."
+        )
     if apart := pairing.scored_on_other_classes(matchups):
         problem = f"On {listed(apart)}, `merge` has these recipes scored on different classes"
         domains = [domain for domain in domains if domain not in apart]
@@ -78,8 +88,9 @@ def design_confirmation(
     design = Design(
         matchups=matchups,
         seeds=list(islice(fresh, choices.seeds or SEEDS)),
-        metric=_metric(plan, notices),
+        metric=metric,
         domains=domains,
+        split="held_out" if plan.held_out else "test",
     )
     leaders = [record.number for record in leading_trials(design, search)]
     return Confirmation(design=design, notices=notices, leaders=leaders)
@@ -150,22 +161,6 @@ class _Pairing:
             if sources is None or self.sources(record.params) == sources:
                 return Recipe.of(record)
         return None
-
-
-def _test_domains(plan: Plan, notices: list[str]) -> list[str]:
-    units = {
-        part.domain: len(set(plan.task_spec.clusters(part.rows)))
-        for part in plan.corpus.parts
-        if part.split == "test"
-    }
-    if lone := [domain for domain, size in units.items() if size < 2]:
-        notices.append(f"Left out for having one test example or passage: {listed(lone)}.")
-    if len(lone) == len(units):
-        raise InputError(
-            "A verdict needs a test split with two examples or passages, as the validation data has chosen "
-            "the finalists. Give a domain a `test` split, in a new sweep."
-        )
-    return [domain for domain in units if domain not in lone]
 
 
 def _metric(plan: Plan, notices: list[str]) -> str:

@@ -19,6 +19,7 @@ from shiftsweep.analysis.verdicts import Comparison, Contest, compare
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.commands.confirm.scored_rows import scored_parts
 from shiftsweep.sweeps.config.arms import method_name
 from shiftsweep.sweeps.config.space import hashable
 from shiftsweep.sweeps.store.confirmations import Confirmation, Design, Matchup, Recipe, runs_by_settings
@@ -29,6 +30,9 @@ from shiftsweep.trainables.config import predictions_file
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.planning.plan import Plan
+
+# Resamples that lack a rare class are left out. Beyond this share, the rest would understate the noise.
+_MOST_UNDEFINED = 0.06
 
 
 def judge(
@@ -50,6 +54,8 @@ def judge(
         figures = {"trial": matchup.finalist.trial, **_figures(outcome, metric, is_withheld)}
         if outcome.against == "baseline":
             trained_on = runs.trained_on(matchup.finalist) | runs.trained_on(matchup.baseline)
+            if design.split != "test":
+                trained_on = set()
             comparisons += [figures | scope for scope in _scopes(outcome, matchup, design, trained_on)]
         else:
             effects.append(
@@ -131,19 +137,20 @@ def _resampled(
     scores: dict[int, list[Floats]] = {number: [] for number in numbers}
     metric, units_D = plan.task.metric(design.metric), []
     for domain in design.domains:
-        (part,) = plan.corpus.parts_of("test", [domain])
+        (part,) = (part for part in scored_parts(plan) if part.domain == domain)
         resamples = Resamples(plan.task_spec.clusters(part.rows), derived_seed("resamples", domain))
         units_D.append(resamples.units)
         classes = set()
         for number in numbers:
-            with storage.fetch(predictions_file(number, "test", domain)) as path:
+            with storage.fetch(predictions_file(number, design.split, domain)) as path:
                 predictions = load_predictions(path)
                 scores_R = metric.scores(predictions, resamples)
             scores_R = np.where(np.isnan(scores_R), metric.when_undefined, scores_R)
-            if 0 < (undefined := np.isnan(scores_R).mean()) < 1:
+            if _MOST_UNDEFINED < (undefined := np.isnan(scores_R).mean()) < 1:
                 raise InputError(
-                    f"{metric.name} is undefined on {undefined:.1%} of the resamples of test/{domain}, "
-                    "as with a rare class. Give it a `when_undefined`, and confirm again. The runs are kept."
+                    f"{metric.name} is undefined on {undefined:.1%} of the resamples of "
+                    f"{design.split}/{domain}, as when a class has under 3 rows, so it has no interval. "
+                    "For a metric of your own, set `when_undefined` and confirm again: the runs are kept."
                 )
             scores[number].append(scores_R)
             classes.add(
@@ -154,9 +161,14 @@ def _resampled(
                 f"On {domain}, these recipes are scored on different classes, as one model's own head joins "
                 "some. Name other trials, with --trial and --against."
             )
-    return {
-        number: np.array(scores_DR) for number, scores_DR in scores.items() if np.isfinite(scores_DR).all()
-    }, units_D
+    return _defined({number: np.array(scores_DR) for number, scores_DR in scores.items()}), units_D
+
+
+def _defined(scores: Mapping[int, Floats]) -> dict[int, Floats]:
+    """Keep the runs whose real scores are finite, and the resamples on which all of those have a score."""
+    sound = {number: scores_DR for number, scores_DR in scores.items() if np.isfinite(scores_DR[:, 0]).all()}
+    is_defined_R = np.all([np.isfinite(scores_DR).all(axis=0) for scores_DR in sound.values()], axis=0)
+    return {number: scores_DR.compress(is_defined_R, axis=1) for number, scores_DR in sound.items()}
 
 
 def _figures(comparison: Comparison, metric: Metric, is_withheld: bool) -> dict[str, Any]:
@@ -193,7 +205,7 @@ def _scopes(
         domain = design.domains[scope] if isinstance(scope, int) else None
         described.append(
             {
-                "metric": f"{scope if domain is None else f'test/{domain}'}/{design.metric}",
+                "metric": f"{scope if domain is None else f'{design.split}/{domain}'}/{design.metric}",
                 "scope": scope if domain is None else "domain",
                 "domain": domain,
                 "trained_on": not trained_on.isdisjoint(matchup.targets if domain is None else [domain]),
