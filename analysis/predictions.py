@@ -21,7 +21,7 @@ from shiftsweep.analysis.metrics.forecasts import (
 )
 from shiftsweep.infra.errors import InputError, first_line, listed, suggest
 from shiftsweep.infra.names import MISSING_LABELS, fold, tidy
-from shiftsweep.infra.tables import SKIPPED, Table, advises_a_key, read_table
+from shiftsweep.infra.tables import SKIPPED, Frame, Table, advises_a_key, read_table
 from shiftsweep.infra.tables.writing import inert
 
 _PREFIX = "prob_"
@@ -58,7 +58,9 @@ def load_predictions(path: Path) -> Predictions:
     return Predictions(stored_table(path), lambda: read_predictions(path).forecasts)
 
 
-def predictions_table(path: Path, wanted: Sequence[str] = USUAL_NAMES) -> Table:
+def predictions_table(path: Path | Frame, wanted: Sequence[str] = USUAL_NAMES) -> Table:
+    if isinstance(path, Frame):
+        return _drop_empty_rows(path.table(keeps_empty_rows=False))
     try:
         return _drop_empty_rows(read_table(path, wanted))
     except InputError as error:
@@ -84,7 +86,7 @@ def _drop_empty_rows(table: Table) -> Table:
     return table.where(~is_empty_N)
 
 
-def read_predictions(path: Path) -> LabelledForecasts:
+def read_predictions(path: Path | Frame) -> LabelledForecasts:
     table = predictions_table(path)
     classes, p_NC = class_probabilities(table)
     notices = list(table.notices)

@@ -2,11 +2,15 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
+
+from shiftsweep.infra.errors import causes_of
+from shiftsweep.infra.notebook import in_notebook
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -18,6 +22,14 @@ class Interrupted(KeyboardInterrupt):
         super().__init__()
         self.signal_number = signal_number
         self.folder = folder
+
+    def _render_traceback_(self) -> list[str]:
+        """Return what IPython shows in place of the traceback."""
+        return [
+            f"Interrupted. Run the cell again to resume the sweep in {self.folder}"
+            if self.folder
+            else "Interrupted."
+        ]
 
 
 class Interrupts:
@@ -65,10 +77,19 @@ class Interrupts:
 
     def _handle(self, number: int, _frame: FrameType | None) -> None:
         if self.received == number == signal.SIGINT:
-            os._exit(128 + number)  # A second Ctrl-C exits at once, which a sweep survives like a kill.
+            if not in_notebook():  # A kernel must live on, as it holds the user's variables.
+                os._exit(128 + number)  # A second Ctrl-C exits at once, which a sweep survives like a kill.
+            if _is_stopping():
+                return
         self.received = self.received or number
         if not self._deferring:
             self.check()
+
+
+def _is_stopping() -> bool:
+    """Return whether the code that a signal has reached is cleaning up after an earlier one."""
+    error = sys.exception()
+    return error is not None and any(isinstance(cause, Interrupted) for cause in causes_of(error))
 
 
 def _in_main_thread() -> bool:

@@ -6,12 +6,20 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from shiftsweep.infra.environment import environment
 from shiftsweep.infra.errors import WorkFailed
+from shiftsweep.infra.notebook import in_notebook, without_widgets
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 
@@ -34,7 +42,7 @@ class _PasswordFreeFormatter(logging.Formatter):
 def user_stream() -> Iterator[TextIO]:
     """Yield a copy of standard error that still reaches the user while the output is redirected."""
     if sys.stderr is not sys.__stderr__:  # A notebook's or a test's stream is not a redirected descriptor.
-        yield sys.stderr
+        yield sys.stdout if in_notebook() else sys.stderr  # A notebook shows the latter as a warning.
         return
     stream = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     try:
@@ -80,8 +88,15 @@ def redirect_logs(path: Path) -> Iterator[None]:
             stack.callback(stream.flush)
             os.dup2(file.fileno(), descriptor)
         # Libraries keep the stream that they find on import, so it must outlive this block.
+        users_streams = [
+            stream for stream in (sys.stdout, sys.stderr) if stream not in (sys.__stdout__, sys.__stderr__)
+        ]
         stack.enter_context(redirect_stdout(sys.__stdout__))
         stack.enter_context(redirect_stderr(sys.__stderr__))
+        # Those that were imported earlier hold a notebook's stream, which has no descriptor to redirect.
+        for earlier in _stream_handlers():
+            if earlier.stream in users_streams:
+                stack.callback(earlier.setStream, earlier.setStream(file))
         handler = logging.StreamHandler(file)
         handler.setFormatter(_PasswordFreeFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
         logger = logging.getLogger("shiftsweep")
@@ -90,8 +105,18 @@ def redirect_logs(path: Path) -> Iterator[None]:
         yield
 
 
+def _stream_handlers() -> "list[logging.StreamHandler[Any]]":
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    handlers = [handler for logger in loggers for handler in getattr(logger, "handlers", ())]
+    return [handler for handler in handlers if isinstance(handler, logging.StreamHandler)]
+
+
+def without_outside_calls() -> AbstractContextManager[None]:
+    return environment(_SETTINGS)
+
+
 @contextmanager
 def quietly(log: Path = Path(os.devnull)) -> Iterator[None]:
     """Keep the libraries off the user's terminal, and MLflow off the network."""
-    with environment(_SETTINGS), _announcing_death(log), redirect_logs(log):
+    with without_outside_calls(), _announcing_death(log), redirect_logs(log), without_widgets():
         yield

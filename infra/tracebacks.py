@@ -3,9 +3,10 @@
 import inspect
 import re
 from pathlib import Path, PurePath
+from traceback import walk_tb
 from typing import Any
 
-from shiftsweep.infra.errors import first_line
+from shiftsweep.infra.errors import causes_of, first_line
 
 MEMORY_FIX = "Try a smaller batch_size or max_length, or fewer trials in parallel."
 _FRAME = re.compile(r'^  File "(?P<file>.+)", line (?P<line>\d+), in (?P<function>\S+)$', re.MULTILINE)
@@ -28,6 +29,19 @@ def with_place(reason: str, traceback: str) -> str:
     outside = [frame for frame in frames if not _LIBRARY_FILE.search(frame["file"])]
     frame = (outside or frames)[-1]
     return f"{reason} ({PurePath(frame['file']).name}, line {frame['line']})"
+
+
+def is_from_training(error: BaseException) -> bool:
+    """Return whether a trial or the user's own code has raised the error, or the one that led to it."""
+    for cause in causes_of(error):
+        for frame, _ in walk_tb(cause.__traceback__):
+            module = frame.f_globals.get("__name__", "")
+            is_users = not (
+                module.startswith("shiftsweep.") or _LIBRARY_FILE.search(frame.f_code.co_filename)
+            )
+            if is_users or module == "shiftsweep.trainables.trial":
+                return True
+    return False
 
 
 def frames_only(traceback: str) -> str:

@@ -74,7 +74,7 @@ def read_dataset(
             # Without this key, loose files would always be the split "train".
             files = {split.partition("[")[0]: data_files} if data_files else None
             dataset = datasets.load_dataset(name, config, split=split, revision=revision, data_files=files)
-        table = dataset.with_format("arrow")[:]
+        shard = dataset_shard(source, dataset)
     except InputError:
         raise
     except Exception as error:  # The library and its many back ends share no base class.
@@ -82,12 +82,18 @@ def read_dataset(
             f"{source} cannot be loaded ({first_line(error.__cause__ or error)}). Check `dataset`, `split`, "
             "`config` and `revision`, and for a data set on the Hub the network and your login."
         ) from error
+    return Table(source, [shard])
+
+
+def dataset_shard(source: str, dataset: Any) -> Shard:
+    import datasets
+
     class_names = {
         column: feature.names
         for column, feature in dataset.features.items()
         if isinstance(feature, datasets.ClassLabel)
     }
-    return Table(source, [arrow_shard(source, "Hugging Face data set", table, class_names)])
+    return arrow_shard(source, "Hugging Face data set", dataset.with_format("arrow")[:], class_names)
 
 
 def is_saved_dataset(folder: Path) -> bool:

@@ -9,6 +9,7 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.tables.arrow import is_saved_dataset, read_parquet
 from shiftsweep.infra.tables.decoding import Document, read_document
 from shiftsweep.infra.tables.delimited import read_delimited
+from shiftsweep.infra.tables.frames import Frame
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.plain import read_text
 from shiftsweep.infra.tables.records import read_json
@@ -43,12 +44,14 @@ def files_of(path: Path) -> list[Path]:
     return _list_files(path)[0]
 
 
-def read_table(path: Path, wanted: Collection[str], layout: Layout = Layout()) -> Table:  # noqa: B008
-    """Read the table in a file, a folder or a glob of shards.
+def read_table(path: Path | Frame, wanted: Collection[str], layout: Layout = Layout()) -> Table:  # noqa: B008
+    """Read the table in a file, a folder, a glob of shards or a frame.
 
     `wanted` holds every column name that the caller could use, and serves to find the header under
     title rows. Choosing among the columns, and reporting missing ones, is left to the caller.
     """
+    if isinstance(path, Frame):
+        return path.table()
     files, unread = _list_files(path)
     has_class_folders = path.is_dir() and files[0].parent != path
     read = _read_labelled_text if has_class_folders else _read_file

@@ -48,7 +48,7 @@ class Shard:
     how: str  # A description of how the file was read, for `check`.
     names: list[str]
     columns: Sequence[Iterable[object]]
-    unit: str  # What `numbers` count: "line", "row" or "record".
+    unit: str  # What `numbers` count: "line", "row", "record" or "position".
     numbers: Sequence[int]
     skipped: int = 0
     class_names: Mapping[str, list[str]] = field(default_factory=dict)
@@ -123,7 +123,9 @@ class Table:
 
     def columns(self) -> dict[str, Any]:
         """Return every column as an Arrow array or a list. Its values are None where a shard lacks it."""
-        by_shard = [_by_distinct_name(shard) for shard in self._shards]
+        by_shard = [
+            dict(zip(distinct_names(shard.names), shard.columns, strict=True)) for shard in self._shards
+        ]
         columns: dict[str, Any] = {}
         for name in dict.fromkeys(chain.from_iterable(by_shard)):
             pieces: list[Any] = []
@@ -274,13 +276,13 @@ def checked_text(value: object) -> str:
     return text
 
 
-def _by_distinct_name(shard: Shard) -> dict[str, Iterable[object]]:
-    columns: dict[str, Iterable[object]] = {}
-    for name, cells in zip(shard.names, shard.columns, strict=True):
-        while name in columns:
+def distinct_names(names: Iterable[str]) -> list[str]:
+    distinct: dict[str, None] = {}
+    for name in names:
+        while name in distinct:
             name += "_"
-        columns[name] = cells
-    return columns
+        distinct[name] = None
+    return list(distinct)
 
 
 def value_at(value: object, keys: Sequence[str]) -> object:

@@ -1,48 +1,94 @@
 """The functions that make and analyse a model's predictions."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps import result_types
-from shiftsweep.sweeps.api.arguments import AnyPath, as_yaml, folder_of, optional_path, optional_text
+from shiftsweep.sweeps.api.arguments import (
+    AnyPath,
+    as_yaml,
+    checked,
+    folder_of,
+    optional_path,
+    optional_text,
+    path_or_frame,
+)
 
 if TYPE_CHECKING:
-    pass
+    from datasets import Dataset
+    from pandas import DataFrame, Series
 
 
+@overload
 def predict(
     model: AnyPath,
-    file: AnyPath,
-    out: AnyPath,
+    rows: "AnyPath | DataFrame | Dataset | Series | Sequence[object]",
     *,
     overrides: Mapping[str, object] | None = None,
     trust_remote_code: bool = False,
     calibrated: bool = False,
-) -> result_types.PredictResult:
-    """Write an exported model's predictions for a file, and score them if the file has labels.
+) -> "DataFrame": ...
+
+
+@overload
+def predict(
+    model: AnyPath,
+    rows: "AnyPath | DataFrame | Dataset | Series | Sequence[object] | None" = None,
+    out: AnyPath = ...,
+    *,
+    file: AnyPath | None = None,
+    overrides: Mapping[str, object] | None = None,
+    trust_remote_code: bool = False,
+    calibrated: bool = False,
+) -> result_types.PredictResult: ...
+
+
+@checked
+def predict(
+    model: AnyPath,
+    rows: "AnyPath | DataFrame | Dataset | Series | Sequence[object] | None" = None,
+    out: AnyPath | None = None,
+    *,
+    file: AnyPath | None = None,
+    overrides: Mapping[str, object] | None = None,
+    trust_remote_code: bool = False,
+    calibrated: bool = False,
+) -> "DataFrame | result_types.PredictResult":
+    """Make an exported model's predictions for some rows, and score them if the rows have labels.
 
     Args:
         model: A folder that `export` has written.
-        file: The rows to score.
-        out: A new `.parquet`, `.csv`, `.tsv` or `.jsonl` file.
-        overrides: A domain's keys for reading the file, such as `{"columns.text": "body"}`.
+        rows: A pandas `DataFrame`, a `datasets.Dataset`, a list or `Series` of texts, or a file.
+        out: A new `.parquet`, `.csv`, `.tsv` or `.jsonl` file to write the predictions to.
+        file: The file of the rows, in place of `rows`.
+        overrides: A domain's keys for reading the rows, such as `{"columns.text": "body"}`.
         trust_remote_code: Whether to run the code that comes with the model.
         calibrated: Whether to divide the logits by the model's temperature.
 
+    Returns:
+        A data frame with a row for each row, under its index. Its `attrs` have `metrics` and `notices`.
+        With `out`, the dictionary that `--json` prints.
+
     Example:
+        >>> shiftsweep.predict("model", ["A fine film.", "Dull."])["prediction"]
         >>> shiftsweep.predict("model", "new.csv", "predictions.csv")["metrics"]
     """
-    from shiftsweep.sweeps.exporting.predicting import predict_file
+    from shiftsweep.sweeps.exporting.predicting import predict_file, predict_frame
 
-    return predict_file(
-        user_path(model), user_path(file), user_path(out), as_yaml(overrides), trust_remote_code, calibrated
-    )
+    if (rows is None) == (file is None):
+        raise InputError("Give the rows to score once, either as the argument `rows` or as `file`.")
+    source, keys = path_or_frame(rows if file is None else file, "rows"), as_yaml(overrides)
+    if out is None:
+        return predict_frame(user_path(model), source, keys, trust_remote_code, calibrated)
+    return predict_file(user_path(model), source, user_path(out), keys, trust_remote_code, calibrated)
 
 
+@checked
 def calibration(
-    path: AnyPath,
+    path: "AnyPath | DataFrame | Dataset",
     *,
     bins: int = 15,
     binning: str = "width",
@@ -54,7 +100,7 @@ def calibration(
     """Measure how well a model's confidence matches its accuracy.
 
     Args:
-        path: A predictions file, or a sweep's folder.
+        path: Predictions, as a file, a data frame or a data set; or a sweep's folder.
         bins: The number of bins.
         binning: Whether the bins have equal `width` or equal `mass`.
         p: The norm of the expected calibration error (ECE).
@@ -67,12 +113,14 @@ def calibration(
     """
     from shiftsweep.sweeps.commands.calibration.command import measure_calibration
 
-    return measure_calibration(user_path(path), bins, binning, p, resamples, trial, optional_path(plot))
+    predictions = path_or_frame(path, "path")
+    return measure_calibration(predictions, bins, binning, p, resamples, trial, optional_path(plot))
 
 
+@checked
 def similarity(
-    a: AnyPath,
-    b: AnyPath,
+    a: "AnyPath | DataFrame | Dataset | Series | Sequence[object]",
+    b: "AnyPath | DataFrame | Dataset | Series | Sequence[object]",
     *,
     embedding: AnyPath | None = None,
     samples: int = 1000,
@@ -80,12 +128,12 @@ def similarity(
     column: str | None = None,
     seed: int = 0,
 ) -> result_types.SimilarityResult:
-    """Measure how alike the texts of the files `a` and `b` are.
+    """Measure how alike the texts of `a` and `b` are. Each is a file, a data frame, a data set or a list.
 
     Args:
         embedding: A GloVe or word2vec file, or a Hugging Face encoder. The default is all-MiniLM-L6-v2.
-        samples: The most texts to take from each file.
-        task: The task whose layout the files have.
+        samples: The most texts to take from each.
+        task: The task whose layout the rows have.
         column: The column of the texts.
         seed: The seed of the sample and the clusters.
 
@@ -94,11 +142,11 @@ def similarity(
     """
     from shiftsweep.sweeps.commands.similarity import measure_similarity
 
-    return measure_similarity(
-        [user_path(a), user_path(b)], optional_text(embedding), samples, task.lower(), column, seed
-    )
+    sources = [path_or_frame(a, "a"), path_or_frame(b, "b")]
+    return measure_similarity(sources, optional_text(embedding), samples, task.lower(), column, seed)
 
 
+@checked
 def correlate(
     *sweeps: AnyPath,
     tracking: str | None = None,
@@ -123,13 +171,14 @@ def correlate(
     return correlate_sweeps(folders, tracking, optional_text(embedding), metric, optional_path(plot))
 
 
+@checked
 def estimate(
     dir: AnyPath | None = None,
     *,
-    source: AnyPath | None = None,
-    target: AnyPath | None = None,
+    source: "AnyPath | DataFrame | Dataset | None" = None,
+    target: "AnyPath | DataFrame | Dataset | None" = None,
     slices: Sequence[str] = (),
-    rules: Mapping[str, str | Callable[[str], object]] | None = None,
+    rules: Mapping[str, str | re.Pattern[str] | Callable[[str], object]] | None = None,
     edges: Sequence[str] = (),
     noise: Mapping[str, Any] | None = None,
     metric: str = "accuracy",
@@ -142,7 +191,7 @@ def estimate(
 
     Args:
         dir: A sweep's folder, in place of `source` and `target`.
-        source: A predictions file with labels.
+        source: Predictions with labels, as a file, a data frame or a data set.
         target: The same model's predictions on the target.
         slices: The columns to slice by.
         rules: More slices by name, each a regular expression or a function of a text.
@@ -160,14 +209,15 @@ def estimate(
     from shiftsweep.sweeps.commands.estimate.request import EstimateOptions
 
     options = Options(metric.lower(), resamples, ridge)
+    by_name: Mapping[str, Any] = rules or {}
     request = EstimateOptions(
-        slices, rules or {}, edges, {} if noise is None else noise, options, optional_text(embedding)
+        slices, by_name, edges, {} if noise is None else noise, options, optional_text(embedding)
     )
-    if source and target and not dir:
+    if source is not None and target is not None and not dir:
         from shiftsweep.sweeps.commands.estimate.files import estimate_files
 
-        return estimate_files(user_path(source), user_path(target), request)
-    if source or target or not dir:
+        return estimate_files(path_or_frame(source, "source"), path_or_frame(target, "target"), request)
+    if source is not None or target is not None or not dir:
         raise InputError("Give either a sweep's folder, or both --source and --target.")
     from shiftsweep.sweeps.commands.estimate.sweep import estimate_sweep
 

@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shiftsweep.infra.files import user_path
+from shiftsweep.infra.notebook import ignore_missing_widgets
 from shiftsweep.sweeps import recipes, result_types
-from shiftsweep.sweeps.api.arguments import AnyPath, as_yaml, folder_of, optional_path
+from shiftsweep.sweeps.api.arguments import AnyPath, as_yaml, checked, folder_of, optional_path, request_for
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.planning.preview import Preview
     from shiftsweep.sweeps.store.results import Results
 
+ignore_missing_widgets()
 
+
+@checked
 def init(recipe: str, path: AnyPath | None = None) -> Path:
     """Write a commented sweep file, and return its path.
 
@@ -27,14 +31,15 @@ def init(recipe: str, path: AnyPath | None = None) -> Path:
     return recipes.write_recipe(recipe, optional_path(path))
 
 
+@checked
 def check(
-    file: AnyPath,
+    file: AnyPath | Mapping[str, Any],
     *,
     dir: AnyPath | None = None,
     address: str | None = None,
     overrides: Mapping[str, object] | None = None,
 ) -> "Preview":
-    """Validate a sweep file, its data and its resources, without running a trial.
+    """Validate a sweep, its data and its resources, without running a trial.
 
     The arguments are those of `run`. The result says what would run, and forecasts its time and disk.
 
@@ -42,13 +47,14 @@ def check(
         >>> shiftsweep.check("sweep.yaml").seconds
     """
     from shiftsweep.sweeps.commands.check import preview
-    from shiftsweep.sweeps.planning.request import from_file
+    from shiftsweep.sweeps.formatting.notebook import ShownPreview
 
-    return preview(from_file(user_path(file), optional_path(dir), as_yaml(overrides), address))
+    return ShownPreview(**vars(preview(request_for(file, dir, overrides, address))))
 
 
+@checked
 def run(
-    file: AnyPath,
+    file: AnyPath | Mapping[str, Any],
     *,
     dir: AnyPath | None = None,
     address: str | None = None,
@@ -59,8 +65,9 @@ def run(
     """Run a sweep, or resume it if its folder exists.
 
     Args:
-        file: The sweep file.
-        dir: The sweep's folder. The default is `runs/<name>` beside the file.
+        file: The sweep file, or a dictionary with its keys. In that, a split may be a pandas `DataFrame` or
+            a `datasets.Dataset`, and paths are relative to the working directory.
+        dir: The sweep's folder. The default is `runs/<name>`, beside the file or in the working directory.
         address: The head of a Ray cluster, as `host:port`. By default, trials run on this machine.
         overrides: Values that replace the file's, by their dotted keys. A string is read as YAML.
         executor: `ray`, or `in_process` for debugging. The default is SHIFTSWEEP_EXECUTOR, or else `ray`.
@@ -73,15 +80,15 @@ def run(
     Example:
         >>> results = shiftsweep.run("sweep.yaml", overrides={"search.trials": 8})
         >>> results.trials.loc[results.best]
+        >>> shiftsweep.run({"name": "reviews", "model": "roberta-base", "domains": {"shop": {"data": frame}}})
     """
     from shiftsweep.sweeps.commands.run import launch_search
-    from shiftsweep.sweeps.planning.request import from_file
+    from shiftsweep.sweeps.formatting.notebook import shown
 
-    return launch_search(
-        from_file(user_path(file), optional_path(dir), as_yaml(overrides), address), quiet, executor
-    )
+    return shown(launch_search(request_for(file, dir, overrides, address), quiet, executor))
 
 
+@checked
 def resume(
     dir: AnyPath,
     *,
@@ -102,11 +109,13 @@ def resume(
         >>> shiftsweep.resume("runs/reviews", trials=40)
     """
     from shiftsweep.sweeps.commands.run import launch_search
+    from shiftsweep.sweeps.formatting.notebook import shown
     from shiftsweep.sweeps.planning.request import from_folder
 
-    return launch_search(from_folder(folder_of(dir), trials, retry_failed, address), quiet, executor)
+    return shown(launch_search(from_folder(folder_of(dir), trials, retry_failed, address), quiet, executor))
 
 
+@checked
 def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
     """Run the shipped sweep in `dir`, which is `runs/demo` by default. `quiet` is as for `run`.
 
@@ -116,10 +125,11 @@ def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
     return run(recipes.DEMO, dir=dir or Path("runs", "demo"), quiet=quiet)
 
 
+@checked
 def submit(
     file: AnyPath, *, address: str, dir: str | None = None, overrides: Mapping[str, object] | None = None
 ) -> result_types.JobResult:
-    """Run a sweep as a job of a Ray cluster. `file` and `overrides` are as for `run`.
+    """Run a sweep as a job of a Ray cluster. `file` is a sweep file, and `overrides` is as for `run`.
 
     Args:
         address: The URL of Ray's dashboard.
@@ -133,6 +143,7 @@ def submit(
     return remote.submit(user_path(file), dir, as_yaml(overrides), address)
 
 
+@checked
 @contextmanager
 def ui(dir: AnyPath, *, port: int | None = None) -> Iterator[str]:
     """Serve the MLflow UI for the sweep in `dir` on loopback, during a `with` block, and yield its URL.

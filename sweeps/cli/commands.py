@@ -1,21 +1,37 @@
 """The commands that run and show sweeps."""
 
 import json
+import signal
+import sys
+import traceback
+from bdb import BdbQuit
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shiftsweep import __version__
-from shiftsweep.infra.errors import WorkFailed, causes_of, listed
+from shiftsweep.infra.errors import InputError, ShiftsweepError, WorkFailed, causes_of, listed
 from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.infra.ray_jobs import is_jobs_url
+from shiftsweep.infra.tracebacks import is_from_training
 from shiftsweep.sweeps import api
+from shiftsweep.sweeps.api import inspecting
 from shiftsweep.sweeps.api.arguments import folder_of
 from shiftsweep.sweeps.cli import analyses, comparing, endings, jobs
-from shiftsweep.sweeps.cli.flags import Address, Executor, File, Folder, Json, RetryFailed, Sets, overrides_of
+from shiftsweep.sweeps.cli.flags import (
+    Address,
+    Executor,
+    File,
+    Folder,
+    Json,
+    RetryFailed,
+    Sets,
+    overrides_of,
+    show,
+)
 from shiftsweep.sweeps.recipes import recipe_names
 
 if TYPE_CHECKING:
@@ -131,11 +147,47 @@ def resume(
 def status(
     folder: Folder,
     every_trial: Annotated[bool, typer.Option("--all", help="List every trial, however many.")] = False,
+    trial: Annotated[int | None, typer.Option(metavar="N", help="Show this trial in full.")] = None,
     address: jobs.OptionalUrl = None,
     as_json: Json = False,
 ) -> None:
-    """Show the leaderboard."""
-    _show(api.status(folder, address=address), as_json, every_trial)
+    """Show the leaderboard, or one trial."""
+    from shiftsweep.sweeps.cli.trial_text import print_trial
+
+    if trial is None:
+        _show(api.status(folder, address=address), as_json, every_trial)
+    else:
+        show(api.status(folder, trial=trial, address=address), print_trial, as_json)
+
+
+@app.command()
+def debug(
+    path: Annotated[
+        str,
+        typer.Argument(metavar="FILE|DIR", help="A sweep file, for its first trial, or a sweep's folder."),
+    ],
+    trial: Annotated[
+        int | None, typer.Option(metavar="N", help="Of a folder; by default the first that failed, or 0.")
+    ] = None,
+    sets: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Run one trial in this process, where breakpoint() works."""
+    from shiftsweep.sweeps.cli.trial_text import print_trial
+
+    try:
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            result = inspecting.debug(path, trial=trial, overrides=overrides_of(sets))
+    except Exception as error:
+        if any(isinstance(cause, BdbQuit) for cause in causes_of(error)):
+            raise Interrupted(signal.SIGINT, None) from None
+        if isinstance(error, ShiftsweepError) and not is_from_training(error):
+            raise
+        traceback.print_exc()
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    show(result, print_trial, as_json)
+    if result["state"] == "failed":
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The `similarity` command, which compares the texts of two files."""
+"""The `similarity` command, which compares the texts of two files or frames."""
 
 import re
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from shiftsweep.analysis.similarity.measures import LEAST_FOR_MAUVE, compare
 from shiftsweep.infra.errors import InputError, suggest
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.log_redirection import quietly
-from shiftsweep.infra.tables import advises_a_key
+from shiftsweep.infra.tables import Frame, advises_a_key
 from shiftsweep.sweeps.config.spec import DomainSpec
 from shiftsweep.sweeps.data.corpus import sampled_texts
 from shiftsweep.sweeps.data.preparing import as_table
-from shiftsweep.sweeps.data.reading import Reader, read_split
+from shiftsweep.sweeps.data.reading import Reader, read_split, split_of
 from shiftsweep.sweeps.result_types import SimilarityResult
 from shiftsweep.sweeps.tasks.registry import TASKS, find_task
 
@@ -24,7 +24,12 @@ _MOST_SAMPLES = 50_000
 
 
 def measure_similarity(
-    paths: Sequence[Path], embedding: str | None, samples: int, task: str, column: str | None, seed: int
+    paths: Sequence[Path | Frame],
+    embedding: str | None,
+    samples: int,
+    task: str,
+    column: str | None,
+    seed: int,
 ) -> SimilarityResult:
     if not 2 <= samples <= _MOST_SAMPLES:
         raise InputError(f"--samples is {samples}, but must be from 2 to {_MOST_SAMPLES:,}.")
@@ -73,12 +78,12 @@ def _usable(vectors: Vectors, name: str, warnings: list[str]) -> Vectors:
 
 
 def _texts(
-    path: Path, task: str, column: str | None, count: int, seed: int, warnings: list[str]
+    path: Path | Frame, task: str, column: str | None, count: int, seed: int, warnings: list[str]
 ) -> list[str]:
     """Return a sample of a file's texts, read as a sweep would read an unlabelled split."""
     task_spec = find_task(task)
     reader = Reader() if column else task_spec
-    domain = DomainSpec.model_validate({"unlabelled": str(path), "columns": {"text": column}})
+    domain = DomainSpec.model_validate({"unlabelled": split_of(path), "columns": {"text": column}})
     try:
         reading = read_split("", domain, "unlabelled", Path(), reader)
         rows = [row for _, row in reader.rows(reading, []) if not isinstance(row, str)]
@@ -88,7 +93,9 @@ def _texts(
             r"`columns: \{.*?\}`", "--column, or say with --task whose layout it has", str(error)
         )
         message = re.sub(r"`columns[.\w]*`", "--column", message)
-        if advises_a_key(message):
+        if isinstance(path, Frame):
+            message = message.replace("--column", "`column`").replace("--task", "`task`")
+        elif advises_a_key(message):
             message += " No such key can be set here, so save the file as one UTF-8 table with a header."
         raise InputError(message) from None
     if not rows:

@@ -3,7 +3,16 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.passwords import has_unclear_password
@@ -146,14 +155,18 @@ class SplitSpec(ReadingKeys):
     """The data set's branch, tag or commit."""
     data_files: Text | None = None
     """The data set's files."""
+    rows: SkipJsonSchema[Annotated[Any, PlainSerializer(str, when_used="unless-none")]] = None
+    """A `Frame`, which only Python can give. A sweep's folder records its description."""
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
-        if (self.path is None) == (self.dataset is None):
-            raise ValueError("needs either `path` or `dataset`.")
+        if sum(origin is not None for origin in (self.path, self.dataset, self.rows)) != 1:
+            others = "" if self.rows is None else ", or in Python `rows`, but only one of them"
+            raise ValueError(f"needs either `path` or `dataset`{others}.")
         stray = [key for key in ("split", "config", "revision", "data_files") if getattr(self, key)]
-        if self.path and stray:
-            raise ValueError(f"has `{stray[0]}`, which goes with `dataset`, not with `path`. Remove it.")
+        if stray and not self.dataset:
+            origin = "`path`" if self.path else "rows that are in memory"
+            raise ValueError(f"has `{stray[0]}`, which goes with `dataset`, not with {origin}. Remove it.")
         return self
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.tables import files_of
+from shiftsweep.infra.tables import Frame, files_of
 from shiftsweep.sweeps.config.spec import Spec, SplitSpec
 from shiftsweep.sweeps.data.reading import local_path
 
@@ -14,7 +14,7 @@ _READING_KEYS = {"columns", "delimiter", "encoding", "header", "quotes", "sheet"
 
 
 def input_digests(spec: Spec, base: Path) -> dict[str, str]:
-    """Return a digest for each split that is made of files, under a name such as `train/films`."""
+    """Return a digest for each split of files or of a frame, under a name such as `train/films`."""
     digests = {}
     for name, domain in spec.domains.items():
         for key, split in domain.splits().items():
@@ -70,6 +70,9 @@ def regular_files(split: SplitSpec, base: Path) -> list[Path]:
 
 
 def _digest(split: SplitSpec, base: Path) -> str | None:
+    keys = split.model_dump(include=_READING_KEYS, exclude_none=True)
+    if isinstance(split.rows, Frame):
+        return fingerprints.of_value([split.rows.digest(), keys])
     if not (split.path and (files := regular_files(split, base))):
         return None
     path = local_path(split.path, base)
@@ -79,4 +82,4 @@ def _digest(split: SplitSpec, base: Path) -> str | None:
         content = fingerprints.of_files(files)
     except OSError:
         return None
-    return fingerprints.of_value([content, names, split.model_dump(include=_READING_KEYS, exclude_none=True)])
+    return fingerprints.of_value([content, names, keys])

@@ -7,9 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import user_path
 from shiftsweep.infra.names import fold
-from shiftsweep.infra.tables import Layout, Table, read_dataset, read_table
+from shiftsweep.infra.tables import Frame, Layout, Table, read_dataset, read_table
 from shiftsweep.infra.tables.table import checked_text
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.spec import DomainSpec, Spec, SplitSpec
@@ -123,12 +124,21 @@ def local_path(written: str, base: Path) -> Path:
     return base / user_path(written.replace("\\", "/"))
 
 
+def split_of(rows: Path | Frame) -> dict[str, object]:
+    """Return the keys of a split that is made of a file or a frame."""
+    return {"rows": rows} if isinstance(rows, Frame) else {"path": str(rows)}
+
+
 def read_split(
     name: str, domain: DomainSpec, key: str, base: Path, reader: Reader, keeps_empty_records: bool = False
 ) -> Reading:
     spec = domain.splits()[key]
     given = _given_columns(spec, skipped=reader.label_role if key == "unlabelled" else None)
-    if path := spec.path or _local_csv_files(spec):
+    if isinstance(spec.rows, Frame):
+        table = spec.rows.table()
+    elif spec.rows is not None:
+        raise InputError("`rows` takes a data frame or a data set, from Python. Name a file with `path`.")
+    elif path := spec.path or _local_csv_files(spec):
         header = tuple(spec.header) if isinstance(spec.header, list) else spec.header
         layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet, spec.quotes, keeps_empty_records)
         domain_columns = [domain.domain_column] if domain.domain_column else []

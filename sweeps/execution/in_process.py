@@ -5,7 +5,7 @@ import signal
 import threading
 import traceback
 from bdb import BdbQuit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import replace
 
@@ -15,11 +15,13 @@ from rich.console import Console
 from shiftsweep.infra.errors import Outage
 from shiftsweep.infra.interrupts import Interrupted, Interrupts
 from shiftsweep.infra.ray_cluster import this_machine
+from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.execution.executor import Executor
 from shiftsweep.sweeps.execution.supervisor import Supervisor
 from shiftsweep.sweeps.planning.allocation import Allocation, allocate
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.planning.request import LaunchRequest
+from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.trainables.config import TrialResult
 from shiftsweep.trainables.examples import with_training
 from shiftsweep.trainables.running.runner import best_device
@@ -43,27 +45,20 @@ class InProcessExecutor(Executor):
     def run(
         self, supervisor: Supervisor, plan: Plan, allocation: Allocation, on_tick: Callable[[], None]
     ) -> None:
-        worker = Worker(best_device() if allocation.gpus else torch.device("cpu"))
-        previous_threads = torch.get_num_threads()
-        torch.set_num_threads(allocation.threads)
         self._console.show_cursor()  # The live table hides it, but a debugger's prompt needs it.
-        try:
+        with local_worker(allocation) as worker:
             while not supervisor.is_done:
                 supervisor.clocks.tick()
                 with self._interrupts.deferred():
                     record = supervisor.start_next()
                 if not record:
                     continue
-                config = plan.trial_config(record.number, record.params, supervisor.storage)
-                splits = with_training(plan.splits(record.params), plan.augmented(record.params))
-                supervisor.clocks.start(record.number)
-                with closing(run_trial(config, splits, worker)) as results:
+                with closing(start_trial(plan, record, supervisor.storage, worker)) as results:
+                    supervisor.clocks.start(record.number)
                     while record.number in supervisor.running and not supervisor.clocks.is_out_of_time:
                         if not self._step(supervisor, record.number, results):
                             worker = Worker(worker.device)  # The error may have left it in any state.
                         on_tick()
-        finally:
-            torch.set_num_threads(previous_threads)
 
     def _step(self, supervisor: Supervisor, number: int, results: Iterator[TrialResult]) -> bool:
         """Give the supervisor the trial's next result. Return False if there was an error instead."""
@@ -89,6 +84,25 @@ class InProcessExecutor(Executor):
             supervisor.on_report(number, result)
             supervisor.clocks.tick()
         return True
+
+
+@contextmanager
+def local_worker(allocation: Allocation) -> Iterator[Worker]:
+    """Yield a worker in this process, which has the allocation's threads within the block."""
+    previous_threads = torch.get_num_threads()
+    torch.set_num_threads(allocation.threads)
+    try:
+        yield Worker(best_device() if allocation.gpus else torch.device("cpu"))
+    finally:
+        torch.set_num_threads(previous_threads)
+
+
+def start_trial(
+    plan: Plan, record: TrialRecord, storage: Storage, worker: Worker
+) -> Generator[TrialResult, None, None]:
+    config = plan.trial_config(record.number, record.params, storage)
+    splits = with_training(plan.splits(record.params), plan.augmented(record.params))
+    return run_trial(config, splits, worker)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The rows of a file for `predict`, read as a sweep would read a domain's."""
+"""The rows of a file or a frame for `predict`, read as a sweep would read a domain's."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from shiftsweep.infra.errors import InputError, listed, suggest
-from shiftsweep.infra.tables import SKIPPED
+from shiftsweep.infra.tables import SKIPPED, Frame
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.parsing import apply_overrides
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.config.validation import validate
 from shiftsweep.sweeps.data.preparing import check_task_keys
-from shiftsweep.sweeps.data.reading import REJECTED, Reading, read_split
+from shiftsweep.sweeps.data.reading import REJECTED, Reading, read_split, split_of
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.sweeps.exporting.description import Description
 from shiftsweep.sweeps.tasks.base import TaskSpec
@@ -36,18 +36,20 @@ class InputRows:
     notices: list[str]
 
 
-def read_input(description: Description, file: Path, overrides: Mapping[str, str]) -> InputRows:
+def read_input(description: Description, file: Path | Frame, overrides: Mapping[str, str]) -> InputRows:
     try:
         return _read(*_as_a_sweep(description, file, overrides))
     except InputError as error:
-        raise InputError(_reworded(error)) from None
+        raise InputError(_reworded(error, isinstance(file, Frame))) from None
 
 
-def _as_a_sweep(description: Description, file: Path, overrides: Mapping[str, str]) -> tuple[Document, Spec]:
+def _as_a_sweep(
+    description: Description, file: Path | Frame, overrides: Mapping[str, str]
+) -> tuple[Document, Spec]:
     for key in overrides:
         if (first := key.partition(".")[0].strip().lower()) not in _KEYS:
             raise InputError(f"--set {key} is no key for reading a file. {suggest(first, _KEYS)}")
-    domain: dict[str, object] = dict.fromkeys(("test", "unlabelled"), str(file))
+    domain: dict[str, object] = dict.fromkeys(("test", "unlabelled"), split_of(file))
     # A model that knows only merged classes takes files in those.
     merges = [description.merges.get(source) for source in description.trained_on]
     if merges and merges[0] and all(merge == merges[0] for merge in merges):
@@ -88,19 +90,20 @@ def _read(document: Document, spec: Spec) -> InputRows:
 def _labelled(document: Document, spec: Spec, notices: list[str]) -> tuple[str | None, list[Row]]:
     """Return the label's column, and the rows that have a label. A fault is only a notice here."""
     reader, domain = find_task(spec.task), spec.domains[_DOMAIN]
+    is_frame = domain.splits()["test"].rows is not None
     try:
         reading = read_split(_DOMAIN, domain, "test", Path(), reader, keeps_empty_records=True)
     except InputError as error:
         if getattr(domain.columns, reader.label_role, None):
             raise
         if not any(absence in str(error) for absence in ("by a usual name", "one text a line")):
-            notices.append(f"No labels were read: {_reworded(error)}")
+            notices.append(f"No labels were read: {_reworded(error, is_frame)}")
         return None, []
     try:
         reader.settle_classes(document, spec, [reading], None)
         rows = [row for _, row in reader.rows(reading, []) if not isinstance(row, str)]
     except InputError as error:
-        notices.append(f"No labels were read: {_reworded(error)}")
+        notices.append(f"No labels were read: {_reworded(error, is_frame)}")
         return None, []
     if reading.rejected:
         notices.append(f"Rows whose labels are not scored: {len(reading.rejected):,} {REJECTED}.")
@@ -121,7 +124,7 @@ def _own_columns(reading: Reading, reader: TaskSpec, table_indices: list[int]) -
     }
 
 
-def _reworded(error: InputError) -> str:
+def _reworded(error: InputError, is_frame: bool) -> str:
     """Return an error's message with the readers' advice, which is for a sweep file, adapted to `predict`."""
     message = (
         str(error)
@@ -129,4 +132,10 @@ def _reworded(error: InputError) -> str:
         .replace(", or list a file without labels under `unlabelled`", "")
     )
     is_advice = any(f"`{key}" in message for key in _KEYS)
-    return f"{message} Give such a key with --set, as in --set columns.text=body." if is_advice else message
+    return f"{message} Give such a key {how_to_set(is_frame)}." if is_advice else message
+
+
+def how_to_set(is_frame: bool) -> str:
+    if is_frame:
+        return 'in `overrides`, as in {"columns.text": "body"}'
+    return "with --set, as in --set columns.text=body"

@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from shiftsweep.infra.notebook import in_notebook
+
 _UNLIMITED = 10_000
 
 
@@ -19,7 +21,16 @@ class _Console(Console):
 
 def console_for(stream: TextIO | None, quiet: bool = False) -> Console:
     """Return a console that prints users' names as they are, and leaves lines whole for a log."""
-    return _Console(file=stream, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    return _Console(
+        file=stream,
+        quiet=quiet,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=True,
+        force_jupyter=False,
+        force_terminal=False if in_notebook() else None,  # A kernel's variables claim that it is one.
+    )
 
 
 def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -45,5 +56,5 @@ def print_notes(console: Console, notes: Iterable[str], written: Iterable[str] =
 
 def table_text(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     text = io.StringIO()
-    print_table(Console(file=text, force_terminal=False, soft_wrap=True), headings, rows)
+    print_table(Console(file=text, force_terminal=False, force_jupyter=False, soft_wrap=True), headings, rows)
     return text.getvalue()

@@ -43,6 +43,8 @@ def changed_inputs(
             is_same = False
         elif digest := stored.digests.get(f"{key}/{name}"):
             is_same = digests.get(f"{key}/{name}") == digest
+        elif spec.domains[name].splits()[key].rows is not None:
+            is_same = False  # The sweep began without this frame, so its rows are prepared and compared.
         else:
             parts = _parts_from(stored, name, key)
             is_same = _StoredSplit(document, spec, base, name, key, parts).is_in_its_file()

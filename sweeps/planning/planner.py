@@ -1,6 +1,7 @@
 """The entry point of planning. It makes a request's plan, and checks it against what the folder holds."""
 
 import inspect
+import re
 import sys
 from dataclasses import replace
 from itertools import product
@@ -8,13 +9,14 @@ from pathlib import Path
 
 from shiftsweep import analysis, trainables
 from shiftsweep.infra.fingerprints import current_versions
+from shiftsweep.sweeps.config.dictionaries import not_importable
 from shiftsweep.sweeps.config.distributions import Choice
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.config.validation import validate
 from shiftsweep.sweeps.data.augmenting import try_out
 from shiftsweep.sweeps.data.corpus import Corpus
-from shiftsweep.sweeps.planning.changes import refuse_changes
+from shiftsweep.sweeps.planning.changes import changed_versions, refuse_changes
 from shiftsweep.sweeps.planning.data_changes import changed_inputs
 from shiftsweep.sweeps.planning.dry_run import dry_run, locating_plugin_errors
 from shiftsweep.sweeps.planning.fits import possible_sources
@@ -34,8 +36,7 @@ def plan_sweep(request: LaunchRequest, stored: Manifest | None) -> Plan:
 def draft_plan(request: LaunchRequest, stored: Manifest | None) -> Plan:
     """Return the checked plan, before its data is tokenised."""
     document, spec, base = request.document, request.spec, request.base
-    if any(root != base and root.is_dir() for root in request.module_roots):
-        sys.path += map(str, request.module_roots)
+    _prepare_imports(request)
     packed = read_manifest(request.packed) if request.packed else None
     known = [manifest for manifest in (packed, stored) if manifest]
     revisions = {name: model.revision for manifest in known for name, model in manifest.models.items()}
@@ -53,6 +54,38 @@ def draft_plan(request: LaunchRequest, stored: Manifest | None) -> Plan:
     with document.blaming("params", "augment"):
         edits = try_out(possible_sources(plan.space, plan.corpus), plan.task, kinds)
     return replace(plan, notices=[*plan.notices, *adaptations, *edits])
+
+
+def plan_as_stored(request: LaunchRequest, stored: Manifest) -> Plan:
+    """Return the plan of a folder's own settings and rows, even if its files or plug-ins have been edited."""
+    _prepare_imports(request)
+    revisions = {name: model.revision for name, model in stored.models.items()}
+    corpus, copies = load_snapshot(request.folder, stored), _model_copies(request, None, stored)
+    plan = make_plan(request.document, request.spec, request.base, revisions, corpus, copies)
+    notices = changed_versions(stored, plan_versions(plan))
+    for name, model in plan.models.items():
+        if name in stored.models and stored.models[name].fingerprint != model.fingerprint:
+            notices.append(f"The model {name} has other files than the sweep was trained with.")
+    return replace(plan, notices=notices)
+
+
+def _prepare_imports(request: LaunchRequest) -> None:
+    if _needs_copied_modules(request):
+        sys.path += map(str, request.module_roots)
+    if hasattr(sys.modules["__main__"], "__file__"):
+        return
+    for key in ("task", "metrics", "params", "search"):
+        if in_notebook := re.search(r'"__main__:(\w+)"', request.spec.model_dump_json(include={key})):
+            raise request.document.error((key,), f"has {in_notebook[0]}, {not_importable(in_notebook[1])}")
+
+
+def _needs_copied_modules(request: LaunchRequest) -> bool:
+    """Return whether plug-ins come from a folder's copies, which must not hide the user's own files."""
+    copies = request.module_roots[-1]
+    if copies == request.base or not copies.is_dir():
+        return False
+    names = {path.name for path in copies.iterdir()} - {"__pycache__"}
+    return bool(request.packed) or not all((request.base / name).exists() for name in names)
 
 
 def _stored_corpus(

@@ -1,15 +1,16 @@
-"""A request to launch a sweep, from a sweep file or from a sweep's folder."""
+"""A request to launch a sweep, from a sweep file, a dictionary or a sweep's folder."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError
+from shiftsweep.sweeps.config.dictionaries import YamlWriter
 from shiftsweep.sweeps.config.document import Document
-from shiftsweep.sweeps.config.parsing import read_sweep_file
+from shiftsweep.sweeps.config.parsing import apply_overrides, read_sweep_file
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.config.validation import validate
-from shiftsweep.sweeps.store.manifest import NAME, holds_sweep, read_manifest, stored_document
+from shiftsweep.sweeps.store.manifest import NAME, NO_FILE, holds_sweep, read_manifest, stored_document
 from shiftsweep.sweeps.store.paths import MODULES
 
 
@@ -43,16 +44,35 @@ class LaunchRequest:
 
 
 def from_file(
-    file: Path, folder: Path | None, overrides: Mapping[str, str], address: str | None
+    file: Path, folder: Path | None, overrides: Mapping[str, object], address: str | None
 ) -> LaunchRequest:
     if holds_sweep(file):
         raise InputError(f"{file} is a sweep's folder. Continue it with `shiftsweep resume`, or name a file.")
-    document = read_sweep_file(file, overrides)
+    writer = YamlWriter()
+    document = writer.attach_frames(read_sweep_file(file, writer.overrides(overrides)))
     spec = validate(document)
     file = file.parent.resolve() / file.name
     return LaunchRequest(
         document, spec, file, (folder or file.parent / "runs" / spec.name).resolve(), address
     )
+
+
+def from_dictionary(
+    values: Mapping[str, object], folder: Path | None, overrides: Mapping[str, object], address: str | None
+) -> LaunchRequest:
+    """Return the request for a dictionary, whose paths are relative to the working directory."""
+    writer, base = YamlWriter(), Path.cwd()
+    document = writer.attach_frames(apply_overrides(writer.document(values), writer.overrides(overrides)))
+    if "name" not in document.values:
+        document.values["name"] = _default_name(folder.resolve()) if folder else "sweep"
+    spec = validate(document)
+    folder = (folder or base / "runs" / spec.name).resolve()
+    return LaunchRequest(document, spec, base / NO_FILE, folder, address)
+
+
+def _default_name(folder: Path) -> str:
+    """Name a sweep after its folder. It keeps that name if the folder gets another."""
+    return read_manifest(folder).config.name if holds_sweep(folder) else folder.name
 
 
 def from_folder(folder: Path, trials: int | None, retry_failed: bool, address: str | None) -> LaunchRequest:

@@ -14,6 +14,7 @@ from shiftsweep.sweeps.config.resolved import ResolvedConfig
 
 FORMAT = 1
 NAME = "sweep.json"
+NO_FILE = "<dictionary>"  # A sweep from Python has this name for its file, in the working directory.
 
 
 class StoredModel(BaseModel):
@@ -69,6 +70,8 @@ class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
     def sweep_file(self, folder: Path) -> Path:
         """Return where the sweep file is, or where it was."""
         moved_along = (folder / self.file_from_folder).resolve()
+        if moved_along.name == NO_FILE:
+            return Path(self.file) if Path(self.file).parent.is_dir() else moved_along
         return moved_along if moved_along.is_file() else Path(self.file)
 
     def write(self, folder: Path) -> None:

@@ -57,7 +57,8 @@ def load_rows(folder: Path, fingerprint: str) -> pa.Table:
     except (OSError, ValueError) as error:
         raise InputError(
             f"The sweep's copy of its rows is gone ({first_line(error)}). With the data files where the "
-            "sweep file names them, `shiftsweep resume` makes it again."
+            "sweep file names them, `shiftsweep resume` makes it again. "
+            "For data frames, repeat the call of `run`."
         ) from error
 
 

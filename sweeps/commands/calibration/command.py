@@ -7,6 +7,7 @@ from shiftsweep.analysis.calibration.summary import summarise
 from shiftsweep.analysis.metrics.calibration import Binning
 from shiftsweep.analysis.predictions import read_predictions
 from shiftsweep.infra.errors import InputError, listed, suggest
+from shiftsweep.infra.tables import Frame
 from shiftsweep.sweeps.result_types import CalibrationResult
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -15,13 +16,20 @@ _BINNINGS = ("width", "mass")
 
 
 def measure_calibration(
-    path: Path, bins: int, binning: str, p: float, resamples: int, trial: int | None, plot: Path | None
+    path: Path | Frame,
+    bins: int,
+    binning: str,
+    p: float,
+    resamples: int,
+    trial: int | None,
+    plot: Path | None,
 ) -> CalibrationResult:
     chosen = _binning(bins, binning.lower(), p)
     if resamples and not _LEAST_RESAMPLES <= resamples <= _MOST_RESAMPLES:
         raise InputError(f"--resamples is {resamples}, but must be 0, or from 100 to {_MOST_RESAMPLES:,}.")
     options = {"binning": {"bins": chosen.bins, "kind": chosen.kind, "p": chosen.p}, "resamples": resamples}
-    if path.is_dir():  # These imports load Optuna, which a file does not need.
+    if isinstance(path, Path) and path.is_dir():
+        # These imports load Optuna, which a file does not need.
         from shiftsweep.sweeps.commands.calibration.sweep import of_sweep
         from shiftsweep.sweeps.store.manifest import holds_sweep
 
@@ -32,7 +40,7 @@ def measure_calibration(
     return cast(CalibrationResult, _of_file(path, chosen, resamples, plot) | options)
 
 
-def _of_file(path: Path, binning: Binning, resamples: int, plot: Path | None) -> dict[str, Any]:
+def _of_file(path: Path | Frame, binning: Binning, resamples: int, plot: Path | None) -> dict[str, Any]:
     if plot and plot.suffix.lower() not in _PICTURES:
         raise InputError(f"--plot is {plot}, but must end in one of: {listed(_PICTURES)}.")
     predictions = read_predictions(path)
@@ -41,7 +49,7 @@ def _of_file(path: Path, binning: Binning, resamples: int, plot: Path | None) ->
         from shiftsweep.analysis.calibration.plots import reliability_diagram
         from shiftsweep.analysis.plots import save
 
-        save(reliability_diagram(summary, path.name), plot)
+        save(reliability_diagram(summary, path.name if isinstance(path, Path) else "Predictions"), plot)
     return summary | {"notices": list(predictions.notices), "plots": [str(plot)] if plot else []}
 
 

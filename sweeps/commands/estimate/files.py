@@ -1,4 +1,4 @@
-"""Estimating from two predictions files."""
+"""Estimating from two tables of predictions."""
 
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from shiftsweep.analysis.predictions import USUAL_NAMES, predictions_table
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.names import fold, tidy
-from shiftsweep.infra.tables import SKIPPED, Table
+from shiftsweep.infra.tables import SKIPPED, Frame, Table
 from shiftsweep.sweeps.commands.estimate.request import EstimateOptions, feature_weights
 from shiftsweep.sweeps.result_types import EstimateResult
 
@@ -22,7 +22,9 @@ _TEXT = "text"
 _FEATURE = "feature_"
 
 
-def estimate_files(source_path: Path, target_path: Path, request: EstimateOptions) -> EstimateResult:
+def estimate_files(
+    source_path: Path | Frame, target_path: Path | Frame, request: EstimateOptions
+) -> EstimateResult:
     wanted = [*USUAL_NAMES, _TEXT, *request.columns]
     tables = [predictions_table(path, wanted) for path in (source_path, target_path)]
     source, target = map(side_of, tables)
