@@ -180,12 +180,14 @@ def without_seed(params: Mapping[str, Any]) -> Params:
 
 def with_added_settings(stored: Mapping[str, Any]) -> Params:
     """Return stored params with the settings that did not exist yet, at the values that turn them off."""
-    if not stored or "early_stopping.every" in stored:
-        return dict(stored)
-    added: Params = {"class_weights": "none", "early_stopping.every": 0.0}
-    if stored.get("lora.rank"):
-        added["lora.target_modules"] = None
-    return {**stored, **added}
+    params = dict(stored)
+    if params:
+        params.setdefault("early_stopping.every", 0.0)
+        if "class_weights" not in nest(params):
+            params["class_weights"] = "none"
+        if params.get("lora.rank"):
+            params.setdefault("lora.target_modules", None)
+    return params
 
 
 def hashable(value: object) -> object:

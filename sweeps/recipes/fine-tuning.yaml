@@ -31,6 +31,8 @@ params:                                      # each is a value, or choice, unifo
   max_length: 128
   # sources: [films, food]                   # by default every domain with a train split
   # mixture: {films: {uniform: [0.1, 0.9]}}  # shares of the examples drawn
+  # early_stopping: {patience: 2}            # keeps the weights of the best epoch
+  # class_weights: balanced                  # for a rare class
   # lora: {rank: 8}                          # trains adapters, which need about ten times the rate
 
 search:

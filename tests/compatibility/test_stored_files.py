@@ -147,3 +147,18 @@ def test_a_registered_model_predicts_as_it_did(root):
     stored = pd.read_csv(root / "predicted.csv")
     assert list(predictions.prediction) == list(stored.prediction)
     assert list(predictions.prob_positive) == pytest.approx(list(stored.prob_positive), abs=1e-4)
+
+
+def test_a_stored_sweep_takes_the_new_settings_and_exports(root, expected):
+    folder, stored = root / "runs/lora", expected["lora"]
+    wider = {
+        "params.class_weights": {"choice": ["none", "balanced"]},
+        "params.early_stopping.every": {"choice": [0, 1]},
+        "search.trials": stored["planned_trials"] + 1,
+    }
+    trials = sweeps.run(root / "lora.yaml", overrides=wider).trials
+
+    assert list(trials.state) == ["complete"] * len(trials)
+    assert set(trials.class_weights[:-1]) == {"none"}
+    assert sweeps.export(folder, root / "final", trial=0, refit=True, adapter=True)["adapter"]
+    assert (root / "final/adapter_model.safetensors").exists()
