@@ -9,6 +9,7 @@ from shiftsweep.sweeps.api import (
     check,
     confirm,
     correlate,
+    debug,
     demo,
     estimate,
     export,
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
 # fmt: off
 __all__ = [
     "InputError", "Metric", "Preview", "Results", "Row", "ShiftsweepError", "TaskSpec", "WorkFailed",
-    "calibration", "check", "confirm", "correlate", "demo", "estimate", "export", "init", "predict", "report",
-    "resume", "run", "similarity", "soup", "status", "submit", "ui",
+    "calibration", "check", "confirm", "correlate", "debug", "demo", "estimate", "export", "init", "predict",
+    "report", "resume", "run", "similarity", "soup", "status", "submit", "ui",
 ]
 # fmt: on
 

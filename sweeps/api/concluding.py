@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 from shiftsweep.infra.files import user_path
 from shiftsweep.sweeps import result_types
-from shiftsweep.sweeps.api.arguments import AnyPath, folder_of, optional_path
+from shiftsweep.sweeps.api.arguments import AnyPath, checked, folder_of, optional_path
 
 if TYPE_CHECKING:
     pass
 
 
+@checked
 def confirm(
     dir: AnyPath,
     *,
@@ -40,14 +41,15 @@ def confirm(
     """
     from shiftsweep.sweeps.commands.confirm.command import launch_confirmation
     from shiftsweep.sweeps.commands.confirm.options import ConfirmOptions
+    from shiftsweep.sweeps.formatting.notebook import shown_verdicts
     from shiftsweep.sweeps.planning.request import from_folder
 
     choices = ConfirmOptions(top, by, tuple(trials), against, seeds)
-    return launch_confirmation(
-        from_folder(folder_of(dir), None, retry_failed, address), choices, quiet, executor
-    )
+    request = from_folder(folder_of(dir), None, retry_failed, address)
+    return shown_verdicts(launch_confirmation(request, choices, quiet, executor))
 
 
+@checked
 def report(dir: AnyPath, *, out: AnyPath | None = None) -> result_types.ReportResult:
     """Write the HTML report of the sweep in `dir` to `out`, which is `<dir>/report.html` by default.
 
@@ -59,6 +61,7 @@ def report(dir: AnyPath, *, out: AnyPath | None = None) -> result_types.ReportRe
     return report_sweep(folder_of(dir), optional_path(out))
 
 
+@checked
 def soup(dir: AnyPath) -> result_types.SoupResult:
     """Average the weights that the trials in `dir` have kept, as far as that helps on validation data.
 
@@ -70,6 +73,7 @@ def soup(dir: AnyPath) -> result_types.SoupResult:
     return make_soup(folder_of(dir))
 
 
+@checked
 def export(
     dir: AnyPath,
     out: AnyPath,
