@@ -48,6 +48,14 @@ class Table:
         return _data_uri("text/csv", delimited([self.headings, *rows]).encode("utf-8-sig"))
 
 
+class Fold(NamedTuple):
+    """A table under a title that opens and closes it."""
+
+    title: str
+    table: Table
+    is_open: bool
+
+
 class Chart(NamedTuple):
     uri: str
     caption: str
@@ -63,7 +71,7 @@ class Chart(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
-    """Its parts are shown in this order, and a section with none is left out."""
+    """Its parts are shown in this order, but the folds after the tables. An empty section is left out."""
 
     title: str
     paragraphs: Sequence[str] = ()
@@ -71,10 +79,11 @@ class Section:
     charts: Sequence[Chart] = ()
     items: Sequence[str] = ()
     listings: Sequence[tuple[str, str]] = ()  # Each is a caption and some code.
+    folds: Sequence[Fold] = ()
 
     @property
     def has_content(self) -> bool:
-        return any((self.paragraphs, self.tables, self.charts, self.items, self.listings))
+        return any((self.paragraphs, self.tables, self.folds, self.charts, self.items, self.listings))
 
 
 def page(title: str, subtitle: str, answer: Sequence[str], tone: str, sections: Sequence[Section]) -> str:

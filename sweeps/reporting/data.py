@@ -17,9 +17,10 @@ from shiftsweep.sweeps.wording import score_text, settings_line
 class ReportData(Sweep):
     """A sweep with its results, and the views of them that several sections share."""
 
-    def __init__(self, sweep: Sweep, results: Results) -> None:
+    def __init__(self, sweep: Sweep, results: Results, is_redacted: bool = False) -> None:
         super().__init__(sweep.manifest, sweep.paths)
         self.ledger, self.results = sweep.ledger, results
+        self.is_redacted = is_redacted  # If true, the report is for a shared server, and may show no row.
 
     @cached_property
     def trials(self) -> list[TrialRecord]:

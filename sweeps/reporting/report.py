@@ -16,7 +16,7 @@ from shiftsweep.infra.files import user_output
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.sweeps.formatting.leaderboard import tally
-from shiftsweep.sweeps.reporting import analyses, search_charts, trials
+from shiftsweep.sweeps.reporting import analyses, classes, search_charts, trials
 from shiftsweep.sweeps.reporting.answer import answer
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.reporting.reproducing import reproducing
@@ -36,6 +36,8 @@ _SECTIONS = (
     verdict_section,
     trials.leaderboard,
     trials.domains,
+    classes.classes,
+    classes.mistakes,
     trials.methods,
     analyses.soup,
     search_charts.budget,
@@ -129,4 +131,4 @@ def redacted_sweep(sweep: ReportData) -> Iterator[ReportData]:
             notices=redaction.verdict(results.notices, records),
             confirmation=redaction.verdict(sweep.results.confirmation, records),
         )
-        yield ReportData(redacted, results)
+        yield ReportData(redacted, results, is_redacted=True)

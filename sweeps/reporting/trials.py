@@ -56,7 +56,7 @@ def domains(sweep: ReportData) -> Section:
     tables = [_matrix(sweep)] if sweep.completed and sweep.test_domains else []
     if best := sweep.best:
         headings, rows = score_table(best.metrics, best.trained_on, best.adapted_to, sweep.results.objectives)
-        tables.append(Table(headings, rows, f"All the scores of the best trial, number {best.number}."))
+        tables.append(Table(headings, rows, f"The main scores of the best trial, number {best.number}."))
         if best.groups:
             caption = (
                 "What its method protected. A weight is the mean over training, where plain training has 1."

@@ -7,7 +7,12 @@ import pytest
 from sklearn import metrics
 
 from shiftsweep import InputError, sweeps
+from shiftsweep.analysis.report.page import Section
 from shiftsweep.sweeps.formatting.leaderboard import score_table
+from shiftsweep.sweeps.reporting import classes
+from shiftsweep.sweeps.reporting.data import ReportData
+from shiftsweep.sweeps.reporting.report import redacted_sweep
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.trainables.tasks import classification
 from tests.support.commands import mlflow_runs
 from tests.support.project import DOMAINS
@@ -103,3 +108,33 @@ def test_the_plan_names_the_positive_class_and_knows_the_merged_ones(project):
         project.plan(**keys, search={"objective": "recall.negative"})
     plan = project.plan(**keys, search={"objective": "recall.other", "select_on": ["food"]})
     assert plan.spec.search.objective == ["recall.Other"]
+
+
+def test_the_report_has_a_confusion_matrix_and_shows_mistakes_only_where_text_may_be(project, monkeypatch):
+    flipped = [
+        (f"<b>zebra</b> {text}", "negative") for text, label in reviews("films", 30, 1) if label == "positive"
+    ]
+    write_csv(project.root / "hotels/test.csv", flipped + reviews("hotels", 20, "test"))
+    results = sweeps.run(project.write({"epochs": 4}))
+    stored = pd.read_parquet(Path(results.trials.predictions[0], "test/hotels.parquet"))
+    sweep = ReportData(Sweep.open(project.folder), results)
+    folds = classes.classes(sweep).folds
+    assert [fold.title for fold in folds] == ["test/hotels", "validation/films", "validation/food"]
+    counts = [[cell.value for cell in row[1:3]] for row in folds[0].table.cells]
+    assert counts == metrics.confusion_matrix(stored.label, stored.prediction).tolist()
+
+    stored["confidence"] = stored.filter(like="prob_").max(axis=1)
+    expected = stored.query("label != prediction").sort_values("confidence", ascending=False, kind="stable")
+    (table,) = classes.mistakes(sweep).tables
+    assert [row[1].value for row in table.cells[:10]] == list(expected.row_id[:10])
+    assert "&lt;b&gt;zebra&lt;/b&gt;" in Path(results.report).read_text()
+    with redacted_sweep(sweep) as redacted:
+        assert classes.classes(redacted).folds == folds
+        assert classes.mistakes(redacted) == Section("Mistakes")
+
+    monkeypatch.setattr(classes, "_MOST_IN_A_MATRIX", 1)
+    weakest = classes.classes(sweep).folds[0].table.cells
+    assert [row[4].value for row in weakest] == pytest.approx(
+        sorted(metrics.f1_score(stored.label, stored.prediction, average=None))
+    )
+    assert "zebra" not in Path(sweeps.run(project.file, overrides={"text_sample": 0}).report).read_text()

@@ -43,8 +43,8 @@ def test_it_opens_offline_sorts_and_shows_a_users_text_as_text(project):
         page.goto(url := Path(results.report).as_uri())
         assert [each for each in requested if not each.startswith("data:")] == [url]
         assert [each for each in page.locator("h2").all_inner_texts() if each != "Notes"] == [
-            *("Verdict", "Leaderboard", "Domains", "Methods", "Budget", "Settings", "Learning curves"),
-            *("Trade-offs", "Calibration", "Reproducing"),
+            *("Verdict", "Leaderboard", "Domains", "Classes", "Mistakes", "Methods", "Budget", "Settings"),
+            *("Learning curves", "Trade-offs", "Calibration", "Reproducing"),
         ]
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
         assert set(names) <= set(page.locator("#verdict td").all_inner_texts())
