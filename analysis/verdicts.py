@@ -19,7 +19,7 @@ from shiftsweep.analysis.metrics.forecasts import Floats
 Verdict = Literal["better", "worse", "inconclusive"]
 Scope = Literal["mean", "worst"] | int  # An integer is a domain's index.
 ERROR_RATE = 0.05
-_SHARE_OF_PRIMARY = 0.8  # The primary comparison gets this share of the error rate.
+SHARE_OF_PRIMARY = 0.8  # The primary comparison gets this share of the error rate.
 _MIN_P = 1e-12
 _ROUNDING = 1e-12
 
@@ -164,7 +164,7 @@ def holm(chains: Sequence[Sequence[float]], weights: Sequence[float]) -> list[li
 
 
 def _weights(count: int) -> list[float]:
-    return [_SHARE_OF_PRIMARY, *((1 - _SHARE_OF_PRIMARY) / (count - 1) for _ in range(count - 1))]
+    return [SHARE_OF_PRIMARY, *((1 - SHARE_OF_PRIMARY) / (count - 1) for _ in range(count - 1))]
 
 
 def _against_baseline(

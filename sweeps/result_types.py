@@ -32,6 +32,32 @@ class ConfirmResult(TypedDict):
     notices: list[str]
 
 
+class TableResult(TypedDict):
+    metric: str
+    points: float | None
+    split: str
+    domains: list[str]
+    targets: list[str]
+    settings: list[str]
+    rows: list[Json]
+    text: str
+    notices: list[str]
+
+
+class CompareResult(TypedDict):
+    metric: str
+    direction: str
+    points: float | None
+    level: float
+    sweeps: list[Json]
+    domains: list[Json]
+    targets: list[str]
+    comparisons: list[Json]
+    settings: list[Json]
+    data: list[Json]
+    notices: list[str]
+
+
 class ReportResult(TypedDict):
     report: str
     answer: list[str]

@@ -1,7 +1,7 @@
 """The interface of a task outside its trials. `trainables.Task` is the half that runs in a trial."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -61,6 +61,12 @@ class TaskSpec(Reader, ABC):
     def exported_task(self, classes: Classes, settings: Mapping[str, Any]) -> "Task":
         """Return the `Task` of an export. `settings` includes what `export_settings` has returned."""
         return self.create_task(Corpus([], classes, []))
+
+    def truths(self, rows: pa.Table) -> Sequence[Hashable]:
+        """Return what each row is scored against. `compare` pairs only rows that agree in this."""
+        names = [name for name in rows.column_names if name not in ("row_id", *TEXT_COLUMNS)]
+        columns = [rows[name].to_pylist() for name in sorted(names)]
+        return [repr([column[index] for column in columns]) for index in range(len(rows))]
 
     def clusters(self, rows: pa.Table) -> NDArray[np.int64]:
         """Return the same number for the rows on one passage, and a number of its own for any other row."""

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.spec import Spec
@@ -84,6 +86,9 @@ class ClassificationSpec(TaskSpec):
                 yield index, REJECTED
             else:
                 yield index, NO_LABEL if column and label is None else Row(index, tuple(row_texts), label)
+
+    def truths(self, rows: pa.Table) -> list[str]:
+        return list(rows["label"].to_pylist())
 
     def create_task(self, corpus: Corpus) -> "Classification":
         return self.task_class(corpus.classes)

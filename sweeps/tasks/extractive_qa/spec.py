@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.data.columns import ColumnPicker
 from shiftsweep.sweeps.data.corpus import Corpus, Part
@@ -88,6 +90,9 @@ class ExtractiveQaSpec(TaskSpec):
         if counts and reading.key in ("train", "data"):
             problems = listed(f"{count:,} {what}" for what, count in sorted(counts.items()))
             notices.append(f"{reading.key}/{reading.domain}: of {len(questions):,} questions, {problems}.")
+
+    def truths(self, rows: pa.Table) -> list[frozenset[str]]:
+        return [frozenset(answers) for answers in rows["answers"].to_pylist()]
 
     def create_task(self, corpus: Corpus) -> "ExtractiveQa":
         training = [part for part in corpus.parts if part.split == "train"]

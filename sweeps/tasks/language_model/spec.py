@@ -20,3 +20,7 @@ class LanguageModelSpec(TaskSpec):
         from shiftsweep.trainables.tasks.language_model.task import LanguageModel
 
         return LanguageModel
+
+    def truths(self, rows: pa.Table) -> list[str]:
+        """Return the exact texts, whose letter case and spacing are predicted too."""
+        return list(rows["text"].to_pylist())

@@ -8,6 +8,8 @@ from itertools import count, takewhile
 from string import ascii_lowercase
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from shiftsweep.infra.errors import listed
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.names import fold
@@ -51,6 +53,10 @@ class MultipleChoiceSpec(TaskSpec):
         from shiftsweep.trainables.tasks.multiple_choice import MultipleChoice
 
         return MultipleChoice
+
+    def truths(self, rows: pa.Table) -> list[str]:
+        """Return the text of each right choice, as the choices may come in any order."""
+        return [row["choices"][row["answer"]] for row in rows.select(["choices", "answer"]).to_pylist()]
 
     def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:
         picker.require("question", *_QUESTIONS)

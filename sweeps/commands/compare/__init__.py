@@ -1,0 +1,1 @@
+"""The `compare` command: the best recipes of several sweeps, on the test rows that they share."""

@@ -1,0 +1,1 @@
+"""The `table` command: recipes against domains, for a paper or a spreadsheet."""
