@@ -7,6 +7,7 @@ from shiftsweep.infra.errors import InputError, ShiftsweepError, WorkFailed
 from shiftsweep.sweeps.api import (
     calibration,
     check,
+    compare,
     confirm,
     correlate,
     debug,
@@ -22,6 +23,7 @@ from shiftsweep.sweeps.api import (
     soup,
     status,
     submit,
+    table,
     ui,
 )
 
@@ -35,8 +37,8 @@ if TYPE_CHECKING:
 # fmt: off
 __all__ = [
     "InputError", "Metric", "Preview", "Results", "Row", "ShiftsweepError", "TaskSpec", "WorkFailed",
-    "calibration", "check", "confirm", "correlate", "debug", "demo", "estimate", "export", "init", "predict",
-    "report", "resume", "run", "similarity", "soup", "status", "submit", "ui",
+    "calibration", "check", "compare", "confirm", "correlate", "debug", "demo", "estimate", "export", "init",
+    "predict", "report", "resume", "run", "similarity", "soup", "status", "submit", "table", "ui",
 ]
 # fmt: on
 

@@ -63,7 +63,7 @@ def _refit_results(refit: Refit, run: TrialRecord, results: Results) -> list[str
     scores = score_table(refit.test_metrics, run.trained_on, run.adapted_to, results.objectives)
     return [
         "## Results of this model",
-        f"It was trained again for {value_text(float(refit.epochs))} epochs, on the training rows and "
+        f"It was trained again, up to epoch {value_text(float(refit.epochs))}, on the training rows and "
         f"{counted(refit.added_rows, 'validation row')}, so it has no validation scores.",
         _table(*scores) if refit.test_metrics else "The sweep has no test split, so it has not been scored.",
         "## Results of the earlier model",
