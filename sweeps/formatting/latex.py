@@ -5,7 +5,9 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
 
-_LONGEST_CELL = 100  # TeX cannot measure a line of several thousand characters.
+# TeX cannot measure a line of several thousand characters.
+_LONGEST_CELL, _LONGEST_CAPTION, _LONGEST_SOURCE = 100, 600, 1500
+_ROWS_ON_A_PAGE = 45
 _SPECIAL = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     # At the start of a row, these would be read as options of the line break or rule before it.
@@ -44,23 +46,29 @@ _OTHER_SCRIPTS = [
 
 
 def latex_table(headings: Sequence[str], rows: Sequence[Sequence[str]], labels: int, caption: str) -> str:
-    """Return a `table` environment. The first `labels` columns are set flush left."""
-    heading, *body = (" & ".join(map(_cell, line)) + r" \\" for line in (headings, *rows))
-    lines = [
-        r"\centering",
-        rf"\caption{{{latex_text(caption)}}}",
-        rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(headings) - labels)}}}",
-        r"\toprule",
-        heading,
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    definitions = _OTHER_SCRIPTS if any(r"\otherscript" in line for line in lines) else []
-    return "\n".join(
-        [r"% This needs \usepackage{booktabs}.", r"\begin{table}", *definitions, *lines, "\\end{table}\n"]
+    """Return a `table` environment for each page of rows. The first `labels` columns are set flush left."""
+    heading, *body = (
+        " & ".join(_shortened(cell, _LONGEST_CELL) for cell in line) + r" \\" for line in (headings, *rows)
     )
+    tables = []
+    for start in range(0, len(body), _ROWS_ON_A_PAGE):
+        lines = [
+            r"\begin{table}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{'Continued.' if start else _shortened(caption, _LONGEST_CAPTION)}}}\smallskip",
+            rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(headings) - labels)}}}",
+            r"\toprule",
+            heading,
+            r"\midrule",
+            *body[start : start + _ROWS_ON_A_PAGE],
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        tables.append("\n".join(lines))
+    text = "\n\\clearpage\n".join(tables)
+    definitions = _OTHER_SCRIPTS if r"\otherscript" in text else []
+    return "\n".join([r"% This needs \usepackage{booktabs}.", *definitions, text, ""])
 
 
 def latex_text(text: str) -> str:
@@ -77,8 +85,10 @@ def latex_text(text: str) -> str:
     return "".join(parts)
 
 
-def _cell(text: str) -> str:
-    return latex_text(text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…")
+def _shortened(text: str, most: int) -> str:
+    escaped = latex_text(text if len(text) <= most else f"{text[:most]}…")
+    # A code point is much wider than its character.
+    return escaped if len(escaped) <= _LONGEST_SOURCE else _shortened(text, most // 2)
 
 
 def _latin(character: str) -> str | None:

@@ -151,11 +151,8 @@ def test_latex_compiles_whatever_the_cells_hold(tmp_path):
     )
     characters = [chr(code) for block in blocks for code in block]
     texts = [*NAMES, "", "😀" * 5000, "x" * 300_000, "^^5c", "\ud800", *characters]
-    tables = [
-        latex_table(some[:2], [[text, f"a{text}{text}b"] for text in some], 1, " ".join(some)[:200])
-        for some in (texts[start : start + 40] for start in range(0, len(texts), 40))
-    ]
-    compile_latex("\\clearpage\n".join(tables), tmp_path)
+    rows = [[text, f"a{text}{text}b"] for text in texts]
+    compile_latex(latex_table(NAMES[:2], rows, 1, " ".join(texts)), tmp_path)
     assert latex_text("café -- 評") == r"caf\'{e} -{}- \otherscript{評}{(U+8A55)}"
 
 
