@@ -13,6 +13,9 @@ from shiftsweep.analysis.intervals import random_groups, resampled_counts
 from shiftsweep.analysis.metrics.forecasts import Floats
 
 RESAMPLES = 1000
+# Resamples on which a metric is undefined are left out, up to this share. Beyond it the rest would understate
+# the noise. A class of three rows is absent from 5% of them.
+MOST_UNDEFINED = 0.06
 
 
 class WeightedRows:

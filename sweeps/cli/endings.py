@@ -124,11 +124,14 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Score a file with an exported model."""
+    from shiftsweep.analysis.metrics.classes import is_per_class
+
     result = api.predict(
         model, file, out, overrides=overrides_of(sets), trust_remote_code=trusts_code, calibrated=calibrated
     )
     lines = [f"Rows written: {result['rows']:,}"]
-    if scores := ", ".join(f"{name} {value:.4f}" for name, value in result["metrics"].items()):
+    shown = {name: value for name, value in result["metrics"].items() if not is_per_class(name)}
+    if scores := ", ".join(f"{name} {value:.4f}" for name, value in shown.items()):
         lines.append(f"On the {result['labelled_rows']:,} with labels: {scores}")
     show(result, partial(_print_lines, lines, result["file"]), as_json)
 

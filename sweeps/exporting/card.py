@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from shiftsweep.sweeps.exporting.choosing import ChosenModel, Refit
 from shiftsweep.sweeps.exporting.description import Description
 from shiftsweep.sweeps.exporting.usage import Usage
 from shiftsweep.sweeps.formatting.leaderboard import objective_meaning, score_table, tally
+from shiftsweep.sweeps.formatting.markdown import markdown_table, markdown_text
 from shiftsweep.sweeps.formatting.verdict_sentences import verdicts_on
 from shiftsweep.sweeps.reporting.data import ReportData
 from shiftsweep.sweeps.store.manifest import Manifest
@@ -21,7 +22,6 @@ from shiftsweep.sweeps.wording import counted, value_text
 from shiftsweep.trainables.config import KEPT_EPOCH
 
 _ABSOLUTE_PATH = re.compile(r"(^|[\s(])~?/\S")
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)")
 
 
 def model_card(described: Description, chosen: ChosenModel, sweep: ReportData, usage: Usage) -> str:
@@ -45,27 +45,33 @@ def model_card(described: Description, chosen: ChosenModel, sweep: ReportData, u
     remarks = dict.fromkeys([*_remarks(described, run, results), *notices])
     blocks = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),
-        f"# {_as_text(described.sweep)}",
-        _as_text(f"{origin}, {training}. It is {which} of a shiftsweep sweep."),
+        f"# {markdown_text(described.sweep)}",
+        markdown_text(f"{origin}, {training}. It is {which} of a shiftsweep sweep."),
         *(_refit_results(chosen.refit, run, results) if chosen.refit else ["## Results"]),
-        _table(*score_table(run.metrics, run.trained_on, run.adapted_to, results.objectives)),
-        "\n".join(f"- {_as_text(remark)}" for remark in remarks),
+        _scores(run.metrics, run, results),
+        "\n".join(f"- {markdown_text(remark)}" for remark in remarks),
         "## Use",
         usage.markdown,
         f"## Settings of trial {described.trial}",
-        _table(["setting", "value"], settings),
+        markdown_table(["setting", "value"], settings, labels=2),
     ]
     return "\n\n".join(blocks) + "\n"
 
 
+def _scores(metrics: Mapping[str, float], run: TrialRecord, results: Results) -> str:
+    return markdown_table(*score_table(metrics, run.trained_on, run.adapted_to, results.objectives), labels=3)
+
+
 def _refit_results(refit: Refit, run: TrialRecord, results: Results) -> list[str]:
     """Return the section on a refitted model, and the start of that on the model before it."""
-    scores = score_table(refit.test_metrics, run.trained_on, run.adapted_to, results.objectives)
+    scores = "The sweep has no test split, so it has not been scored."
+    if refit.test_metrics:
+        scores = _scores(refit.test_metrics, run, results)
     return [
         "## Results of this model",
         f"It was trained again, up to epoch {value_text(float(refit.epochs))}, on the training rows and "
         f"{counted(refit.added_rows, 'validation row')}, so it has no validation scores.",
-        _table(*scores) if refit.test_metrics else "The sweep has no test split, so it has not been scored.",
+        scores,
         "## Results of the earlier model",
         f"Every score, verdict and temperature in this section belongs to trial {run.number}'s own model, "
         "which was trained without the validation rows. They were not measured on these weights.",
@@ -112,12 +118,3 @@ def _verdict(trial: int, result: Mapping[str, Any]) -> list[str]:
     prefix = f"{'Outdated, on' if result['outdated'] else 'On'} {counted(len(result['seeds']), 'fresh seed')}"
     verdicts = [f"{prefix}: {' '.join(verdicts_on(result, finalist))}" for finalist in involved]
     return [*verdicts, *result["notices"]]
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [map(_as_text, headings), ["---"] * len(headings), *(map(_as_text, row) for row in rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def _as_text(text: str) -> str:
-    return _MARKUP.sub(lambda match: f"\\{match[0]}", " ".join(text.split()))

@@ -8,7 +8,7 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec, Spec
-from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.planning.fits import common_validation, fits_for
 from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.classes import Classes
@@ -48,11 +48,9 @@ def check_objectives(
     notices = []
     for sources, domain in _scored(search, space, corpus) if metrics and corpus.classes.names else ():
         (part,) = corpus.parts_of("validation", [domain])
-        scored_as = corpus.classes.scored_as(sources, domain)
-        classes = list(dict.fromkeys(scored_as))
-        labelled = {scored_as[corpus.classes.index(label, domain)] for label in part.class_counts()}
+        classes = list(dict.fromkeys(corpus.classes.scored_as(sources, domain)))
         for metric in metrics:
-            if lack := metric.lacks(classes, sorted(labelled)):
+            if lack := lack_of(metric, part, corpus.classes, sources):
                 raise document.error(
                     ("search", "objective"),
                     f"is {metric.name}, which is undefined on {part.name}: that has {lack}. Choose another "
@@ -61,6 +59,15 @@ def check_objectives(
             if metric.has_positive_class and len(classes) == 2:
                 notices.append(f"{metric.name} takes {classes[1]}, the second class, as the positive one.")
     return list(dict.fromkeys(notices))
+
+
+def lack_of(metric: Metric, part: Part, classes: Classes, sources: Sequence[str] = ()) -> str | None:
+    """Return why a split's labels leave the metric undefined, for a model with these sources."""
+    if not (isinstance(metric, ClassMetric) and classes.names):
+        return None
+    scored_as = classes.scored_as(sources, part.domain)
+    labelled = {scored_as[classes.index(label, part.domain)] for label in part.class_counts()}
+    return metric.lacks(list(dict.fromkeys(scored_as)), sorted(labelled))
 
 
 def _scored(search: SearchSpec, space: Space, corpus: Corpus) -> Iterator[tuple[Sequence[str], str]]:

@@ -64,7 +64,7 @@ def test_plain_transformers_and_predict_reproduce_the_trial(project, tiny, monke
     metric = results.objectives[0]
     score = results.trials[f"test/hotels/{metric}"][0]
     assert found["metrics"][metric] == pytest.approx(score, rel=1e-5)
-    assert re.search(r"\| test \| hotels \| no \| \d", (out / "README.md").read_text())
+    assert re.search(r"\| test +\| hotels +\| no +\| +\d", (out / "README.md").read_text())
     assert not [file for file in out.iterdir() if str(project.root).encode() in file.read_bytes()]
 
 

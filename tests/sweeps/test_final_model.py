@@ -49,9 +49,9 @@ def test_a_refit_trains_on_the_sources_validation_rows_too_for_the_kept_epochs(p
     loss = sweeps.predict(out, project.root / "hotels/test.csv", project.root / "p.csv")["metrics"]["loss"]
     earlier_loss = results.trials["test/hotels/loss"][0]
     assert f"{loss:.4f}" != f"{earlier_loss:.4f}"
-    assert f"| {loss:.4f} |" in own
-    assert "| validation |" not in own
-    assert f"| {earlier_loss:.4f} |" in earlier
+    assert f" {loss:.4f} |" in own
+    assert "| validation" not in own
+    assert f" {earlier_loss:.4f} |" in earlier
 
 
 @pytest.mark.slow

@@ -20,14 +20,13 @@ from shiftsweep.analysis.metrics.forecasts import (
     Forecasts,
     logarithm,
 )
-from shiftsweep.analysis.metrics.rows import Resamples
+from shiftsweep.analysis.metrics.rows import MOST_UNDEFINED, Resamples
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.sweeps.commands.compare.matching import Entrant, SharedRows
 from shiftsweep.sweeps.commands.recipe_runs import class_metric, class_metrics, recorded_metrics
 from shiftsweep.sweeps.tasks.registry import TASKS, find_metrics
 
-_MOST_UNDEFINED = 0.06  # A class of three rows is absent from 5% of the resamples.
 _PER_TOKEN = ("perplexity", "loss")
 
 
@@ -47,7 +46,7 @@ def choose_metric(
     first = entrants[0]
     objectives = dict.fromkeys(entrant.sweep.config.search.objective[0] for entrant in entrants)
     metric = _metric_named(entrants, written or next(iter(objectives)))
-    is_language_model = first.sweep.config.task == "language_model"
+    is_language_model = "bits_per_byte" in recorded_metrics([first.recipe])
     if is_language_model and metric.name in _PER_TOKEN and _tokens_differ(entrants, shared):
         if written:
             raise InputError(
@@ -115,7 +114,7 @@ def score_domain(
         is_filled.append(bool(is_missing_S.all()))
     # A resample may lack a rare class that the real rows have.
     is_defined_R = np.isfinite(np.vstack(by_sweep)).all(axis=0)
-    if not is_defined_R[0] or 1 - is_defined_R.mean() > _MOST_UNDEFINED:
+    if not is_defined_R[0] or 1 - is_defined_R.mean() > MOST_UNDEFINED:
         notices.append(
             f"{rows.domain} is not compared, as {metric.name} is undefined for some runs or resamples of it, "
             "as when a class has under 3 rows."

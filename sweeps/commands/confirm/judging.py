@@ -13,7 +13,7 @@ import numpy as np
 from shiftsweep.analysis.metrics.base import Metric
 from shiftsweep.analysis.metrics.builtin import METRICS
 from shiftsweep.analysis.metrics.forecasts import Floats
-from shiftsweep.analysis.metrics.rows import Resamples
+from shiftsweep.analysis.metrics.rows import MOST_UNDEFINED, Resamples
 from shiftsweep.analysis.predictions import load_predictions
 from shiftsweep.analysis.verdicts import Comparison, Contest, compare
 from shiftsweep.infra.errors import InputError, listed
@@ -30,9 +30,6 @@ from shiftsweep.trainables.config import predictions_file
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.planning.plan import Plan
-
-# Resamples that lack a rare class are left out. Beyond this share, the rest would understate the noise.
-_MOST_UNDEFINED = 0.06
 
 
 def judge(
@@ -146,7 +143,7 @@ def _resampled(
                 predictions = load_predictions(path)
                 scores_R = metric.scores(predictions, resamples)
             scores_R = np.where(np.isnan(scores_R), metric.when_undefined, scores_R)
-            if _MOST_UNDEFINED < (undefined := np.isnan(scores_R).mean()) < 1:
+            if MOST_UNDEFINED < (undefined := np.isnan(scores_R).mean()) < 1:
                 raise InputError(
                     f"{metric.name} is undefined on {undefined:.1%} of the resamples of "
                     f"{design.split}/{domain}, as when a class has under 3 rows, so it has no interval. "

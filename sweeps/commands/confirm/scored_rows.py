@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from shiftsweep.analysis.metrics.classes import ClassMetric
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.sweeps.planning.dry_run import set_up_method
 from shiftsweep.sweeps.planning.fits import sources_of
+from shiftsweep.sweeps.planning.objectives import lack_of
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.planning.setting_checks import require_validation
 from shiftsweep.sweeps.store.confirmations import Matchup, Recipe
@@ -66,22 +66,13 @@ def scored_domains(plan: Plan, metric: str, notices: list[str]) -> list[str]:
     for part in scored_parts(plan):
         if units(plan, part) < 2:
             notices.append(f"{part.domain} is left out for having one test example or passage.")
-        elif lack := _lack(plan, metric, part):
+        elif lack := lack_of(plan.task.metric(metric), part, plan.corpus.classes):
             notices.append(f"{part.domain} is left out, as {metric} is undefined there: it has {lack}.")
         else:
             domains.append(part.domain)
     if not domains:
         raise InputError(f"No domain is left for a verdict. {' '.join(notices)}")
     return domains
-
-
-def _lack(plan: Plan, name: str, part: Part) -> str | None:
-    metric, classes = plan.task.metric(name), plan.corpus.classes
-    if not (isinstance(metric, ClassMetric) and classes.names):
-        return None
-    scored_as = classes.scored_as((), part.domain)
-    labelled = {scored_as[classes.index(label, part.domain)] for label in part.class_counts()}
-    return metric.lacks(list(dict.fromkeys(scored_as)), sorted(labelled))
 
 
 def left_out_by_all(plan: Plan, matchups: Sequence[Matchup], domains: Sequence[str]) -> list[str]:
