@@ -10,6 +10,7 @@ from contextlib import (
     AbstractContextManager,
     ExitStack,
     contextmanager,
+    nullcontext,
     redirect_stderr,
     redirect_stdout,
     suppress,
@@ -19,7 +20,7 @@ from typing import Any, TextIO
 
 from shiftsweep.infra.environment import environment
 from shiftsweep.infra.errors import WorkFailed
-from shiftsweep.infra.notebook import in_notebook, without_widgets
+from shiftsweep.infra.notebook import in_notebook
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 
@@ -116,7 +117,27 @@ def without_outside_calls() -> AbstractContextManager[None]:
 
 
 @contextmanager
+def without_loading_reports() -> Iterator[None]:
+    """Hide the progress bars and the tables of weights that Transformers shows for each model."""
+    from transformers.utils import logging as reports
+
+    def is_no_report(record: logging.LogRecord) -> bool:
+        return "LOAD REPORT" not in str(record.msg)
+
+    with ExitStack() as stack:
+        if reports.is_progress_bar_enabled():
+            reports.disable_progress_bar()
+            stack.callback(reports.enable_progress_bar)
+        logger = logging.getLogger("transformers.modeling_utils")
+        logger.addFilter(is_no_report)
+        stack.callback(logger.removeFilter, is_no_report)
+        yield
+
+
+@contextmanager
 def quietly(log: Path = Path(os.devnull)) -> Iterator[None]:
     """Keep the libraries off the user's terminal, and MLflow off the network."""
-    with without_outside_calls(), _announcing_death(log), redirect_logs(log), without_widgets():
+    # In a notebook, progress bars are widgets, which no redirection stops.
+    without_widgets = without_loading_reports() if in_notebook() else nullcontext()
+    with without_outside_calls(), _announcing_death(log), redirect_logs(log), without_widgets:
         yield

@@ -2,8 +2,6 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 
@@ -16,23 +14,6 @@ def ignore_missing_widgets() -> None:
     """Keep tqdm, which the libraries import, from asking for ipywidgets."""
     if in_notebook():
         warnings.filterwarnings("ignore", "IProgress not found")
-
-
-@contextmanager
-def without_widgets() -> Iterator[None]:
-    """Hide the progress bars of Transformers. In a notebook they are widgets, which no redirection stops."""
-    if not in_notebook():
-        yield
-        return
-    from transformers.utils import logging
-
-    was_enabled = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            logging.enable_progress_bar()
 
 
 class UpdatingOutput:

@@ -35,10 +35,9 @@ def is_from_training(error: BaseException) -> bool:
     """Return whether a trial or the user's own code has raised the error, or the one that led to it."""
     for cause in causes_of(error):
         for frame, _ in walk_tb(cause.__traceback__):
-            module = frame.f_globals.get("__name__", "")
-            is_users = not (
-                module.startswith("shiftsweep.") or _LIBRARY_FILE.search(frame.f_code.co_filename)
-            )
+            module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
+            is_library = module.startswith("shiftsweep.") or _LIBRARY_FILE.search(file)
+            is_users = file.endswith(".py") and not is_library
             if is_users or module == "shiftsweep.trainables.trial":
                 return True
     return False

@@ -48,7 +48,7 @@ FURTHER_CELLS = {
     "output": "import sys; print('out'); print('err', file=sys.stderr)",
     "state": "shiftsweep.status('runs/<b>second').state",
     "resumed": "shiftsweep.run(second)",
-    "undisturbed": "from shiftsweep.sweeps.api.inspecting import debug; debug(second)['metrics']",
+    "undisturbed": "shiftsweep.debug(second)['metrics']",
     "own class": "class Mine(shiftsweep.Metric): ...\nshiftsweep.check(sweep | {'metrics': [Mine]})",
 }
 
@@ -88,6 +88,9 @@ def test_the_example_shows_progress_in_one_place_and_results_as_tables(executed)
     assert "reviews is complete: 3 trials" in results
     assert results.count("<table>") == 2
     assert "Running 3 trials" in printed(run, "stdout")
+    for call in ("shiftsweep.check(", "shiftsweep.confirm("):
+        (outputs,) = (cell.outputs for cell in example if call in cell.source)
+        assert "<table>" in pages(outputs, "execute_result")[0]
     for cell in example:
         assert not printed(cell.outputs, "stderr")
         assert "\x1b" not in printed(cell.outputs, "stdout")

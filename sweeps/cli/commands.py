@@ -18,7 +18,6 @@ from shiftsweep.infra.interrupts import Interrupted
 from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.infra.tracebacks import is_from_training
 from shiftsweep.sweeps import api
-from shiftsweep.sweeps.api import inspecting
 from shiftsweep.sweeps.api.arguments import folder_of
 from shiftsweep.sweeps.cli import analyses, comparing, endings, jobs
 from shiftsweep.sweeps.cli.flags import (
@@ -177,7 +176,7 @@ def debug(
 
     try:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
-            result = inspecting.debug(path, trial=trial, overrides=overrides_of(sets))
+            result = api.debug(path, trial=trial, overrides=overrides_of(sets))
     except Exception as error:
         if any(isinstance(cause, BdbQuit) for cause in causes_of(error)):
             raise Interrupted(signal.SIGINT, None) from None

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.infra.log_redirection import quietly, without_outside_calls
+from shiftsweep.infra.log_redirection import quietly, without_loading_reports, without_outside_calls
 from shiftsweep.infra.ray_cluster import this_machine
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.commands.trial_details import trial_record
@@ -58,10 +58,11 @@ def debug_stored_trial(folder: Path, number: int | None) -> dict[str, Any]:
 
 @contextmanager
 def _scratch_folder() -> Iterator[Path]:
+    """Yield a temporary folder, and keep the libraries from writing or reporting elsewhere meanwhile."""
     # A plug-in may be imported from the sweep's folder, where Python would leave its bytecode.
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        with without_outside_calls(), tempfile.TemporaryDirectory() as scratch:
+        with without_outside_calls(), without_loading_reports(), tempfile.TemporaryDirectory() as scratch:
             yield Path(scratch)
     finally:
         sys.dont_write_bytecode = before

@@ -19,6 +19,7 @@ from rich.text import Text
 from shiftsweep.infra.environment import environment
 from shiftsweep.infra.errors import Outage
 from shiftsweep.infra.interrupts import Interrupts
+from shiftsweep.infra.notebook import in_notebook
 from shiftsweep.sweeps.execution.shipping import Shipper
 from shiftsweep.sweeps.execution.supervisor import Supervisor
 from shiftsweep.sweeps.planning.allocation import Allocation
@@ -57,6 +58,7 @@ def run_tune(
                 name="tune",
                 storage_path=str(scratch),
                 verbose=0,
+                progress_reporter=_NoReports() if in_notebook() else None,
                 callbacks=[callback],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
@@ -163,6 +165,13 @@ class _Callback(_NotSaved, tune.Callback):
             if self._inputs[number].done():
                 self._actors[number].receive.remote(self._inputs.pop(number).result())
                 self.supervisor.clocks.start(number)
+
+
+class _NoReports(tune.ProgressReporter):
+    """In a notebook, Tune's own reporter would clear the cell's output and show its table."""
+
+    def should_report(self, trials: list[Trial], done: bool = False) -> bool:
+        return False
 
 
 class _Searcher(_NotSaved, Searcher):

@@ -13,6 +13,7 @@ from shiftsweep.sweeps.planning.preview import Preview
 from shiftsweep.sweeps.result_types import ConfirmResult
 from shiftsweep.sweeps.store.results import Results
 from shiftsweep.sweeps.wording import counted, duration, score_text, settings_line, size, value_text
+from shiftsweep.trainables.config import KEPT_EPOCH
 
 _MOST_ROWS = 20
 _MOST_REASONS = 5
@@ -41,19 +42,23 @@ def output(parts: Iterable[str], notices: Iterable[str] = ()) -> str:
 class ShownResults(Results):
     def _repr_html_(self) -> str:
         entries, objectives = leaderboard.leaderboard_entries(self), leaderboard.objective_names(self)
+        epochs = [KEPT_EPOCH] if any(entry.metric(KEPT_EPOCH) for entry in entries) else []
         rows = [
             [
                 entry.numbers,
                 leaderboard.state_text(entry.first, self),
                 *(score_text(entry.metric(name)) for name in objectives),
                 score_text(entry.test),
+                *(value_text(entry.metric(name) or "") for name in epochs),
                 *(value_text(entry.setting(name)) for name in self.searched),
             ]
             for entry in entries[:_MOST_ROWS]
         ]
         parts = [
             paragraph(f"{self.name} is {self.state}: {leaderboard.tally(self)}", bold=True),
-            table(["trial", "state", *objectives, "test", *self.searched], rows),
+            table(
+                ["trial", "state", *objectives, "test", *("kept epoch" for _ in epochs), *self.searched], rows
+            ),
         ]
         if len(entries) > _MOST_ROWS:
             parts.append(paragraph(f"... and {len(entries) - _MOST_ROWS} more, which are in `.trials`."))

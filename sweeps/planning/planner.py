@@ -9,6 +9,7 @@ from pathlib import Path
 
 from shiftsweep import analysis, trainables
 from shiftsweep.infra.fingerprints import current_versions
+from shiftsweep.infra.notebook import in_notebook
 from shiftsweep.sweeps.config.dictionaries import not_importable
 from shiftsweep.sweeps.config.distributions import Choice
 from shiftsweep.sweeps.config.space import Space
@@ -72,11 +73,11 @@ def plan_as_stored(request: LaunchRequest, stored: Manifest) -> Plan:
 def _prepare_imports(request: LaunchRequest) -> None:
     if _needs_copied_modules(request):
         sys.path += map(str, request.module_roots)
-    if hasattr(sys.modules["__main__"], "__file__"):
+    if hasattr(sys.modules["__main__"], "__file__") and not in_notebook():
         return
     for key in ("task", "metrics", "params", "search"):
-        if in_notebook := re.search(r'"__main__:(\w+)"', request.spec.model_dump_json(include={key})):
-            raise request.document.error((key,), f"has {in_notebook[0]}, {not_importable(in_notebook[1])}")
+        if named := re.search(r'"__main__:(\w+)"', request.spec.model_dump_json(include={key})):
+            raise request.document.error((key,), f"has {named[0]}, {not_importable(named[1])}")
 
 
 def _needs_copied_modules(request: LaunchRequest) -> bool:

@@ -11,19 +11,13 @@ import pytest
 
 import shiftsweep
 from shiftsweep import InputError
-from shiftsweep.sweeps.api import analyses, inspecting, running
+from shiftsweep.sweeps import api
 from shiftsweep.sweeps.api.arguments import AnyPath, checked
 
-FUNCTIONS = [
-    function
-    for module in (analyses, inspecting, running)
-    for function in vars(module).values()
-    if inspect.isfunction(function) and function.__module__ == module.__name__
-]
 
-
-@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
-def test_every_argument_of_a_wrong_type_is_named(function):
+@pytest.mark.parametrize("name", api.__all__)
+def test_every_argument_of_a_wrong_type_is_named(name):
+    function = getattr(shiftsweep, name)
     parameters = inspect.signature(function).parameters.values()
     required = {p.name: "x" for p in parameters if p.default is p.empty and p.kind is not p.VAR_POSITIONAL}
     for parameter in parameters:

@@ -9,9 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 import shiftsweep
-from shiftsweep import InputError
+from shiftsweep import InputError, debug
 from shiftsweep.infra.lock import driver_lock
-from shiftsweep.sweeps.api.inspecting import debug
 from shiftsweep.sweeps.cli.commands import app
 from tests.support import commands
 from tests.support.project import Project
@@ -81,6 +80,7 @@ def test_a_breakpoint_has_the_input_and_output_of_the_command(swept):
     done = commands.shiftsweep("debug", swept.file, "--set", first, input="p step.number + 41\ncontinue\n")
     assert "(Pdb) 42" in done.stdout
     assert "Trial 0 complete" in done.stdout
+    assert not done.stderr
 
 
 def test_an_edited_task_can_be_debugged_and_leaves_no_bytecode(project, without_ray, monkeypatch):

@@ -15,8 +15,7 @@ import pandas as pd
 import pytest
 
 import shiftsweep
-from shiftsweep import InputError
-from shiftsweep.sweeps.api.inspecting import debug
+from shiftsweep import InputError, debug
 from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_dictionary, from_file
 from tests.support.project import DOMAINS, PARAMS, Project
