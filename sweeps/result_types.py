@@ -21,7 +21,7 @@ class ConfirmResult(TypedDict):
     objective_direction: str
     seeds: list[int]
     domains: list[str]
-    split: NotRequired[Literal["test", "held_out"]]
+    split: Literal["test", "held_out"]
     finalists: list[Json]
     baseline: Json
     comparisons: list[Json]
@@ -84,8 +84,8 @@ class ExportResult(TypedDict):
     seed: int
     temperature: float | None
     model_uri: str | None
-    refit: NotRequired[bool]
-    adapter: NotRequired[bool]
+    refit: bool
+    adapter: bool
     notices: list[str]
 
 

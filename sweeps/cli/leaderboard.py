@@ -14,7 +14,7 @@ from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, prin
 from shiftsweep.sweeps.formatting.verdict_sentences import verdict_summary
 from shiftsweep.sweeps.store.groups import HEADINGS, group_rows
 from shiftsweep.sweeps.store.results import Results
-from shiftsweep.sweeps.wording import duration, score_text, settings_line, value_text
+from shiftsweep.sweeps.wording import duration, settings_line, value_text
 from shiftsweep.trainables.config import GROUPS, KEPT_EPOCH
 
 _MOST_ROWS = 20
@@ -66,23 +66,9 @@ def _print_confirmation(console: Console, confirmation: Mapping[str, Any], folde
 
 
 def _print_trials(console: Console, results: Results, entries: Sequence[Entry]) -> None:
-    objectives = leaderboard.objective_names(results)
-    epochs = [KEPT_EPOCH] if any(entry.metric(KEPT_EPOCH) for entry in entries) else []
-    rows = [
-        [
-            entry.numbers,
-            leaderboard.state_text(entry.first, results),
-            *(score_text(entry.metric(name)) for name in objectives),
-            score_text(entry.test),
-            *(value_text(entry.metric(name) or "") for name in epochs),
-            *(value_text(entry.setting(name)) for name in results.searched),
-        ]
-        for entry in entries
-    ]
     console.print()
-    headings = ["trial", "state", *objectives, "test", *("kept epoch" for _ in epochs), *results.searched]
-    print_table(console, headings, rows)
-    if objectives:
+    print_table(console, *leaderboard.trial_table(results, entries))
+    if leaderboard.objective_names(results):
         console.print(f"objective: {leaderboard.objective_meaning(results)}", style="dim")
     meaning = leaderboard.meaning_of_test_score(results, entries)
     console.print(f"test: {meaning}. It decides nothing", style="dim")

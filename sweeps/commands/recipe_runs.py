@@ -94,8 +94,7 @@ def classes_of(sweep: Sweep) -> Classes:
 
 def class_metrics(sweep: Sweep) -> dict[str, Metric]:
     """Return the metrics that any classifier's stored predictions give, even if its trials logged none."""
-    is_classifier = sweep.config.task == "classification"
-    return {metric.name: metric for metric in (*CLASS_METRICS, *IMBALANCE_METRICS) if is_classifier}
+    return {metric.name: metric for metric in (*CLASS_METRICS, *IMBALANCE_METRICS) if sweep.predicts_classes}
 
 
 def class_metric(sweep: Sweep, written: str) -> Metric | None:

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.tables.frames import Frame, is_frame, is_instance
 from shiftsweep.sweeps.config.document import Document, Keys, dotted_key
-from shiftsweep.sweeps.config.parsing import MOST_LEVELS, MOST_VALUES, _key, _YamlReader
+from shiftsweep.sweeps.config.parsing import MOST_LEVELS, MOST_VALUES, YamlReader, normalised_key
 from shiftsweep.sweeps.config.spec import SPLITS
 
 SOURCE = "The sweep's dictionary"
@@ -31,7 +31,7 @@ class YamlWriter:
 
     def document(self, values: Mapping[str, object]) -> Document:
         self._place = SOURCE
-        return Document(SOURCE, _YamlReader({}, lambda _line: SOURCE).read(self._text(values, ()), ()))
+        return Document(SOURCE, YamlReader({}, lambda _line: SOURCE).read(self._text(values, ()), ()))
 
     def overrides(self, overrides: Mapping[str, object]) -> dict[str, str]:
         self._place = "The argument `overrides`"
@@ -39,7 +39,7 @@ class YamlWriter:
         for written, value in overrides.items():
             keys: Keys = ()
             for part in written.split("."):
-                keys += (_key(part, keys),)
+                keys += (normalised_key(part, keys),)
             texts[written] = value if isinstance(value, str) else self._text(value, keys)
         return texts
 
@@ -89,7 +89,7 @@ class YamlWriter:
         for written, value in block.items():
             scalar = self._scalar(written, keys)
             text = "null" if scalar is None else str(scalar)
-            key = _key(text.lower() if isinstance(scalar, bool) else text, keys)
+            key = normalised_key(text.lower() if isinstance(scalar, bool) else text, keys)
             if key in plain:
                 raise self._error((*keys, key), "is set twice, in two spellings. Remove one.")
             plain[key] = self._plain(value, (*keys, key))

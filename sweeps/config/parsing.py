@@ -50,7 +50,7 @@ def read_sweep_file(path: Path, overrides: Mapping[str, str]) -> Document:
             f"{path} cannot be read: {error.strerror}. Name a sweep file; `shiftsweep init` writes one."
         ) from None
     places: dict[Keys, str] = {}
-    values = _YamlReader(places, lambda line: f"{path}, line {line}").read(text, ())
+    values = YamlReader(places, lambda line: f"{path}, line {line}").read(text, ())
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no keys such as `model:`. `shiftsweep init` writes an example.")
     return apply_overrides(Document(str(path), values, places), overrides)
@@ -68,18 +68,18 @@ def _override(document: Document, written_key: str, text: str) -> None:
     block = document.values
     *parents, last = _parts(written_key)
     for part in parents:
-        keys += (key := _key(part, keys),)
+        keys += (key := normalised_key(part, keys),)
         if not isinstance(block.get(key), dict):
             # `train: a.csv` is short for `train: {path: a.csv}`.
             is_path = keys[0] == "domains" and isinstance(block.get(key), str)
             block[key] = {"path": block[key]} if is_path else {}
             document.places[keys] = place
         block = block[key]
-    keys += (key := _key(last, keys),)
+    keys += (key := normalised_key(last, keys),)
     for stale in [known for known in document.places if known[: len(keys)] == keys]:
         del document.places[stale]
     document.places[keys] = place
-    block[key] = _YamlReader(document.places, lambda _line: place).read(text, keys)
+    block[key] = YamlReader(document.places, lambda _line: place).read(text, keys)
 
 
 def _parts(written_key: str) -> list[str]:
@@ -88,7 +88,7 @@ def _parts(written_key: str) -> list[str]:
     return written_key.split(".", 2 if has_name else -1)
 
 
-def _key(written: str, parent: Keys) -> str:
+def normalised_key(written: str, parent: Keys) -> str:
     if len(parent) > 3 and parent[-2] == "choice" and isinstance(parent[-1], int):
         parent = parent[:-2]  # This is one of a setting's values.
     is_users = bool(parent) and parent[-1] in _USER_NAMED and parent[:-1] != ("domains",)
@@ -96,10 +96,10 @@ def _key(written: str, parent: Keys) -> str:
         return written
     block, dot, key = written.strip().partition(".")
     normalised = block.lower().replace("-", "_")
-    return normalised + dot + (key and _key(key, (normalised,)))
+    return normalised + dot + (key and normalised_key(key, (normalised,)))
 
 
-class _YamlReader:
+class YamlReader:
     def __init__(self, places: dict[Keys, str], place_of_line: Callable[[int], str]) -> None:
         self._places = places
         self._place_of_line = place_of_line
@@ -147,7 +147,7 @@ class _YamlReader:
                 raise InputError(
                     f"{self._place(key_node)}: a key must be a name. Remove the brackets or quote it."
                 )
-            if (key := _key(key_node.value, keys)) in entries:
+            if (key := normalised_key(key_node.value, keys)) in entries:
                 raise InputError(
                     f"{self._place(key_node)}: {dotted_key((*keys, key))} is already set on line "
                     f"{entries[key][0].start_mark.line + 1}. Remove one of the two."

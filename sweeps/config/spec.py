@@ -298,7 +298,7 @@ class Spec(Block):
     labels: Annotated[list[Text], Field(min_length=2)] | None = None
     """The classes, in the order that 0, 1, ... mean; by default those of the training data."""
     metrics: Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=str | list[str])] = []
-    """Metrics of your own, each as package.module:Class, which are computed besides the task's."""
+    """Further metrics: your own as package.module:Class, or one class's, such as recall.spam."""
     domains: Annotated[dict[Text, DomainSpec], Field(min_length=1)]
     """The data, by domain."""
     params: Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)] = {}

@@ -51,6 +51,6 @@ def dominant_class(parts: Sequence[Part], sources: Collection[str]) -> Iterator[
         if (share := count / counts.total()) >= _DOMINANT_SHARE:
             yield (
                 f"{share:.0%} of the training rows are {name}, so a model that always says so has a high "
-                "accuracy. `objective: macro_f1` under `search` does not reward it, and `balance: true` on a "
-                "train split evens out the classes."
+                "accuracy. `objective: balanced_accuracy` under `search` does not reward it, and "
+                "`class_weights: balanced` under `params` evens out the classes."
             )

@@ -11,7 +11,8 @@ from shiftsweep.analysis.metrics.calibration import MEASURES
 from shiftsweep.analysis.metrics.classes import is_per_class
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.store.results import SCORED_SPLITS, Results, score_parts
-from shiftsweep.sweeps.wording import counted, score_text
+from shiftsweep.sweeps.wording import counted, score_text, value_text
+from shiftsweep.trainables.config import KEPT_EPOCH
 
 Trial = Mapping[str, Any]  # This is an entry of `trials` in `--json`.
 
@@ -118,6 +119,21 @@ def state_text(trial: Trial, results: Results) -> str:
     if trial["adapted_to"]:
         words.append("adapted")
     return ", ".join(words)
+
+
+def trial_table(results: Results, entries: Sequence[Entry]) -> tuple[list[str], list[list[str]]]:
+    """Return the leaderboard's headings, and a row for each entry."""
+    objectives = objective_names(results)
+    stops_early = any(entry.metric(KEPT_EPOCH) for entry in entries)
+    rows = []
+    for entry in entries:
+        scores = [score_text(entry.metric(name)) for name in objectives]
+        epoch = [value_text(entry.metric(KEPT_EPOCH) or "")] if stops_early else []
+        settings = [value_text(entry.setting(name)) for name in results.searched]
+        state = state_text(entry.first, results)
+        rows.append([entry.numbers, state, *scores, score_text(entry.test), *epoch, *settings])
+    epoch = ["kept epoch"] if stops_early else []
+    return ["trial", "state", *objectives, "test", *epoch, *results.searched], rows
 
 
 def score_table(

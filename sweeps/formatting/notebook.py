@@ -12,8 +12,7 @@ from shiftsweep.sweeps.formatting.verdict_tables import verdict_tables
 from shiftsweep.sweeps.planning.preview import Preview
 from shiftsweep.sweeps.result_types import ConfirmResult
 from shiftsweep.sweeps.store.results import Results
-from shiftsweep.sweeps.wording import counted, duration, score_text, settings_line, size, value_text
-from shiftsweep.trainables.config import KEPT_EPOCH
+from shiftsweep.sweeps.wording import counted, duration, settings_line, size, value_text
 
 _MOST_ROWS = 20
 _MOST_REASONS = 5
@@ -42,23 +41,9 @@ def output(parts: Iterable[str], notices: Iterable[str] = ()) -> str:
 class ShownResults(Results):
     def _repr_html_(self) -> str:
         entries, objectives = leaderboard.leaderboard_entries(self), leaderboard.objective_names(self)
-        epochs = [KEPT_EPOCH] if any(entry.metric(KEPT_EPOCH) for entry in entries) else []
-        rows = [
-            [
-                entry.numbers,
-                leaderboard.state_text(entry.first, self),
-                *(score_text(entry.metric(name)) for name in objectives),
-                score_text(entry.test),
-                *(value_text(entry.metric(name) or "") for name in epochs),
-                *(value_text(entry.setting(name)) for name in self.searched),
-            ]
-            for entry in entries[:_MOST_ROWS]
-        ]
         parts = [
             paragraph(f"{self.name} is {self.state}: {leaderboard.tally(self)}", bold=True),
-            table(
-                ["trial", "state", *objectives, "test", *("kept epoch" for _ in epochs), *self.searched], rows
-            ),
+            table(*leaderboard.trial_table(self, entries[:_MOST_ROWS])),
         ]
         if len(entries) > _MOST_ROWS:
             parts.append(paragraph(f"... and {len(entries) - _MOST_ROWS} more, which are in `.trials`."))

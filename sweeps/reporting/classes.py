@@ -91,7 +91,7 @@ def mistakes(sweep: ReportData) -> Section:
 
 def _parts(sweep: ReportData) -> list[StoredPart]:
     """Return each domain's test split, or else its validation split."""
-    if sweep.config.task != "classification":
+    if not sweep.predicts_classes:
         return []
     parts = sweep.manifest.data.parts
     validated = [

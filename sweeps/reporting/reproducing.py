@@ -3,12 +3,14 @@
 import io
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from shiftsweep.analysis.report.page import Rows, Section, Table
 from shiftsweep.sweeps.reporting.data import ReportData, count_cell
+from shiftsweep.sweeps.store.manifest import NO_FILE
 from shiftsweep.sweeps.tracking.text_samples import requested_sample
 from shiftsweep.sweeps.wording import value_text
 
@@ -28,10 +30,13 @@ def reproducing(sweep: ReportData) -> Section:
     commands = [["run", "sweep.yaml", "--dir", "again"]]
     if sweep.verdict:
         commands.append(_confirm_command(sweep.verdict))
+    place = "beside the original, since its paths are relative"
+    if Path(manifest.file).name == NO_FILE:
+        place = "in the directory where the sweep was started, and replace any `rows` with a file's `path`"
     return Section(
         "Reproducing",
         [
-            "Save the sweep file below as sweep.yaml, beside the original, since its paths are relative. "
+            f"Save the sweep file below as sweep.yaml, {place}. "
             "With several trials at a time, what TPE proposes and ASHA prunes depends on which reports first."
         ],
         [Table(["data", "rows", "fingerprint"], data), Table(["model or library", "version"], used)],

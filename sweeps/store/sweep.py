@@ -60,6 +60,11 @@ class Sweep:
             )
         return task_spec
 
+    @property
+    def predicts_classes(self) -> bool:
+        # Without classes, a plug-in task need not be imported to know that.
+        return bool(self.config.labels) and self.task_spec.predicts_classes
+
     @cached_property
     def ledger(self) -> Ledger:
         """The trials of the search, as they were when this attribute was first used."""

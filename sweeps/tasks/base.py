@@ -24,6 +24,7 @@ class TaskSpec(Reader, ABC):
         text_columns: The columns that together are a row's text, for comparing domains.
         passage_column: Rows that share this column's value are resampled together for a verdict.
         prediction_column: The name and type of the main column of the predictions.
+        predicts_classes: Whether the predictions have `label`, and `prob_<class>` for the sweep's classes.
         truncates_texts: Whether the model reads only the first `max_length` tokens of a text.
         pipeline_tag: The task's name on the Hugging Face Hub, for the model card.
         auto_class: The class in Transformers that loads an export. A file `usage.txt` beside a built-in
@@ -33,6 +34,7 @@ class TaskSpec(Reader, ABC):
     text_columns: ClassVar[Sequence[str]] = TEXT_COLUMNS
     passage_column: ClassVar[str | None] = None
     prediction_column: ClassVar[tuple[str, pa.DataType]] = ("prediction", pa.string())
+    predicts_classes: ClassVar[bool] = False
     truncates_texts: ClassVar[bool] = True
     pipeline_tag: ClassVar[str] = "text-classification"
     auto_class: ClassVar[str] = "AutoModelForSequenceClassification"

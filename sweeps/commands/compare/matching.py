@@ -102,7 +102,7 @@ class SharedRows:
 
 def shared_rows(entrants: Sequence[Entrant], notices: list[str]) -> list[SharedRows]:
     first, *others = entrants
-    for other in others if first.sweep.config.task == "classification" else ():
+    for other in others if first.sweep.predicts_classes else ():
         other.renamed = _class_names(first, other)
         if changed := [f"{old} as {new}" for old, new in other.renamed.items() if tidy(old) != tidy(new)]:
             notices.append(

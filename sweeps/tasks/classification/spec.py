@@ -40,6 +40,7 @@ class ClassificationSpec(TaskSpec):
     roles = (*TEXT_COLUMNS, "label")
     usual_names = (*USUAL_TEXTS, *chain(*_PAIRS), *chain(*_LABELS))
     refused_keys = ()
+    predicts_classes = True
 
     def __init__(self) -> None:
         self._labels: dict[tuple[str, str], LabelColumn] = {}
