@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from shiftsweep.infra.errors import InputError, suggest
 
+FLAGS = {"false": "0", "true": "1"}
 MISSING_LABELS = ("", "-", "-1")
 WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+)?(?:e\+?0+)?")
 
@@ -20,6 +21,11 @@ def tidy(label: str) -> str:
     folded = fold(label)
     number = WHOLE_NUMBER.fullmatch(folded)
     return str(int(number[1])) if number else folded
+
+
+def class_key(name: str) -> str:
+    """Return the form in which a setting's class is looked up. As in a label, `true` is `1`."""
+    return FLAGS.get(tidy(name), tidy(name))
 
 
 def domains_named(name: str, domains: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """The connection to Ray: a private instance on loopback, or a running cluster and probes of its nodes."""
 
+import gc
 import os
 import shutil
 import socket
@@ -87,14 +88,32 @@ def connected(address: str | None, scratch: Path) -> Iterator[None]:
 
     with ExitStack() as stack:
         if not ray.is_initialized():
-            stack.enter_context(environment({"RAY_USAGE_STATS_ENABLED": "0"}))
-            stack.callback(ray.shutdown)
+            # Ray points `breakpoint()` at its own debugger, which fails once Ray has been shut down.
+            debugger = os.environ.get("PYTHONBREAKPOINT", "")
+            stack.enter_context(environment({"RAY_USAGE_STATS_ENABLED": "0", "PYTHONBREAKPOINT": debugger}))
+            stack.callback(_shut_down)
             if address is None:
                 stack.enter_context(_confined_to_loopback())
                 _start_private(scratch)
             else:
                 _join(address)
         yield
+
+
+def _shut_down() -> None:
+    """Shut Ray down, with garbage collection paused.
+
+    Tune leaves object references in cycles. If another thread frees one meanwhile, Ray ends the process.
+    """
+    import ray
+
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -93,7 +93,9 @@ class Batches:
         self._starts = np.cumsum([0, *np.where(self.order.draws, self.sizes, 0)])
         self._weights = [examples.weights for examples in self._labelled]
         if settings.class_weights != "none" and fit.sources and self._task.class_names(fit.sources[0]):
-            by_class = example_weights(settings.class_weights, self._task, self.training, self.order.draws)
+            by_class = example_weights(
+                settings.class_weights, self._task, config.domains, self.training, self.order.draws
+            )
             for source, (own, of_class) in enumerate(zip(self._weights, by_class, strict=True)):
                 self._weights[source] = of_class if own is None else own * of_class
         self._has_weights = any(weights is not None for weights in self._weights)

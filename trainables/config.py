@@ -1,6 +1,6 @@
 """A trial's configuration, its results, and the names of the files that it stores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 RUNGS = (25, 50, 75)
 GROUPS = "groups/"
 HELD_OUT = "held_out"  # The scores of a source that a fit has left out go under this split.
+SCORED_SPLITS = ("validation", HELD_OUT, "test")
 KEPT_EPOCH = "kept_epoch"  # With early stopping, this metric says which epoch's weights a trial has.
 USAGE_PARTS = ("setup", "training", "evaluation", "saving")  # A trial's time is divided into these.
 STAMP = "stamp.json"  # This file lies in a trial's `model` folder.
@@ -99,6 +100,28 @@ class Point(TypedDict):
     step: int
     progress: float
     metrics: dict[str, float]
+
+
+def latest_metrics(history: Iterable[Point]) -> dict[str, float]:
+    """Return the latest value of each metric.
+
+    A split's scores all come from its latest evaluation, so one that has since become undefined is missing.
+    """
+    latest: dict[str, float] = {}
+    evaluations: dict[str, list[str]] = {}
+    for point in history:
+        latest |= point["metrics"]
+        of_point: dict[str, list[str]] = {}
+        for name in point["metrics"]:
+            if name.partition("/")[0] in SCORED_SPLITS:
+                of_point.setdefault(name.rpartition("/")[0], []).append(name)
+        evaluations |= of_point
+    current = {name for names in evaluations.values() for name in names}
+    return {
+        name: value
+        for name, value in latest.items()
+        if name in current or name.partition("/")[0] not in SCORED_SPLITS
+    }
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from shiftsweep.analysis.metrics.base import Metric, Predictions
 from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.analysis.metrics.rows import WeightedRows
 from shiftsweep.infra.errors import InputError, suggest
-from shiftsweep.infra.names import tidy
+from shiftsweep.infra.names import class_key
 
 RATES = ("precision", "recall", "f1")
 _PER_CLASS = re.compile(rf"({'|'.join(RATES)})\.(.+)", re.IGNORECASE | re.DOTALL)
@@ -126,8 +126,8 @@ class PerClass(ClassMetric):
     def among(written: str, classes: Sequence[str]) -> "PerClass":
         """Return the metric that a user means. The class is matched as a label is, in any letter case."""
         rate, _, class_name = written.partition(".")
-        by_key = {tidy(name): name for name in classes}
-        for key in (tidy(unquote(class_name)), tidy(class_name)):
+        by_key = {class_key(name): name for name in classes}
+        for key in (class_key(unquote(class_name)), class_key(class_name)):
             if key in by_key:
                 return PerClass(rate.lower(), by_key[key])
         raise InputError(f"{written} names {class_name}, which is no class. {suggest(class_name, classes)}")

@@ -24,6 +24,7 @@ from shiftsweep.sweeps.search.searcher import Searcher
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.sweep import Sweep
+from shiftsweep.trainables.config import latest_metrics
 
 
 def debug_first_trial(request: LaunchRequest) -> dict[str, Any]:
@@ -81,7 +82,7 @@ def _run(request: LaunchRequest, plan: Plan, record: TrialRecord, scratch: Path)
         "state": "failed" if result.failure else "complete" if result.finished else "pruned",
         "reason": result.failure,
         "params": dict(record.params),
-        "metrics": {name: value for point in result.history for name, value in point["metrics"].items()},
+        "metrics": latest_metrics(result.history),
         "history": list(result.history),
         "usage": dict(result.usage),
         "hardware": dict(result.hardware),

@@ -72,6 +72,7 @@ def _refit_results(refit: Refit, run: TrialRecord, results: Results) -> list[str
         f"It was trained again, up to epoch {value_text(float(refit.epochs))}, on the training rows and "
         f"{counted(refit.added_rows, 'validation row')}, so it has no validation scores.",
         scores,
+        *(markdown_text(notice) for notice in refit.notices),
         "## Results of the earlier model",
         f"Every score, verdict and temperature in this section belongs to trial {run.number}'s own model, "
         "which was trained without the validation rows. They were not measured on these weights.",

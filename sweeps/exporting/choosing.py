@@ -19,6 +19,7 @@ class Refit(NamedTuple):
     epochs: float
     added_rows: int
     test_metrics: dict[str, float]
+    notices: list[str]
 
 
 class ChosenModel(NamedTuple):

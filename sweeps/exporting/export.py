@@ -88,7 +88,7 @@ def export_model(folder: Path, out: Path, options: ExportOptions, quiet: bool) -
         "model_uri": uri,
         "refit": options.refit,
         "adapter": options.adapter,
-        "notices": chosen.notices,
+        "notices": chosen.refit.notices if chosen.refit else chosen.notices,
     }
 
 
@@ -141,6 +141,8 @@ def _register(
     else:
         run = Redaction(sweep.manifest).record(chosen.run)
         params = {key: run.params[key] for key in description.params}
+        if chosen.refit:  # A notice may quote the data.
+            chosen = chosen._replace(refit=chosen.refit._replace(notices=[]))
         with redacted_sweep(sweep) as redacted:
             shown = description.model_copy(update={"params": params})
             _describe(staged, shown, chosen._replace(run=run), redacted)

@@ -16,7 +16,8 @@ from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.exporting.choosing import ChosenModel, Refit
 from shiftsweep.sweeps.formatting.terminal import console_for
-from shiftsweep.sweeps.planning.planner import draft_plan
+from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.sweeps.planning.planner import draft_plan, plan_versions
 from shiftsweep.sweeps.planning.request import from_folder
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import score_parts
@@ -51,16 +52,20 @@ def refitted_model(record: TrialRecord, sweep: Sweep, quiet: bool) -> Iterator[C
         with user_stream() as stream, quietly():
             console = console_for(stream, quiet)
             console.print(f"Training trial {record.number} again, with {added_rows:,} validation rows added.")
-            result = _train(*_prepare(record, sweep, storage), console)
+            # The folder's copy of the rows is used, whatever has become of the user's files.
+            request = replace(from_folder(sweep.folder, None, False, None), packed=sweep.folder)
+            plan = draft_plan(request, sweep.manifest)
+            result = _train(*_prepare(record, plan, storage), console)
+        notices = [notice for notice in result.notices if notice.startswith("test/")]
+        versions = plan_versions(plan).items()
+        if changed := [name for name, new in versions if new not in record.versions.get(name, [new])]:
+            notices.append(f"The refit ran on other versions than the trial, of: {listed(changed)}.")
         epochs = record.metrics.get(KEPT_EPOCH, record.params["epochs"])
-        refit = Refit(epochs, added_rows, _test_metrics(result))
+        refit = Refit(epochs, added_rows, _test_metrics(result), notices)
         yield ChosenModel(record.number, record, storage, trial_folder(record.number, "model"), [], [], refit)
 
 
-def _prepare(record: TrialRecord, sweep: Sweep, storage: Storage) -> tuple[TrialConfig, Splits]:
-    # The folder's copy of the rows is used, whatever has become of the user's files.
-    request = replace(from_folder(sweep.folder, None, False, None), packed=sweep.folder)
-    plan = draft_plan(request, sweep.manifest)
+def _prepare(record: TrialRecord, plan: Plan, storage: Storage) -> tuple[TrialConfig, Splits]:
     config = plan.trial_config(record.number, record.params, storage)
     config = replace(
         config,

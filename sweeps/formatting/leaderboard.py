@@ -10,9 +10,10 @@ from shiftsweep.analysis.metrics.builtin import IMBALANCE_METRICS
 from shiftsweep.analysis.metrics.calibration import MEASURES
 from shiftsweep.analysis.metrics.classes import is_per_class
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.store.results import SCORED_SPLITS, Results, score_parts
+from shiftsweep.sweeps.config.space import nest
+from shiftsweep.sweeps.store.results import Results, score_parts
 from shiftsweep.sweeps.wording import counted, score_text, value_text
-from shiftsweep.trainables.config import KEPT_EPOCH
+from shiftsweep.trainables.config import KEPT_EPOCH, SCORED_SPLITS
 
 Trial = Mapping[str, Any]  # This is an entry of `trials` in `--json`.
 
@@ -51,7 +52,8 @@ class Entry:
     def setting(self, name: str) -> object:
         if name == "seed" and len(self.trials) > 1:
             return f"mean of {len(self.trials)}"
-        return self.first["params"].get(name, "")
+        params = self.first["params"]
+        return params[name] if name in params else nest(params).get(name, "")
 
 
 def leaderboard_entries(results: Results) -> list[Entry]:

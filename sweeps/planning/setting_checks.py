@@ -3,7 +3,7 @@
 import torch
 
 from shiftsweep.infra.errors import InputError, listed, suggest
-from shiftsweep.infra.names import tidy
+from shiftsweep.infra.names import class_key
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.planning.plan import Plan
@@ -39,16 +39,16 @@ def _check_class_weights(plan: Plan, space: Space) -> None:
         values = space.candidates("class_weights")
     else:
         values = [[name.partition(".")[2] for name in space.dimensions if name.startswith("class_weights.")]]
-    classes = plan.task.class_names("")
+    classes = plan.corpus.classes.with_merged_names() if plan.task.class_names("") else []
     if values != ["none"] and not classes:
         raise InputError(f"the task {plan.spec.task} has no classes. Remove it.")
     for names in values:
         if isinstance(names, str):
             continue
         for name in names:
-            if tidy(name) not in map(tidy, classes):
+            if class_key(name) not in map(class_key, classes):
                 raise InputError(f"{name} is not a class. {suggest(name, classes)}")
-        if len(set(map(tidy, names))) < len(names):
+        if len(set(map(class_key, names))) < len(names):
             raise InputError(f"two of {listed(names)} are the same class. Remove one.")
 
 

@@ -4,19 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 from shiftsweep.analysis.pareto import pareto_front
 from shiftsweep.sweeps.config.space import hashable, without_seed
-from shiftsweep.trainables.config import Group
+from shiftsweep.trainables.config import Group, Point, latest_metrics
 
 Outcome = Literal["complete", "pruned", "failed"]
 
 
-class TimedPoint(TypedDict):
-    step: int
-    progress: float
-    metrics: dict[str, float]
+class TimedPoint(Point):
     time: int
 
 
@@ -44,7 +41,7 @@ class TrialRecord:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """The latest value of each metric. A failed trial has no objective."""
-        latest = {name: value for point in self.history for name, value in point["metrics"].items()}
+        latest = latest_metrics(self.history)
         if self.outcome == "failed":
             return {name: value for name, value in latest.items() if not name.startswith("objective")}
         return latest

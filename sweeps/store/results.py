@@ -24,14 +24,13 @@ from shiftsweep.sweeps.store.records import (
 )
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.store.verdicts import current_verdict
-from shiftsweep.trainables.config import KEPT_EPOCH, trial_folder
+from shiftsweep.trainables.config import KEPT_EPOCH, SCORED_SPLITS, trial_folder
 
 if TYPE_CHECKING:
     import pandas as pd
 
 State = Literal["running", "complete", "failed", "interrupted"]
 
-SCORED_SPLITS = ("validation", "held_out", "test")
 OUT_OF_TIME = "The sweep has used up `search.time_limit`. Raise that and `run` it again to carry on."
 
 

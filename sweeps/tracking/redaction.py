@@ -32,6 +32,7 @@ _FILE_NAME = re.compile(r"[/\\]|^~|\w\.[A-Za-z]\w{1,7}$")
 _HUB_NAME = re.compile(r"\w[\w-]*/[\w-]+")
 _SHAPE = re.compile(r"\w+=\d+(,\w+=\d+)+")
 _DOMAIN_KEYS = ("limit", "balance", "seed", "merge")  # These hold nothing from a file.
+_LAYER_SETTINGS = ("target_modules", "lora.target_modules")  # Their dotted values are not files.
 _ID_COLUMNS = ("id", "passage")
 _CLASS_COLUMNS = ("prediction", "label")
 
@@ -118,7 +119,7 @@ class Redaction:
             return {key: self._setting(name if name == "model" else key, value[key]) for key in value}
         if isinstance(value, list):
             return [self._setting(name, inner) for inner in value]
-        if not isinstance(value, str):
+        if not isinstance(value, str) or name in _LAYER_SETTINGS:
             return value
         if name == "model":
             return self._models.get(value) or f"path-{fingerprints.of_value(value)[:8]}"

@@ -93,7 +93,7 @@ class Views(ABC):
                 **self._data_tags(),
             },
             points=self._logged(_points(record)),
-            withdrawn=[] if is_complete else _objectives(record),
+            withdrawn=_undefined(record) if is_complete else _objectives(record),
             texts={"groups.txt": groups} if groups else {},
             folders={"predictions": trial_folder(record.number, "predictions")} if has_folder else {},
             made=self._files(record),
@@ -236,6 +236,8 @@ def _points(record: TrialRecord) -> _Points:
     points, objectives, final = [], _objectives(record), {}
     for point in record.history:
         for name, value in point["metrics"].items():
+            if record.outcome == "complete" and name not in record.metrics:
+                continue
             if name in objectives:
                 final[name] = (name, value, point["time"], point["step"])
                 name = name.replace("objective", "objective_curve", 1)
@@ -248,6 +250,11 @@ def _points(record: TrialRecord) -> _Points:
 def _objectives(record: TrialRecord) -> list[str]:
     names = {name for point in record.history for name in point["metrics"]}
     return sorted(name for name in names if name.partition("/")[0] == "objective")
+
+
+def _undefined(record: TrialRecord) -> list[str]:
+    """Return the metrics that had a value during training, but have none with the final weights."""
+    return sorted({name for point in record.history for name in point["metrics"]} - record.metrics.keys())
 
 
 def _param_text(value: object) -> str:

@@ -53,11 +53,19 @@ def test_each_source_is_scored_by_a_model_that_has_not_seen_it(project, monkeypa
     assert "on a source that is left out of training" in sweeps.report(project.folder)["answer"][0]
 
 
-def test_a_method_that_needs_both_sources_is_refused_before_any_run(project):
-    params = {"method": {"choice": ["erm", "group_dro"]}, "epochs": 0.2}
-    sweeps.run(project.write(params, search=GRID, domains=SOURCES))
-    with pytest.raises(InputError, match=r"cannot be trained with a source left out: .* `data: FILE`"):
-        sweeps.confirm(project.folder)
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"method": {"choice": ["erm", "group_dro"]}}, "cannot be trained with a source left out"),
+        ({"mixture": {"films": {"choice": [0.2, 0.5]}}}, "only in `mixture`"),
+        ({"mixture": {"films": {"choice": [0.5, 1]}}}, "draws only from films"),
+    ],
+    ids=["method", "mixtures", "share"],
+)
+def test_recipes_that_need_both_sources_are_refused_before_any_run(project, params, message):
+    sweeps.run(project.write(params | {"epochs": 0.1}, search=GRID, domains=SOURCES))
+    with pytest.raises(InputError, match=f"{message}.* `data: FILE`"):
+        sweeps.confirm(project.folder, trials=[1], against=0)
     assert not (project.folder / "confirm/trials").exists()
 
 

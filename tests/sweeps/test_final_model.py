@@ -54,6 +54,15 @@ def test_a_refit_trains_on_the_sources_validation_rows_too_for_the_kept_epochs(p
     assert f" {earlier_loss:.4f} |" in earlier
 
 
+def test_a_refit_says_when_a_plugin_has_been_edited(project):
+    sweeps.run(project.write({"method": "plugins:Faulty", "epochs": 0.1}))
+    plugin = project.root / "plugins.py"
+    plugin.write_text(plugin.read_text() + "# edited\n")
+    notices = sweeps.export(project.folder, project.root / "final", refit=True)["notices"]
+    assert notices[-1] == "The refit ran on other versions than the trial, of: code."
+    assert notices[-1] in (project.root / "final/README.md").read_text()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ["extractive_qa", "multiple_choice", "language_model"])
 def test_every_task_is_refitted(project, task):

@@ -140,7 +140,7 @@ def test_a_dominant_class_is_noted_with_settings_that_help(project):
     keys = domains(project.root, [P] * 190 + [N] * 10, "train")
     (notice,) = project.plan(domains=keys).notices
     assert notice.startswith("95% of the training rows are positive")
-    search, balance = advice(notice)
-    plan = project.plan(domains={"x": keys["x"] | balance}, search=search)
-    assert (plan.notices, plan.spec.search.objective) == ([], ["macro_f1"])
-    assert plan.corpus.parts[0].class_counts() == {N: 9, P: 9}
+    search, params = advice(notice)
+    plan = project.plan(params, domains=keys, search=search)
+    assert plan.spec.search.objective == ["balanced_accuracy"]
+    assert plan.space.candidates("class_weights") == ["balanced"]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from shiftsweep import sweeps
+from shiftsweep.analysis.metrics.classes import is_per_class
 from shiftsweep.sweeps import InputError, WorkFailed
 from tests.support.commands import mlflow_runs
 from tests.support.project import DOMAINS
@@ -18,6 +19,10 @@ from tests.support.reviews import reviews, write_csv
 pytestmark = pytest.mark.usefixtures("without_ray")
 
 RATE = {"learning_rate": {"log_uniform": [1e-4, 1e-1]}}
+
+
+def without_single_classes(metrics):
+    return {name: value for name, value in metrics.items() if not is_per_class(name.rpartition("/")[2])}
 
 
 def test_other_test_data_changes_no_setting_and_no_winner(project):
@@ -64,7 +69,7 @@ def test_a_sweep_grows_keeps_the_best_weights_and_is_mirrored_in_mlflow(project,
     for run, trial in zip(runs, results.to_dict()["trials"], strict=True):
         usage = {f"usage/{name}": own for name, own in trial["usage"].items()}
         curve = {"objective_curve": trial["metrics"]["objective"]}
-        assert run.data.metrics == trial["metrics"] | usage | curve
+        assert run.data.metrics == without_single_classes(trial["metrics"]) | usage | curve
         assert float(run.data.params["learning_rate"]) == trial["params"]["learning_rate"]
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
         assert {"version.torch", "version.code", "data.train/films", "device"} <= set(run.data.tags)
@@ -160,7 +165,9 @@ def test_a_domains_name_is_text_and_stays_inside_the_folder(project):
     assert len(list(project.folder.glob("trials/0/predictions/test/*.parquet"))) == 2
     (run,) = mlflow_runs(results.to_dict())[2]
     (trial,) = results.to_dict()["trials"]
-    assert len(run.data.metrics) == len([*trial["metrics"], *trial["usage"], "objective_curve"])
+    assert len(run.data.metrics) == len(
+        [*without_single_classes(trial["metrics"]), *trial["usage"], "objective_curve"]
+    )
 
 
 def test_bad_input_leaves_nothing_behind_and_harms_nothing(project):

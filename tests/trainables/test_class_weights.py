@@ -26,7 +26,9 @@ class Labelled(SimpleNamespace):
 def weights_of(class_weights, labels_by_source, draws=None, merges=None):
     task = Classification(Classes(["a", "b", "c"], merges or {}))
     training = {source: Labelled(targets=np.array(labels)) for source, labels in labels_by_source.items()}
-    return example_weights(class_weights, task, training, draws or list(map(len, training.values())))
+    return example_weights(
+        class_weights, task, list(training), training, draws or list(map(len, training.values()))
+    )
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=30), min_size=1, max_size=3))
@@ -46,6 +48,9 @@ def test_weights_follow_the_mixture_and_merged_classes_and_average_one():
     merges = {"y": {"not a": ["b", "c"]}}
     x, y = weights_of("balanced", {"x": [0] * 8 + [1, 2], "y": [1, 1]}, merges=merges)
     assert [*x[-3:], y[0]] == pytest.approx([0.5, 2, 2, 2])
+
+    assert weights_of("balanced", {"y": [0, 1]}, merges=merges)[0] == pytest.approx([1, 1])
+    assert weights_of({"not a": 3}, {"y": [0, 1]}, merges=merges)[0] == pytest.approx([0.5, 1.5])
 
 
 def test_weights_move_the_predictions_towards_a_rare_class(project):

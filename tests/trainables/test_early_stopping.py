@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from shiftsweep.infra.errors import InputError
+from shiftsweep.trainables.config import latest_metrics
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.worker import Worker
 from tests.support.project import DOMAINS
@@ -43,7 +44,7 @@ def curve(result):
 
 
 def metrics_of(result):
-    return {name: value for point in result.history for name, value in point["metrics"].items()}
+    return latest_metrics(result.history)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -153,3 +154,12 @@ def test_its_settings_are_searched_and_checked(project):
         project.plan(
             {"early_stopping": {"patience": 1}}, domains=domains, search={"select_on": "leave_one_out"}
         )
+
+
+def test_a_metric_that_the_kept_weights_leave_undefined_is_missing():
+    history = [
+        {"metrics": {"train/loss": 1, "validation/a/b/accuracy": 0.9, "validation/a/b/mcc": 0.8}},
+        {"metrics": {"held_out/c/mcc": 0.1}},
+        {"metrics": {"validation/a/b/accuracy": 0.5}},
+    ]
+    assert latest_metrics(history) == {"train/loss": 1, "validation/a/b/accuracy": 0.5, "held_out/c/mcc": 0.1}

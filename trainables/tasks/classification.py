@@ -48,10 +48,11 @@ class Classification(Task):
 
     def __init__(self, classes: Classes, is_exported: bool = False) -> None:
         self.classes = classes
-        self._has_details = is_exported or len(classes.names) <= MOST_DETAILED_CLASSES
+        self._is_exported = is_exported
 
     def details(self, predictions: Predictions) -> dict[str, float]:
-        return per_class_scores(predictions) if self._has_details else {}
+        has_details = self._is_exported or len(self.classes.names) <= MOST_DETAILED_CLASSES
+        return per_class_scores(predictions) if has_details else {}
 
     def class_names(self, domain: str) -> Sequence[str]:
         return self.classes.names_in(domain)

@@ -9,6 +9,7 @@ import numpy as np
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.config.space import nest
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.sweeps.planning.dry_run import set_up_method
 from shiftsweep.sweeps.planning.fits import sources_of
@@ -89,17 +90,28 @@ def left_out_by_all(plan: Plan, matchups: Sequence[Matchup], domains: Sequence[s
                     f"{error} {_HOW_TO_TEST}"
                 ) from error
             common = [domain for domain in common if domain in sources]
+        finalist, baseline = (nest(recipe.params) | {"mixture": None} for recipe in matchup.recipes[:2])
+        if finalist == baseline and len(sources_of(finalist["sources"], plan.corpus)) == 2:
+            raise InputError(
+                f"There is no test split, and {matchup.finalist.name} differs from its baseline only in "
+                f"`mixture`, which means nothing once one of two sources is left out. {_HOW_TO_TEST}"
+            )
     if not common:
         raise InputError(f"There is no test split, and these recipes share no source. {_HOW_TO_TEST}")
     return common
 
 
 def _check_fits(plan: Plan, recipe: Recipe, sources: Sequence[str]) -> None:
-    if len(sources) < 2:
-        raise InputError(f"its only source is {listed(sources)}.")
+    shares = plan.fits(recipe.params)[-1].shares or [1] * len(sources)
+    if len(drawn := [source for source, share in zip(sources, shares, strict=True) if share]) < 2:
+        raise InputError(f"it draws only from {listed(drawn)}.")
     config = plan.trial_config(0, recipe.with_seed(0), Storage(""))
     set_up_method(config, plan.corpus.sizes("train"))
     for fit in config.fits:
         plan.task.check_domains(fit.sources, fit.tested_on)
         if config.early_stopping.every:
             require_validation(fit)
+            metric = plan.task.metric(config.objectives[0])
+            for part in plan.corpus.parts_of("validation", fit.stopped_on):
+                if lack := lack_of(metric, part, plan.corpus.classes, fit.sources):
+                    raise InputError(f"it would stop by {metric.name} on {part.name}, which has {lack}.")

@@ -22,9 +22,9 @@ from shiftsweep.sweeps.config.space import CHOICE, hashable
 from shiftsweep.sweeps.result_types import Json, TableResult
 from shiftsweep.sweeps.store.confirmations import confirmations
 from shiftsweep.sweeps.store.records import TrialRecord
-from shiftsweep.sweeps.store.results import SCORED_SPLITS, has_more, score_parts, target_domains
+from shiftsweep.sweeps.store.results import has_more, score_parts, target_domains
 from shiftsweep.sweeps.store.sweep import Sweep
-from shiftsweep.trainables.config import predictions_file
+from shiftsweep.trainables.config import SCORED_SPLITS, predictions_file
 
 USUAL_TOP = 20
 
@@ -47,7 +47,13 @@ def tabulate_sweep(
 
     sources = {domain for recipe in everything for domain in recipe.trained_on}
     targets = target_domains(domains, sources, ()) if split == "test" else domains
+    if split == "held_out":  # As in the verdict, the mean covers the sources that every recipe has.
+        targets = [
+            name for name in domains if all(name in _held_out(recipe) for recipe in recipes)
+        ] or domains
     keys = keys or [name for name in sweep.manifest.searched if name not in ("seed", CHOICE)]
+    if "class_weights" in keys and not by:  # A group of `params.choice` may have a weight for each class.
+        keys = list(dict.fromkeys([*keys, *_settings_named(["class_weights"], everything)]))
     for recipe in recipes:
         notices += recipe.failure_notices(recipe.name)
     if has_more(sweep.ledger, sweep.manifest):

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from shiftsweep.infra.errors import InputError, listed, suggest
-from shiftsweep.infra.names import MISSING_LABELS, WHOLE_NUMBER, tidy
+from shiftsweep.infra.names import FLAGS, MISSING_LABELS, WHOLE_NUMBER, tidy
 from shiftsweep.sweeps.data.reading import Reading
 from shiftsweep.trainables.tasks.classes import Classes
 
 MOST_INFERRED_CLASSES = 1000
 
 _MOST_MARKED_SHARE = 0.05  # SNLI and MNLI mark about 2% of their rows as having no label.
-_FLAGS = {"false": "0", "true": "1"}
 
 
 class LabelColumn:
@@ -35,7 +34,7 @@ class LabelColumn:
         return InputError(f"{self.reading.table.place(self.cells.index(cell))}: the label {cell!r} {problem}")
 
     def _map_key(self, cell: str) -> str | None:
-        keys = [tidy(cell), _FLAGS.get(tidy(cell))]
+        keys = [tidy(cell), FLAGS.get(tidy(cell))]
         # A map speaks of a data set's class names or of their numbers. Yelp's names are "1" and "2".
         names = set(map(tidy, self.class_names))
         if (name := self.data_set_name(cell)) and self._map.keys() <= names:
@@ -82,8 +81,8 @@ def infer_classes(
             )
         problem = f"only the class {listed(classes.values())}" if classes else "no labels"
         raise InputError(f"the training data has {problem}. {fix}")
-    if classes.keys() == _FLAGS.keys():
-        return list(_FLAGS.values())
+    if classes.keys() == FLAGS.keys():
+        return list(FLAGS.values())
     return [classes[key] for key in (sorted(classes, key=int) if numbers else sorted(classes))]
 
 
@@ -212,7 +211,7 @@ class _Positions:
 
 def _key(label: str, by_name: Mapping[str, str]) -> str:
     key = tidy(label)
-    return key if key in by_name or len(by_name) != 2 else _FLAGS.get(key, key)
+    return key if key in by_name or len(by_name) != 2 else FLAGS.get(key, key)
 
 
 def _refuse_signs(column: LabelColumn, keys: set[str], names: Sequence[str]) -> None:
