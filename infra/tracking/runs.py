@@ -70,7 +70,9 @@ class RunWriter:
         self._tags: dict[str, Mapping[str, str]] = {}
         self._params: dict[str, set[str]] = {}  # MLflow lets no parameter change once it is logged.
         self._earlier_metrics: dict[str, set[str]] = {}
-        self._sent_points: dict[str, set[object]] = {}  # These are kept only for unfinished runs.
+        self._sent_points: dict[
+            str, set[tuple[str, float, int, int]]
+        ] = {}  # These are kept only for unfinished runs.
         for run in all_runs(self._client, [self.experiment_id], filter_for(sweep_id)):
             key = run.data.tags[KEY_TAG]
             self.run_ids[key], self._tags[key] = run.info.run_id, run.data.tags
@@ -105,7 +107,9 @@ class RunWriter:
             self._client.set_terminated(run_id, view.status, view.ended)
         elif not is_new:
             self._client.update_run(run_id, view.status)
-        for name in self._earlier_metrics.get(view.key, set()) & set(view.withdrawn):
+        logged = {accepted_name(name) for name, *_ in self._sent_points.get(view.key, ())}
+        logged |= self._earlier_metrics.get(view.key, set())
+        for name in logged.intersection(map(accepted_name, view.withdrawn)):
             self._withdraw(run_id, name)
         self._log(run_id, view, digest)
 

@@ -179,11 +179,12 @@ class Ledger:
     def record_history(self, number: int, history: Sequence[Point]) -> bool:
         """Store what is new in a trial's history, and return whether anything is."""
         known = self.records[number].history
-        new = {
-            f"{_POINT}{index:05}": {**point, "time": now()}
-            for index, point in enumerate(history)
-            if index >= len(known) or known[index]["metrics"] != point["metrics"]
-        }
+        new, latest = {}, known[-1]["time"] if known else 0
+        for index, point in enumerate(history):
+            if index >= len(known) or known[index]["metrics"] != point["metrics"]:
+                # Restored weights are scored at the last step again, and MLflow orders the two by their time.
+                latest = max(now(), latest + 1)
+                new[f"{_POINT}{index:05}"] = {**point, "time": latest}
         if new:
             self.set_attributes(number, **new)
         return bool(new)

@@ -1,10 +1,14 @@
 """The names and values under which trials appear in MLflow."""
 
+import math
+
 import pytest
 
 from shiftsweep import sweeps
+from shiftsweep.sweeps.store import ledger
 from tests.support.commands import mlflow_runs
 from tests.support.project import DOMAINS
+from tests.support.reviews import reviews, write_csv
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -38,3 +42,22 @@ def test_a_tag_gives_the_real_name_of_a_metric_that_mlflow_would_refuse(project)
     logged = {run.data.tags.get(f"name.{name}", name): value for name, value in run.data.metrics.items()}
     for name in ("test/Q&A, 2024/loss", "test/Q+A, 2024/loss"):
         assert logged[name] == results.trials[name][0]
+
+
+def test_a_run_ends_with_the_scores_of_the_kept_weights(project, monkeypatch):
+    flipped = {"negative": "positive", "positive": "negative"}
+    for domain in ("films", "food"):  # Learning makes these scores worse, so the first epoch is kept.
+        rows = [(text, flipped[label]) for text, label in reviews(domain, 20, "validation")]
+        write_csv(project.root / domain / "validation.csv", rows)
+    # MLflow breaks a tie of step and time by the higher value.
+    monkeypatch.setattr(ledger, "now", lambda: 1_700_000_000_000)
+    params = {"epochs": 6, "early_stopping": {"patience": None}}
+    results = sweeps.run(project.write(params, search={"objective": "mcc"}))
+
+    metrics = results.to_dict()["trials"][0]["metrics"]
+    client, _, (run,) = mlflow_runs(results.to_dict())
+    name = "validation/films/loss"
+    assert max(point.value for point in client.get_metric_history(run.info.run_id, name)) > metrics[name]
+    assert run.data.metrics[name] == metrics[name]
+    assert "validation/films/mcc" not in metrics
+    assert math.isnan(run.data.metrics.get("validation/films/mcc", math.nan))
