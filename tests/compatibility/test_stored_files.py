@@ -48,6 +48,10 @@ def assert_finished_trials_are_kept(results, stored):
     for trial in stored["trials"]:
         if trial["state"] == "complete":
             scores = {name: value for name, value in trial["metrics"].items() if name != "objective"}
+            for name, value in trial["metrics"].items():
+                # The release showed a rung's value here, although the final model has no wrong prediction.
+                if name.endswith("/accuracy") and value == 1:
+                    scores.pop(name.replace("/accuracy", "/overconfidence"), None)
             kept = {key: trial[key] for key in ("state", "params", "trained_on")} | {"metrics": scores}
             assert_contains(trials[trial["number"]], kept)
 
