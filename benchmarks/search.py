@@ -12,6 +12,7 @@ import numpy as np
 import optuna
 import pandas as pd
 
+from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS
 from shiftsweep.sweeps.config.distributions import Choice, Range
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec
@@ -53,7 +54,11 @@ class Replay:
         dimensions = {name: Choice(table[name].unique().tolist()) for name in SETTINGS}
         dimensions["learning_rate"] = Range("log_uniform", rates[0] / 2**0.5, rates[-1] * 2**0.5)
         self.space = Space(
-            {"model": Choice(["it"]), "method": Choice(["erm"]), "augment.ratio": Choice([0]), **dimensions},
+            {
+                "model": Choice(["it"]),
+                **{name: Choice([off]) for name, off in PLAIN_SETTINGS.items()},
+                **dimensions,
+            },
             {"erm": "erm"},
             {},
         )

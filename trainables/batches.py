@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.class_weights import example_weights
 from shiftsweep.trainables.config import Fit, TrialConfig
-from shiftsweep.trainables.examples import Examples, Splits
+from shiftsweep.trainables.examples import Example, Examples, Splits
+from shiftsweep.trainables.masking import Masker
 from shiftsweep.trainables.running.runner import Arrays, Runner, add_prefix
 
 UNLABELLED = "unlabelled/"  # This is the prefix of the unlabelled examples' arrays.
@@ -73,18 +74,21 @@ class Batch(NamedTuple):
 
     labelled: Pairs
     unlabelled: Pairs
+    step: int = 0
 
     def split(self, count: int) -> list["Batch"]:
         """Return up to `count` micro-batches, each with examples of every kind that this batch has."""
         count = min(count, len(self.labelled), len(self.unlabelled) or count)
-        return list(map(Batch, np.array_split(self.labelled, count), np.array_split(self.unlabelled, count)))
+        parts = zip(np.array_split(self.labelled, count), np.array_split(self.unlabelled, count), strict=True)
+        return [Batch(labelled, unlabelled, self.step) for labelled, unlabelled in parts]
 
 
 class Batches:
     """The batches of a fit, and their arrays on the host."""
 
-    def __init__(self, config: TrialConfig, fit: Fit, splits: Splits) -> None:
+    def __init__(self, config: TrialConfig, fit: Fit, splits: Splits, masker: Masker | None = None) -> None:
         self._task, settings = config.task, config.settings
+        self._masker, self._masking_seed = masker, derived_seed(settings.seed, "masking")
         self.training = {source: splits["train"][source] for source in fit.sources}
         self._labelled = list(self.training.values())
         self.sizes = [len(examples) for examples in self._labelled]
@@ -110,11 +114,11 @@ class Batches:
 
     def at_step(self, step: int) -> Batch:
         labelled = self.order.batch(step)
-        return Batch(labelled, self._unlabelled_order.batch(step) if self._unlabelled else labelled[:0])
+        return Batch(labelled, self._unlabelled_order.batch(step) if self._unlabelled else labelled[:0], step)
 
     def shortest(self, count: int) -> Batch:
         """Return a few short examples of the first step, of different lengths if it has any."""
-        labelled, unlabelled = self.at_step(0)
+        labelled, unlabelled, _ = self.at_step(0)
         labelled = _shortest(self._labelled, labelled, count)
         return Batch(labelled, _shortest(self._unlabelled, unlabelled, count))
 
@@ -123,7 +127,7 @@ class Batches:
 
     def arrays(self, runner: Runner, batch: Batch) -> Arrays:
         sources_B, indices_B = batch.labelled.T
-        examples = [self._labelled[source][index] for source, index in batch.labelled]
+        examples = [self._example(source, index, batch.step) for source, index in batch.labelled]
         arrays = self._task.arrays(runner, examples)
         arrays |= {"groups": sources_B, "examples": self._starts[sources_B] + indices_B}
         if self._has_weights:
@@ -136,6 +140,13 @@ class Batches:
             groups = self._unlabelled_groups[batch.unlabelled[:, 0]]
             arrays |= add_prefix(UNLABELLED, self._task.arrays(runner, examples) | {"groups": groups})
         return arrays
+
+    def _example(self, source: int, index: int, step: int) -> Example:
+        example = self._labelled[source][index]
+        if not self._masker:
+            return example
+        rng = np.random.default_rng([self._masking_seed, step, source, index])
+        return self._task.masked(example, self._masker, rng)
 
 
 def _lengths(domains: list[Examples], pairs: Pairs) -> list[int]:

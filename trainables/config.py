@@ -8,7 +8,13 @@ from urllib.parse import quote
 
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.storage import Storage
-from shiftsweep.trainables.settings import EarlyStoppingSettings, LoraSettings, Settings, TrainingSettings
+from shiftsweep.trainables.settings import (
+    EarlyStoppingSettings,
+    LoraSettings,
+    PretrainSettings,
+    Settings,
+    TrainingSettings,
+)
 
 if TYPE_CHECKING:
     from shiftsweep.trainables.tasks.base import Task
@@ -17,6 +23,10 @@ if TYPE_CHECKING:
 RUNGS = (25, 50, 75)
 GROUPS = "groups/"
 HELD_OUT = "held_out"  # The scores of a source that a fit has left out go under this split.
+# Where an unlabelled split has texts of a test split, this split has its other rows, for training to read.
+ADAPTATION = "adaptation"
+TARGETS = "*"  # In a method's `unlabelled_domains`, this stands for a fit's `targets`.
+SHARED_STAGES = "stages"  # This folder of the storage has the results that trials share.
 SCORED_SPLITS = ("validation", HELD_OUT, "test")
 KEPT_EPOCH = "kept_epoch"  # With early stopping, this metric says which epoch's weights a trial has.
 USAGE_PARTS = ("setup", "training", "evaluation", "saving")  # A trial's time is divided into these.
@@ -24,6 +34,10 @@ STAMP = "stamp.json"  # This file lies in a trial's `model` folder.
 
 _LONGEST_NAME = 200
 _TRAINED_PER_VALIDATED = 3  # At this ratio of examples, a validation curve adds a tenth to the time.
+
+
+class TrialFailed(Exception):
+    """Training cannot go on, for a reason that the message gives the user. No traceback is kept."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Fit:
     repeat: int = 0  # Above 0, it has another seed than the trial's, and only adds to the objective.
     stopped_on: tuple[str, ...] = ()  # Early stopping reads these domains' validation splits.
     tested_on: tuple[str, ...] = ()  # It has left these domains out, and predicts their split `held_out`.
+    targets: tuple[str, ...] = ()  # `pretrain` and `class_shares` read these domains' unlabelled text.
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,9 @@ class TrialConfig:
     checkpoint_seconds: float | None = None  # None spaces checkpoints by what they cost.
     lora: LoraSettings = LoraSettings(rank=0)
     early_stopping: EarlyStoppingSettings = EarlyStoppingSettings(every=0)
+    pretrain: PretrainSettings = PretrainSettings(epochs=0)
+    shares_pretraining: bool = True  # If false, no other trial can have the same, so it is not stored.
+    other_models: Mapping[str, Storage] = field(default_factory=dict)  # A stage may name one of these.
     last_epoch: float | None = None  # The last stage ends here, on the schedule of all its epochs.
     trusts_code: bool = False  # If true, code that comes with the model may run.
 
@@ -64,6 +82,12 @@ class TrialConfig:
         """Return the configuration with the seed of this fit."""
         seed = fingerprints.derived_seed(self.settings.seed, "repeat", fit.repeat)
         return replace(self, settings=replace(self.settings, seed=seed)) if fit.repeat else self
+
+    def adapted_to(self, fit: Fit) -> list[str]:
+        """Return the domains whose unlabelled text has a part in this fit's model."""
+        is_pretrained_on_target = self.pretrain.epochs and self.pretrain.text != "sources"
+        reads_targets = is_pretrained_on_target or self.settings.class_shares != "none"
+        return list(dict.fromkeys([*fit.unlabelled, *(fit.targets if reads_targets else ())]))
 
     def rungs(self, trained: float, validated: int) -> Sequence[int]:
         """Return the rungs of a fit that trains on and validates these numbers of examples."""

@@ -10,8 +10,9 @@ import torch
 
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.batches import Batches, draws_per_epoch
-from shiftsweep.trainables.config import Fit, TrialConfig
+from shiftsweep.trainables.config import Fit, TrialConfig, TrialFailed
 from shiftsweep.trainables.examples import Examples, Splits, batches_by_length
+from shiftsweep.trainables.masking import Masker
 from shiftsweep.trainables.methods.base import Context
 from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.methods.groups import TrainingData
@@ -20,13 +21,17 @@ from shiftsweep.trainables.parameters import freeze, load_trainable_state, train
 from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running.runner import Forward, Tensors, add_prefix, strip_prefix
 from shiftsweep.trainables.settings import Settings
-from shiftsweep.trainables.stages import Stage, StageData, stages_of
+from shiftsweep.trainables.stages import Pretraining, Stage, stage_data, stages_of
 from shiftsweep.trainables.tasks.base import Evaluation
+from shiftsweep.trainables.tokenizers import load_tokenizer
 from shiftsweep.trainables.update import Update, learning_rate_at, load_optimizer_state, set_learning_rate
 from shiftsweep.trainables.worker import Worker
 
+# These are the prefixes of what stages hand over. The last one is for the next stage alone.
+OUTPUTS, PRETRAINED, _PREVIOUS = "outputs/", "pretrained/", "previous/"
 
-class Diverged(ArithmeticError):
+
+class Diverged(TrialFailed):
     def __init__(self, what: str, step: int, advice: str = "Try a lower learning_rate.") -> None:
         super().__init__(f"Diverged: {what} is not finite by step {step}. {advice}")
 
@@ -34,7 +39,7 @@ class Diverged(ArithmeticError):
 class Loop:
     """Trains one stage of a fit. By default that is the last stage, on the fit's own data.
 
-    `handover` is what the previous stage's `hand_over` returned, or a checkpoint of this stage.
+    `handover` has what the earlier stages' `hand_over` returned, or is a checkpoint of this stage.
     """
 
     def __init__(
@@ -48,25 +53,27 @@ class Loop:
         handover: Tensors | None = None,
     ) -> None:
         self.stage = stage or replace(stages_of(config)[-1], data=None)
+        sweep_task, adapted_to = config.task, config.adapted_to(fit)
         self._config = config = self.stage.configure(config)
         if self.stage.plain_loss:
             config = replace(config, method=Erm, method_settings=Settings())
-        self._splits, self._micro_batches = splits, micro_batches
-        # Tensors from a checkpoint map a file that will be deleted, so they are copied.
-        self._outputs = {
-            key: value.clone() for key, value in strip_prefix("outputs/", handover or {}).items()
-        }
-        self._data = _stage_data(fit, splits, self._outputs, config.settings.seed)
-        stage_fit, training = self.stage.training_data(fit, self._data)
-        self._batches = Batches(config, stage_fit, {**splits, "train": training})
-        self.step, self.steps = 0, self._batches.order.steps(config.settings.epochs)
-        self.steps_per_epoch, self._scheduled_steps = self._batches.order.steps_per_epoch, self.steps
+        self._splits, self._micro_batches, handover = splits, micro_batches, handover or {}
         self.notices: list[str] = []
 
         self.model, self.model_folder = worker.model(config)
-        previous_weights = strip_prefix("previous/", handover or {})
-        load_trainable_state(self.model, {**trainable_state(self.model), **previous_weights})
+        pretrained_weights = {} if self.stage.model else strip_prefix(PRETRAINED, handover)
+        previous_weights = strip_prefix(_PREVIOUS, handover)
+        load_trainable_state(self.model, trainable_state(self.model) | pretrained_weights | previous_weights)
         freeze(self.model, self.stage.frozen(self.model) if self.stage.frozen else [])
+
+        outputs = strip_prefix(OUTPUTS, handover)
+        self._data = stage_data(sweep_task, config.settings, self.stage.reading(fit), splits, outputs)
+        stage_fit, training = self.stage.training_data(fit, self._data)
+        masker = Masker(load_tokenizer(self.model_folder), self.stage.masking) if self.stage.masking else None
+        drawn_from = {"train": training, "unlabelled": self._data.unlabelled}
+        self._batches = Batches(config, stage_fit, drawn_from, masker)
+        self.step, self.steps = 0, self._batches.order.steps(config.settings.epochs)
+        self.steps_per_epoch, self._scheduled_steps = self._batches.order.steps_per_epoch, self.steps
         self._set_up_step(config, stage_fit, worker)
         # Whatever the method drew to set itself up, dropout is the same as under any other method.
         torch.manual_seed(derived_seed(config.settings.seed, "dropout"))
@@ -76,7 +83,7 @@ class Loop:
         if self.steps or previous_weights:
             draws = draws_per_epoch([len(examples) for examples in self._data.train.values()], fit.shares)
             self.trained_on = [source for source, count in zip(fit.sources, draws, strict=True) if count]
-            self.adapted_to = list(fit.unlabelled)
+            self.adapted_to = adapted_to
 
     def _set_up_step(self, config: TrialConfig, fit: Fit, worker: Worker) -> None:
         batches, width = self._batches, config.task.feature_width(self.model)
@@ -158,23 +165,27 @@ class Loop:
         return Forward(concatenate_padded(logits, -torch.inf)[order], torch.cat(features)[order])
 
     def hand_over(self, next_stage: Stage, trial_config: TrialConfig) -> dict[str, torch.Tensor]:
-        """Return a copy of what the next stage needs: all outputs so far, and the weights it starts from."""
-        state = add_prefix("outputs/", self._outputs)
+        """Return a copy of what later stages need of this one: its outputs, and weights to start from."""
+        state = {}
         if self.stage.outputs:
             if not isinstance(outputs := self.stage.outputs(self._data, self.predict), Mapping):
                 raise TypeError(f"`outputs` of the stage {self.stage.name} must return arrays by name.")
             for name, values in outputs.items():
-                state[f"outputs/{self.stage.name}/{name}"] = torch.as_tensor(values)
-        if next_stage.start_from == "previous":
+                state[f"{OUTPUTS}{self.stage.name}/{name}"] = torch.as_tensor(values)
+        weights = trainable_state(self.model)
+        body = {
+            name: weights[name] for name in weights if name.startswith(f"{self.model.base_model_prefix}.")
+        }
+        if isinstance(self.stage, Pretraining):
+            state |= add_prefix(PRETRAINED, body)
+        elif next_stage.start_from == "previous" and next_stage.model == self.stage.model:
             keeps_head = next_stage.configure(trial_config).task.model_key() == self._config.task.model_key()
-            for name, tensor in trainable_state(self.model).items():
-                if keeps_head or name.startswith(f"{self.model.base_model_prefix}."):
-                    state[f"previous/{name}"] = tensor
+            state |= add_prefix(_PREVIOUS, weights if keeps_head else body)
         return copy_to_host(state)
 
     def state(self) -> dict[str, torch.Tensor]:
         """Return a copy of all that decides the rest of the fit. The step gives the rate and the batches."""
-        state = add_prefix("model/", trainable_state(self.model)) | add_prefix("outputs/", self._outputs)
+        state = add_prefix("model/", trainable_state(self.model))
         state |= add_prefix("method/", self.method.state_dict())
         for number, optimizer in enumerate(self._update.optimizers):
             for index, parameter_state in optimizer.state_dict()["state"].items():
@@ -198,21 +209,6 @@ class Loop:
         if self.runner.device.type == "cuda" and "random/cuda" in state:
             torch.cuda.set_rng_state(state["random/cuda"].clone())
         self.step = step
-
-
-def _stage_data(fit: Fit, splits: Splits, outputs: Tensors, seed: int) -> StageData:
-    by_stage: dict[str, dict[str, np.ndarray]] = {}
-    for key in sorted(outputs):  # A checkpoint does not keep the order of its tensors.
-        stage, _, name = key.partition("/")
-        by_stage.setdefault(stage, {})[name] = outputs[key].numpy().copy()
-    validation = splits.get("validation", {})
-    return StageData(
-        train={source: splits["train"][source] for source in fit.sources},
-        validation={source: validation[source] for source in fit.sources if source in validation},
-        unlabelled={domain: splits["unlabelled"][domain] for domain in fit.unlabelled},
-        outputs=by_stage,
-        seed=seed,
-    )
 
 
 def copy_to_host(state: Tensors) -> dict[str, torch.Tensor]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar
 
 # These are the keys of their blocks under `params`.
-AUGMENT, LORA, EARLY_STOPPING = "augment", "lora", "early_stopping"
+AUGMENT, LORA, EARLY_STOPPING, PRETRAIN = "augment", "lora", "early_stopping", "pretrain"
 # These settings may have a value for each domain or class, which is then a hyperparameter of its own.
 BY_NAME = ("mixture", "class_weights")
 LORA_LEARNING_RATE = 5e-4  # Adapters start at zero, and need ten times the usual default rate.
@@ -42,6 +42,7 @@ class Settings:
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "allow_inf_nan": False}
     # A setting that has no effect is not searched, so that a grid never trains the same model twice.
     unused_when: ClassVar[UnusedWhen] = {}
+    model_keys: ClassVar[Sequence[str]] = ()  # These settings name further models, for `Stage.model`.
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,17 @@ class TrainingSettings(Settings):
         "none",
         "`balanced` weights each class by the inverse of its frequency. A class left out has weight 1.",
     )
+    class_shares: dict[str, float] | Literal["none", "estimate"] = setting(
+        "none", "The target's share of each class, or `estimate`. The trained head is corrected for them."
+    )
     ece_penalty: float = setting(0.0, "The weight of each batch's soft-binned ECE in the loss.", ge=0)
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 where the hardware has it.")
     fast: bool = setting(True, "Whether to use the fast paths: packed batches, CUDA graphs and a kept model.")
     seed: int = setting(0, "Seeds the new head, the order of the data, dropout and edits.", ge=0, lt=2**32)
     method: str = setting(
-        "erm", "erm, adversarial, topic_cvar, group_dro, coral, irm, vrex, or yours as package.module:Class."
+        "erm",
+        "erm, self_training, adversarial, topic_cvar, group_dro, coral, irm, vrex, jtt, dfr, "
+        "or yours as package.module:Class.",
     )
 
 
@@ -93,6 +99,21 @@ class EarlyStoppingSettings(Settings):
     )
 
     unused_when: ClassVar[UnusedWhen] = {"patience": {"every": [0]}}
+
+
+@dataclass(frozen=True)
+class PretrainSettings(Settings):
+    epochs: float = setting(3.0, "Passes of masked language modelling over the text; 0 turns it off.", ge=0)
+    text: Literal["both", "target", "sources"] = setting(
+        "both", "The targets' unlabelled text, the sources' training text, or both."
+    )
+    learning_rate: float = setting(1e-4, "This stage's own peak learning rate.", gt=0)
+    batch_size: int = setting(16, "Texts in a step of this stage.", ge=1)
+    masking: float = setting(0.15, "The share of the tokens that are predicted.", gt=0, lt=1)
+
+    unused_when: ClassVar[UnusedWhen] = {
+        key: {"epochs": [0]} for key in ("text", "learning_rate", "batch_size", "masking")
+    }
 
 
 @dataclass(frozen=True)

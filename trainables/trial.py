@@ -4,43 +4,38 @@ A trial is a list of fits, usually of one. A fit is a list of stages, usually of
 """
 
 import gc
-import json
 import math
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from pathlib import Path
+from contextlib import nullcontext
 from statistics import fmean
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
-from safetensors.torch import save_file
-from transformers import PreTrainedModel
 
 from shiftsweep.trainables import scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
+from shiftsweep.trainables.class_shares import ShareCorrection
 from shiftsweep.trainables.config import (
     GROUPS,
     HELD_OUT,
     KEPT_EPOCH,
-    STAMP,
     Fit,
+    Group,
     TrialConfig,
+    TrialFailed,
     TrialResult,
     named_objectives,
-    predictions_file,
-    stamp_of,
-    trial_folder,
 )
 from shiftsweep.trainables.early_stopping import EarlyStopping
 from shiftsweep.trainables.examples import Splits
-from shiftsweep.trainables.loop import Diverged, Loop
-from shiftsweep.trainables.parameters import trainable_state
+from shiftsweep.trainables.loop import OUTPUTS, PRETRAINED, Diverged, Loop, copy_to_host
 from shiftsweep.trainables.running.packed import PackedRunner
-from shiftsweep.trainables.settings import ADAPTER
-from shiftsweep.trainables.stages import stages_of
-from shiftsweep.trainables.tokenizers import load_tokenizer
+from shiftsweep.trainables.running.runner import Tensors
+from shiftsweep.trainables.saving import write_model, write_predictions
+from shiftsweep.trainables.shared_stages import StageResult, load_result, stage_key, store_result
+from shiftsweep.trainables.stages import adaptation_text, stages_of
+from shiftsweep.trainables.tasks.base import Evaluation
 from shiftsweep.trainables.usage import Usage
 from shiftsweep.trainables.worker import Worker
 
@@ -51,12 +46,12 @@ Scores = Mapping[str, Mapping[str, float]]  # The keys are the domain and then t
 
 
 def run_trial(config: TrialConfig, splits: Splits, worker: Worker) -> Generator[TrialResult, None, None]:
-    """Train a trial. The last result is `finished`, or has a `failure` if training diverged."""
+    """Train a trial. The last result is `finished`, or has a `failure`."""
     with Checkpoints(config.storage, config.number, config.checkpoint_seconds) as checkpoints:
         trial = _Trial(config, splits, worker, checkpoints)
         try:
             yield from trial.run()
-        except Diverged as error:
+        except TrialFailed as error:
             yield trial.result(failure=str(error))
 
 
@@ -68,6 +63,8 @@ class _Trial:
         self._last_report = -math.inf
         self._current_loop: Loop | None = None
         self._stopping: EarlyStopping | None = None
+        self._correction: ShareCorrection | None = None
+        self._hardware: dict[str, str] = {}
 
     def run(self) -> Iterator[TrialResult]:
         micro_batches = 1
@@ -90,8 +87,13 @@ class _Trial:
         self._position = position
         while True:
             fit, stage = self._fit, self._stages[position.stage]
+            self._carried, self._correction = self._for_later_stages(state), None
             with self._usage.measure("setup"):
                 config = self._config.of_fit(fit)
+                key = stage_key(config, fit, self._stages, position.stage, self._splits)
+                if key and not position.step and (shared := load_result(config.storage, key)):
+                    state = self._take_over(shared)
+                    continue
                 self._current_loop = Loop(
                     config, fit, self._splits, self._worker, micro_batches, stage, state
                 )
@@ -104,23 +106,34 @@ class _Trial:
             state = {}
             self._scores: dict[str, Mapping[str, float]] = {}  # These are of the weights as they are now.
             yield from self._train()
-            if self._is_last_fit and self._is_last_stage:
+            if not self._is_last_stage:
+                state = self._end_stage(key)
+                continue
+            self._correct_class_shares()
+            if self._is_last_fit:
                 yield self._finish()
                 return
-            state = self._advance()
+            self._end_fit()
+
+    def _for_later_stages(self, state: Tensors) -> dict[str, torch.Tensor]:
+        """Return what this stage's checkpoints must carry, as a copy that maps no file."""
+        prefixes = (OUTPUTS,) if self._is_last_stage else (OUTPUTS, PRETRAINED)
+        return copy_to_host({name: tensor for name, tensor in state.items() if name.startswith(prefixes)})
 
     def result(self, **fields: Any) -> TrialResult:
         if fields:  # The driver may answer by removing the trial's files.
             self._checkpoints.wait()
         self._last_report, device = time.monotonic(), self._worker.device
-        hardware = {
-            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
-            "precision": "bf16" if self._loop.runner.bf16 else "fp32",
-            "batches": "packed" if isinstance(self._loop.runner, PackedRunner) else "padded",
-        }
-        groups = self._loop.method.groups if self._is_last_fit and self._is_last_stage else []
-        history, usage = list(self._position.history), self._usage.figures()
-        return TrialResult(self._progress, history, groups=groups, hardware=hardware, usage=usage, **fields)
+        groups: list[Group] = []
+        if loop := self._current_loop:
+            self._hardware = {
+                "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+                "precision": "bf16" if loop.runner.bf16 else "fp32",
+                "batches": "packed" if isinstance(loop.runner, PackedRunner) else "padded",
+            }
+            groups = loop.method.groups if self._is_last_fit and self._is_last_stage else []
+        fields |= {"groups": groups, "hardware": self._hardware, "usage": self._usage.figures()}
+        return TrialResult(self._progress, list(self._position.history), **fields)
 
     def _train(self) -> Iterator[TrialResult]:
         loop, stopping = self._loop, self._stopping
@@ -150,7 +163,7 @@ class _Trial:
                     self._checkpoints.write(self._position, self._state)
 
     def _state(self) -> dict[str, torch.Tensor]:
-        return self._loop.state() | (self._stopping.state() if self._stopping else {})
+        return self._loop.state() | self._carried | (self._stopping.state() if self._stopping else {})
 
     def _report_rungs(self, rungs: Sequence[int]) -> Iterator[TrialResult]:
         objectives = self._objectives()
@@ -190,29 +203,51 @@ class _Trial:
                 rung_steps[rung] = step
         return rung_steps
 
-    def _advance(self) -> dict[str, torch.Tensor]:
-        """Move on to the next stage or fit, write a checkpoint there, and return its tensors."""
-        position, handover = self._position, {}
-        if self._is_last_stage:
-            if self._fit.scored_on:
-                position.fit_scores.append(self._fit_score(self._validate(self._fit.scored_on)))
-            self._test_left_out()
-            position.best, position.validations_since_best = None, 0
-            position.fit, position.stage = position.fit + 1, 0
-        else:
-            with self._usage.measure("evaluation"):
-                handover = self._loop.hand_over(self._stages[position.stage + 1], self._config)
-            position.stage += 1
-        position.earlier_steps += self._loop.steps
-        position.step = 0
-        self._current_loop = None  # Two models need not fit in memory at once.
+    def _end_stage(self, shared_as: str | None) -> dict[str, torch.Tensor]:
+        """Move on to the next stage, write a checkpoint there, and return its tensors."""
+        position, loop = self._position, self._loop
+        with self._usage.measure("evaluation"):
+            tensors = loop.hand_over(self._stages[position.stage + 1], self._config)
+        if shared_as:
+            points = [point for point in position.history if point["step"] > position.earlier_steps]
+            curve = [(point["step"] - position.earlier_steps, point["metrics"]) for point in points]
+            with self._usage.measure("saving"):
+                store_result(self._config.storage, shared_as, StageResult(tensors, loop.steps, curve))
+        handover = self._carried | tensors
+        self._move_to(position.fit, position.stage + 1, loop.steps)
         self._checkpoints.write(position, lambda: handover)
         return handover
+
+    def _take_over(self, shared: StageResult) -> dict[str, torch.Tensor]:
+        """Move on to the next stage as if this one had been trained, and return what it hands over."""
+        position = self._position
+        for step, metrics in shared.curve:
+            progress = self._progress_at(step / shared.steps)
+            position.history.append(
+                {"step": position.earlier_steps + step, "progress": progress, "metrics": metrics}
+            )
+        self._move_to(position.fit, position.stage + 1, shared.steps)
+        return self._carried | shared.tensors
+
+    def _end_fit(self) -> None:
+        position = self._position
+        if self._fit.scored_on:
+            position.fit_scores.append(self._fit_score(self._validate(self._fit.scored_on)))
+        self._test_left_out()
+        position.best, position.validations_since_best = None, 0
+        self._move_to(position.fit + 1, 0, self._loop.steps)
+        self._checkpoints.write(position, dict)
+
+    def _move_to(self, fit: int, stage: int, steps_taken: int) -> None:
+        position = self._position
+        position.fit, position.stage, position.step = fit, stage, 0
+        position.earlier_steps += steps_taken
+        self._current_loop = None  # Two models need not fit in memory at once.
 
     def _test_left_out(self) -> None:
         for domain in self._fit.tested_on:
             with self._usage.measure("evaluation"):
-                evaluation = self._loop.evaluate(HELD_OUT, domain)
+                evaluation = self._evaluate(HELD_OUT, domain)
             with self._usage.measure("saving"):
                 write_predictions(self._config, HELD_OUT, domain, evaluation.predictions)
             self._record(_flatten(HELD_OUT, {domain: evaluation.metrics}))
@@ -224,10 +259,11 @@ class _Trial:
             for domain in loop.adapted_to
             if domain not in loop.trained_on
         ]
+        notices += self._correction.notices if self._correction else []
         scores: dict[str, dict[str, Mapping[str, float]]] = {}
         calibrated_on = loop.trained_on or self._fit.sources or self._fit.scored_on
         with self._usage.measure("evaluation"):
-            evaluations = scoring.final_evaluations(loop.evaluate, self._splits, calibrated_on)
+            evaluations = scoring.final_evaluations(self._evaluate, self._splits, calibrated_on)
             for split, domain, evaluation in evaluations:
                 scores.setdefault(split, {})[domain] = evaluation.metrics
                 notices += [f"{split}/{domain} {notice}" for notice in evaluation.notices]
@@ -245,13 +281,32 @@ class _Trial:
         domains = {"trained_on": loop.trained_on, "adapted_to": loop.adapted_to}
         return self.result(finished=True, objectives=objectives, notices=notices, **domains)
 
+    def _correct_class_shares(self) -> None:
+        loop, fit, class_shares = self._loop, self._fit, self._config.settings.class_shares
+        if class_shares == "none" or not loop.trained_on:
+            return
+        validation = [rows for domain, rows in self._splits["validation"].items() if domain in fit.sources]
+        target = [adaptation_text(self._splits)[domain] for domain in fit.targets]
+        classes = self._config.task.class_names("")
+        with self._usage.measure("evaluation"):
+            self._correction = ShareCorrection(
+                class_shares, classes, loop.model, loop.predict, validation, target
+            )
+        self._scores = {}
+
+    def _evaluate(self, split: str, domain: str) -> Evaluation:
+        # A source keeps its own class shares, so the search would otherwise punish the correction.
+        is_of_source = split in ("validation", HELD_OUT) and domain in self._config.fits[-1].sources
+        with self._correction.undone() if self._correction and is_of_source else nullcontext():
+            return self._loop.evaluate(split, domain)
+
     def _validate(self, domains: Sequence[str]) -> list[Mapping[str, float]]:
         """Return the validation scores of these domains. Each is computed once for the same weights."""
         new = {}
         with self._usage.measure("evaluation"):
             for domain in domains:
                 if domain not in self._scores:
-                    new[domain] = self._loop.evaluate("validation", domain).metrics
+                    new[domain] = self._evaluate("validation", domain).metrics
         self._require_finite(new)
         self._scores |= new
         if self._is_last_fit:
@@ -307,7 +362,12 @@ class _Trial:
     @property
     def _progress(self) -> float:
         """Return the share of the trial that is done, counting every fit and every stage the same."""
-        of_stage = self._loop.step / self._loop.steps if self._loop.steps else 1.0
+        loop = self._current_loop
+        if not loop:
+            return self._progress_at(0.0)
+        return self._progress_at(loop.step / loop.steps if loop.steps else 1.0)
+
+    def _progress_at(self, of_stage: float) -> float:
         of_fit = (self._position.stage + of_stage) / len(self._stages)
         return (self._position.fit + of_fit) / len(self._config.fits)
 
@@ -317,22 +377,3 @@ def _flatten(split: str, scores: Scores) -> dict[str, float]:
     for domain, metrics in scores.items():
         flat |= {f"{split}/{domain}/{name}": value for name, value in metrics.items()}
     return flat
-
-
-def write_predictions(config: TrialConfig, split: str, domain: str, predictions: pa.Table) -> None:
-    with config.storage.commit(predictions_file(config.number, split, domain)) as path:
-        pq.write_table(predictions, path)
-
-
-def write_model(config: TrialConfig, model: PreTrainedModel, pretrained_folder: Path) -> None:
-    with config.storage.commit(trial_folder(config.number, "model")) as folder:
-        if config.lora.rank:
-            model.config.save_pretrained(folder)
-            save_file(
-                {name: tensor.contiguous() for name, tensor in trainable_state(model).items()},
-                folder / ADAPTER,
-            )
-        else:
-            model.save_pretrained(folder)
-        load_tokenizer(pretrained_folder).save_pretrained(folder)
-        (folder / STAMP).write_text(json.dumps(stamp_of(folder, config.number, config.storage.token)))

@@ -9,12 +9,16 @@ from shiftsweep.infra.files import user_path
 from shiftsweep.infra.notebook import ignore_missing_widgets
 from shiftsweep.sweeps import recipes, result_types
 from shiftsweep.sweeps.api.arguments import AnyPath, as_yaml, checked, folder_of, optional_path, request_for
+from shiftsweep.sweeps.api.concluding import confirm
+from shiftsweep.sweeps.api.inspecting import status
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.planning.preview import Preview
     from shiftsweep.sweeps.store.results import Results
 
 ignore_missing_widgets()
+
+_DEMO_SEEDS = 3
 
 
 @checked
@@ -117,12 +121,19 @@ def resume(
 
 @checked
 def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
-    """Run the shipped sweep in `dir`, which is `runs/demo` by default. `quiet` is as for `run`.
+    """Run and confirm the shipped sweep, which compares plain training with adaptation.
+
+    Args:
+        dir: The sweep's folder, which is `runs/demo` by default.
+        quiet: As for `run`.
 
     Example:
         >>> shiftsweep.demo().scores
     """
-    return run(recipes.DEMO, dir=dir or Path("runs", "demo"), quiet=quiet)
+    results = run(recipes.DEMO, dir=dir or Path("runs", "demo"), quiet=quiet)
+    if not (results.confirmation and results.confirmation["state"] == "complete"):
+        confirm(results.folder, seeds=_DEMO_SEEDS, quiet=quiet)
+    return status(results.folder)
 
 
 @checked

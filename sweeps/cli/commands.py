@@ -75,7 +75,7 @@ def demo(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default runs/demo.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Run a small shipped sweep on a real model."""
+    """Compare plain training with adaptation on a small real model, up to a verdict."""
     with _showing_failure(as_json):
         _show(api.demo(folder), as_json)
 

@@ -68,6 +68,8 @@ def _print_confirmation(console: Console, confirmation: Mapping[str, Any], folde
 def _print_trials(console: Console, results: Results, entries: Sequence[Entry]) -> None:
     console.print()
     print_table(console, *leaderboard.trial_table(results, entries))
+    if results.select_on == "unlabelled":
+        console.print(f"agreement: {leaderboard.AGREEMENT}", style="dim")
     if leaderboard.objective_names(results):
         console.print(f"objective: {leaderboard.objective_meaning(results)}", style="dim")
     meaning = leaderboard.meaning_of_test_score(results, entries)

@@ -29,12 +29,17 @@ def write_report(driver: "Driver", to_mlflow: bool) -> str | None:
 def _search(driver: "Driver") -> Results:
     from shiftsweep.sweeps.planning.rescoring import rescore
     from shiftsweep.sweeps.search.searcher import Searcher
+    from shiftsweep.sweeps.search.unlabelled import UnlabelledSelection
 
     plan = driver.plan
     ledger = driver.sweep.ledger.for_space(plan.space, driver.request.retry_failed)
     ledger = driver.sweep.ledger = rescore(ledger, plan, driver.storage)
     ledger.begin_launch(driver.storage.token)
-    searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points)
+    selection = None
+    if plan.spec.search.select_on == "unlabelled":
+        row_ids = {part.domain: part.rows["row_id"].to_numpy() for part in plan.selection_text}
+        selection = UnlabelledSelection(driver.storage, row_ids)
+    searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points, selection)
     progress = Progress(
         driver.console, ledger.records.values, plan.trials, plan.space.searched, plan.directions
     )

@@ -109,7 +109,9 @@ class _Soup:
         files = ModelFiles(kept, None, sweep.manifest.models[params["model"]].fingerprint)
         self._splits = Encoder(models.task, files, params["max_length"]).splits(models.corpus)
         # The weights have seen every source, so none can be left out.
-        rule = "sources" if self._search.select_on == "leave_one_out" else self._search.select_on
+        rule = (
+            "sources" if self._search.select_on in ("leave_one_out", "unlabelled") else self._search.select_on
+        )
         self._judged_on = fits_for(params, rule, models.corpus, common=sweep.ledger.basis.get("domains", []))[
             -1
         ].scored_on

@@ -21,9 +21,11 @@ from shiftsweep.trainables.settings import (
     BY_NAME,
     EARLY_STOPPING,
     LORA,
+    PRETRAIN,
     AugmentSettings,
     EarlyStoppingSettings,
     LoraSettings,
+    PretrainSettings,
     Settings,
     TrainingSettings,
 )
@@ -41,6 +43,7 @@ COMMON_BLOCKS: dict[str, tuple[type[Settings], dict[str, int]]] = {
     AUGMENT: (AugmentSettings, {"ratio": 0}),
     LORA: (LoraSettings, {"rank": 0}),
     EARLY_STOPPING: (EarlyStoppingSettings, {"every": 0}),
+    PRETRAIN: (PretrainSettings, {"epochs": 0}),
 }
 
 
@@ -226,6 +229,8 @@ def _read_range(kind: str, ends: Any, check: Check) -> Distribution:
 def _check_setting(settings_class: type[Settings], key: str, value: Any) -> Any:
     if settings_class is TrainingSettings and key == "class_weights":
         return _check_class_weights(value)
+    if settings_class is TrainingSettings and key == "class_shares":
+        return _check_class_shares(value)
     try:
         settings = adapter(settings_class).validate_python({key: value})
     except ValidationError as error:
@@ -257,6 +262,19 @@ def _check_class_weights(value: Any) -> Any:
     if str(value).lower() not in ("none", "balanced"):
         raise ValueError(
             f"is {quote_value(value)}, but must be `none`, `balanced`, or weights such as {{spam: 5}}."
+        )
+    return str(value).lower()
+
+
+def _check_class_shares(value: Any) -> Any:
+    if isinstance(value, dict) and value:
+        for share in value.values():
+            if type(share) not in (int, float) or not 0 < share < 1:
+                raise ValueError(f"has the share {quote_value(share)}, but a share is above 0 and below 1.")
+        return {name: float(share) for name, share in value.items()}
+    if str(value).lower() not in ("none", "estimate"):
+        raise ValueError(
+            f"is {quote_value(value)}, but must be `none`, `estimate`, or shares such as {{spam: 0.1}}."
         )
     return str(value).lower()
 

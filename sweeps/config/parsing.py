@@ -16,12 +16,13 @@ MOST_BYTES = 1_000_000
 MOST_VALUES = 100_000  # Each use of an alias counts again.
 MOST_LEVELS = 30
 
+_BY_CLASS_OR_DOMAIN = (*BY_NAME, "class_shares")
 # The keys inside these blocks are the user's names. All other keys may be in any letter case.
-_USER_NAMED = {"domains", "label_map", "merge", "groups", "focal_alpha", *BY_NAME}
+_USER_NAMED = {"domains", "label_map", "merge", "groups", "focal_alpha", *_BY_CLASS_OR_DOMAIN}
 # Under these, `007`, `1.10` and `true` are names and stay as written.
 _TEXT_KEYS = {"name", "model", "labels", "label_map", "merge", "columns", "domain_column", "sheet", "path"}
 _TEXT_KEYS |= {"dataset", "split", "config", "revision", "sources", "select_on", "groups", "warm_start"}
-_TEXT_KEYS |= {"target_modules"}
+_TEXT_KEYS |= {"target_modules", "teacher_model"}
 # Under these, a value is a keyword, and may be in any letter case.
 _KEYWORD_KEYS = {
     "task",
@@ -34,7 +35,7 @@ _KEYWORD_KEYS = {
     "pruner",
     "objective",
 }
-_KEYWORD_KEYS |= {"loss", "kind", "topic_model", "baseline", "unit", "by"}
+_KEYWORD_KEYS |= {"loss", "kind", "topic_model", "baseline", "unit", "by", "pseudo_labels", "balance", "text"}
 
 _TAG = "tag:yaml.org,2002:"
 
@@ -84,7 +85,7 @@ def _override(document: Document, written_key: str, text: str) -> None:
 
 def _parts(written_key: str) -> list[str]:
     # A domain of a `domain_column`, such as shop.toys, has a dot of its own.
-    has_name = written_key.startswith(tuple(f"params.{key}." for key in BY_NAME))
+    has_name = written_key.startswith(tuple(f"params.{key}." for key in _BY_CLASS_OR_DOMAIN))
     return written_key.split(".", 2 if has_name else -1)
 
 
@@ -159,7 +160,9 @@ class YamlReader:
         kind = str(node.tag).removeprefix(_TAG)
         path = [part for key in keys for part in (str(key).split(".", 1) if keys[0] != "domains" else [key])]
         parents = [None, *path]
-        known_keys = {key for index, key in enumerate(path) if parents[index] not in ("domains", *BY_NAME)}
+        known_keys = {
+            key for index, key in enumerate(path) if parents[index] not in ("domains", *_BY_CLASS_OR_DOMAIN)
+        }
         if kind == "null" and not ("labels" in known_keys and isinstance(keys[-1], int)):
             return None
         if known_keys & _TEXT_KEYS or keys[-2:-1] == ("header",):

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from shiftsweep.sweeps.config.distributions import Choice, Distribution, from_written, spanning
-from shiftsweep.sweeps.config.space import CHOICE
+from shiftsweep.sweeps.config.space import ADDED_SETTINGS, CHOICE
 from shiftsweep.sweeps.config.spec import PrunerName, Resources, SearchSpec
 
 
@@ -41,5 +41,7 @@ class ResolvedConfig(BaseModel, frozen=True):
         if in_groups := [from_written(group[name]) for group in groups if name in group]:
             return spanning(in_groups)
         block, dot, key = name.partition(".")
+        if name in ADDED_SETTINGS and block not in self.params:
+            return Choice([ADDED_SETTINGS[name]])
         written = self.model if name == "model" else self.params[block]
         return from_written(written[key] if dot else written)

@@ -15,6 +15,8 @@ from shiftsweep.trainables.settings import UnusedWhen
 Params = dict[str, Any]
 
 CHOICE = "choice"  # This key lists the groups. In a trial's params, it holds the index of its group.
+# Stored sweeps may lack these settings, and then have the values that turn them off.
+ADDED_SETTINGS = {"early_stopping.every": 0.0, "pretrain.epochs": 0.0, "class_shares": "none"}
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,10 @@ def with_added_settings(stored: Mapping[str, Any]) -> Params:
     """Return stored params with the settings that did not exist yet, at the values that turn them off."""
     params = dict(stored)
     if params:
-        params.setdefault("early_stopping.every", 0.0)
+        for name, off in ADDED_SETTINGS.items():
+            params.setdefault(name, off)
+        if params.get("method") == "coral":
+            params.setdefault("coral.unlabelled", None)
         if "class_weights" not in nest(params):
             params["class_weights"] = "none"
         if params.get("lora.rank"):

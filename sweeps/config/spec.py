@@ -18,7 +18,7 @@ from shiftsweep.infra.errors import listed
 from shiftsweep.infra.passwords import has_unclear_password
 
 SPLITS = ("train", "validation", "test", "unlabelled")
-SELECTION_RULES = ("sources", "worst_source", "leave_one_out")
+SELECTION_RULES = ("sources", "worst_source", "leave_one_out", "unlabelled")
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _AMOUNT_OF_TIME = r"(\d+(?:\.\d+)?) *(seconds?|secs?|s|minutes?|mins?|m|hours?|h|days?|d) *"
@@ -241,11 +241,15 @@ class SearchSpec(Block):
     objective: Names = []
     """The validation metric to optimise, or a list of them. By default the task's first."""
     select_on: Annotated[
-        Literal["sources", "worst_source", "leave_one_out"] | list[str], BeforeValidator(_rule_or_domains)
+        Literal["sources", "worst_source", "leave_one_out", "unlabelled"] | list[str],
+        BeforeValidator(_rule_or_domains),
     ] = "sources"
-    """Whose validation splits give the objective: a rule, or a list of domains."""
+    """Whose validation splits give the objective: a rule, or a list of domains.
+
+    `unlabelled` ranks the trials that do well on the sources by their agreement on the targets' text.
+    """
     pruner: PrunerName | None = None
-    """Stops poor trials early. By default asha; none for a grid, searched sources or several objectives."""
+    """Stops poor trials early. By default asha; none for a grid and where the objective cannot judge."""
     seed: Whole = 0
     """Seeds the sampler."""
     first: Annotated[list[dict[str, Any]], BeforeValidator(_entries)] = []

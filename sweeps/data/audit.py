@@ -1,33 +1,13 @@
 """Notices about data that can be trained on but looks wrong."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
 
 from shiftsweep.infra.errors import listed
 from shiftsweep.sweeps.data.corpus import Part
-from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.trainables.tasks.classes import Classes
 
 _DOMINANT_SHARE = 0.8
-
-
-def shared_texts(seen: Sequence[Part], scored: Sequence[Part], row_class: type[Row]) -> Iterator[str]:
-    """Yield a notice for each scored part that has texts of the parts that a method sees."""
-    if not (seen and scored):
-        return
-    keys = [list(map(hash, part.example_keys(row_class))) for part in scored]
-    scored_keys = set(chain(*keys))
-    seen_in = defaultdict(set)
-    for part in seen:
-        for key in scored_keys.intersection(map(hash, part.example_keys(row_class))):
-            seen_in[key].add(part.name)
-    for part, part_keys in zip(scored, keys, strict=True):
-        if shared := [seen_in[key] for key in part_keys if key in seen_in]:
-            yield (
-                f"{part.name}: {len(shared):,} of its {len(part.rows):,} texts are also in "
-                f"{listed(sorted(set().union(*shared)))}, which a method sees in training."
-            )
 
 
 def unused_classes(parts: Sequence[Part], classes: Classes) -> Iterator[str]:

@@ -43,7 +43,9 @@ class Shipper:
         if key not in self._tokens:
             self._tokens[key] = ray.put(self._plan.splits(params))
         config = self._plan.trial_config(record.number, params, self._storage)
-        config = replace(config, model=self._staged_models.get(params["model"], config.model))
+        if staged := self._staged_models:
+            others = {name: staged[name] for name in config.other_models}
+            config = replace(config, model=staged[params["model"]], other_models=others)
         return [ray.put(config), self._tokens[key], ray.put(self._plan.augmented(params))]
 
     def _stage(self, model: ModelFiles) -> Storage:

@@ -27,6 +27,7 @@ class Queue(Protocol):
     def next_trial(self) -> int: ...
     def hand_back(self, number: int) -> None: ...
     def should_prune(self, number: int, rung: int, objective: float) -> bool: ...
+    def rank_trials(self) -> None: ...
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]: ...
 
 
@@ -169,9 +170,12 @@ class Supervisor:
             self.failures.append(number)
         else:
             self._has_success = True
+        self._queue.rank_trials()
         record = self.ledger.records[number]
         self.storage.remove(trial_folder(number, TRACEBACK))  # An earlier attempt may have left one.
         self._free_disk(record)
+        if outcome != "complete":  # If it was the last trial, the ranks are now settled.
+            self._keep_weights_among(self._with_weights)
         if traceback:
             save_traceback(self.storage, number, traceback)
         self._on_change(record)
@@ -188,8 +192,10 @@ class Supervisor:
         self.storage.remove(trial_folder(record.number, "checkpoints"))
         # A trial whose weights are gone must not take the place of one that has them.
         if self.storage.names(trial_folder(record.number, "model")):
-            candidates = [*self._with_weights, record]
-            self._with_weights = self._queue.keeping_weights(candidates)
-            keeping = {trial.number for trial in self._with_weights}
-            for number in {trial.number for trial in candidates} - keeping:
-                self.storage.remove(trial_folder(number, "model"))
+            self._keep_weights_among([*self._with_weights, record])
+
+    def _keep_weights_among(self, candidates: Sequence[TrialRecord]) -> None:
+        self._with_weights = self._queue.keeping_weights(candidates)
+        keeping = {trial.number for trial in self._with_weights}
+        for number in {trial.number for trial in candidates} - keeping:
+            self.storage.remove(trial_folder(number, "model"))

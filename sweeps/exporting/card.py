@@ -81,9 +81,12 @@ def _refit_results(refit: Refit, run: TrialRecord, results: Results) -> list[str
 
 def _remarks(described: Description, run: TrialRecord, results: Results) -> list[str]:
     ranked = [trial for trial in results.to_dict()["trials"] if trial["state"] in ("complete", "pruned")]
+    basis = f"the {objective_meaning(results)}"
+    if results.select_on == "unlabelled":
+        basis += " and their agreement on the targets' unlabelled text"
     remarks = [
         f"These are one run's scores, in {described.precision}. The sweep ranked "
-        f"{counted(len(ranked), 'trial')} by the {objective_meaning(results)}, so a leader's "
+        f"{counted(len(ranked), 'trial')} by {basis}, so a leader's "
         "validation scores are partly luck. Test scores decided nothing."
     ]
     if KEPT_EPOCH in run.metrics:

@@ -25,7 +25,12 @@ _SELECTED_ON = {
     "sources": "mean validation {} of the sources",
     "worst_source": "validation {} of the worst source",
     "leave_one_out": "mean validation {} of each source when it is left out of training",
+    "unlabelled": "mean validation {} of the sources",
 }
+AGREEMENT = (
+    "the share of the other trials that give the same answer on the targets' unlabelled text. It ranks the "
+    "trials whose objective is near the best"
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,10 @@ class Entry:
     @property
     def test(self) -> float | None:
         return _mean([trial["test"] for trial in self.trials])
+
+    @property
+    def agreement(self) -> float | None:
+        return _mean([trial["agreement"] for trial in self.trials])
 
     def metric(self, name: str) -> float | None:
         return _mean([trial["metrics"].get(name) for trial in self.trials])
@@ -127,15 +136,18 @@ def trial_table(results: Results, entries: Sequence[Entry]) -> tuple[list[str], 
     """Return the leaderboard's headings, and a row for each entry."""
     objectives = objective_names(results)
     stops_early = any(entry.metric(KEPT_EPOCH) for entry in entries)
+    by_agreement = results.select_on == "unlabelled"
     rows = []
     for entry in entries:
-        scores = [score_text(entry.metric(name)) for name in objectives]
+        scores = [score_text(entry.agreement)] if by_agreement else []
+        scores += [score_text(entry.metric(name)) for name in objectives]
         epoch = [value_text(entry.metric(KEPT_EPOCH) or "")] if stops_early else []
         settings = [value_text(entry.setting(name)) for name in results.searched]
         state = state_text(entry.first, results)
         rows.append([entry.numbers, state, *scores, score_text(entry.test), *epoch, *settings])
     epoch = ["kept epoch"] if stops_early else []
-    return ["trial", "state", *objectives, "test", *epoch, *results.searched], rows
+    agreement = ["agreement"] if by_agreement else []
+    return ["trial", "state", *agreement, *objectives, "test", *epoch, *results.searched], rows
 
 
 def score_table(

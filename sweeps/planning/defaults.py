@@ -14,6 +14,7 @@ from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec, Spec
 from shiftsweep.sweeps.data.corpus import Corpus
+from shiftsweep.sweeps.planning.models import stage_models
 from shiftsweep.sweeps.wording import counted
 from shiftsweep.trainables.settings import LORA_LEARNING_RATE, TrainingSettings
 from shiftsweep.trainables.tasks.language_model.scratch import Shape
@@ -33,7 +34,9 @@ def resolve_defaults(
     document: Document, spec: Spec, space: Space, corpus: Corpus, limits: Mapping[str, int]
 ) -> Space:
     """Fill in the defaults of a space without groups. `limits` has each model's longest input."""
-    limits = {name: limits[name] for name in space.candidates("model")}
+    models = space.candidates("model")
+    others = [name for names in stage_models(space).values() for name in names]
+    limits = {name: limits[name] for name in (*models, *others)}
     ranks = space.candidates("lora.rank")
     if max(ranks) and any(map(Shape.named, limits)):
         problem = "would freeze the random weights of a model from scratch. Remove it, or name a model."
@@ -42,7 +45,7 @@ def resolve_defaults(
     if space.candidates("sources") == [None]:
         defaults["sources"] = Choice([list(corpus.sizes("train"))])
     if "learning_rate" not in spec.params:
-        rates = {default_rate(model, min(ranks)) for model in limits}
+        rates = {default_rate(model, min(ranks)) for model in models}
         if len(rates) > 1:
             problem = (
                 f"is missing, and the models' defaults differ. Write {{choice: {sorted(rates)}}}, or a range."
@@ -90,7 +93,7 @@ def resolve_search(document: Document, search: SearchSpec, space: Space, metrics
         raise document.error(("search", "pruner"), problem)
     # Pruning a recipe's unlucky seeds would flatter its mean.
     unpruned = several or search.sampler == "grid" or "sources" in space.searched or space.repeats_recipes()
-    pruner = search.pruner or ("none" if unpruned else "asha")
+    pruner = search.pruner or ("none" if unpruned or search.select_on == "unlabelled" else "asha")
     return search.model_copy(update={"pruner": pruner})
 
 

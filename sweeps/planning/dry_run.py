@@ -21,14 +21,15 @@ from shiftsweep.sweeps.config.distributions import Range
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.space import Params, Space
 from shiftsweep.sweeps.config.spec import Spec
-from shiftsweep.sweeps.data.audit import shared_texts
 from shiftsweep.sweeps.data.tokenising import Encoder
+from shiftsweep.sweeps.planning.adaptation_checks import check_adaptation, check_selection, left_out_notices
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.planning.setting_checks import check_settings
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.methods.base import Context
 from shiftsweep.trainables.running.padded import PaddedRunner
+from shiftsweep.trainables.settings import PRETRAIN
 from shiftsweep.trainables.stages import stages_of
 
 _MOST_COMBINATIONS = 500
@@ -57,8 +58,9 @@ def locating_plugin_errors(spec: Spec) -> Iterator[None]:
 
 
 def dry_run(document: Document, plan: Plan) -> list[str]:
-    """Raise what a method or plug-in refuses. Return notices of test texts that a method sees unlabelled."""
+    """Raise what a method or plug-in refuses. Return notices of the texts left out of adaptation."""
     fits: set[Fit] = set()
+    adapted: set[str] = set()
     methods = [(group, method) for group in plan.space.plain for method in group.blocks]
     for group, method in methods:
         block = group.blocks[method]
@@ -67,17 +69,20 @@ def dry_run(document: Document, plan: Plan) -> list[str]:
                 config = plan.trial_config(0, params, Storage(""))
                 set_up_method(config, plan.corpus.sizes("train"))
             fits.update(config.fits)
+            adapted.update(config.adapted_to(config.fits[-1]))
     for group in plan.space.plain:
         check_settings(document, plan, group)
+        check_adaptation(document, plan, group)
+    if plan.spec.search.select_on == "unlabelled":
+        with document.blaming("search", "select_on"):
+            check_selection(plan)
+        adapted.update(part.domain for part in plan.selection_text)
     with document.blaming("domains"):
         for sources in {fit.sources for fit in fits if fit.sources}:
             plan.task.check_domains(sources, plan.corpus.domains)
     if plan.spec.task not in TASKS or plan.spec.metrics:
         _score_a_few_rows(plan)
-    adapted = {domain for fit in fits for domain in fit.unlabelled}
-    seen = [part for part in plan.corpus.parts if part.split == "unlabelled" and part.domain in adapted]
-    tests = [part for part in plan.corpus.parts if part.split == "test"]
-    return list(shared_texts(seen, tests, plan.task_spec.row_class))
+    return left_out_notices(document, plan, adapted)
 
 
 def _score_a_few_rows(plan: Plan) -> None:
@@ -123,7 +128,8 @@ def _extreme_params(space: Space, method: str, block: str) -> Iterator[Params]:
     def params_with(chosen: Params) -> Params:
         return space.sample(lambda name, _values: {"method": method, **chosen}.get(name, values_of(name)[0]))
 
-    names = [name for name in space.searched if name.partition(".")[0] in ("sources", "mixture", block)]
+    deciding = ("sources", "mixture", "class_shares", PRETRAIN, block)
+    names = [name for name in space.searched if name.partition(".")[0] in deciding]
     yield from (params_with({name: value}) for name in names for value in values_of(name))
     for values in product(*map(values_of, names)):
         yield params_with(dict(zip(names, values, strict=True)))

@@ -9,7 +9,7 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.space import Space, nest
 from shiftsweep.sweeps.data.corpus import Corpus, Part
-from shiftsweep.trainables.config import Fit
+from shiftsweep.trainables.config import TARGETS, Fit
 
 SelectOn = str | list[str]
 Mixture = str | Mapping[str, float] | None
@@ -36,16 +36,21 @@ def fits_for(
     def fit(trained: Sequence[str], scored: Sequence[str]) -> Fit:
         weights = tuple(shares[source] for source in trained) if shares else ()
         left_out = set(sources) - set(trained)
-        seen = tuple(name for name in _expanded(unlabelled, "unlabelled", corpus) if name not in left_out)
+        targets = tuple(name for name in unlabelled_targets(sources, corpus) if name not in left_out)
+        if TARGETS in unlabelled:
+            require_targets(targets)
+        named = _expanded([name for name in unlabelled if name != TARGETS], "unlabelled", corpus)
+        seen = [*(targets if TARGETS in unlabelled else ()), *named]
         return Fit(
             sources=tuple(trained),
             shares=weights if any(weights) else None,
             scored_on=tuple(scored),
-            unlabelled=seen,
+            unlabelled=tuple(name for name in dict.fromkeys(seen) if name not in left_out),
             stopped_on=tuple(
                 [name for name in selected if name not in left_out] or _validated(trained, corpus)
             ),
             tested_on=tuple(name for name in left_out if name in testable),
+            targets=targets,
         )
 
     # A model that is evaluated as it is may have no sources.
@@ -57,6 +62,20 @@ def fits_for(
             others = [source for source in sources if source != left_out]
             fits.append(fit(others, [left_out] if left_out in scored_when_left_out else []))
     return [*fits, fit(sources, [domain for domain in scored if domain not in scored_when_left_out])]
+
+
+def unlabelled_targets(sources: Collection[str], corpus: Corpus) -> list[str]:
+    """Return the domains with unlabelled text that are no sources, or failing that the sources with it."""
+    with_text = list(corpus.sizes("unlabelled"))
+    return [domain for domain in with_text if domain not in sources] or with_text
+
+
+def require_targets(targets: Sequence[str], other_fix: str = "") -> None:
+    if not targets:
+        raise InputError(
+            "there is no unlabelled text to adapt to. Give the target domain an `unlabelled` split, "
+            f"as in `hotels: {{unlabelled: hotels.csv}}`{other_fix}."
+        )
 
 
 def common_validation(space: Space, select_on: SelectOn, corpus: Corpus) -> list[str]:
@@ -103,6 +122,9 @@ def selection_notices(space: Space, select_on: SelectOn, corpus: Corpus) -> list
         notices.append(
             f"The target {listed(targets)} was used for selection, so it does not count as unseen."
         )
+    if select_on == "unlabelled":
+        read = unlabelled_targets([part.domain for part in possible_sources(space, corpus)], corpus)
+        notices.append(f"Trials are ranked by their predictions on the unlabelled text of {listed(read)}.")
     if common := common_validation(space, select_on, corpus):
         notices.append(
             f"Trials differ in their sources, so all are ranked on the validation data of {listed(common)}."

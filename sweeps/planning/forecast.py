@@ -51,7 +51,9 @@ def forecast_seconds(plan: Plan, allocation: Allocation) -> float:
 def forecast_bytes(plan: Plan, allocation: Allocation) -> int:
     weights = max(model.weight_bytes for model in plan.models.values())
     trains = max(plan.space.candidates("epochs")) > 0
-    copies = min(plan.spec.keep, plan.trials) + allocation.parallel * (_COPIES_WHILE_RUNNING if trains else 1)
+    keeps_all = plan.spec.keep and plan.spec.search.select_on == "unlabelled"  # That lasts until the end.
+    kept = plan.trials if keeps_all else min(plan.spec.keep, plan.trials)
+    copies = kept + allocation.parallel * (_COPIES_WHILE_RUNNING if trains else 1)
     predicted = sum(len(part.rows) for part in plan.corpus.parts if part.split != "train")
     # MLflow has a second copy.
     predictions = (

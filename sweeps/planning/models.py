@@ -12,7 +12,9 @@ from shiftsweep.infra.cache import cache_folder
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.files import atomic_write
 from shiftsweep.infra.models import ModelFiles, advice_on, find_model
+from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.data.corpus import Part
+from shiftsweep.trainables.methods import find_method
 from shiftsweep.trainables.tasks import language_model, pretrained
 from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.language_model.scratch import Shape, write_untrained
@@ -45,6 +47,16 @@ def pretrained_models(
         for name in names
         if not Shape.named(name)
     }
+
+
+def stage_models(space: Space) -> dict[str, list[str]]:
+    """Return the settings that name a further model, such as a teacher, each with the names that it gives."""
+    found = {}
+    for method, block in space.blocks.items():
+        for key in find_method(method).settings_class.model_keys:
+            if space.is_used(f"{block}.{key}"):
+                found[f"{block}.{key}"] = [name for name in space.candidates(f"{block}.{key}") if name]
+    return found
 
 
 def untrained_models(names: Sequence[str], training: Sequence[Part]) -> dict[str, ModelFiles]:

@@ -11,6 +11,7 @@ from shiftsweep.analysis.metrics.classes import is_per_class
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.enqueued import read_first
 from shiftsweep.sweeps.config.param_groups import expand_groups
@@ -18,6 +19,7 @@ from shiftsweep.sweeps.config.params import adapter, read_space
 from shiftsweep.sweeps.config.resolved import ResolvedConfig
 from shiftsweep.sweeps.config.space import CHOICE, Params, Space, nest
 from shiftsweep.sweeps.config.spec import Spec
+from shiftsweep.sweeps.data.adaptation import without_test_texts
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.preparing import prepare_corpus
 from shiftsweep.sweeps.data.tokenising import Encoder
@@ -35,23 +37,31 @@ from shiftsweep.sweeps.planning.fits import (
     possible_sources,
     selection_notices,
     sources_of,
+    unlabelled_targets,
     with_seeds,
     without_lone_mixtures,
 )
-from shiftsweep.sweeps.planning.models import longest_inputs, pretrained_models, untrained_models
+from shiftsweep.sweeps.planning.models import (
+    longest_inputs,
+    pretrained_models,
+    stage_models,
+    untrained_models,
+)
 from shiftsweep.sweeps.planning.objectives import check_objectives, with_class_metrics
 from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.registry import check_metrics, find_metrics, find_task
-from shiftsweep.trainables.config import HELD_OUT, Fit, TrialConfig
+from shiftsweep.trainables.config import ADAPTATION, HELD_OUT, Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.methods import find_method
 from shiftsweep.trainables.settings import (
     AUGMENT,
     EARLY_STOPPING,
     LORA,
+    PRETRAIN,
     AugmentSettings,
     EarlyStoppingSettings,
     LoraSettings,
+    PretrainSettings,
     TrainingSettings,
 )
 from shiftsweep.trainables.tasks.base import Task
@@ -99,7 +109,25 @@ class Plan:
         splits = dict(encoder.splits(self.corpus))
         if self.held_out:
             splits[HELD_OUT] = encoder.splits(replace(self.corpus, parts=self.held_out))["test"]
+        if reduced := [part for part in self.without_test_texts if len(part.rows)]:
+            splits[ADAPTATION] = encoder.splits(replace(self.corpus, parts=reduced))["unlabelled"]
         return splits
+
+    @cached_property
+    def without_test_texts(self) -> list[Part]:
+        """The rows that training may read, of each unlabelled split that shares texts with a test split."""
+        is_all_plain = all(self.space.candidates(name) == [off] for name, off in PLAIN_SETTINGS.items())
+        if is_all_plain and self.spec.search.select_on != "unlabelled":
+            return []
+        return without_test_texts(self.corpus, self.task_spec.row_class)
+
+    @cached_property
+    def selection_text(self) -> list[Part]:
+        """The rows of the targets on which `select_on: unlabelled` compares the trials."""
+        sources = [part.domain for part in possible_sources(self.space, self.corpus)]
+        reduced = {part.domain: part for part in self.without_test_texts}
+        parts = self.corpus.parts_of("unlabelled", unlabelled_targets(sources, self.corpus))
+        return [reduced.get(part.domain, part) for part in parts]
 
     def augmented(self, params: Mapping[str, Any]) -> dict[str, Examples]:
         """Return the augmented training examples of a trial's sources, or nothing without augmentation."""
@@ -126,10 +154,12 @@ class Plan:
         model = self.models[blocks.pop("model")]
         lora = LoraSettings(**blocks.pop(LORA))
         early_stopping = EarlyStoppingSettings(**blocks.pop(EARLY_STOPPING))
+        pretrain = PretrainSettings(**blocks.pop(PRETRAIN))
         blocks = {key: value for key, value in blocks.items() if key not in (AUGMENT, CHOICE)}
         method = find_method(params["method"])
         method_settings = adapter(method.settings_class).validate_python(blocks.pop(method.name, {}))
         search, unlabelled = self.spec.search, method.unlabelled_domains(method_settings)
+        others = [getattr(method_settings, key) for key in method_settings.model_keys]
         return TrialConfig(
             number=number,
             task=self.task,
@@ -146,8 +176,17 @@ class Plan:
             checkpoint_seconds=self.spec.resources.checkpoint_seconds,
             lora=lora,
             early_stopping=early_stopping,
+            pretrain=pretrain,
+            shares_pretraining=self._repeats_pretraining,
+            other_models={name: Storage(str(self.models[name].folder)) for name in others if name},
             trusts_code=self.spec.trust_remote_code,
         )
+
+    @cached_property
+    def _repeats_pretraining(self) -> bool:
+        """Whether two trials can have the same pretraining, which a continuous range rules out."""
+        names = [name for name in self.space.searched if name.startswith(f"{PRETRAIN}.")]
+        return all(self.space.dimensions[name].values for name in names)
 
 
 def make_plan(
@@ -171,6 +210,12 @@ def make_plan(
     with document.blaming("model"):
         models = pretrained_models(names, task_class, base, revisions, model_copies, spec.trust_remote_code)
         limits = longest_inputs(models, task_class)
+    for key, others in stage_models(space).items():
+        with document.blaming("params", *key.split(".")):
+            found = pretrained_models(
+                others, task_class, base, revisions, model_copies, spec.trust_remote_code
+            )
+            models, limits = models | found, limits | longest_inputs(found, task_class)
     corpus = corpus or prepare_corpus(
         document, spec, base, task_spec, _head_classes(task_class, space, models), space.candidates("sources")
     )

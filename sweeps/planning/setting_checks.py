@@ -1,11 +1,14 @@
 """Checking the hyperparameters that refer to the sweep's classes, validation splits and models."""
 
+from itertools import chain
+
 import torch
 
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import class_key
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.space import Space
+from shiftsweep.sweeps.planning.models import stage_models
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.trainables.config import Fit
 from shiftsweep.trainables.parameters import lora_options
@@ -53,7 +56,7 @@ def _check_class_weights(plan: Plan, space: Space) -> None:
 
 
 def _check_target_modules(plan: Plan, space: Space) -> None:
-    for name in space.candidates("model"):
+    for name in chain(space.candidates("model"), *stage_models(space).values()):
         with torch.random.fork_rng(devices=[]):
             model = plan.task.load_model(plan.models[name].folder)
         for endings in space.candidates("lora.target_modules"):

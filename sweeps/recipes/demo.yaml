@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=sweep.schema.json
-# Trains on restaurant and gadget reviews, and tests on books and hotels.
+# Trains on restaurant and gadget reviews, and asks whether unlabelled hotel reviews help on hotels.
 # The reviews are model-written, so the scores say nothing about real data.
 name: demo
 task: classification
@@ -9,14 +9,13 @@ labels: [negative, positive]
 domains:
   restaurants: {train: demo/restaurants-train.csv, validation: demo/restaurants-validation.csv}
   gadgets: {train: demo/gadgets-train.csv, validation: demo/gadgets-validation.csv}
-  books: {test: demo/books-test.csv}
-  hotels: {test: demo/hotels-test.csv}
+  hotels: {unlabelled: demo/hotels-unlabelled.csv, test: demo/hotels-test.csv}
 
 params:
-  learning_rate: {log_uniform: [1e-5, 1e-3]}
-  batch_size: {choice: [8, 16]}
-  epochs: 3
+  method: {choice: [erm, self_training]}
+  self_training: {teachers: 2}
+  learning_rate: {choice: [2e-4, 4e-4]}
+  epochs: 2
   max_length: 64
 
-search:
-  trials: 10
+search: {sampler: grid, select_on: unlabelled}

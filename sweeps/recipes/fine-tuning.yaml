@@ -39,7 +39,7 @@ search:
   sampler: tpe                               # tpe, random, grid or gp
   trials: 20
   objective: accuracy                        # accuracy, macro_f1, loss, or a list of them
-  select_on: sources                         # sources, worst_source, leave_one_out or [domain, ...]
+  select_on: sources                         # sources, worst_source, leave_one_out, unlabelled or [domain, ...]
   pruner: asha                               # asha, median or none
   # first: [{learning_rate: 5e-5}]           # trials to run before the sampler's own
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.config.arms import is_plain, method_name
+from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS, is_plain, method_name
 from shiftsweep.sweeps.config.space import hashable
 from shiftsweep.sweeps.formatting import verdict_sentences
 from shiftsweep.sweeps.formatting.leaderboard import luck_text, rivals_of
@@ -178,8 +178,7 @@ def _recipe(sweep: ReportData, params: Mapping[str, Any], trial: int | None) -> 
     if not params["epochs"]:
         method = "the model as it is"
     named_already = ["method", "augment.kind", "seed", "choice"]
-    if is_plain(params):
-        named_already.append("augment.ratio")
+    named_already += [name for name, off in PLAIN_SETTINGS.items() if params[name] == off]
     names = [name for name in sweep.results.searched if name in params and name not in named_already]
     settings = [f"{name} {value_text(params[name])}" for name in names[:_MOST_SETTINGS]]
     if len(names) > _MOST_SETTINGS:
@@ -202,4 +201,7 @@ def _scores(
     if seen := [domain for domain in scores if domain not in sweep.unseen_domains]:
         caveat = f"though the sweep trained or selected on {listed(seen, most=3)}"
         return f"its test {metric} is {figures}, {caveat}"
+    if read := [domain for domain in scores if domain in sweep.read_unlabelled]:
+        caveat = f"The sweep used the unlabelled text of {joined(read)}, but none of its labels"
+        return f"its test {metric} is {figures}. {caveat}"
     return f"its test {metric} on the unseen {'domain' if len(scores) == 1 else 'domains'} is {figures}"

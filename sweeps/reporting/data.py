@@ -83,6 +83,15 @@ class ReportData(Sweep):
                 seen.update(domains_named(name, all_domains))
         return set(self.test_domains) - seen
 
+    @cached_property
+    def read_unlabelled(self) -> list[str]:
+        """The test domains whose unlabelled text a trial, or the choice between trials, has read."""
+        read = {domain for record in self.trials for domain in record.adapted_to}
+        if self.results.select_on == "unlabelled":
+            with_text = {part.domain for part in self.manifest.data.parts if part.split == "unlabelled"}
+            read |= with_text - set(self.sources) or with_text
+        return [domain for domain in self.test_domains if domain in read]
+
     def test_score(self, entry: Entry, domain: str) -> float | None:
         return entry.metric(f"test/{domain}/{self.metric}")
 

@@ -8,6 +8,7 @@ from shiftsweep.infra.errors import listed
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.sweeps.config.arms import method_name
 from shiftsweep.sweeps.formatting.leaderboard import (
+    AGREEMENT,
     Entry,
     meaning_of_test_score,
     objective_meaning,
@@ -30,11 +31,13 @@ def leaderboard(sweep: ReportData) -> Section:
     objectives = objective_names(results)
     domains = sweep.test_domains if 1 < len(sweep.test_domains) <= _MOST_DOMAIN_COLUMNS else []
     domains = sorted(domains, key=lambda domain: domain in sweep.sources)
+    agreement = ["agreement"] if results.select_on == "unlabelled" else []
     rows: Rows = [
         [
             count_cell(place if entry.first["rank"] else None),
             _trial_cell(entry),
             state_text(entry.first, results),
+            *(score_cell(entry.agreement) for _ in agreement),
             *(score_cell(entry.metric(name)) for name in objectives),
             score_cell(entry.test),
             *(score_cell(sweep.test_score(entry, domain)) for domain in domains),
@@ -43,12 +46,14 @@ def leaderboard(sweep: ReportData) -> Section:
         for place, entry in enumerate(sweep.entries, start=1)
     ]
     by_domain = [f"test/{domain}" + (" (source)" if domain in sweep.sources else "") for domain in domains]
-    headings = ["rank", "trial", "state", *objectives, "test", *by_domain, *results.searched]
+    headings = ["rank", "trial", "state", *agreement, *objectives, "test", *by_domain, *results.searched]
     caption = (
         f"The objective is the {objective_meaning(results)}. “test” is the "
         f"{meaning_of_test_score(results, sweep.entries)}. Test scores decide nothing: choosing a trial by "
         "them spoils them. A heading sorts its column."
     )
+    if agreement:
+        caption = f"“agreement” is {AGREEMENT}. {caption}"
     return Section("Leaderboard", tables=[Table(headings, rows, caption, "leaderboard.csv")] if rows else [])
 
 

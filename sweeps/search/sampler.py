@@ -11,9 +11,7 @@ from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.sweeps.config.arms import (
-    AUGMENTED,
     PLAIN,
-    PLAIN_SETTINGS,
     arm_of,
     arms_of,
     is_plain,
@@ -44,7 +42,7 @@ class Sampler:
         self._ledger, self._space, self._search, self._total = ledger, space, search, search.trials
         self._first: list[EnqueuedParams] = list(search.first)
         self._warm = list(warm)
-        self.arms = arms_of(space.dimensions["method"], space.dimensions["augment.ratio"])
+        self.arms = arms_of(space.dimensions.__getitem__)
         self._open_arms = list(self.arms)  # These may still have untried params.
         self._share = method_share(self._total, len(self.arms))
         self._trials: Counter[str] = Counter()
@@ -132,9 +130,8 @@ class Sampler:
 
     def _params_of_arm(self, arm: str, preferred: Sequence[EnqueuedParams], number: int) -> Params | None:
         """Return untried params with the first of these shared hyperparameters that the arm can have."""
-        settings = PLAIN_SETTINGS if arm == PLAIN else {"method": PLAIN if arm == AUGMENTED else arm}
         for shared in (*preferred, {}):
-            enqueued = {**shared, **settings}
+            enqueued = {**shared, **self.arms[arm]}
             if is_possible(enqueued, self._space) and (params := self._sample_untried(enqueued, number, arm)):
                 return params
         self._open_arms.remove(arm)

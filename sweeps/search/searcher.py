@@ -8,6 +8,7 @@ from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec
 from shiftsweep.sweeps.search.pruners import PRUNERS
 from shiftsweep.sweeps.search.sampler import Sampler
+from shiftsweep.sweeps.search.unlabelled import UnlabelledSelection
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.patience import has_stalled
 from shiftsweep.sweeps.store.records import TrialRecord, in_keeping_order, rank_trials
@@ -17,12 +18,19 @@ class Searcher:
     """`search` must have its `trials` and `pruner` set. `warm` are the best params of an earlier sweep."""
 
     def __init__(
-        self, ledger: Ledger, space: Space, search: SearchSpec, keep: int, warm: Sequence[EnqueuedParams] = ()
+        self,
+        ledger: Ledger,
+        space: Space,
+        search: SearchSpec,
+        keep: int,
+        warm: Sequence[EnqueuedParams] = (),
+        selection: UnlabelledSelection | None = None,
     ) -> None:
         assert search.trials
         assert search.pruner
         self._ledger, self._space, self._search, self._total = ledger, space, search, search.trials
-        self._keep, self._warm = keep, warm
+        self._keep, self._warm, self._selection = keep, warm, selection
+        self.rank_trials()  # A driver may have died between a trial's end and this.
         self._repeats_recipes = space.repeats_recipes()
         self._unfinished = [number for number, record in ledger.records.items() if not record.outcome]
         self._sampler = Sampler(ledger, space, search, warm)
@@ -59,9 +67,19 @@ class Searcher:
         self._ledger.set_attributes(number, passed=rung)
         return False
 
+    def rank_trials(self) -> None:
+        if self._selection:
+            self._selection.update(self._ledger)
+
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
         """Return those of the trials with weights that should keep them."""
         directions = self._ledger.directions
+        is_over = not self.has_next and all(record.outcome for record in self._ledger.records.values())
+        if self._selection:
+            completed = [self._ledger.records[record.number] for record in completed]
+            if self._keep and not is_over:  # Any trial that passes the guard may yet come first.
+                order = in_keeping_order(completed, directions)
+                return order[: self._keep] + [trial for trial in order[self._keep :] if trial.agreement]
         if not self._repeats_recipes:
             return in_keeping_order(completed, directions)[: self._keep]
 
@@ -71,7 +89,6 @@ class Searcher:
         for record in self._ledger.records.values():
             if record.outcome and record.recipe in by_recipe:
                 by_recipe[record.recipe].append(record)
-        is_over = not self.has_next and all(record.outcome for record in self._ledger.records.values())
         seeds = len(self._space.dimensions["seed"].values or ())
         settled, held = [], []
         for trials in by_recipe.values():

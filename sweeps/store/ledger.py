@@ -6,6 +6,7 @@ next *generation*, which counts once it is marked ready.
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,8 @@ class Ledger:
         trials = self.study.get_trials(deepcopy=False)
         self._ids: dict[int, int] = {}
         self._study_id = storage.get_study_id_from_name(study_name)
-        self.records = {trial.number: _record(trial) for trial in trials}
+        self._agreements: dict[str, float] = self.study.user_attrs.get("agreements", {})
+        self.records = {trial.number: _record(trial, self._agreements) for trial in trials}
 
     @classmethod
     def create(cls, location: Path | str, sweep_id: str, directions: Sequence[Any]) -> None:
@@ -99,6 +101,15 @@ class Ledger:
 
     def record_seconds(self, seconds: float) -> None:
         self.study.set_user_attr("seconds", seconds)
+
+    def record_agreements(self, agreements: Mapping[int, float]) -> None:
+        """Replace all the scores of `select_on: unlabelled`. A finished trial's own notes cannot change."""
+        stored = {str(number): round(score, 6) for number, score in agreements.items()}
+        if stored != self._agreements:
+            self.study.set_user_attr("agreements", stored)
+            self._agreements = stored
+            for number, record in self.records.items():
+                self.records[number] = replace(record, agreement=stored.get(str(number)))
 
     def for_space(self, space: Space, retry_failed: bool) -> "Ledger":
         """Return this ledger if it fits `space` and has nothing to retry, or else its next generation."""
@@ -204,7 +215,7 @@ class Ledger:
         return self._ids[number]
 
     def _refresh(self, number: int) -> None:
-        self.records[number] = _record(self.frozen(number))
+        self.records[number] = _record(self.frozen(number), self._agreements)
 
 
 def _create_generation(
@@ -245,7 +256,7 @@ def _copy(trial: FrozenTrial, space: Space, restart: bool) -> FrozenTrial:
     )
 
 
-def _record(trial: FrozenTrial) -> TrialRecord:
+def _record(trial: FrozenTrial, agreements: Mapping[str, float]) -> TrialRecord:
     attributes = trial.user_attrs
     outcome = _OUTCOMES.get(trial.state)
     # The notes of an ending count once the state says so; a driver may have died between the two.
@@ -267,4 +278,5 @@ def _record(trial: FrozenTrial) -> TrialRecord:
         hardware=attributes.get("hardware", {}),
         usage=ending.get("usage", {}),
         versions=attributes.get("versions", {}),
+        agreement=agreements.get(str(trial.number)),
     )

@@ -37,6 +37,7 @@ class TrialRecord:
     hardware: Mapping[str, str]
     usage: Mapping[str, float]  # This is the time and memory of the launch that ended it.
     versions: Mapping[str, Sequence[str]]  # A library has several if it changed before a resume.
+    agreement: float | None = None  # With `select_on: unlabelled`, a trial that passes the guard has this.
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -71,14 +72,15 @@ def costs(record: TrialRecord, directions: Sequence[str]) -> list[float]:
 def rank_recipes(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[list[TrialRecord]]:
     """Group the completed trials that differ only in their seed, and rank the groups by their mean.
 
-    Ties go to the later objectives, then to the earlier trial. Within a group, the best trial comes first.
+    Any agreement comes first. Ties go to the objectives in their order, and then to the earlier trial.
+    Within a group, the best trial comes first.
     """
     completed = [record for record in records if record.outcome == "complete"]
-    completed.sort(key=lambda record: (costs(record, directions), record.number))
+    completed.sort(key=lambda record: _place([record], directions))
     by_recipe: dict[object, list[TrialRecord]] = {}
     for record in completed:
         by_recipe.setdefault(record.recipe, []).append(record)
-    return sorted(by_recipe.values(), key=lambda trials: (_mean_costs(trials, directions), trials[0].number))
+    return sorted(by_recipe.values(), key=lambda trials: _place(trials, directions))
 
 
 def rank_trials(records: Iterable[TrialRecord], directions: Sequence[str]) -> list[TrialRecord]:
@@ -98,7 +100,7 @@ def in_keeping_order(records: Iterable[TrialRecord], directions: Sequence[str]) 
     One trial of each recipe comes first, and among those the Pareto front. The other seeds follow.
     """
     recipes = rank_recipes(records, directions)
-    front = pareto_trials(recipes, directions)
+    front = pareto_trials(recipes, directions) if len(directions) > 1 else set()
     leaders = sorted((trials[0] for trials in recipes), key=lambda record: record.number not in front)
     return leaders + [record for trials in recipes for record in trials[1:]]
 
@@ -107,6 +109,14 @@ def best_trial(records: Iterable[TrialRecord], directions: Sequence[str]) -> Tri
     """Return the best trial, or None if there is none or nothing tells the completed ones apart."""
     order = rank_trials(records, directions)
     return order[0] if order and (order[0].objectives or len(order) == 1) else None
+
+
+def _place(trials: Sequence[TrialRecord], directions: Sequence[str]) -> tuple[float, list[float], int]:
+    return (
+        -fmean(record.agreement or 0 for record in trials),
+        _mean_costs(trials, directions),
+        trials[0].number,
+    )
 
 
 def _mean_costs(trials: Sequence[TrialRecord], directions: Sequence[str]) -> list[float]:

@@ -123,7 +123,7 @@ def _is_out_of_time(ledger: Ledger, manifest: Manifest) -> bool:
 
 
 def _has_stalled(ledger: Ledger, manifest: Manifest) -> bool:
-    arms = arms_of(*(manifest.config.distribution(name) for name in ("method", "augment.ratio")))
+    arms = arms_of(manifest.config.distribution)
     return has_stalled(ledger, manifest.config.search, len(arms), len(manifest.warm_points))
 
 
@@ -178,6 +178,7 @@ def compute_results(sweep: Sweep, live: bool) -> Results:
             "number": record.number,
             "state": record.state(live_launch),
             "rank": ranks.get(record.number),
+            "agreement": record.agreement,
             "pareto": record.number in front,
             "progress": record.progress,
             "kept_epoch": record.metrics.get(KEPT_EPOCH),

@@ -33,6 +33,7 @@ _HUB_NAME = re.compile(r"\w[\w-]*/[\w-]+")
 _SHAPE = re.compile(r"\w+=\d+(,\w+=\d+)+")
 _DOMAIN_KEYS = ("limit", "balance", "seed", "merge")  # These hold nothing from a file.
 _LAYER_SETTINGS = ("target_modules", "lora.target_modules")  # Their dotted values are not files.
+_MODEL_SETTINGS = ("model", "teacher_model", "self_training.teacher_model")
 _ID_COLUMNS = ("id", "passage")
 _CLASS_COLUMNS = ("prediction", "label")
 
@@ -116,12 +117,12 @@ class Redaction:
     def _setting(self, name: str, value: Any) -> Any:
         """Redact a setting's value or distribution, or a block of them."""
         if isinstance(value, Mapping):
-            return {key: self._setting(name if name == "model" else key, value[key]) for key in value}
+            return {key: self._setting(name if name in _MODEL_SETTINGS else key, value[key]) for key in value}
         if isinstance(value, list):
             return [self._setting(name, inner) for inner in value]
         if not isinstance(value, str) or name in _LAYER_SETTINGS:
             return value
-        if name == "model":
+        if name in _MODEL_SETTINGS:
             return self._models.get(value) or f"path-{fingerprints.of_value(value)[:8]}"
         # A plug-in method's setting may be a file. The method's name, as in package.module:Class, is not.
         if value not in self._domains and _FILE_NAME.search(value):

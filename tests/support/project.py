@@ -40,17 +40,20 @@ class Project:
     def keys_for(self, task):
         """Write the three domains' data for a task, and return the sweep file's keys for it."""
         if task == "classification":
-            return {"domains": DOMAINS | {"hotels": dict.fromkeys(("test", "unlabelled"), "hotels/test.csv")}}
+            write_csv(self.root / "hotels/unlabelled.csv", reviews("hotels", 20, "unlabelled"))
+            return {
+                "domains": DOMAINS | {"hotels": DOMAINS["hotels"] | {"unlabelled": "hotels/unlabelled.csv"}}
+            }
         make = {"extractive_qa": questions, "multiple_choice": choice_questions, "language_model": chants}[
             task
         ]
         domains = {
             name: {split: f"{name}/{split}.jsonl" for split in splits} for name, splits in DOMAINS.items()
         }
+        domains["hotels"]["unlabelled"] = "hotels/unlabelled.jsonl"
         for name, splits in domains.items():
             for split, path in splits.items():
                 write_jsonl(self.root / path, make(name, 48 if split == "train" else 20, split))
-        domains["hotels"]["unlabelled"] = domains["hotels"]["test"]
         model = {"layers": 1, "width": 16, "vocabulary": 300} if task == "language_model" else "model"
         return {"task": task, "model": model, "labels": None, "domains": domains}
 

@@ -8,6 +8,7 @@ import pytest
 from shiftsweep import sweeps
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.cli.leaderboard import print_leaderboard
+from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS
 from shiftsweep.sweeps.config.distributions import Choice
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec
@@ -26,7 +27,9 @@ def kept_after_search(journal, dimensions, directions, objectives_of, keep):
     """Run a grid whose trials need no training, and return the settings of those that keep weights."""
     Ledger.create(journal, "id", directions)
     ledger = Ledger.open(journal, "id", writing=True)
-    space = Space({"method": Choice(["erm"]), "augment.ratio": Choice([0]), **dimensions}, {"erm": "erm"}, {})
+    space = Space(
+        {**{name: Choice([off]) for name, off in PLAIN_SETTINGS.items()}, **dimensions}, {"erm": "erm"}, {}
+    )
     searcher = Searcher(ledger, space, SearchSpec(sampler="grid", trials=space.size(), pruner="none"), keep)
     kept = []
     while searcher.has_next:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS
 from shiftsweep.sweeps.config.distributions import Choice, Range
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec
@@ -44,7 +45,7 @@ class Sweep:
         methods = self.dimensions["method"].values
         blocks = {name: name.partition(".")[0] for name in self.dimensions if "." in name}
         unused = {name: {"method": [m for m in methods if m != block]} for name, block in blocks.items()}
-        dimensions = {"augment.ratio": Choice([0.0])} | self.dimensions
+        dimensions = {name: Choice([off]) for name, off in PLAIN_SETTINGS.items()} | self.dimensions
         unused.pop("augment.ratio", None)
         space = Space(dimensions, {name: name for name in methods}, unused)
         self.ledger = Ledger.open(self.journal, "id", writing=True).for_space(space, retry_failed)

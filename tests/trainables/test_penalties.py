@@ -23,7 +23,8 @@ def step_of(groups, losses, features=None, slopes=None, sizes=None):
         torch.tensor(values or [1] * len(groups), dtype=torch.float32)
         for values in (losses, features, slopes, sizes)
     )
-    return Step(0, losses, None, None, features, torch.tensor(groups), None, None, None, sizes, slopes)
+    groups = torch.tensor(groups)
+    return Step(0, losses, None, None, features, groups, features[:0], groups[:0], None, sizes, slopes)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +60,24 @@ def test_a_zero_weight_is_erm_and_one_source_is_refused(project, name):
     assert plain == zero != default
     with pytest.raises(InputError, match=f"{name} needs two sources"):
         project.plan({"method": name, "sources": "films"})
+
+
+def test_coral_aligns_one_source_with_unlabelled_text(project):
+    def run(strength):
+        params = {
+            "method": "coral",
+            "coral": {"lambda": strength, "unlabelled": "hotels"},
+            "sources": "films",
+        }
+        result = Trial(project, params | {"epochs": 8}, **project.keys_for("classification")).run()
+        penalties = [point["metrics"].get("train/penalty") for point in result.history]
+        return result, sum([penalty for penalty in penalties if penalty][-5:])
+
+    (ignored, apart), (aligned, together) = run(0), run(10)
+    plain = Trial(project, {"sources": "films", "epochs": 8}, **project.keys_for("classification"))
+    assert ignored.history[-1]["metrics"] == plain.metrics()
+    assert aligned.adapted_to == ["hotels"]
+    assert together < apart / 2
 
 
 @pytest.mark.parametrize("task", [*TASKS, "merged classes"])

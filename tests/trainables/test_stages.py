@@ -258,7 +258,9 @@ def test_sources_keep_their_mixture_beside_added_data(project):
     stage = Stage(
         "a", data=lambda data: {**train, "more": train["food"].head(4), "none": train["food"].select([])}
     )
-    fit, _ = stage.training_data(Fit(("films", "food"), (0.75, 0.25), ()), StageData(train, {}, {}, {}, 0))
+    fit, _ = stage.training_data(
+        Fit(("films", "food"), (0.75, 0.25), ()), StageData(train, {}, {}, {}, None, None)
+    )
     assert (fit.sources, fit.shares) == (("films", "food", "more"), (72, 24, 4))
 
 

@@ -31,6 +31,7 @@ class Context:
     seed: int
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # These are each source's class names.
     predicts_tokens: bool = False
+    has_pseudo_labels: bool = False
     stage: str = SINGLE_STAGE.name
 
     @classmethod
@@ -49,6 +50,7 @@ class Context:
             seed=config.settings.seed,
             classes={source: names for source in fit.sources if (names := config.task.class_names(source))},
             predicts_tokens=config.task.predicts_tokens,
+            has_pseudo_labels=config.task.has_pseudo_labels,
             stage=stage,
         )
 
@@ -132,7 +134,7 @@ class Method(torch.nn.Module, ABC):
 
     @classmethod
     def unlabelled_domains(cls, settings: Any) -> Sequence[str]:
-        """Return the domains whose unlabelled text the method reads."""
+        """Return the domains whose unlabelled text the method reads. `"*"` stands for the targets."""
         return []
 
     @property

@@ -25,21 +25,26 @@ class Penalised(Method):
     settings_class = PenaltySettings
     settings: PenaltySettings
     is_capturable = True
+    how_to_add_one = "Add one."
 
     def __init__(self, settings: PenaltySettings, context: Context) -> None:
         super().__init__(settings, context)
-        if len(context.drawn_sources) < 2:
-            raise InputError(f"{self.name} needs two sources in each fit. Add one.")
+        if len({*context.drawn_sources, *context.unlabelled}) < 2:
+            raise InputError(f"{self.name} needs two sources in each fit. {self.how_to_add_one}")
         self.steps_to_wait = torch.nn.Buffer(torch.tensor(round(settings.delay * context.steps)))
         self.sum_and_count = torch.nn.Buffer(torch.zeros(2))
 
     @abstractmethod
     def penalty(self, step: Step, members_GB: torch.Tensor) -> torch.Tensor:
-        """Return the penalty. `members_GB` is 1 where an example is from a source, which may have none."""
+        """Return the penalty. `members_GB` is 1 where an example is from a domain, which may have none.
+
+        Any unlabelled examples come after the labelled ones.
+        """
 
     def loss(self, step: Step) -> torch.Tensor:
-        sources_G = torch.arange(len(self.context.sources), device=step.groups_B.device)
-        penalty = self.penalty(step, (sources_G[:, None] == step.groups_B).float())
+        domains_G = torch.arange(len(self.context.domains), device=step.groups_B.device)
+        groups_B = torch.cat([step.groups_B, step.unlabelled_groups_U])
+        penalty = self.penalty(step, (domains_G[:, None] == groups_B).float())
         strength = self.settings.strength * (self.steps_to_wait <= 0)
         self.steps_to_wait.sub_(1)
         self.sum_and_count[0] += penalty.detach()

@@ -21,6 +21,7 @@ from shiftsweep.analysis.metrics.base import Metric, Predictions
 from shiftsweep.analysis.metrics.forecasts import Forecasts, scaled
 from shiftsweep.analysis.metrics.ranking import Ranking
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, stack_fields
+from shiftsweep.trainables.masking import Masker
 from shiftsweep.trainables.running.runner import Arrays, Forward, OutputKind, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks.pretrained import no_head
@@ -58,6 +59,15 @@ class Evaluation:
     notices: list[str] = field(default_factory=list)
     forecasts: Forecasts | None = None  # The calibration metrics need these.
     metrics: dict[str, float] = field(default_factory=dict)
+
+
+class PseudoLabels(NamedTuple):
+    """A teacher's labels for R unlabelled rows."""
+
+    examples: Examples  # These have targets, and can be trained on.
+    confidence_R: NDArray[np.floating]
+    classes_R: NDArray[np.int64] | None = None
+    only_answer: str | None = None  # This names the prediction, if the teacher has collapsed to one.
 
 
 class Task(ABC):
@@ -168,6 +178,28 @@ class Task(ABC):
         return {
             name: edit(row[name][:limit]) + row[name][limit:] for name in self.text_columns if name in row
         }
+
+    def masked(self, example: Example, masker: Masker, rng: np.random.Generator) -> Example:
+        """Return a training example with some of its tokens masked."""
+        return example._replace(tokens=masker.hide(example.tokens, rng))
+
+    def sequences(self, examples: Examples) -> Examples:
+        """Return an example for each sequence that the model reads, for masked language modelling."""
+        return examples
+
+    def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
+        """Return the logits of some examples as the probabilities that an ensemble averages."""
+        return logits.softmax(dim=-1)
+
+    def pseudo_labels(
+        self, examples: Examples, probabilities: NDArray[Any], sources: Sequence[str], is_soft: bool
+    ) -> PseudoLabels:
+        """Label examples with a teacher's `probabilities`. A task needs this only for `self_training`."""
+        raise NotImplementedError
+
+    @property
+    def has_pseudo_labels(self) -> bool:
+        return type(self).pseudo_labels is not Task.pseudo_labels
 
     def calibrate(self, evaluation: Evaluation, temperature: float) -> Evaluation:
         """Return the evaluation with its probabilities scaled by a temperature."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +32,15 @@ from shiftsweep.trainables.examples import NO_LABEL, Examples, cut_notices
 from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, Task, class_columns, top_outcomes
+from shiftsweep.trainables.tasks.base import (
+    Criterion,
+    Evaluation,
+    Losses,
+    PseudoLabels,
+    Task,
+    class_columns,
+    top_outcomes,
+)
 from shiftsweep.trainables.tasks.classes import Classes, Grouping, coarser, grouped_by
 from shiftsweep.trainables.tasks.pretrained import check_weights, entropy, load_pretrained
 
@@ -123,6 +132,21 @@ class Classification(Task):
             return Losses(losses_B, labels_B, forward, slopes, outcomes)
 
         return losses
+
+    def pseudo_labels(
+        self, examples: Examples, probabilities: NDArray[Any], sources: Sequence[str], is_soft: bool
+    ) -> PseudoLabels:
+        # Classes that the sources merge are one answer, within which the teacher's own split stays.
+        grouping = self.classes.learnt_from(sources)
+        members_CC = np.arange(len(grouping))[:, None] == grouping
+        of_group_NC = probabilities @ members_CC.T
+        predicted_N, confidence_N = of_group_NC.argmax(axis=1), of_group_NC.max(axis=1)
+        soft_NC = (
+            probabilities if is_soft else probabilities * members_CC[predicted_N] / confidence_N[:, None]
+        )
+        labelled = replace(examples, targets=predicted_N, fields={"soft_labels": soft_NC.astype(np.float32)})
+        only_answer = self.classes.names[predicted_N[0]] if len(set(predicted_N)) == 1 else None
+        return PseudoLabels(labelled, confidence_N, predicted_N, only_answer)
 
     def predict(
         self, runner: Runner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
@@ -236,9 +260,7 @@ def load_classifier(folder: Path, classes: Classes, rows: list[int] | None) -> P
 
 
 def _replace_output_layer(model: PreTrainedModel, rows: list[int] | None, width: int) -> None:
-    inside_base = set(model.base_model.modules())
-    layers = [(name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
-    name, old = [(name, layer) for name, layer in layers if layer not in inside_base][-1]
+    name, old = pretrained.output_layer(model)
     has_bias = old.bias is not None
     new = torch.nn.Linear(old.in_features, width, bias=has_bias)
     with torch.no_grad():

@@ -4,6 +4,7 @@ Tensor names end in their shape: B or N questions, C choices, S sequences of the
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from string import ascii_uppercase
@@ -27,7 +28,15 @@ from shiftsweep.trainables.examples import NO_LABEL, Example, Examples, batches_
 from shiftsweep.trainables.running.runner import Arrays, Forward, Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, Task, class_columns, top_outcomes
+from shiftsweep.trainables.tasks.base import (
+    Criterion,
+    Evaluation,
+    Losses,
+    PseudoLabels,
+    Task,
+    class_columns,
+    top_outcomes,
+)
 from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.tokenizers import encode_texts
 
@@ -82,7 +91,15 @@ class MultipleChoice(Task):
         sequences = [_split_choices(example) for example in batch]
         counts_B = np.array(list(map(len, sequences)))
         is_choice_BC = np.arange(counts_B.max()) < counts_B[:, None]
-        return runner.lay_out(list(chain.from_iterable(sequences))) | {
+        arrays = runner.lay_out(list(chain.from_iterable(sequences)))
+        if any(example.fields for example in batch):
+            arrays["soft_labels"] = np.zeros(is_choice_BC.shape, np.float32)
+            for row, example in enumerate(batch):
+                if example.fields:
+                    arrays["soft_labels"][row, : counts_B[row]] = example.fields["soft_labels"][
+                        : counts_B[row]
+                    ]
+        return arrays | {
             "choices": np.where(is_choice_BC, is_choice_BC.cumsum().reshape(len(batch), -1) - 1, -1),
             "labels": np.array([example.target[0] for example in batch]),
         }
@@ -97,7 +114,9 @@ class MultipleChoice(Task):
     def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
         def losses(inputs: Tensors) -> Losses:
             forward, labels_B = self.forward(runner, inputs), inputs["labels"]
-            losses_B = pretrained.masked_loss(forward.logits, labels_B, settings.label_smoothing)
+            losses_B = pretrained.masked_loss(
+                forward.logits, labels_B, settings.label_smoothing, inputs.get("soft_labels")
+            )
             return Losses(
                 losses_B,
                 labels_B,
@@ -107,6 +126,22 @@ class MultipleChoice(Task):
             )
 
         return losses
+
+    def sequences(self, examples: Examples) -> Examples:
+        lengths_NC = examples.targets[:, 1:]
+        lengths_S = lengths_NC[lengths_NC > 0]
+        row_ids_S = np.repeat(examples.row_ids, (lengths_NC > 0).sum(axis=1))
+        targets_S = np.full(len(lengths_S), NO_LABEL)
+        return Examples(
+            row_ids_S, targets_S, lengths_S, lengths_S.cumsum(), examples.tokens, examples.segments
+        )
+
+    def pseudo_labels(
+        self, examples: Examples, probabilities: NDArray[Any], sources: Sequence[str], is_soft: bool
+    ) -> PseudoLabels:
+        targets = np.column_stack([probabilities.argmax(axis=1), examples.targets[:, 1:]])
+        fields = {"soft_labels": probabilities} if is_soft else {}
+        return PseudoLabels(replace(examples, targets=targets, fields=fields), probabilities.max(axis=1))
 
     def predict(
         self, runner: Runner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int

@@ -77,12 +77,28 @@ def check_weights(auto_class: Any, folder: Path, untrained: bool, **options: Any
         )
 
 
-def masked_loss(logits_BC: torch.Tensor, labels_B: torch.Tensor, smoothing: float) -> torch.Tensor:
-    """Return the cross-entropy over a row's options. Logits of -inf are no options, and get no smoothing."""
+def output_layer(model: PreTrainedModel) -> tuple[str, torch.nn.Linear]:
+    """Return the name of the layer that gives a classifier's logits, and that layer."""
+    inside_base = set(model.base_model.modules())
+    layers = [(name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
+    return [(name, layer) for name, layer in layers if layer not in inside_base][-1]
+
+
+def masked_loss(
+    logits_BC: torch.Tensor, labels_B: torch.Tensor, smoothing: float, soft_BC: torch.Tensor | None = None
+) -> torch.Tensor:
+    """Return the cross-entropy over a row's options. Logits of -inf are no options, and get no smoothing.
+
+    Where a row of `soft_BC` is not all zeros, it takes the place of the label.
+    """
     log_p_BC = logits_BC.log_softmax(dim=-1)
     is_option_BC = ~logits_BC.isneginf()
     mean_log_p_B = log_p_BC.where(is_option_BC, 0).sum(dim=-1) / is_option_BC.sum(dim=-1)
-    return -(1 - smoothing) * log_p_BC.gather(-1, labels_B[:, None])[:, 0] - smoothing * mean_log_p_B
+    log_p_right_B = log_p_BC.gather(-1, labels_B[:, None])[:, 0]
+    if soft_BC is not None:
+        expected_B = (soft_BC * log_p_BC.where(is_option_BC, 0)).sum(dim=-1)
+        log_p_right_B = expected_B.where(soft_BC.any(dim=-1), log_p_right_B)
+    return -(1 - smoothing) * log_p_right_B - smoothing * mean_log_p_B
 
 
 def entropy(logits: torch.Tensor) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """The tests that every method must pass."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,11 +13,11 @@ import pytest
 import torch
 
 from shiftsweep.infra.storage import Storage
-from shiftsweep.trainables.config import Fit, TrialConfig, TrialResult, trial_folder
+from shiftsweep.trainables.config import SHARED_STAGES, Fit, TrialConfig, TrialResult, trial_folder
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.methods.base import Method
 from shiftsweep.trainables.methods.erm import Erm
-from shiftsweep.trainables.settings import LoraSettings, Settings, TrainingSettings
+from shiftsweep.trainables.settings import LoraSettings, PretrainSettings, Settings, TrainingSettings
 from shiftsweep.trainables.testing.tiny import SOURCES, TARGET, TASKS, save_tiny_model, tiny_splits
 from shiftsweep.trainables.trial import run_trial
 from shiftsweep.trainables.worker import Worker
@@ -34,12 +35,14 @@ class MethodContract:
         settings: An instance of its `settings_class`. None means the defaults.
         tasks: The names of the built-in tasks that it supports.
         training: Settings of the trial, such as `learning_rate`, that replace those of the suite.
+        pretrain: The settings of `params.pretrain`, which is off by default.
     """
 
     method: type[Method]
     settings: Settings | None = None
     tasks: Sequence[str] = tuple(TASKS)
     training: Mapping[str, Any] = {}
+    pretrain = PretrainSettings(epochs=0)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if "task" in metafunc.fixturenames:
@@ -47,7 +50,8 @@ class MethodContract:
 
     @pytest.fixture
     def splits(self, task: str, tmp_path: Path) -> Splits:
-        save_tiny_model(tmp_path / "model", "gpt2" if task == "language_model" else "bert")
+        model_type = "gpt2" if task == "language_model" else "bert"
+        save_tiny_model(tmp_path / "model", model_type, masked_lm=self.pretrain.epochs > 0)
         return tiny_splits(task, tmp_path / "model")
 
     @pytest.fixture
@@ -55,6 +59,7 @@ class MethodContract:
         """Return a function that makes a trial with new storage, from keywords of `TrainingSettings`."""
         torch.set_num_threads(1)
         settings = self.settings or self.method.settings_class()
+        unlabelled = (TARGET,) if self.method.unlabelled_domains(settings) else ()
         usual = {"learning_rate": 0.01, "batch_size": 8, "epochs": 1, "precision": "fp32", **self.training}
         return lambda **changes: TrialConfig(
             number=0,
@@ -63,11 +68,12 @@ class MethodContract:
             settings=TrainingSettings(**usual | changes),
             method=self.method,
             method_settings=settings,
-            fits=[Fit(SOURCES, None, SOURCES, tuple(self.method.unlabelled_domains(settings)))],
+            fits=[Fit(SOURCES, None, SOURCES, unlabelled, targets=(TARGET,))],
             domains=(*SOURCES, TARGET),
             objectives=[_OBJECTIVES.get(task, "accuracy")],
             worst_domain=False,
             may_be_pruned=False,
+            pretrain=self.pretrain,
             storage=_KeepingStorage(**vars(Storage(tempfile.mkdtemp(dir=tmp_path)).claim())),
         )
 
@@ -83,7 +89,7 @@ class MethodContract:
             assert result.objectives[0] > (80 if task == "extractive_qa" else 0.8)
 
     def test_only_the_seed_decides_the_result(self, make_config: Any, splits: Splits) -> None:
-        fits = [Fit(SOURCES, None, SOURCES)]
+        fits = [Fit(SOURCES, None, SOURCES, targets=(TARGET,))]
         plain = replace(make_config(), method=Erm, method_settings=Settings(), fits=fits)
         expected, expected_plain = run_to_end(make_config(), splits), run_to_end(plain, splits)
         worker = Worker(torch.device("cpu"))
@@ -104,6 +110,7 @@ class MethodContract:
         for index in sorted({*middles, *starts, *(max(start - 1, 0) for start in starts)}, reverse=True):
             for later in checkpoints[index + 1 :]:
                 later.unlink(missing_ok=True)
+            shutil.rmtree(Path(config.storage.root, SHARED_STAGES), ignore_errors=True)
             assert run_to_end(config, splits) == expected, f"Resuming from {checkpoints[index].name} differs."
 
 

@@ -7,7 +7,13 @@ from typing import Any
 import pyarrow as pa
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForMaskedLM,
+    AutoModelForSequenceClassification,
+    PreTrainedTokenizerFast,
+)
 
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.tasks.base import Task
@@ -41,9 +47,11 @@ def tiny_splits(task: str, model_folder: Path) -> Splits:
     return splits
 
 
-def save_tiny_model(folder: Path, model_type: str, classes: Sequence[str] | None = None) -> None:
+def save_tiny_model(
+    folder: Path, model_type: str, classes: Sequence[str] | None = None, masked_lm: bool = False
+) -> None:
     """Save a one-layer bert, roberta, distilbert, gpt2 or llama with random weights, and its tokeniser."""
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *VOCABULARY]
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *VOCABULARY, *(["[MASK]"] if masked_lm else [])]
     backend = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="[UNK]"))
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
     options: dict[str, Any] = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -61,10 +69,14 @@ def save_tiny_model(folder: Path, model_type: str, classes: Sequence[str] | None
         special |= {"pad_token": "[PAD]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
         segments = ["token_type_ids"] if model_type == "bert" else []
         special["model_input_names"] = ["input_ids", "attention_mask", *segments]
+    if masked_lm:
+        special["mask_token"] = "[MASK]"
     PreTrainedTokenizerFast(tokenizer_object=backend, model_max_length=64, **special).save_pretrained(folder)
     config = AutoConfig.for_model(model_type, **options)
     if classes:
         config.id2label = dict(enumerate(classes))
     torch.manual_seed(0)
     model_class: Any = AutoModelForSequenceClassification if classes else AutoModel
+    if masked_lm:
+        model_class = AutoModelForMaskedLM
     model_class.from_config(config).save_pretrained(folder)

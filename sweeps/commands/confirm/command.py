@@ -15,6 +15,7 @@ from shiftsweep.sweeps.result_types import ConfirmResult
 from shiftsweep.sweeps.store.confirmations import CONFIRM, Confirmation, Design, confirmations, make_current
 from shiftsweep.sweeps.store.verdicts import current_verdict
 from shiftsweep.sweeps.wording import counted
+from shiftsweep.trainables.config import SHARED_STAGES
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.execution.driver import Driver
@@ -61,6 +62,7 @@ def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
         supervisor = driver.run_trials(ledger, storage, queue, progress, mlflow)
         if queue.has_next:
             raise driver.failure(f"The first {len(supervisor.failures)} runs all failed", ledger, "confirm")
+        storage.remove(SHARED_STAGES)  # Nothing else has these seeds.
         result = judge(confirmation, plan, search, ledger, storage)
         if (looks := sum(bool(earlier.result) for earlier in confirmations(ledger)[:-1]) + 1) > 1:
             result["notices"].append(

@@ -250,6 +250,9 @@ def _cautions(plan: "Plan", design: Design, runs: Sequence[TrialRecord]) -> list
     select_on = plan.spec.search.select_on
     if chosen_on := (select_on if isinstance(select_on, list) else plan.common_validation):
         cautions.append(f"The finalists were chosen on the validation data of {listed(chosen_on)}.")
+    if select_on == "unlabelled":
+        read = listed(part.domain for part in plan.selection_text)
+        cautions.append(f"The finalists were chosen on the unlabelled text of {read}.")
     if adapted := [domain for domain in design.domains if any(domain in run.adapted_to for run in runs)]:
         cautions.append(f"Some recipes have seen the unlabelled text of {listed(adapted)}.")
     return [*cautions, *mixed_versions(runs)]

@@ -45,6 +45,9 @@ class ConfirmationQueue:
     def should_prune(self, number: int, rung: int, objective: float) -> bool:
         return False
 
+    def rank_trials(self) -> None:
+        """Do nothing, since no run is chosen over another."""
+
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:
         """Return the runs on the first seed, so that `export` has a model of every confirmed trial."""
         return [record for record in completed if hashable(record.params) in self._kept]

@@ -24,7 +24,7 @@ from shiftsweep.trainables.examples import Examples, batches_by_length, cut_noti
 from shiftsweep.trainables.running.runner import Runner, Tensors
 from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.tasks import pretrained
-from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, Task, top_outcomes
+from shiftsweep.trainables.tasks.base import Criterion, Evaluation, Losses, PseudoLabels, Task, top_outcomes
 from shiftsweep.trainables.tasks.extractive_qa.windows import (
     NO_ANSWER,
     NOT_FOUND,
@@ -35,6 +35,8 @@ from shiftsweep.trainables.tasks.extractive_qa.windows import (
     cut_windows,
 )
 from shiftsweep.trainables.tasks.pretrained import load_pretrained
+
+_LEAST_PROBABILITY = 1e-30
 
 
 class WindowLoss(Metric):
@@ -121,10 +123,10 @@ class ExtractiveQa(Task):
     def criterion(self, runner: Runner, sources: Sequence[str], settings: TrainingSettings) -> Criterion:
         def losses(inputs: Tensors) -> Losses:
             forward, labels_B2 = runner.forward(inputs), inputs["labels"]
-            start_B = pretrained.masked_loss(
-                forward.logits[..., 0], labels_B2[:, 0], settings.label_smoothing
-            )
-            end_B = pretrained.masked_loss(forward.logits[..., 1], labels_B2[:, 1], settings.label_smoothing)
+            smoothing = settings.label_smoothing
+            soft_2BT = inputs["soft_labels"].unbind(dim=-1) if "soft_labels" in inputs else (None, None)
+            start_B = pretrained.masked_loss(forward.logits[..., 0], labels_B2[:, 0], smoothing, soft_2BT[0])
+            end_B = pretrained.masked_loss(forward.logits[..., 1], labels_B2[:, 1], smoothing, soft_2BT[1])
             losses_B = (start_B + end_B) / 2
 
             def outcomes() -> tuple[torch.Tensor, torch.Tensor]:
@@ -148,12 +150,7 @@ class ExtractiveQa(Task):
             logits |= {index: logits_BT2[row, : examples.lengths[index]] for row, index in enumerate(batch)}
         questions = examples.questions
         answers = questions["answers"].to_pylist() if "answers" in questions.column_names else None
-        if self.may_abstain is not None:
-            may_abstain = self.may_abstain
-        elif trained_on:
-            may_abstain = not set(trained_on).isdisjoint(self.sources_with_unanswerable)
-        else:  # A model that is evaluated as it is follows the split, as in SQuAD 1.1 and 2.0.
-            may_abstain = [] in (answers or ())
+        may_abstain = self._may_abstain(trained_on, has_unanswerable=[] in (answers or ()))
         predictions = _decode_answers(examples, logits, may_abstain)
         columns = {
             "row_id": questions["row_id"],
@@ -175,6 +172,36 @@ class ExtractiveQa(Task):
             notices.append("gets no answer to any question. Its sources may have too many unanswerable ones.")
         forecasts = AnswerForecasts.of(columns["candidates"], matches)
         return Evaluation(table, True, notices, forecasts, _mean_loss(examples, logits))
+
+    def _may_abstain(self, trained_on: Sequence[str], has_unanswerable: bool = False) -> bool:
+        if self.may_abstain is not None:
+            return self.may_abstain
+        if trained_on:
+            return not set(trained_on).isdisjoint(self.sources_with_unanswerable)
+        return has_unanswerable  # A model that is evaluated as it is follows the split, as in SQuAD 2.0.
+
+    def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits.softmax(dim=1)
+
+    def pseudo_labels(
+        self, examples: Examples, probabilities: NDArray[Any], sources: Sequence[str], is_soft: bool
+    ) -> PseudoLabels:
+        assert isinstance(examples, Windows)
+        by_window = [p_T2[:length] for p_T2, length in zip(probabilities, examples.lengths, strict=True)]
+        log_p = {window: np.log(p_T2.clip(_LEAST_PROBABILITY)) for window, p_T2 in enumerate(by_window)}
+        answers = _decode_answers(examples, log_p, self._may_abstain(sources))
+        targets_W2 = np.full((len(examples), 2), NO_ANSWER)
+        for window, question in enumerate(examples.question_of):
+            text, start = answers[question][:2]
+            if text:
+                offsets_T2 = examples.offsets[examples.span(window)]
+                targets_W2[window] = answer_tokens(offsets_T2, start, start + len(text))
+        token_fields = {"soft_labels": np.concatenate(by_window)} if is_soft else {}
+        return PseudoLabels(
+            replace(examples, targets=targets_W2, token_fields=token_fields),
+            np.array([answer.confidence for answer in answers]),
+            only_answer=None if any(answer.text for answer in answers) else "no answer",
+        )
 
     def calibrate(self, evaluation: Evaluation, temperature: float) -> Evaluation:
         columns = dict(zip(evaluation.predictions.column_names, evaluation.predictions.columns, strict=True))

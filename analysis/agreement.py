@@ -1,0 +1,46 @@
+"""Ranking models without labels, by how far each agrees with the others on the target's text."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Answers = Sequence[NDArray[np.int64]]  # A model has a code for its answer to each row, for each domain.
+
+GUARD = 0.1  # A model's objective may trail the best by this share of it.
+
+
+def guarded_agreements(
+    answers: Mapping[int, Answers], objectives: Mapping[int, float], direction: str
+) -> dict[int, float]:
+    """Return the agreement of the models that pass the guard. The others have no vote either.
+
+    A model fails if it trails the best on source validation, or gives a whole domain a single answer.
+    """
+    if not answers:
+        return {}
+    best = (max if direction == "maximize" else min)(objectives[model] for model in answers)
+    passing = {
+        model: by_domain
+        for model, by_domain in answers.items()
+        if abs(objectives[model] - best) <= GUARD * abs(best) and not any(map(_is_collapsed, by_domain))
+    }
+    return agreements(passing)
+
+
+def agreements(answers: Mapping[int, Answers]) -> dict[int, float]:
+    """Return the mean share of the other models that give a model's answer. Every domain counts the same."""
+    if len(answers) < 2:
+        return dict.fromkeys(answers, 1.0)
+    by_domain = []
+    for of_domain in zip(*answers.values(), strict=True):
+        answers_MN = np.stack(of_domain)
+        # Each answer to each row gets a number of its own, so that one count serves all rows.
+        numbered_MN = answers_MN * answers_MN.shape[1] + np.arange(answers_MN.shape[1])
+        _, index_MN, votes = np.unique(numbered_MN, return_inverse=True, return_counts=True)
+        by_domain.append((votes[index_MN] - 1).mean(axis=1) / (len(answers) - 1))
+    return dict(zip(answers, np.mean(by_domain, axis=0).tolist(), strict=True))
+
+
+def _is_collapsed(answers_N: NDArray[np.int64]) -> bool:
+    return len(answers_N) > 1 and bool((answers_N == answers_N[0]).all())

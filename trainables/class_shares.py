@@ -1,0 +1,87 @@
+"""`class_shares`: correcting a trained classifier for its target's class shares, in the bias of its head.
+
+Array names end in their shape: N validation rows, U unlabelled rows of the target, C classes.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from transformers import PreTrainedModel
+
+from shiftsweep.analysis.label_shift import SourceCalibration
+from shiftsweep.analysis.metrics.forecasts import Floats
+from shiftsweep.infra.errors import InputError, listed, suggest
+from shiftsweep.infra.names import class_key
+from shiftsweep.trainables.examples import Examples
+from shiftsweep.trainables.running.runner import Forward
+from shiftsweep.trainables.tasks.pretrained import output_layer
+
+_ROUNDING = 0.02  # Three shares of 0.33 are meant to add up to 1.
+
+
+def known_shares(given: Mapping[str, float], classes: Sequence[str]) -> Floats:
+    """Return a share for each class. If one class is left out, it gets the rest."""
+    keys = [class_key(name) for name in classes]
+    shares_C = np.zeros(len(classes))
+    for name, share in given.items():
+        if class_key(name) not in keys:
+            raise InputError(f"{name} is not a class. {suggest(name, classes)}")
+        if shares_C[keys.index(class_key(name))]:
+            raise InputError(f"two of {listed(given)} are the same class. Remove one.")
+        shares_C[keys.index(class_key(name))] = share
+    missing, total = (
+        [name for name, share in zip(classes, shares_C, strict=True) if not share],
+        shares_C.sum(),
+    )
+    if len(missing) > 1:
+        raise InputError(f"{listed(missing)} have no share. Give one to every class, or to all but one.")
+    if missing and total >= 1:
+        raise InputError(
+            f"the shares add up to {total:g}, which leaves nothing for {missing[0]}. Lower them."
+        )
+    if not missing and abs(total - 1) > _ROUNDING:
+        raise InputError(f"the shares add up to {total:g}, not 1. Correct them.")
+    shares_C[shares_C == 0] = 1 - total
+    return np.asarray(shares_C / shares_C.sum())
+
+
+class ShareCorrection:
+    """Changes the model's head as it is constructed."""
+
+    def __init__(
+        self,
+        class_shares: str | Mapping[str, float],
+        classes: Sequence[str],
+        model: PreTrainedModel,
+        predict: Callable[[Examples], Forward],
+        validation: Sequence[Examples],
+        target: Sequence[Examples],
+    ) -> None:
+        def logits_of(parts: Sequence[Examples]) -> Floats:
+            return np.concatenate([predict(examples).logits.double().numpy() for examples in parts])
+
+        labels_N = np.concatenate([examples.targets for examples in validation])
+        calibration = SourceCalibration.fit(logits_of(validation), labels_N)
+        logits_UC = logits_of(target) if target else None
+        self.notices = []
+        if isinstance(class_shares, str):
+            assert logits_UC is not None
+            shares_C = calibration.estimate_shares(logits_UC)
+            estimates = [f"{name} {share:.0%}" for name, share in zip(classes, shares_C, strict=True)]
+            self.notices.append(f"The target's class shares were estimated as {listed(estimates)}.")
+        else:
+            shares_C = known_shares(class_shares, classes)
+        self._bias = output_layer(model)[1].bias.data
+        self._uncorrected = self._bias.clone()
+        self._bias += torch.from_numpy(calibration.bias_for(shares_C, logits_UC)).to(self._bias)
+
+    @contextmanager
+    def undone(self) -> Iterator[None]:
+        corrected = self._bias.clone()
+        self._bias.copy_(self._uncorrected)
+        try:
+            yield
+        finally:
+            self._bias.copy_(corrected)
