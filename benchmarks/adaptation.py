@@ -1,9 +1,13 @@
-"""The recipe `adaptation` on pairs of Amazon review domains, with BERT-tiny.
+"""The recipe `adaptation` on pairs of Amazon review domains, scaled down to BERT-tiny.
 
 Usage: adaptation.py DIR VARIANT [SOURCE-TARGET ...]
 
-It runs and confirms a sweep for each pair, by default the 12 standard ones, and goes on where it stopped.
-`adaptation_tables.py DIR` then prints the figures.
+It runs a sweep for each pair, by default the 12 standard ones, and goes on where it stopped.
+`adaptation_tables.py DIR` then prints the figures. The variants are:
+
+    recipe      the recipe, with its confirmation
+    negative    the same, on a target of which 80% is negative
+    parts       one trial of each other way to adapt, and of the teacher alone
 """
 
 import subprocess
@@ -23,19 +27,30 @@ DATA = Path(__file__).with_name("data") / "amazon"
 PAIRS = ["-".join(pair) for pair in permutations(["books", "dvd", "electronics", "kitchen"], 2)]
 SEEDS = 2
 SKEW = 0.8
-# The model and its learning rates replace the recipe's. The rates are the best on the development domains.
-MODEL, RATES = "google/bert_uncased_L-2_H-128_A-2", [3e-4, 6e-4]
-# Each variant has what it adds to the recipe's group for self-training.
-VARIANTS = {
-    "recipe": {},
-    "negative": {},
-    "pretrain": {"pretrain": {"epochs": 8, "learning_rate": 1e-3}},
-    "distil": {
-        "self_training.teacher_model": "sentence-transformers/paraphrase-MiniLM-L3-v2",
-        "self_training.teacher_learning_rate": 1.5e-4,
-        "self_training.teacher_epochs": 2,
-        "self_training.teachers": 1,
+# These replace the recipe's models and learning rates. They were chosen on the four other domains.
+MODEL, RATES = "google/bert_uncased_L-2_H-128_A-2", [4e-4, 8e-4]
+TEACHER, TEACHER_RATE = "sentence-transformers/paraphrase-MiniLM-L3-v2", 2e-4
+PRETRAIN = {"epochs": 8, "learning_rate": 1e-3}
+PARTS = {
+    "plain training": {},
+    "the teacher alone": {"model": TEACHER, "learning_rate": TEACHER_RATE, "epochs": 2},
+    "distillation": {
+        "method": "self_training",
+        "epochs": 3,
+        "self_training": {
+            "teacher_model": TEACHER,
+            "teacher_learning_rate": TEACHER_RATE,
+            "teacher_epochs": 2,
+            "teachers": 1,
+        },
     },
+    "an ensemble as teacher": {
+        "method": "self_training",
+        "epochs": 3,
+        "self_training": {"teacher_epochs": 4},
+    },
+    "masked LM": {"pretrain": PRETRAIN},
+    "estimated class shares": {"class_shares": "estimate"},
 }
 
 
@@ -67,7 +82,12 @@ def write_sweep(folder, source, target, variant):
         target: {"unlabelled": "unlabelled.csv", "test": "test.csv"},
     }
     sweep["params"]["learning_rate"] = {"choice": RATES}
-    sweep["params"]["choice"][1] |= VARIANTS[variant]
+    sweep["params"]["choice"][1]["self_training"] |= {
+        "teacher_model": TEACHER,
+        "teacher_learning_rate": TEACHER_RATE,
+    }
+    if variant == "parts":
+        sweep["params"] |= {"learning_rate": 6e-4, "epochs": 4, "choice": list(PARTS.values())}
     yaml.dump(sweep, folder / "adaptation.yaml")
 
 
@@ -84,7 +104,7 @@ def run_pair(root, variant, pair):
         ("confirm", folder / "runs/adaptation", f"--seeds={SEEDS}"),
     ]
     with (folder / "log.txt").open("a") as log:
-        for command in commands:
+        for command in commands[:1] if variant == "parts" else commands:
             subprocess.run(shiftsweep(*command, "--executor=in-process"), stdout=log, stderr=log, check=True)
     (folder / "done").touch()
     print(f"{variant} {pair} is done", flush=True)

@@ -134,7 +134,7 @@ def tokenise_plan(plan: Plan) -> Plan:
     notices: list[str] = []
     for group in plan.space.plain:
         for model, max_length in product(group.candidates("model"), group.candidates("max_length")):
-            prefix = f"{model}: " if len(plan.models) > 1 else ""
+            prefix = f"{model}: " if "model" in plan.space.searched else ""
             for split, by_domain in plan.splits({"model": model, "max_length": max_length}).items():
                 for domain, examples in by_domain.items():
                     notices += (f"{prefix}{split}/{domain} {notice}" for notice in examples.notices)

@@ -17,7 +17,7 @@ domains:
   # tickets: {unlabelled: tickets.csv, test: tickets-labelled.csv}
 
 params:
-  learning_rate: {choice: [1e-4, 2e-4]}      # a third of these for a base model, three times for a tiny one
+  learning_rate: {choice: [1e-4, 2e-4]}      # a third of these for a base model, four times for a tiny one
   max_length: 128
   choice:
     - method: erm
@@ -25,10 +25,13 @@ params:
     - method: self_training
       epochs: 3                              # the student's, over the sources' rows and the target's
       self_training:
-        teachers: 3                          # trials with the same learning rate share them
-        teacher_epochs: 4
-        noise: {choice: [0, 0.15]}           # the share of the student's tokens that are masked
-        # teacher_model: sentence-transformers/all-MiniLM-L12-v2   # distils a larger model
+        # Without the next four lines, three seeds of the model itself teach. That gains less.
+        teacher_model: google-bert/bert-base-uncased   # larger, with the same vocabulary
+        teachers: 1
+        teacher_learning_rate: 4e-5          # as these are fixed, all trials share one teacher
+        teacher_epochs: 2
+        temperature: {choice: [1, 2]}        # of the teacher's soft labels
+        # noise: {choice: [0, 0.1, 0.2]}     # the share of the student's tokens that are masked
         # share: {choice: [0.5, 1]}          # keeps only the surest rows of each class
         # rounds: {choice: [1, 2]}
       # Masked language modelling first, for a model with that head, such as distilbert/distilbert-base-uncased:
