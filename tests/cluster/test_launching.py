@@ -66,6 +66,26 @@ def test_a_plugin_task_and_metric_reach_workers_that_cannot_see_them(lab):
         assert lab.results(lab.on_head("confirm", results["folder"], *flags))["metric"] == metric
 
 
+def test_workers_get_a_teacher_and_share_its_stage_through_the_storage(lab, tiny):
+    root = lab.project.root
+    for name, kind in {"student": "bert", "teacher": "distilbert"}.items():
+        shutil.copytree(tiny(kind, masked_lm=True), root / name)
+    block = {
+        "teachers": 1,
+        "teacher_model": "teacher",
+        "teacher_epochs": 6,
+        "noise": {"choice": [0, 0.1, 0.2]},
+    }
+    params = {"method": "self_training", "self_training": block, "pretrain": {"epochs": 1}}
+    keys = lab.project.keys_for("classification") | {"search": {"sampler": "grid", "select_on": "unlabelled"}}
+    lab.write("adapted", pause=None, params=params, model="student", **keys)
+    results = lab.results(lab.run("adapted"))
+    assert [trial["adapted_to"] for trial in results["trials"]] == [["hotels"]] * 3
+    assert results["trials"][results["best"]]["agreement"]
+    assert len({trial["metrics"]["train/teacher_1/loss"] for trial in results["trials"]}) == 1
+    assert set(lab.nodes_of(results)) <= WORKERS
+
+
 def test_check_finds_a_storage_that_the_workers_do_not_share(lab):
     lab.write("unshared", storage=None, ledger=None)
     errors = lab.refusal(lab.on_head("check", lab.project.file))

@@ -49,9 +49,10 @@ def assert_finished_trials_are_kept(results, stored):
         if trial["state"] == "complete":
             scores = {name: value for name, value in trial["metrics"].items() if name != "objective"}
             for name, value in trial["metrics"].items():
-                # The release showed a rung's value here, although the final model has no wrong prediction.
-                if name.endswith("/accuracy") and value == 1:
-                    scores.pop(name.replace("/accuracy", "/overconfidence"), None)
+                # The release showed a rung's value where the final model has no wrong or no right prediction.
+                if name.endswith("/accuracy") and value in (0, 1):
+                    undefined = "overconfidence" if value else "underconfidence"
+                    scores.pop(name.removesuffix("accuracy") + undefined, None)
             kept = {key: trial[key] for key in ("state", "params", "trained_on")} | {"metrics": scores}
             assert_contains(trials[trial["number"]], kept)
 

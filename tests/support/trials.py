@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.examples import with_training
+from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.trial import run_trial
 from shiftsweep.trainables.worker import Worker
 
@@ -17,6 +18,11 @@ DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")),
 ]
+
+# These work for every task, on the sources alone. The methods with stages have tests of their own.
+ONE_STAGE_METHODS = {
+    name: method for name, method in METHODS.items() if len(method.stages(method.settings_class())) == 1
+}
 
 _numbers = count()
 

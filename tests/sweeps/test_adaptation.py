@@ -22,7 +22,7 @@ from tests.support.reviews import reviews, write_csv
 from tests.support.trials import Trial
 
 UNLABELLED = {"select_on": "Unlabelled", "sampler": "grid"}
-SELF_TRAINING = {"method": "self_training", "self_training": {"teachers": 1, "teacher_epochs": 3}}
+SELF_TRAINING = {"method": "self_training", "self_training": {"teachers": 1, "teacher_epochs": 6}}
 ADAPTING = {
     "self_training": SELF_TRAINING,
     "pretrain": {"pretrain": {"epochs": 1}},
@@ -100,7 +100,7 @@ def test_each_adaptation_is_an_arm_with_a_plain_control_and_the_results_say_what
 
 def test_a_shared_server_is_not_told_a_teachers_folder(project, keys, without_ray):
     shutil.copytree(project.root / "model", project.root / "secret")
-    block = {"teachers": 1, "teacher_epochs": 3, "teacher_model": "secret"}
+    block = {"teachers": 1, "teacher_epochs": 6, "teacher_model": "secret"}
     sweeps.run(project.write({"method": "self_training", "self_training": block, "epochs": 0.1}, **keys))
     sweep = Sweep.open(project.folder)
     redaction = Redaction(sweep.manifest)

@@ -16,10 +16,10 @@ from mlflow import MlflowClient
 from shiftsweep import sweeps
 from shiftsweep.infra.cache import cached_arrays
 from shiftsweep.infra.tracking.embedded import EmbeddedStore
-from shiftsweep.trainables.methods import METHODS
 from tests.support.commands import mlflow_runs, wait_until
 from tests.support.project import Project
 from tests.support.reviews import VOCABULARY, write_vectors
+from tests.support.trials import ONE_STAGE_METHODS
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -103,18 +103,18 @@ def test_no_text_and_no_path_reaches_a_shared_server(tmp_path, tiny, server, tas
     project, keys = marked_project(tmp_path, tiny, task)
     (project.root / "quoting.py").write_text(QUOTING_METHOD)
     params = {
-        "method": {"choice": [*METHODS, "quoting:Quoting"]},
+        "method": {"choice": [*ONE_STAGE_METHODS, "quoting:Quoting"]},
         "epochs": 0.25,
         "topic_cvar": {"topics": 2},
     }
     if task == "multiple_choice":  # its export merges an adapter into the local model
         params["lora"] = {"rank": 2}
     file = project.write(
-        params, **keys, name=task, search={"sampler": "grid"}, tracking=url, keep=len(METHODS)
+        params, **keys, name=task, search={"sampler": "grid"}, tracking=url, keep=len(ONE_STAGE_METHODS)
     )
     results = sweeps.run(file)
     folder, trials = results.folder, results.trials
-    assert list(trials.state) == ["complete"] * len(METHODS) + ["failed"]
+    assert list(trials.state) == ["complete"] * len(ONE_STAGE_METHODS) + ["failed"]
     with_topics = int(trials.index[trials.method == "topic_cvar"][0])
     assert MARKER in str(trials.groups[with_topics])
 

@@ -68,7 +68,9 @@ def test_correlate_needs_mlflow_alone_and_writes_back(project, capsys):
 @pytest.mark.parametrize("task", ["classification", "multiple_choice", "extractive_qa"])
 def test_estimate_covers_unlabelled_domains_and_scores_itself_on_the_others(project, task, capsys):
     params = {"seed": {"choice": [0, 1, 2]}, "epochs": 0.5}
-    results = sweeps.run(project.write(params, **project.keys_for(task), search={"sampler": "grid"}))
+    keys = project.keys_for(task)
+    keys["domains"]["hotels"]["unlabelled"] = keys["domains"]["hotels"]["test"]
+    results = sweeps.run(project.write(params, **keys, search={"sampler": "grid"}))
     found = sweeps.estimate(project.folder, embedding=write_vectors(project.root), resamples=0)
     json.dumps(found, allow_nan=False)
 

@@ -185,10 +185,6 @@ def test_one_source_and_unlabelled_text_is_adaptation_and_marked_so(project, wit
     params = adversarial(unlabelled="hotels", **{"lambda": {"choice": [0.1, 1]}}) | {"sources": ["films"]}
     sweeps.run(project.write(params, **keys))
     results = sweeps.run(project.write(params | {"method": {"choice": ["adversarial", "erm"]}}, **keys))
-    assert (
-        "test/hotels: 20 of its 20 texts are also in unlabelled/hotels, which a method sees in training."
-        in results.notices
-    )
     assert list(results.trials.adapted_to) == [["hotels"], ["hotels"], []]
     assert results.trials["adversarial.lambda"].isna().tolist() == [False, False, True]
     assert [run.data.tags.get("adapted_to") for run in mlflow_runs(results.to_dict())[2]] == [

@@ -12,7 +12,6 @@ from transformers import AutoModelForTokenClassification
 
 from shiftsweep.trainables.examples import NO_LABEL, with_training
 from shiftsweep.trainables.loop import Loop
-from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.running.runner import host_buffers, split_buffers
 from shiftsweep.trainables.tasks.base import Losses
@@ -20,7 +19,7 @@ from shiftsweep.trainables.tasks.classification import Classification
 from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.worker import Worker
 from tests.support import recorder
-from tests.support.trials import Trial
+from tests.support.trials import ONE_STAGE_METHODS, Trial
 
 CPU = torch.device("cpu")
 
@@ -124,7 +123,7 @@ def test_soft_labels_equal_the_same_label_smoothing(train):
     assert train(with_soft_labels, method="irm")[1] == pytest.approx(smoothed, rel=1e-4)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ONE_STAGE_METHODS)
 def test_every_method_obeys_row_weights(train, method):
     def train_weighted(weight, flip=False):
         def change(examples):

@@ -3,20 +3,19 @@
 import pytest
 
 from shiftsweep.infra.errors import InputError
-from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.methods.adversarial import Adversarial, AdversarialSettings
 from shiftsweep.trainables.testing import MethodContract
 from shiftsweep.trainables.testing.tiny import DECODERS, TASKS
-from tests.support.trials import TASKS_MOSTLY_SLOW, Trial
+from tests.support.trials import ONE_STAGE_METHODS, TASKS_MOSTLY_SLOW, Trial
 
-VARIANTS = {name: (method, None) for name, method in METHODS.items() if name != "erm"} | {
+VARIANTS = {name: (method, None) for name, method in ONE_STAGE_METHODS.items() if name != "erm"} | {
     "adversarial-wdgrl": (Adversarial, AdversarialSettings(0.1, loss="wdgrl")),
     "adversarial-unlabelled": (Adversarial, AdversarialSettings(anneal=True, unlabelled=["hotels"])),
 }
 
 
 class TestErm(MethodContract):
-    method = METHODS["erm"]
+    method = ONE_STAGE_METHODS["erm"]
 
 
 class TestOtherMethods(MethodContract):

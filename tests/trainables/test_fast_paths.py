@@ -14,7 +14,6 @@ from shiftsweep.sweeps.exporting.description import amend
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.batches import Batches
 from shiftsweep.trainables.loop import Loop
-from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.running import attention
 from shiftsweep.trainables.running.dropout import quick_dropout
 from shiftsweep.trainables.running.packed import PackedRunner
@@ -22,7 +21,7 @@ from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.update import Update
 from shiftsweep.trainables.worker import Worker
 from tests.support.reviews import reviews, write_csv
-from tests.support.trials import DEVICES, Trial
+from tests.support.trials import DEVICES, ONE_STAGE_METHODS, Trial
 
 CPU = torch.device("cpu")
 PAIRS = [
@@ -45,7 +44,10 @@ def loss_and_gradients(job, fit, splits, runner, method):
 @pytest.mark.parametrize(("task", "kind"), PAIRS)
 def test_packed_and_padded_give_the_same_loss_and_gradients(project, tiny, task, kind, device):
     keys, worker = project.keys_for(task) | {"model": str(tiny(kind))}, Worker(torch.device(device))
-    params = {"method": {"choice": list(METHODS)}, "adversarial": {"unlabelled": "hotels", "lambda": 1}}
+    params = {
+        "method": {"choice": list(ONE_STAGE_METHODS)},
+        "adversarial": {"unlabelled": "hotels", "lambda": 1},
+    }
     plan = project.plan(params | {"label_smoothing": 0.1}, **keys)
     for point in plan.space.grid():
         job, splits = Trial.job_of(project, plan, point), plan.splits(point)

@@ -6,13 +6,12 @@ import shutil
 import pytest
 import torch
 
-from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.running import graphs
 from shiftsweep.trainables.worker import Worker
 from tests.support import recorder
 from tests.support.recorder import TapeRecorder
-from tests.support.trials import DEVICES, TASKS_MOSTLY_SLOW, Trial
+from tests.support.trials import DEVICES, ONE_STAGE_METHODS, TASKS_MOSTLY_SLOW, Trial
 
 CPU = torch.device("cpu")
 
@@ -50,12 +49,33 @@ def test_every_method_replays_as_it_runs_eagerly(steady, monkeypatch, task, devi
     if device == "cpu":
         recorder.install(monkeypatch)
     worker = Worker(torch.device(device))
-    for method in METHODS:
+    for method in ONE_STAGE_METHODS:
         params = {"method": method} | ({} if task == "language_model" else {"ece_penalty": 0.5})
         replays, report = TapeRecorder.replays, steady(task, **params).run(worker)
         assert not [notice for notice in report.notices if "CUDA" in notice]
         assert curves(report) == eagerly(steady(task, **params), worker.device, monkeypatch)
         assert device != "cpu" or TapeRecorder.replays > replays + 1
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("task", "method"),
+    [
+        ("classification", "self_training"),
+        *(
+            pytest.param(task, "self_training", marks=pytest.mark.slow)
+            for task in ("multiple_choice", "extractive_qa")
+        ),
+        *(pytest.param("classification", method, marks=pytest.mark.slow) for method in ("jtt", "dfr")),
+    ],
+)
+def test_stages_replay_as_they_run_eagerly(steady, monkeypatch, task, method, device):
+    if device == "cpu":
+        recorder.install(monkeypatch)
+    params = {"method": method, "self_training": {"teachers": 1, "teacher_epochs": 6}}
+    report = steady(task, **params).run(Worker(torch.device(device)))
+    assert not [notice for notice in report.notices if "CUDA" in notice]
+    assert curves(report) == eagerly(steady(task, **params), torch.device(device), monkeypatch)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -9,12 +9,11 @@ from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
 from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_file
-from shiftsweep.trainables.methods import METHODS
 from shiftsweep.trainables.parameters import add_adapters, trainable_state
 from shiftsweep.trainables.settings import LoraSettings
 from shiftsweep.trainables.tasks.pretrained import load_pretrained
 from shiftsweep.trainables.worker import Worker
-from tests.support.trials import Trial
+from tests.support.trials import ONE_STAGE_METHODS, Trial
 
 
 def test_checkpoints_and_kept_weights_have_only_the_adapter_and_the_head(project):
@@ -38,7 +37,7 @@ def test_rank_0_is_full_fine_tuning_and_a_worker_forgets_its_adapters(project):
     assert [Trial(project, {"lora": own, "epochs": 1}).run(worker) for own in settings] == alone
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ONE_STAGE_METHODS)
 def test_every_method_trains_an_adapter(project, method):
     trial = Trial(project, {"method": method, "lora": {"rank": 1}, "epochs": 0.5})
     trial.run()

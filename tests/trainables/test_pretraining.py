@@ -24,7 +24,7 @@ from tests.support import recorder
 from tests.support.trials import Trial
 
 PRETRAIN = {"epochs": 1, "learning_rate": 0.01}
-SELF_TRAINING = {"method": "self_training", "self_training": {"teachers": 2, "teacher_epochs": 3}}
+SELF_TRAINING = {"method": "self_training", "self_training": {"teachers": 2, "teacher_epochs": 6}}
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def trial_of(project, params=None, task="classification", beside=None, **keys):
 
 class TestPretrainingBeforeSelfTraining(MethodContract):
     method = SelfTraining
-    settings = SelfTrainingSettings(teachers=1, teacher_epochs=4, noise=0.05, temperature=1)
+    settings = SelfTrainingSettings(teachers=1, teacher_epochs=5, noise=0.05, temperature=1)
     tasks = ("classification",)
     pretrain = PretrainSettings(epochs=1, learning_rate=0.003)
 
@@ -130,9 +130,9 @@ def test_an_adversary_sees_only_the_text_that_it_names(project):
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"self_training": {"teachers": 2, "teacher_epochs": 3, "share": 0.5}, "epochs": 0.5}, ["student_1"]),
-        ({"self_training": {"teachers": 3, "teacher_epochs": 3}}, ["teacher_3", "student_1"]),
-        ({"learning_rate": 0.02, "batch_size": 4}, ["teacher_1", "teacher_2", "student_1"]),
+        ({"self_training": {"teachers": 2, "teacher_epochs": 6, "share": 0.5}, "epochs": 0.5}, ["student_1"]),
+        ({"self_training": {"teachers": 3, "teacher_epochs": 6}}, ["teacher_3", "student_1"]),
+        ({"learning_rate": 0.015, "batch_size": 6}, ["teacher_1", "teacher_2", "student_1"]),
         ({"method": "coral", "class_weights": "balanced"}, ["train"]),
         ({"seed": 1}, ["pretrain", "teacher_1", "teacher_2", "student_1"]),
         ({"method": "erm", "sources": ["films"]}, ["pretrain", "train"]),

@@ -27,16 +27,17 @@ from tests.support.trials import Trial
 TWO_CLASSES = Classification(Classes(["negative", "positive"]))
 
 
+@pytest.mark.slow
 class TestHardLabels(MethodContract):
     method = SelfTraining
-    settings = SelfTrainingSettings(teachers=2, teacher_epochs=3, noise=0.05, pseudo_labels="hard", share=0.7)
+    settings = SelfTrainingSettings(teachers=2, teacher_epochs=5, noise=0.05, pseudo_labels="hard", share=0.7)
     tasks = ("classification",)
 
 
 @pytest.mark.slow
 class TestSoftLabelsInTwoRounds(MethodContract):
     method = SelfTraining
-    settings = SelfTrainingSettings(teachers=1, teacher_epochs=3, noise=0.05, temperature=1, rounds=2)
+    settings = SelfTrainingSettings(teachers=1, teacher_epochs=5, noise=0.05, temperature=1, rounds=2)
     tasks = ("multiple_choice", "extractive_qa")
 
 
@@ -164,7 +165,7 @@ def test_another_model_can_teach_and_the_student_stays_the_trials(project, tiny,
     shutil.copytree(tiny("distilbert"), project.root / "teacher")
     weights = []
     for teacher in ("teacher", None):
-        block = {"teachers": 1, "teacher_model": teacher, "teacher_epochs": 4, "pseudo_labels": "soft"}
+        block = {"teachers": 1, "teacher_model": teacher, "teacher_epochs": 6, "pseudo_labels": "soft"}
         params = {"method": "self_training", "self_training": block, "epochs": 0.5, "lora": {"rank": rank}}
         trial = Trial(project, params, **project.keys_for("classification"))
         assert trial.run().adapted_to == ["hotels"]

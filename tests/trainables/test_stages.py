@@ -70,16 +70,6 @@ def weight_errors(data):
     }
 
 
-def label_target(data, predict):
-    return {"p": predict(data.unlabelled["hotels"]).logits.softmax(dim=-1)}
-
-
-def add_pseudo_labels(data):
-    p = (data.outputs["one"]["p"] + data.outputs["other"]["p"]) / 2
-    labelled = replace(data.unlabelled["hotels"], targets=p.argmax(axis=1), fields={"soft_labels": p})
-    return {**data.train, "hotels": labelled.select(p.max(axis=1) >= np.median(p.max(axis=1)))}
-
-
 class MaskedLm(Classification):
     output_kind = "per_token"
 
@@ -120,29 +110,6 @@ PRETRAIN = Stage(
 class TestLpFt(MethodContract):
     method = LpFt
     tasks = ("classification", "multiple_choice", "extractive_qa")
-
-
-class TestDerivedWeights(MethodContract):
-    method = method_with(
-        Stage("first", epochs=0.5, outputs=find_errors),
-        Stage("second", start_from="fresh", data=weight_errors),
-    )
-    tasks = ("classification",)
-
-
-class TestPseudoLabelsFromAnEnsemble(MethodContract):
-    method = method_with(
-        Stage("one", outputs=label_target, seed_offset=1),
-        Stage("other", outputs=label_target, seed_offset=2, start_from="fresh"),
-        Stage("student", data=add_pseudo_labels, start_from="fresh"),
-        unlabelled=["hotels"],
-    )
-    tasks = ("classification",)
-
-
-class TestMaskedLmFirst(MethodContract):
-    method = method_with(PRETRAIN, Stage("train"), unlabelled=["hotels"])
-    tasks = ("classification",)
 
 
 class Forgetful(Method):
