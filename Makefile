@@ -22,7 +22,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
 test-slow: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+	$(BIN)/pytest --numprocesses 2 --maxschedchunk 1 -m slow
 
 # As root, with PostgreSQL and SeaweedFS on the path. ONLY=short is the part that CI runs.
 test-cluster: $(READY) build/cluster

@@ -10,22 +10,17 @@ Answers = Sequence[NDArray[np.int64]]  # A model has a code for its answer to ea
 GUARD = 0.1  # A model's objective may trail the best by this share of it.
 
 
-def guarded_agreements(
-    answers: Mapping[int, Answers], objectives: Mapping[int, float], direction: str
-) -> dict[int, float]:
+def guarded_agreements(answers: Mapping[int, Answers], objectives: Mapping[int, float]) -> dict[int, float]:
     """Return the agreement of the models that pass the guard. The others have no vote either.
 
-    A model fails if it trails the best on source validation, or gives a whole domain a single answer.
+    A model fails if it gives a whole domain a single answer, or if its objective on the sources, for which
+    higher is better, trails the best of the rest.
     """
-    if not answers:
-        return {}
-    best = (max if direction == "maximize" else min)(objectives[model] for model in answers)
-    passing = {
-        model: by_domain
-        for model, by_domain in answers.items()
-        if abs(objectives[model] - best) <= GUARD * abs(best) and not any(map(_is_collapsed, by_domain))
-    }
-    return agreements(passing)
+    sound = [model for model, by_domain in answers.items() if not any(map(_is_collapsed, by_domain))]
+    best = max((objectives[model] for model in sound), default=0.0)
+    return agreements(
+        {model: answers[model] for model in sound if best - objectives[model] <= GUARD * abs(best)}
+    )
 
 
 def agreements(answers: Mapping[int, Answers]) -> dict[int, float]:

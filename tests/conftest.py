@@ -57,6 +57,11 @@ def without_ray(monkeypatch, request):
         monkeypatch.setattr(Chart, "of", lambda _figure, caption: Chart("", caption, is_wide=False))
 
 
+def pytest_collection_modifyitems(items):
+    """Start the longest of the slow tests first, so that neither process ends with one of them alone."""
+    items.sort(key=lambda item: not (item.get_closest_marker("slow") and "end_to_end" in item.path.parts))
+
+
 def pytest_collection_finish():
     """Spare the collector the libraries' objects, and run it rarely, as the command does."""
     gc.freeze()

@@ -31,10 +31,8 @@ def known_shares(given: Mapping[str, float], classes: Sequence[str]) -> Floats:
         if shares_C[keys.index(class_key(name))]:
             raise InputError(f"two of {listed(given)} are the same class. Remove one.")
         shares_C[keys.index(class_key(name))] = share
-    missing, total = (
-        [name for name, share in zip(classes, shares_C, strict=True) if not share],
-        shares_C.sum(),
-    )
+    missing = [name for name, share in zip(classes, shares_C, strict=True) if not share]
+    total = shares_C.sum()
     if len(missing) > 1:
         raise InputError(f"{listed(missing)} have no share. Give one to every class, or to all but one.")
     if missing and total >= 1:

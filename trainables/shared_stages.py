@@ -1,10 +1,12 @@
 """The results of stages that several trials would train alike, so that a sweep trains each only once."""
 
+import inspect
 import json
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -37,21 +39,29 @@ def stage_key(
     return fingerprints.of_value([_describe(config, fit, *pair, splits) for pair in pairs])
 
 
-def _describe(config: TrialConfig, fit: Fit, stage: Stage, next_stage: Stage, splits: Splits) -> list[object]:
+def _describe(config: TrialConfig, fit: Fit, stage: Stage, next_stage: Stage, splits: Splits) -> object:
     own = stage.configure(config)
     data = stage_data(config.task, own.settings, stage.reading(fit), splits, {})
-    # The data stands for the first two, and the class shares apply after the stages.
-    settings = asdict(own.settings) | dict.fromkeys(("sources", "mixture", "class_shares"))
-    description = [stage.name, own.model.root, settings, asdict(own.lora), stage.masking]
+    description: dict[str, object] = {
+        "stage": [stage.name, stage.masking],
+        "model": [own.model.root, asdict(own.lora)],
+        # `sources` and `mixture` count through the examples and shares. `class_shares` applies later.
+        "settings": asdict(own.settings) | dict.fromkeys(("sources", "mixture", "class_shares")),
+    }
     if isinstance(stage, Pretraining):
         read = stage.training_data(fit, data)[1]
     else:
-        description += [fit.shares, next_stage.start_from == "previous" and next_stage.model == stage.model]
-        description.append(None if stage.plain_loss else repr(config.method_settings))
         read = {**data.train, **add_prefix("unlabelled/", data.unlabelled)}
-    for name, examples in read.items():
-        description.append([name, fingerprints.of_arrays(examples.tokens, examples.ends, examples.targets)])
-    return description
+        description |= {
+            "shares": fit.shares,
+            "passes on its weights": next_stage.start_from == "previous" and next_stage.model == stage.model,
+            "method's code": fingerprints.of_files([Path(inspect.getfile(config.method))]),
+            "method's settings": None if stage.plain_loss else repr(config.method_settings),
+        }
+    digests = [
+        (name, fingerprints.of_arrays(rows.tokens, rows.ends, rows.targets)) for name, rows in read.items()
+    ]
+    return description | {"examples": digests}
 
 
 def load_result(storage: Storage, key: str) -> StageResult | None:

@@ -16,6 +16,7 @@ from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.config.arms import has_class_shares
 from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.planning.fits import fits_for
 from shiftsweep.sweeps.result_types import SoupResult
@@ -80,18 +81,26 @@ def _candidates(sweep: Sweep) -> tuple[list[TrialRecord], list[str]]:
         if record.objectives and record.trained_on and str(record.number) in stored
         if sweep.storage.has(trial_folder(record.number, "model/config.json"))
     ]
+    notices = []
+    if corrected := [record for record in kept if has_class_shares(record.params)]:
+        kept = [record for record in kept if record not in corrected]
+        numbers = listed(record.number for record in corrected)
+        notices.append(f"Left out, as source validation cannot judge `class_shares`: trial {numbers}.")
     by_start: dict[object, list[TrialRecord]] = {}
     for record in kept:
         start = record.params["model"], record.params["seed"], frozenset(record.trained_on)
         by_start.setdefault(start, []).append(record)
     if not (chosen := next((group for group in by_start.values() if len(group) > 1), None)):
         kept_by = f"only trials {listed(record.number for record in kept)} have" if kept else "no trial has"
+        besides = " without `class_shares`" if corrected else ""
         raise InputError(
             f"A soup needs two trained and validated trials with the same model, seed and sources, and "
-            f"{kept_by} kept weights. Raise `keep`, and `run` more trials."
+            f"{kept_by} kept weights{besides}. Raise `keep`, and `run` more trials."
         )
     others = sorted({record.number for record in kept} - {record.number for record in chosen})
-    return chosen, [f"Left out for another model, seed or sources: trial {listed(others)}."] if others else []
+    if others:
+        notices.append(f"Left out for another model, seed or sources: trial {listed(others)}.")
+    return chosen, notices
 
 
 class _Soup:

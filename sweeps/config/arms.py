@@ -56,6 +56,10 @@ def has_class_weights(params: Mapping[str, Any]) -> bool:
     return bool(params.get("class_weights") != "none")
 
 
+def has_class_shares(params: Mapping[str, Any]) -> bool:
+    return bool(params.get("class_shares", "none") != "none")
+
+
 def method_name(params: Mapping[str, Any]) -> str:
     """Return the method with what is added to it, such as `erm + swap` or `coral + pretraining`."""
     augmentation = [params["augment.kind"]] if params["augment.ratio"] else []
@@ -64,4 +68,4 @@ def method_name(params: Mapping[str, Any]) -> str:
 
 def _adaptations(params: Mapping[str, Any]) -> list[str]:
     added = ["pretraining"] if params.get("pretrain.epochs") else []
-    return added if params.get("class_shares", "none") == "none" else [*added, "class shares"]
+    return [*added, "class shares"] if has_class_shares(params) else added

@@ -1,6 +1,7 @@
 """Parsing YAML text and `--set` arguments into a `Document`."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,9 @@ _KEYWORD_KEYS = {
     "pruner",
     "objective",
 }
-_KEYWORD_KEYS |= {"loss", "kind", "topic_model", "baseline", "unit", "by", "pseudo_labels", "balance", "text"}
+_KEYWORD_KEYS |= {"loss", "kind", "topic_model", "baseline", "unit", "by"}
+# A plug-in's settings may have these names too, so they are keywords only in their own blocks.
+_KEYWORD_SETTINGS = {("pretrain", "text"), ("self_training", "balance"), ("self_training", "pseudo_labels")}
 
 _TAG = "tag:yaml.org,2002:"
 
@@ -174,7 +177,8 @@ class YamlReader:
                 return node.value
         if kind not in ("str", "timestamp", "value"):
             raise InputError(f"{self._place(node)}: the tag {node.tag} is not read. Quote the value.")
-        return node.value.lower() if known_keys & _KEYWORD_KEYS and ":" not in node.value else node.value
+        is_keyword = known_keys & _KEYWORD_KEYS or _KEYWORD_SETTINGS.intersection(pairwise(path))
+        return node.value.lower() if is_keyword and ":" not in node.value else node.value
 
     def _count_value(self, node: Node, keys: Keys) -> None:
         """Count a value against the limit, which stops aliases from expanding without bound."""

@@ -13,6 +13,7 @@ from rich.console import Console
 from shiftsweep.infra.errors import InputError, WorkFailed, listed
 from shiftsweep.infra.log_redirection import quietly, user_stream
 from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.config.arms import has_class_shares
 from shiftsweep.sweeps.data.corpus import Corpus
 from shiftsweep.sweeps.exporting.choosing import ChosenModel, Refit
 from shiftsweep.sweeps.formatting.terminal import console_for
@@ -39,6 +40,11 @@ def refitted_model(record: TrialRecord, sweep: Sweep, quiet: bool) -> Iterator[C
         raise InputError(f"Trial {record.number} has not completed. Refit one that has.")
     if not record.trained_on:
         raise InputError(f"Trial {record.number} evaluates a model as it is. Remove --refit.")
+    if has_class_shares(record.params):
+        raise InputError(
+            f"Trial {record.number} has `class_shares`, whose correction needs validation rows that the "
+            "model was not trained on. Remove --refit."
+        )
     added_rows = sum(
         part.rows
         for part in sweep.manifest.data.parts

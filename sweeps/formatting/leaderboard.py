@@ -53,7 +53,8 @@ class Entry:
 
     @property
     def agreement(self) -> float | None:
-        return _mean([trial["agreement"] for trial in self.trials])
+        """The mean over the seeds, of which one that fails the guard counts as 0."""
+        return fmean(trial["agreement"] or 0 for trial in self.trials) or None
 
     def metric(self, name: str) -> float | None:
         return _mean([trial["metrics"].get(name) for trial in self.trials])

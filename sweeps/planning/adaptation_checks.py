@@ -35,11 +35,16 @@ def check_adaptation(document: Document, plan: Plan, space: Space) -> None:
 
 def check_selection(plan: Plan) -> None:
     """Raise an `InputError` if `select_on: unlabelled` could not rank this sweep's trials."""
-    require_targets([part.domain for part in plan.selection_text])
+    require_targets([part.domain for part in plan.selection_text], plan.corpus)
     if not plan.task.has_pseudo_labels:
         raise InputError(f"the answers of the task {plan.spec.task} cannot be compared. Use `sources`.")
     if len(plan.spec.search.objective) > 1:
         raise InputError("unlabelled is guarded by one objective. Keep one, or use `sources`.")
+    if plan.directions != ["maximize"]:
+        raise InputError(
+            f"unlabelled is guarded by the objective, but {plan.spec.search.objective[0]} also punishes the "
+            f"soft predictions of a student. Use `objective: {plan.task.metrics[0].name}`."
+        )
     if not plan.corpus.sizes("validation"):
         raise InputError("unlabelled is guarded by the sources' validation splits. Give a source one.")
 
@@ -68,7 +73,7 @@ def _check_pretraining(plan: Plan, space: Space, fits: list[Fit]) -> None:
         raise InputError(f"masked language modelling does not suit the task {plan.spec.task}. Remove it.")
     if space.candidates("pretrain.text") != ["sources"]:
         for fit in fits:
-            require_targets(fit.targets, ", or set `text: sources`")
+            require_targets(fit.targets, plan.corpus, ", or set `text: sources`")
     for name in space.candidates("model"):
         if not MaskedLm().has_trained_head(plan.models[name].folder):
             raise InputError(
@@ -86,7 +91,7 @@ def _check_class_shares(plan: Plan, space: Space, fits: list[Fit]) -> None:
             known_shares(value, classes)
     for fit in fits:
         if "estimate" in space.candidates("class_shares"):
-            require_targets(fit.targets, ", or give the shares")
+            require_targets(fit.targets, plan.corpus, ", or give the shares")
         if merging := [source for source in fit.sources if source in plan.corpus.classes.merges]:
             raise InputError(f"{listed(merging)} merges classes, so their shares in training are unknown.")
         if not plan.corpus.parts_of("validation", fit.sources):

@@ -38,7 +38,7 @@ def fits_for(
         left_out = set(sources) - set(trained)
         targets = tuple(name for name in unlabelled_targets(sources, corpus) if name not in left_out)
         if TARGETS in unlabelled:
-            require_targets(targets)
+            require_targets(targets, corpus)
         named = _expanded([name for name in unlabelled if name != TARGETS], "unlabelled", corpus)
         seen = [*(targets if TARGETS in unlabelled else ()), *named]
         return Fit(
@@ -70,7 +70,12 @@ def unlabelled_targets(sources: Collection[str], corpus: Corpus) -> list[str]:
     return [domain for domain in with_text if domain not in sources] or with_text
 
 
-def require_targets(targets: Sequence[str], other_fix: str = "") -> None:
+def require_targets(targets: Sequence[str], corpus: Corpus, other_fix: str = "") -> None:
+    if not targets and (with_text := corpus.sizes("unlabelled")):
+        raise InputError(
+            f"the fit that leaves out {listed(with_text)} has no unlabelled text to adapt to. "
+            f"Use another `select_on`{other_fix}."
+        )
     if not targets:
         raise InputError(
             "there is no unlabelled text to adapt to. Give the target domain an `unlabelled` split, "

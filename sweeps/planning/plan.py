@@ -118,7 +118,7 @@ class Plan:
         """The rows that training may read, of each unlabelled split that shares texts with a test split."""
         is_all_plain = all(self.space.candidates(name) == [off] for name, off in PLAIN_SETTINGS.items())
         if is_all_plain and self.spec.search.select_on != "unlabelled":
-            return []
+            return []  # Nothing reads unlabelled text, so a large corpus is spared the comparison.
         return without_test_texts(self.corpus, self.task_spec.row_class)
 
     @cached_property
@@ -185,7 +185,7 @@ class Plan:
     @cached_property
     def _repeats_pretraining(self) -> bool:
         """Whether two trials can have the same pretraining, which a continuous range rules out."""
-        names = [name for name in self.space.searched if name.startswith(f"{PRETRAIN}.")]
+        names = [name for name in self.space.searched if name.partition(".")[0] in (PRETRAIN, LORA)]
         return all(self.space.dimensions[name].values for name in names)
 
 

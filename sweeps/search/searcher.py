@@ -30,7 +30,7 @@ class Searcher:
         assert search.pruner
         self._ledger, self._space, self._search, self._total = ledger, space, search, search.trials
         self._keep, self._warm, self._selection = keep, warm, selection
-        self.rank_trials()  # A driver may have died between a trial's end and this.
+        self.update_ranking()  # A driver may have died between a trial's end and this.
         self._repeats_recipes = space.repeats_recipes()
         self._unfinished = [number for number, record in ledger.records.items() if not record.outcome]
         self._sampler = Sampler(ledger, space, search, warm)
@@ -67,7 +67,7 @@ class Searcher:
         self._ledger.set_attributes(number, passed=rung)
         return False
 
-    def rank_trials(self) -> None:
+    def update_ranking(self) -> None:
         if self._selection:
             self._selection.update(self._ledger)
 

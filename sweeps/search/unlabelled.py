@@ -32,7 +32,7 @@ class UnlabelledSelection:
         }
         for number in objectives.keys() - self._answers.keys():
             self._answers[number] = [self._read(number, domain) for domain in self._row_ids]
-        ledger.record_agreements(guarded_agreements(self._answers, objectives, ledger.directions[0]))
+        ledger.record_agreements(guarded_agreements(self._answers, objectives))
 
     def _read(self, number: int, domain: str) -> NDArray[np.int64]:
         with self._storage.fetch(predictions_file(number, "unlabelled", domain)) as path:

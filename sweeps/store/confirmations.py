@@ -60,11 +60,24 @@ class Design(BaseModel):
         return list({hashable(params): params for params in runs}.values())
 
 
+def _complete_params(value: Any) -> Any:
+    """Return a stored result in which every recipe has the settings that did not exist yet."""
+    if isinstance(value, list):
+        return [_complete_params(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: with_added_settings(inner) if key == "params" else _complete_params(inner)
+        for key, inner in value.items()
+    }
+
+
 class Confirmation(BaseModel):
     design: Design
     notices: list[str]
     leaders: list[int] = []  # These trials led the search when it was designed.
-    result: dict[str, Any] | None = None  # `confirm --json` prints this.
+    # `confirm --json` prints this.
+    result: Annotated[dict[str, Any] | None, AfterValidator(_complete_params)] = None
     is_migrated: bool = False  # A migrated design has no matched controls.
 
     @model_validator(mode="before")

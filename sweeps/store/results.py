@@ -202,6 +202,8 @@ def compute_results(sweep: Sweep, live: bool) -> Results:
         notices += record.notices
     notices += _early_ending(ledger, manifest) + mixed_versions(records)
     notices += _rescored_on_one_seed(ledger, search.seeds) + _untried_methods(manifest, records)
+    if search.select_on == "unlabelled" and order and not live:
+        notices += _too_few_votes(order)
     return Results(
         name=manifest.config.name,
         folder=str(paths.folder),
@@ -240,6 +242,16 @@ def _rescored_on_one_seed(ledger: Ledger, seeds: int) -> list[str]:
     return [
         f"These trials were ranked again when the search space grew, and on one seed, not {seeds}: "
         f"{listed(ledger.rescored_trials)}. Their objectives are noisier than the others'."
+    ]
+
+
+def _too_few_votes(completed: Sequence[TrialRecord]) -> list[str]:
+    passing = sum(record.agreement is not None for record in completed)
+    if passing >= 3:
+        return []
+    return [
+        f"Agreement needs three trials that pass its guard, and {passing} of {len(completed)} do, so the "
+        "objective on the sources has chosen the best."
     ]
 
 

@@ -280,7 +280,8 @@ def _best_so_far(records: Sequence[TrialRecord], directions: Sequence[str]) -> _
             add(leader, record.ended, count)
     # Trials that differ only in seed are ranked by their mean, which the pairs above do not see.
     best = best_trial(records, directions)
-    if best and best is not leader:
+    # A new trial's vote can also change the agreement of earlier leaders, whose points are already logged.
+    if best and (best is not leader or best.agreement is not None):
         add(best, (completed[-1].ended or 0) + 1, len(completed))
     return points
 

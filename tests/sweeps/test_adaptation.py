@@ -12,13 +12,17 @@ from hypothesis import strategies as st
 from shiftsweep import sweeps
 from shiftsweep.analysis.agreement import agreements, guarded_agreements
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.config.arms import arm_of, is_plain
+from shiftsweep.sweeps.config.arms import PLAIN_SETTINGS, arm_of, is_plain
+from shiftsweep.sweeps.planning import forecast
+from shiftsweep.sweeps.planning.allocation import Allocation
+from shiftsweep.sweeps.store.confirmations import Confirmation
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tracking.redaction import Redaction
 from shiftsweep.trainables.stages import adaptation_text
+from tests.support.commands import mlflow_runs
 from tests.support.project import DOMAINS
-from tests.support.reviews import reviews, write_csv
+from tests.support.reviews import reviews, write_csv, write_vectors
 from tests.support.trials import Trial
 
 UNLABELLED = {"select_on": "Unlabelled", "sampler": "grid"}
@@ -98,6 +102,47 @@ def test_each_adaptation_is_an_arm_with_a_plain_control_and_the_results_say_what
     assert "has seen the unlabelled text of hotels" in (project.root / "export/README.md").read_text()
 
 
+def test_what_cannot_judge_class_shares_leaves_them_out_or_refuses(project, keys, without_ray):
+    del keys["domains"]["hotels"]["test"]
+    params = {"class_shares": {"choice": [{"positive": 0.9}, "none"]}, "weight_decay": {"choice": [0, 0.1]}}
+    trials = sweeps.run(project.write(params, search={"sampler": "grid"}, keep=4, **keys)).trials
+    corrected = [int(number) for number in trials.index[trials.class_shares != "none"]]
+    with pytest.raises(
+        InputError, match="adapts to a target, which scores on a left-out source cannot judge"
+    ):
+        sweeps.confirm(project.folder)
+    with pytest.raises(InputError, match="Remove --refit"):
+        sweeps.export(project.folder, project.root / "export", trial=corrected[0], refit=True)
+    assert "cannot judge `class_shares`" in str(sweeps.soup(project.folder)["notices"])
+    estimates = sweeps.estimate(project.folder, embedding=write_vectors(project.root), resamples=0)
+    assert {target["trial"] for target in estimates["targets"]} == set(trials.index) - set(corrected)
+
+
+def test_a_verdict_from_before_these_settings_gets_them_when_it_is_read():
+    old = {"method": "erm", "augment.ratio": 0.0}
+    design = {"matchups": [], "seeds": [1, 2], "metric": "accuracy", "domains": []}
+    result = {"baseline": {"params": old}, "finalists": [{"params": old, "control": {"params": old}}]}
+    read = Confirmation(design=design, notices=[], result=result).result
+    for recipe in (read["baseline"], read["finalists"][0], read["finalists"][0]["control"]):
+        assert recipe["params"].items() >= PLAIN_SETTINGS.items()
+
+
+def test_the_forecast_counts_a_students_rows_and_a_shared_teacher_once(project, keys, monkeypatch):
+    def trained_tokens(params):
+        plan = project.plan(params, **keys)
+        return forecast.forecast_seconds(plan, Allocation(cpus=1, gpus=0, parallel=1)) / 1e6
+
+    monkeypatch.setattr(forecast._Meter, "_training_pace", lambda *_: 1e6)
+    monkeypatch.setattr(forecast, "_TRAINING_PER_EVALUATION", 1e12)
+    splits = Trial(project, **keys).splits
+    source, target = (
+        sum(rows.lengths.sum() for rows in splits[name].values()) for name in ("train", "unlabelled")
+    )
+    block = {"teachers": 2, "teacher_epochs": 3, "noise": {"choice": [0, 0.1, 0.2]}}
+    found = trained_tokens({"method": "self_training", "self_training": block, "epochs": 1})
+    assert found == pytest.approx(2 * 3 * source + 3 * (source + target), rel=0.01)
+
+
 def test_a_shared_server_is_not_told_a_teachers_folder(project, keys, without_ray):
     shutil.copytree(project.root / "model", project.root / "secret")
     block = {"teachers": 1, "teacher_epochs": 6, "teacher_model": "secret"}
@@ -119,9 +164,7 @@ def test_agreement_is_the_mean_over_the_other_models_and_over_domains(rows):
 def test_collapsed_and_poor_models_neither_win_nor_vote():
     good, other, constant = ([np.array(row)] for row in ([0, 1, 1, 1], [0, 0, 1, 1], [1, 1, 1, 1]))
     answers = {0: constant, 1: constant, 2: good, 3: other, 4: other}
-    objectives = {0: 0.9, 1: 0.9, 2: 0.9, 3: 0.82, 4: 0.8}
-    assert guarded_agreements(answers, objectives, "maximize") == {2: 0.75, 3: 0.75}
-    assert guarded_agreements(answers, objectives, "minimize") == {3: 1.0, 4: 1.0}
+    assert guarded_agreements(answers, {0: 0.99, 1: 0.99, 2: 0.8, 3: 0.73, 4: 0.7}) == {2: 0.75, 3: 0.75}
 
 
 def test_agreement_chooses_the_best_trial_and_its_weights_even_after_a_kill(
@@ -141,12 +184,14 @@ def test_agreement_chooses_the_best_trial_and_its_weights_even_after_a_kill(
     assert sweeps.resume(project.folder).to_dict()["trials"] == trials
 
     # A trial that trails at first may lead once all have voted, so it must still have its weights then.
-    def last_vote_favours_trial_1(answers, _objectives, _direction):
+    def last_vote_favours_trial_1(answers, _objectives):
         return {number: 0.9 if (number == 1) == (len(answers) == 5) else 0.5 for number in answers}
 
     monkeypatch.setattr("shiftsweep.sweeps.search.unlabelled.guarded_agreements", last_vote_favours_trial_1)
     again = sweeps.run(project.file, dir=project.root / "again")
     assert [trial["number"] for trial in again.to_dict()["trials"] if trial["weights"]] == [again.best] == [1]
+    parent = mlflow_runs(again.to_dict())[1]
+    assert parent.data.metrics["best/test/hotels/loss"] == again.trials["test/hotels/loss"][1]
 
 
 @pytest.mark.parametrize(
@@ -155,6 +200,7 @@ def test_agreement_chooses_the_best_trial_and_its_weights_even_after_a_kill(
         (None, {}, "no unlabelled text to adapt to"),
         ("language_model", {}, "cannot be compared"),
         ("classification", {"objective": ["accuracy", "ece"]}, "guarded by one objective"),
+        ("classification", {"objective": "loss"}, "Use `objective: accuracy`"),
     ],
 )
 def test_selection_that_cannot_work_is_refused_before_any_trial(project, task, search, message):

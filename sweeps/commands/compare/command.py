@@ -188,4 +188,6 @@ def _cautions(entrant: Entrant) -> list[str]:
         cautions.append(
             f"The recipe of {entrant.name} was chosen on the validation data of {listed(select_on)}."
         )
+    elif select_on == "unlabelled":
+        cautions.append(f"The recipe of {entrant.name} was chosen on its targets' unlabelled text.")
     return cautions

@@ -45,7 +45,7 @@ class ConfirmationQueue:
     def should_prune(self, number: int, rung: int, objective: float) -> bool:
         return False
 
-    def rank_trials(self) -> None:
+    def update_ranking(self) -> None:
         """Do nothing, since no run is chosen over another."""
 
     def keeping_weights(self, completed: Sequence[TrialRecord]) -> list[TrialRecord]:

@@ -82,6 +82,7 @@ def left_out_by_all(plan: Plan, matchups: Sequence[Matchup], domains: Sequence[s
     for matchup in matchups:
         for recipe in matchup.recipes:
             sources = sources_of(recipe.params["sources"], plan.corpus)
+            _refuse_adaptation(plan, recipe)
             try:
                 _check_fits(plan, recipe, sources)
             except InputError as error:
@@ -99,6 +100,16 @@ def left_out_by_all(plan: Plan, matchups: Sequence[Matchup], domains: Sequence[s
     if not common:
         raise InputError(f"There is no test split, and these recipes share no source. {_HOW_TO_TEST}")
     return common
+
+
+def _refuse_adaptation(plan: Plan, recipe: Recipe) -> None:
+    config = replace(plan, held_out=()).trial_config(0, recipe.with_seed(0), Storage(""))
+    if config.adapted_to(config.fits[-1]) or config.settings.class_shares != "none":
+        raise InputError(
+            f"There is no test split, and {recipe.name} adapts to a target, which scores on a left-out "
+            "source cannot judge. Label a few hundred of the target's texts, and give them as its `test` "
+            "split in a new sweep. Or name other trials with --trial."
+        )
 
 
 def _check_fits(plan: Plan, recipe: Recipe, sources: Sequence[str]) -> None:

@@ -15,11 +15,12 @@ from shiftsweep.analysis.estimates.density_ratios import NO_RATIOS
 from shiftsweep.analysis.estimates.estimate import RANKING, Estimator, estimate
 from shiftsweep.analysis.estimates.sides import Side, side_of
 from shiftsweep.analysis.metrics.forecasts import Floats
-from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.tables import Table
 from shiftsweep.infra.tables.arrow import arrow_shard
 from shiftsweep.sweeps.commands.estimate.request import EstimateOptions, feature_weights
+from shiftsweep.sweeps.config.arms import has_class_shares
 from shiftsweep.sweeps.data.corpus import texts_of
 from shiftsweep.sweeps.result_types import EstimateResult
 from shiftsweep.sweeps.store.analyses import save_analysis
@@ -41,7 +42,14 @@ def estimate_sweep(folder: Path, request: EstimateOptions, top: int) -> Estimate
         )
     if not 1 <= top <= _MOST_TRIALS:
         raise InputError(f"--top is {top}, but must be from 1 to {_MOST_TRIALS}.")
-    records = sweep.require_completed()[:top]
+    corrected = [record.number for record in sweep.require_completed() if has_class_shares(record.params)]
+    records = [record for record in sweep.completed if record.number not in corrected][:top]
+    left_out = (
+        f"Trials with `class_shares` cannot be estimated ({listed(corrected)}), as their predictions on the "
+        "sources are from before the correction."
+    )
+    if not records:
+        raise InputError(f"{left_out} Run a trial without it.")
     if records[0].objectives and not places_with("ece", records[0].metrics):
         raise InputError(
             f"The task {sweep.config.task} predicts no classes, choices or answers, so its score cannot be "
@@ -49,6 +57,7 @@ def estimate_sweep(folder: Path, request: EstimateOptions, top: int) -> Estimate
         )
     with quietly():
         estimator = _Estimator(sweep, request)
+        estimator.warnings += [left_out] if corrected else []
         entries = []
         by_training: dict[frozenset[str], list[TrialRecord]] = {}
         for record in records:
