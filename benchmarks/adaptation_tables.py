@@ -19,7 +19,7 @@ from shiftsweep.sweeps.store.verdicts import current_verdict
 from shiftsweep.trainables.config import USAGE_PARTS, predictions_file
 
 # Each weighting of the test rows has the share of the positive class, or None for the rows as they are.
-WEIGHTINGS = {"as they are": None, "80% positive": 0.8}
+WEIGHTINGS = {"as they are": None, "80% positive": 0.8, "80% negative": 0.2}
 
 
 def predictions(storage, run, split, target):
@@ -116,6 +116,8 @@ def print_variant(folder):
         if positive_share is None:
             verdicts = [sweep_verdict(sweep)["comparisons"][0]["verdict"] for sweep in sweeps.values()]
             print(scores.round(1).assign(verdict=verdicts).to_string())
+            ratios = scores["adapted seconds"] / scores["plain seconds"]
+            print(f"The adapted recipe takes {ratios.median():.1f} times as long as the plain one.")
         print(scores.mean().round(1).to_dict())
         for better, worse in [("selected", "plain"), ("adapted", "plain"), ("adapted", "control")]:
             print(f"{better} - {worse}: {with_interval(scores[better] - scores[worse])}")

@@ -68,7 +68,7 @@ def _methods(result: Json) -> VerdictTable:
     ]
     legend = (
         "Did the method help? It must beat the best plain trial and its matched control, which has the same "
-        "hyperparameters but is trained plainly (erm, without augmentation). The figures are against the "
+        "hyperparameters but is trained plainly (erm, with nothing added). The figures are against the "
         "stronger of the two."
     )
     return _table(rows, result["method_effects"], legend)
