@@ -21,8 +21,9 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
+# ONLY=short is the part that CI runs.
 test-slow: $(READY)
-	$(BIN)/pytest --numprocesses 2 --maxschedchunk 1 -m slow
+	$(BIN)/pytest --numprocesses 2 --maxschedchunk 1 -m "slow$(if $(ONLY), and not long)"
 
 # As root, with PostgreSQL and SeaweedFS on the path. ONLY=short is the part that CI runs.
 test-cluster: $(READY) build/cluster

@@ -107,6 +107,7 @@ def aware(project):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_large_lambda_hides_some_of_the_domain_from_a_fresh_probe(project, aware):
     def mean_accuracy(params):
         common = {"epochs": 20, "batch_size": 64, "learning_rate": 0.002}

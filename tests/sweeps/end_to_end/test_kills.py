@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.commands import as_json, mlflow_runs, shiftsweep, start, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 STEPS = 24  # of a trial
 GRID = {

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from tests.support.browser import browser_page
 from tests.support.commands import COMMAND, as_json, mlflow_runs, start
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 def on_a_terminal(*arguments):
