@@ -20,7 +20,6 @@ def test_run_uses_both_workers_and_another_machine_sees_the_results(lab, undistu
     assert "holds no sweep" in lab.refusal(lab.on_laptop("status", "s3://sweeps/all/nothing"))
 
 
-@pytest.mark.short
 def test_a_submitted_sweep_is_watched_stopped_and_resumed_from_a_laptop(lab, undisturbed):
     def ask(*arguments, **variables):
         return lab.on_laptop(*arguments, "--address", DASHBOARD, **variables)
