@@ -57,7 +57,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "demo")
         search = "search={trials: 2, sampler: random, pruner: none}"
-        measured(*shiftsweep("run", DEMO, "--dir", folder, "--set", search))
+        params = "params={learning_rate: {log_uniform: [1e-5, 1e-3]}, batch_size: {choice: [8, 16]}}"
+        measured(*shiftsweep("run", DEMO, "--dir", folder, "--set", search, "--set", params))
         peer = measured(sys.executable, "-W", "ignore", "-c", PEER, *add_trials(folder))
         ours = measured(*shiftsweep("report", folder))
         size = (folder / "report.html").stat().st_size / 1e6

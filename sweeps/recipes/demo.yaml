@@ -14,8 +14,8 @@ domains:
 params:
   method: {choice: [erm, self_training]}
   self_training: {teachers: 2}
-  learning_rate: {choice: [2e-4, 4e-4]}
+  learning_rate: 3e-4     # one rate keeps it short; `init adaptation` tunes both methods
   epochs: 2
   max_length: 64
 
-search: {sampler: grid, select_on: unlabelled}
+search: {sampler: grid}
