@@ -132,8 +132,7 @@ def demo(dir: AnyPath | None = None, *, quiet: bool = False) -> "Results":
     """
     results = run(recipes.DEMO, dir=dir or Path("runs", "demo"), quiet=quiet)
     if not (results.confirmation and results.confirmation["state"] == "complete"):
-        # Starting Ray again would take about as long as these few runs do.
-        confirm(results.folder, seeds=_DEMO_SEEDS, executor="in_process", quiet=quiet)
+        confirm(results.folder, seeds=_DEMO_SEEDS, quiet=quiet)
     return status(results.folder)
 
 
