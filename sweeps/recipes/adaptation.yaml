@@ -25,7 +25,7 @@ params:
     - method: self_training
       epochs: 3                              # the student's, over the sources' rows and the target's
       self_training:
-        # Without the next four lines, three seeds of the model itself teach. That gains less.
+        # Without the next four lines, three seeds of the model itself teach. That may gain nothing.
         teacher_model: google-bert/bert-base-uncased   # larger, with the same vocabulary
         teachers: 1
         teacher_learning_rate: 4e-5          # as these are fixed, all trials share one teacher
