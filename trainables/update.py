@@ -14,6 +14,7 @@ from shiftsweep.trainables.config import Fit, TrialConfig
 from shiftsweep.trainables.methods.base import Method, Step
 from shiftsweep.trainables.micro_batches import accumulate_gradients
 from shiftsweep.trainables.parameters import frozen_names
+from shiftsweep.trainables.running.embedding_gradient import buffering
 from shiftsweep.trainables.running.runner import Runner, Tensors, fork_rng, strip_prefix
 from shiftsweep.trainables.settings import TrainingSettings
 
@@ -46,7 +47,9 @@ class Update:
     def __call__(self, *micro_batches: Tensors) -> None:
         self.optimizer.zero_grad()
         if len(micro_batches) == 1:
-            self.loss(micro_batches[0]).backward()
+            loss = self.loss(micro_batches[0])
+            with buffering(self.runner.model):
+                loss.backward()
         else:
             accumulate_gradients(micro_batches, self._forward, self._compute_loss)
         if self._settings.clip:

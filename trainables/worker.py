@@ -17,6 +17,7 @@ from shiftsweep.trainables.parameters import add_adapters, frozen_names, load_tr
 from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running import graphs
 from shiftsweep.trainables.running.dropout import quicken_dropout
+from shiftsweep.trainables.running.embedding_gradient import buffer_embeddings
 from shiftsweep.trainables.running.packed import PackedRunner, architecture_of
 from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.running.runner import Arrays, Runner, uses_bf16
@@ -63,6 +64,7 @@ class Worker:
             initial_state = _copy_state(model) if fast else {}
             if fast and self.device.type == "cpu":
                 quicken_dropout(model)
+                buffer_embeddings(model)
             self._cached = _CachedModel(key, model.to(self.device), folder, files, seed, initial_state)
         else:
             if self._cached.seed != seed:

@@ -16,6 +16,7 @@ from shiftsweep.trainables.batches import Batches
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.running import attention
 from shiftsweep.trainables.running.dropout import quick_dropout
+from shiftsweep.trainables.running.embedding_gradient import buffering
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.update import Update
@@ -185,3 +186,25 @@ def test_without_a_pruner_a_curve_is_drawn_only_where_it_is_cheap(project):
         return sum("objective" in point["metrics"] for point in history)
 
     assert [validations(1, "asha"), *(validations(epochs, "none") for epochs in (1, 2, 4))] == [4, 1, 2, 4]
+
+
+@pytest.mark.parametrize("task", ["classification", "language_model"])
+def test_the_embeddings_gradient_is_torchs_own_in_one_buffer(project, task):
+    trial = Trial(project, **project.keys_for(task))
+    job, fit = trial.job, trial.job.fits[-1]
+    loop = Loop(job, fit, trial.splits, Worker(CPU))
+    table, batches = loop.model.eval().get_input_embeddings(), Batches(job, fit, trial.splits)
+    update, places = Update(job, fit, loop.runner, loop.method), set()
+    for step in range(2):
+        inputs = loop.runner.tensors(batches.arrays(loop.runner, batches.at_step(step)))
+        loss = update.loss(inputs)
+        with buffering(loop.model):
+            loss.backward()
+        places.add(table.weight.grad.data_ptr())
+        (asked_for,) = torch.autograd.grad(update.loss(inputs), table.weight)
+        table.__class__, buffered = torch.nn.Embedding, type(table)
+        (expected,) = torch.autograd.grad(update.loss(inputs), table.weight)
+        table.__class__ = buffered
+        assert expected.any()
+        torch.testing.assert_close([table.weight.grad, asked_for], [expected, expected])
+    assert places == {table.buffer_VH.data_ptr()}

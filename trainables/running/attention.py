@@ -62,8 +62,10 @@ def by_length(row: PackedRow, *qkv: torch.Tensor, dropout: float, causal: bool, 
         if dropout:  # The CPU's fused kernel has no dropout.
             if mask is None:
                 mask = torch.ones(indices_BL.shape[1], indices_BL.shape[1], dtype=torch.bool).tril()
-            scores = (query * scale) @ key.mT + torch.where(mask, 0, -torch.inf).to(query.dtype)
-            output = quick_dropout(scores.softmax(dim=-1), dropout) @ value
+            # In bf16, each new shape of these small products would compile a kernel and keep it in memory.
+            with torch.autocast("cpu", enabled=False):
+                scores = (query.float() * scale) @ key.float().mT + torch.where(mask, 0, -torch.inf)
+                output = (quick_dropout(scores.softmax(dim=-1), dropout) @ value.float()).to(value.dtype)
         else:
             output = functional.scaled_dot_product_attention(query, key, value, mask, 0, causal, scale=scale)
         outputs.append(output.transpose(1, 2).flatten(0, 1))
