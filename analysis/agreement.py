@@ -1,5 +1,6 @@
 """Ranking models without labels, by how far each agrees with the others on the target's text."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -7,20 +8,25 @@ from numpy.typing import NDArray
 
 Answers = Sequence[NDArray[np.int64]]  # A model has a code for its answer to each row, for each domain.
 
-GUARD = 0.1  # A model's objective may trail the best by this share of it.
+_GUARD = 0.1  # Beyond chance, a model's objective may trail the best by this share of it.
 
 
-def guarded_agreements(answers: Mapping[int, Answers], objectives: Mapping[int, float]) -> dict[int, float]:
+def guarded_agreements(
+    answers: Mapping[int, Answers], objectives: Mapping[int, float], validation_rows: int
+) -> dict[int, float]:
     """Return the agreement of the models that pass the guard. The others have no vote either.
 
     A model fails if it gives a whole domain a single answer, or if its objective on the sources, for which
-    higher is better, trails the best of the rest.
+    higher is better, clearly trails the best of the rest.
     """
     sound = [model for model, by_domain in answers.items() if not any(map(_is_collapsed, by_domain))]
-    best = max((objectives[model] for model in sound), default=0.0)
-    return agreements(
-        {model: answers[model] for model in sound if best - objectives[model] <= GUARD * abs(best)}
-    )
+    least = least_objective(max((objectives[model] for model in sound), default=0.0), validation_rows)
+    return agreements({model: answers[model] for model in sound if objectives[model] >= least})
+
+
+def least_objective(best: float, validation_rows: int) -> float:
+    """Return the guard's limit. Two standard errors of an accuracy on n rows are at most 1/√n."""
+    return best - abs(best) * (_GUARD + 1 / math.sqrt(max(validation_rows, 1)))
 
 
 def agreements(answers: Mapping[int, Answers]) -> dict[int, float]:

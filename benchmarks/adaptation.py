@@ -6,7 +6,7 @@ It runs a sweep for each pair, by default the 12 standard ones, and goes on wher
 `adaptation_tables.py DIR` then prints the figures. The variants are:
 
     recipe      the recipe, with its confirmation
-    negative    the same, on a target of which 80% is negative
+    negative    the recipe's search, on a target of which 80% is negative
     parts       one trial of each other way to adapt, and of the teacher alone
 """
 
@@ -104,7 +104,7 @@ def run_pair(root, variant, pair):
         ("confirm", folder / "runs/adaptation", f"--seeds={SEEDS}"),
     ]
     with (folder / "log.txt").open("a") as log:
-        for command in commands[:1] if variant == "parts" else commands:
+        for command in commands if variant == "recipe" else commands[:1]:
             subprocess.run(shiftsweep(*command, "--executor=in-process"), stdout=log, stderr=log, check=True)
     (folder / "done").touch()
     print(f"{variant} {pair} is done", flush=True)

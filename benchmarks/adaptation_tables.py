@@ -11,7 +11,7 @@ import pandas as pd
 from adaptation import PARTS
 from scipy import stats
 
-from shiftsweep.analysis.agreement import GUARD
+from shiftsweep.analysis.agreement import least_objective
 from shiftsweep.sweeps.commands.recipe_runs import recipes_of
 from shiftsweep.sweeps.config.arms import is_plain
 from shiftsweep.sweeps.store.sweep import Sweep
@@ -56,6 +56,24 @@ def fresh_scores(sweep, target, positive_share):
     return scores
 
 
+def search_scores(sweep, target):
+    """Return the accuracy of the selected trial, and of the best plain one by source validation."""
+    plain = [trial for trial in sweep.completed if is_plain(trial.params)]
+    roles = {"plain": max(plain, key=lambda trial: (trial.objectives[0], -trial.number))}
+    roles["selected"] = sweep.completed[0]
+    return {role: 100 * trial.metrics[f"test/{target}/accuracy"] for role, trial in roles.items()}
+
+
+def print_skewed(sweeps):
+    scores = pd.DataFrame(
+        {pair: search_scores(sweep, pair.split("-")[1]) for pair, sweep in sweeps.items()}
+    ).T
+    lost = pd.DataFrame({pair: regrets(sweep, pair.split("-")[1], None) for pair, sweep in sweeps.items()}).T
+    print(f"\nWith targets that are 80% negative\n{scores.round(1).to_string()}")
+    print(f"selected - plain: {with_interval(scores.selected - scores.plain)}")
+    print(f"Points below the oracle:\n{lost.agg(['mean', 'max']).round(2).to_string()}")
+
+
 def sweep_verdict(sweep):
     return current_verdict(sweep.ledger, sweep.confirmation_ledger)
 
@@ -76,7 +94,8 @@ def regrets(sweep, target, positive_share):
         "entropy": -entropy_M,
         "source validation": validation_M - 1e-9 * np.array([trial.number for trial in trials]),
     }
-    passes_M = validation_M >= (1 - GUARD) * validation_M.max()
+    validation_rows = sum(part.rows for part in sweep.manifest.data.parts if part.split == "validation")
+    passes_M = validation_M >= least_objective(validation_M.max(), validation_rows)
     chosen = {name: np.where(passes_M, score, -np.inf).argmax() for name, score in scores.items()}
     found = {name: tested_M.max() - tested_M[index] for name, index in chosen.items()}
     return found | {"at random": tested_M.max() - tested_M.mean()}
@@ -102,17 +121,19 @@ def print_parts(sweeps):
 def print_variant(folder):
     finished = sorted(done.parent for done in folder.glob("*/done"))
     sweeps = {pair.name: Sweep.open(pair / "runs/adaptation") for pair in finished}
-    if sweeps and folder.name == "parts":
-        print_parts(sweeps)
-        return
-    for name, positive_share in WEIGHTINGS.items() if sweeps else ():
+    if sweeps:
+        {"recipe": print_recipe, "negative": print_skewed, "parts": print_parts}[folder.name](sweeps)
+
+
+def print_recipe(sweeps):
+    for name, positive_share in WEIGHTINGS.items():
         scores, lost = (
             pd.DataFrame(
                 {pair: of(sweep, pair.split("-")[1], positive_share) for pair, sweep in sweeps.items()}
             ).T
             for of in (fresh_scores, regrets)
         )
-        print(f"\n{folder.name}, with the test rows {name}")
+        print(f"\nWith the test rows {name}")
         if positive_share is None:
             verdicts = [sweep_verdict(sweep)["comparisons"][0]["verdict"] for sweep in sweeps.values()]
             print(scores.round(1).assign(verdict=verdicts).to_string())

@@ -3,7 +3,7 @@
 Array names end in their shape: N validation rows, U unlabelled rows of the target, C classes.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -16,21 +16,24 @@ from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import class_key
 from shiftsweep.trainables.examples import Examples
 from shiftsweep.trainables.running.runner import Forward
+from shiftsweep.trainables.settings import SHARE_ROUNDING
 from shiftsweep.trainables.tasks.pretrained import output_layer
 
-_ROUNDING = 0.02  # Three shares of 0.33 are meant to add up to 1.
+
+def require_classes(names: Collection[str], classes: Sequence[str]) -> None:
+    """Raise an `InputError` unless each of a setting's keys names another class."""
+    for name in names:
+        if class_key(name) not in map(class_key, classes):
+            raise InputError(f"{name} is not a class. {suggest(name, classes)}")
+    if len(set(map(class_key, names))) < len(names):
+        raise InputError(f"two of {listed(names)} are the same class. Remove one.")
 
 
 def known_shares(given: Mapping[str, float], classes: Sequence[str]) -> Floats:
     """Return a share for each class. If one class is left out, it gets the rest."""
-    keys = [class_key(name) for name in classes]
-    shares_C = np.zeros(len(classes))
-    for name, share in given.items():
-        if class_key(name) not in keys:
-            raise InputError(f"{name} is not a class. {suggest(name, classes)}")
-        if shares_C[keys.index(class_key(name))]:
-            raise InputError(f"two of {listed(given)} are the same class. Remove one.")
-        shares_C[keys.index(class_key(name))] = share
+    require_classes(given, classes)
+    by_key = {class_key(name): share for name, share in given.items()}
+    shares_C = np.array([by_key.get(class_key(name), 0.0) for name in classes])
     missing = [name for name, share in zip(classes, shares_C, strict=True) if not share]
     total = shares_C.sum()
     if len(missing) > 1:
@@ -39,7 +42,7 @@ def known_shares(given: Mapping[str, float], classes: Sequence[str]) -> Floats:
         raise InputError(
             f"the shares add up to {total:g}, which leaves nothing for {missing[0]}. Lower them."
         )
-    if not missing and abs(total - 1) > _ROUNDING:
+    if not missing and abs(total - 1) > SHARE_ROUNDING:
         raise InputError(f"the shares add up to {total:g}, not 1. Correct them.")
     shares_C[shares_C == 0] = 1 - total
     return np.asarray(shares_C / shares_C.sum())

@@ -23,7 +23,7 @@ def example_weights(
     of a merged class counts in equal parts for that class's members. A weight may be given to a class
     that any of `domains` merges.
     """
-    members = [_members(task.class_names(source)) for source in training]
+    members = [class_members(task.class_names(source)) for source in training]
     drawn_C = np.zeros(len(members[0]))
     for examples, members_CC, count in zip(training.values(), members, draws, strict=True):
         if count:
@@ -54,7 +54,7 @@ def example_weights(
     return weights
 
 
-def _members(names: Sequence[str]) -> NDArray[np.float64]:
+def class_members(names: Sequence[str]) -> NDArray[np.float64]:
     """Return a row for each label, which spreads 1 over the classes that the label stands for."""
     is_same_CC = np.array(names)[:, None] == np.array(names)
     return np.asarray(is_same_CC / is_same_CC.sum(axis=1, keepdims=True))

@@ -13,6 +13,7 @@ AUGMENT, LORA, EARLY_STOPPING, PRETRAIN = "augment", "lora", "early_stopping", "
 # These settings may have a value for each domain or class, which is then a hyperparameter of its own.
 BY_NAME = ("mixture", "class_weights")
 LORA_LEARNING_RATE = 5e-4  # Adapters start at zero, and need ten times the usual default rate.
+SHARE_ROUNDING = 0.02  # Three shares of 0.33 are meant to add up to 1.
 ADAPTER = "adapter.safetensors"  # A LoRA trial's `model` folder has this file in place of the whole weights.
 
 T = TypeVar("T")

@@ -27,6 +27,7 @@ def write_report(driver: "Driver", to_mlflow: bool) -> str | None:
 
 
 def _search(driver: "Driver") -> Results:
+    from shiftsweep.sweeps.planning.fits import possible_sources
     from shiftsweep.sweeps.planning.rescoring import rescore
     from shiftsweep.sweeps.search.searcher import Searcher
     from shiftsweep.sweeps.search.unlabelled import UnlabelledSelection
@@ -38,7 +39,9 @@ def _search(driver: "Driver") -> Results:
     selection = None
     if plan.spec.search.select_on == "unlabelled":
         row_ids = {part.domain: part.rows["row_id"].to_numpy() for part in plan.selection_text}
-        selection = UnlabelledSelection(driver.storage, row_ids)
+        sources = [part.domain for part in possible_sources(plan.space, plan.corpus)]
+        validation_rows = sum(len(part.rows) for part in plan.corpus.parts_of("validation", sources))
+        selection = UnlabelledSelection(driver.storage, row_ids, validation_rows)
     searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points, selection)
     progress = Progress(
         driver.console, ledger.records.values, plan.trials, plan.space.searched, plan.directions

@@ -10,11 +10,10 @@ from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.space import Space, nest
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.trainables.config import TARGETS, Fit
+from shiftsweep.trainables.settings import SHARE_ROUNDING
 
 SelectOn = str | list[str]
 Mixture = str | Mapping[str, float] | None
-
-_ROUNDING = 0.02  # Three shares of 0.33 are meant to add up to 1.
 
 
 def fits_for(
@@ -202,9 +201,9 @@ def _check_mixture(mixture: Mixture, source_lists: Sequence[Sequence[str]], corp
         if name != other and members[name] & members[other]:
             raise InputError(f"{name} and {other} give a share to the same domain. Remove one.")
     total = sum(mixture.values())
-    if total > 1 + _ROUNDING:
+    if total > 1 + SHARE_ROUNDING:
         raise InputError(f"the shares can add up to {total:g}, which is more than 1. Lower them.")
-    if total < 1 - _ROUNDING and set().union(*members.values()) == ever_sources:
+    if total < 1 - SHARE_ROUNDING and set().union(*members.values()) == ever_sources:
         raise InputError(
             f"every source has a share, but they can add up to {total:g}, not 1. "
             "Leave one out to give it the rest."

@@ -4,12 +4,12 @@ from itertools import chain
 
 import torch
 
-from shiftsweep.infra.errors import InputError, listed, suggest
-from shiftsweep.infra.names import class_key
+from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.planning.models import stage_models
 from shiftsweep.sweeps.planning.plan import Plan
+from shiftsweep.trainables.class_shares import require_classes
 from shiftsweep.trainables.config import Fit
 from shiftsweep.trainables.parameters import lora_options
 from shiftsweep.trainables.settings import EARLY_STOPPING, LORA, LoraSettings
@@ -46,13 +46,8 @@ def _check_class_weights(plan: Plan, space: Space) -> None:
     if values != ["none"] and not classes:
         raise InputError(f"the task {plan.spec.task} has no classes. Remove it.")
     for names in values:
-        if isinstance(names, str):
-            continue
-        for name in names:
-            if class_key(name) not in map(class_key, classes):
-                raise InputError(f"{name} is not a class. {suggest(name, classes)}")
-        if len(set(map(class_key, names))) < len(names):
-            raise InputError(f"two of {listed(names)} are the same class. Remove one.")
+        if not isinstance(names, str):
+            require_classes(names, classes)
 
 
 def _check_target_modules(plan: Plan, space: Space) -> None:

@@ -17,8 +17,10 @@ _MOST_ROWS = 10_000  # More rows of a domain would slow the driver, and hardly c
 class UnlabelledSelection:
     """`row_ids` has the rows of each target that selection may read."""
 
-    def __init__(self, storage: Storage, row_ids: Mapping[str, NDArray[np.int64]]) -> None:
-        self._storage = storage
+    def __init__(
+        self, storage: Storage, row_ids: Mapping[str, NDArray[np.int64]], validation_rows: int
+    ) -> None:
+        self._storage, self._validation_rows = storage, validation_rows
         self._row_ids = {
             domain: np.random.default_rng(0).permutation(ids)[:_MOST_ROWS] for domain, ids in row_ids.items()
         }
@@ -32,7 +34,7 @@ class UnlabelledSelection:
         }
         for number in objectives.keys() - self._answers.keys():
             self._answers[number] = [self._read(number, domain) for domain in self._row_ids]
-        ledger.record_agreements(guarded_agreements(self._answers, objectives))
+        ledger.record_agreements(guarded_agreements(self._answers, objectives, self._validation_rows))
 
     def _read(self, number: int, domain: str) -> NDArray[np.int64]:
         with self._storage.fetch(predictions_file(number, "unlabelled", domain)) as path:

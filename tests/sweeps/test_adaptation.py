@@ -164,7 +164,11 @@ def test_agreement_is_the_mean_over_the_other_models_and_over_domains(rows):
 def test_collapsed_and_poor_models_neither_win_nor_vote():
     good, other, constant = ([np.array(row)] for row in ([0, 1, 1, 1], [0, 0, 1, 1], [1, 1, 1, 1]))
     answers = {0: constant, 1: constant, 2: good, 3: other, 4: other}
-    assert guarded_agreements(answers, {0: 0.99, 1: 0.99, 2: 0.8, 3: 0.73, 4: 0.7}) == {2: 0.75, 3: 0.75}
+    objectives = {0: 0.99, 1: 0.99, 2: 0.8, 3: 0.73, 4: 0.7}
+    assert guarded_agreements(answers, objectives, 10_000) == {2: 0.75, 3: 0.75}
+    # On 80 rows, chance can explain 0.7 against 0.8, but not a coin's score.
+    assert guarded_agreements(answers, objectives, 80).keys() == {2, 3, 4}
+    assert guarded_agreements(answers, objectives | {4: 0.55}, 80).keys() == {2, 3}
 
 
 def test_agreement_chooses_the_best_trial_and_its_weights_even_after_a_kill(
@@ -184,7 +188,7 @@ def test_agreement_chooses_the_best_trial_and_its_weights_even_after_a_kill(
     assert sweeps.resume(project.folder).to_dict()["trials"] == trials
 
     # A trial that trails at first may lead once all have voted, so it must still have its weights then.
-    def last_vote_favours_trial_1(answers, _objectives):
+    def last_vote_favours_trial_1(answers, *_):
         return {number: 0.9 if (number == 1) == (len(answers) == 5) else 0.5 for number in answers}
 
     monkeypatch.setattr("shiftsweep.sweeps.search.unlabelled.guarded_agreements", last_vote_favours_trial_1)

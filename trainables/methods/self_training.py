@@ -19,6 +19,7 @@ from shiftsweep.analysis.label_shift import matching_bias
 from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.class_shares import known_shares
+from shiftsweep.trainables.class_weights import class_members
 from shiftsweep.trainables.config import TARGETS, TrialFailed
 from shiftsweep.trainables.examples import Examples
 from shiftsweep.trainables.methods.base import Context
@@ -140,9 +141,7 @@ def _assumed_shares(settings: SelfTrainingSettings, data: StageData) -> Floats |
     if settings.balance == "sources":
         counts_C = np.ones(len(classes))  # One more row of each class keeps every class possible.
         for source, examples in data.train.items():
-            names = np.array(data.task.class_names(source))
-            members_CC = names[:, None] == names  # A merged label counts in equal parts for its members.
-            counts_C += (members_CC / members_CC.sum(axis=1, keepdims=True))[examples.targets].sum(axis=0)
+            counts_C += class_members(data.task.class_names(source))[examples.targets].sum(axis=0)
         return np.asarray(counts_C / counts_C.sum())
     if isinstance(data.settings.class_shares, Mapping):
         return known_shares(data.settings.class_shares, classes)
