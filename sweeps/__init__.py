@@ -13,9 +13,11 @@ from shiftsweep.sweeps.api import (
     debug,
     demo,
     estimate,
+    evaluate,
     export,
     init,
     predict,
+    rank_sources,
     report,
     resume,
     run,
@@ -37,8 +39,9 @@ if TYPE_CHECKING:
 # fmt: off
 __all__ = [
     "InputError", "Metric", "Preview", "Results", "Row", "ShiftsweepError", "TaskSpec", "WorkFailed",
-    "calibration", "check", "compare", "confirm", "correlate", "debug", "demo", "estimate", "export", "init",
-    "predict", "report", "resume", "run", "similarity", "soup", "status", "submit", "table", "ui",
+    "calibration", "check", "compare", "confirm", "correlate", "debug", "demo", "estimate", "evaluate",
+    "export", "init", "predict", "rank_sources", "report", "resume", "run", "similarity", "soup", "status",
+    "submit", "table", "ui",
 ]
 # fmt: on
 

@@ -135,7 +135,10 @@ class SimilarityResult(TypedDict):
 class CorrelateResult(TypedDict):
     pooled: Json
     by_source: Json
+    by_target: Json
     consistency: Json
+    target_consistency: Json
+    adjusted: Json
     out_of_domain: Json
     pairs: list[Json]
     rankings: list[Json]
@@ -145,12 +148,46 @@ class CorrelateResult(TypedDict):
     plots: list[str]
 
 
+class RankSourcesResult(TypedDict):
+    target: str
+    split: str
+    measure: str
+    sources: list[Json]
+    recommended: list[str]
+    advice: str
+    texts: dict[str, int]
+    embedding: str
+    warnings: list[str]
+
+
+class EvaluateResult(TypedDict):
+    metric: str
+    best: int
+    rows: dict[str, int]
+    trials: list[Json]
+    estimates: list[Json]
+    report: str | None
+    notices: list[str]
+
+
+class SampleResult(TypedDict):
+    file: str
+    domain: str | None
+    rows: int
+    classes: list[str]
+    warnings: list[str]
+
+
 class EstimateResult(TypedDict):
     metric: str
     lead: str
     estimates: dict[str, Json]
+    labels: list[Json]
     warnings: list[str]
     # Two files have these keys, and so does each of a sweep's `targets`.
+    margin: NotRequired[float]
+    bounds: NotRequired[list[float]]
+    back_tested_on: NotRequired[int]
     truth: NotRequired[float | None]
     rows: NotRequired[dict[str, int]]
     slices: NotRequired[list[Json]]
@@ -159,3 +196,4 @@ class EstimateResult(TypedDict):
     # A sweep has these keys.
     targets: NotRequired[list[Json]]
     errors: NotRequired[dict[str, Json]]
+    earlier: NotRequired[list[Json]]

@@ -7,11 +7,12 @@ from statistics import fmean
 
 import pyarrow as pa
 
-from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS, Scaling, fit_scaling
+from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS, fit_scaling
 from shiftsweep.analysis.metrics.base import Metric
 from shiftsweep.analysis.metrics.calibration import measure
+from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.infra.errors import InputError
-from shiftsweep.trainables.examples import Examples, Splits
+from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.tasks.base import Evaluation
 
 _SCALED = ("ece", "overconfidence", "underconfidence", "brier", "log_loss")
@@ -45,15 +46,18 @@ def final_evaluations(
     for split in ("validation", "test", "unlabelled"):
         for domain, examples in splits.get(split, {}).items():
             evaluation = validated[domain] if split == "validation" else evaluate(split, domain)
-            yield split, domain, _add_scaled_metrics(evaluation, scaling, examples) if scaling else evaluation
+            if scaling:
+                temperatures_N = scaling.temperatures(examples.row_keys())
+                evaluation = with_temperature(evaluation, scaling.temperature, temperatures_N)
+            yield split, domain, evaluation
 
 
-def _add_scaled_metrics(evaluation: Evaluation, scaling: Scaling, examples: Examples) -> Evaluation:
-    temperatures_N = scaling.temperatures(examples.row_keys())
+def with_temperature(evaluation: Evaluation, temperature: float, temperatures_N: Floats) -> Evaluation:
+    """Add the scaled metrics. A row that `temperature` was fitted on has another in `temperatures_N`."""
     metrics = dict(evaluation.metrics)
     if evaluation.forecasts:
         scaled = measure(evaluation.forecasts.outcomes(temperatures_N))
-        metrics["temperature"] = scaling.temperature
+        metrics["temperature"] = temperature
         metrics |= {f"scaled_{name}": scaled[name] for name in _SCALED if not math.isnan(scaled[name])}
     predictions = evaluation.predictions.append_column("temperature", pa.array(temperatures_N))
     return replace(evaluation, metrics=metrics, predictions=predictions)

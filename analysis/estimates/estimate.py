@@ -1,4 +1,4 @@
-"""Every estimator on one model, source and target, with bootstrap intervals.
+"""Every estimator on one model, source and target, with their intervals.
 
 Array names end in their shape: N source rows, M target rows, K slices, R resamples.
 """
@@ -16,6 +16,7 @@ from shiftsweep.analysis.calibration.temperature import fit_scaling
 from shiftsweep.analysis.estimates import confidence
 from shiftsweep.analysis.estimates.density_ratios import Ratios
 from shiftsweep.analysis.estimates.mandoline import Edge, Mandoline, Noise
+from shiftsweep.analysis.estimates.margins import measured_margin, set_intervals
 from shiftsweep.analysis.estimates.sides import Side, WeightedScore, metric_of, required_metric
 from shiftsweep.analysis.estimates.slices import Slices
 from shiftsweep.analysis.intervals import ENDS, resampled_shares
@@ -25,9 +26,11 @@ from shiftsweep.infra.errors import listed
 # An estimator takes the shares of the source's and the target's rows. NaN means that it did not converge.
 Estimator = Callable[[Floats, Floats], float]
 
-# The best estimator comes first, by the mean of the two mean errors in docs/reference/studies.md.
-RANKING = ("cot", "agreement", "mandoline", "doc", "atc", "kmm", "cbiw", "ulsif", "source")
+# The first that gives a number leads, unless a back-test knows better. See docs/reference/studies.md.
+RANKING = ("combined", "cot", "agreement", "mandoline", "doc", "atc", "kmm", "cbiw", "ulsif", "source")
 
+_KEYS = ("value", "low", "high", "sampling_low", "sampling_high")
+_COMBINED_METRICS = ("accuracy", "macro_f1")
 _FEW_EFFECTIVE_ROWS = 50
 _MAX_TRANSPORTED = 2000
 _MUCH_OF_THE_TARGET = 0.2
@@ -89,8 +92,11 @@ def estimate(
             weights[name] = weights_N
         else:
             warnings.append(f"{name} found no weights, so it gives no number.")
+    of_accuracy = _by_confidence(labelled, target, options) if options.metric in _COMBINED_METRICS else {}
+    if of_accuracy:
+        estimators["combined"] = partial(_combined, of_accuracy, metric)
     if options.metric == "accuracy":
-        estimators |= _by_confidence(labelled, target, options.by_class)
+        estimators |= of_accuracy
 
     sizes = {name: float(w_N.sum() ** 2 / (w_N @ w_N)) for name, w_N in weights.items()}
     if few := [name for name, size in sizes.items() if size < min(_FEW_EFFECTIVE_ROWS, len(labelled) / 2)]:
@@ -98,14 +104,22 @@ def estimate(
             f"The weights of {listed(few)} rest on under {_FEW_EFFECTIVE_ROWS} rows' worth of the source."
         )
     estimates = {
-        name: _with_interval(estimators[name], len(labelled), len(target), metric, options.resamples)
+        name: _with_sampling_range(estimators[name], len(labelled), len(target), metric, options.resamples)
         | {"effective_sample_size": sizes.get(name)}
         for name in RANKING
         if name in estimators
     }
     truth = _truth(target, options.metric, warnings)
     rows = {"source": len(labelled), "target": len(target)}
-    return {"estimates": estimates, "truth": truth, "rows": rows, **diagnosis, "warnings": warnings}
+    entry = {"estimates": estimates, "truth": truth, "rows": rows, **diagnosis, "warnings": warnings}
+    entry |= {"bounds": [metric.lowest, metric.highest], "back_tested_on": 0}
+    values = {name: each["value"] for name, each in estimates.items() if each["value"] is not None}
+    shares = _equal_shares(len(labelled)), _equal_shares(len(target))
+    accuracies = {name: estimator(*shares) for name, estimator in of_accuracy.items()}
+    set_intervals(
+        entry, next(iter(values)), measured_margin(options.metric, metric, values, accuracies, rows)
+    )
+    return entry
 
 
 def _truth(target: Side, name: str, warnings: list[str]) -> float | None:
@@ -117,13 +131,13 @@ def _truth(target: Side, name: str, warnings: list[str]) -> float | None:
     return hidden.of(_equal_shares(count))
 
 
-def _with_interval(
+def _with_sampling_range(
     estimator: Estimator, source_size: int, target_size: int, metric: WeightedScore, resamples: int
 ) -> dict[str, float | None]:
     if math.isnan(value := estimator(_equal_shares(source_size), _equal_shares(target_size))):
-        return dict.fromkeys(("value", "low", "high"))
+        return dict.fromkeys(_KEYS)
     if not resamples:
-        return {"value": value, "low": None, "high": None}
+        return dict.fromkeys(_KEYS) | {"value": value}
     rng = np.random.default_rng(0)
     draws_R = np.empty(resamples)
     for index in range(resamples):
@@ -135,7 +149,20 @@ def _with_interval(
     if high - low < 1e-9:  # Every row has the same score, so the rule of three gives the interval.
         share = min(3 / source_size, 1)
         low, high = value + share * (metric.lowest - value), value + share * (metric.highest - value)
-    return {"value": value, "low": min(low, value), "high": max(high, value)}
+    return dict.fromkeys(_KEYS) | {
+        "value": value,
+        "sampling_low": min(low, value),
+        "sampling_high": max(high, value),
+    }
+
+
+def _combined(
+    of_accuracy: Mapping[str, Estimator], metric: WeightedScore, source_N: Floats, target_M: Floats
+) -> float:
+    """Return the source's score, moved as far as COT and DoC move its accuracy on average."""
+    accuracies = [of_accuracy[name](source_N, target_M) for name in ("cot", "doc") if name in of_accuracy]
+    change = np.mean(accuracies) - of_accuracy["source"](source_N, target_M)
+    return float(np.clip(metric.of(source_N) + change, 0, 1))
 
 
 def _by_mandoline(mandoline: Mandoline, metric: WeightedScore, source_N: Floats, target_M: Floats) -> float:
@@ -148,15 +175,17 @@ def _by_ratios(ratios_N: Floats, metric: WeightedScore, source_N: Floats, _targe
     return metric.of(ratios_N * source_N / total) if total else math.nan
 
 
-def _by_confidence(source: Side, target: Side, by_class: bool) -> dict[str, Estimator]:
+def _by_confidence(source: Side, target: Side, options: Options) -> dict[str, Estimator]:
+    """Return the estimators of accuracy that read the model's confidence, and the source's own accuracy."""
     if source.confidence_N is None or target.confidence_N is None:
         return {}
     known = source.confidence_N, source.correct_N, target.confidence_N
     estimators: dict[str, Estimator] = {
+        "source": lambda source_N, _target_M: float(source_N @ source.correct_N),
         "atc": partial(confidence.thresholded, *known),
         "doc": partial(confidence.difference, *known),
     }
-    if by_class and target.classes and (source.labels_N >= 0).all():
+    if options.by_class and target.classes and (source.labels_N >= 0).all():
         rows = np.sort(np.random.default_rng(0).permutation(len(target))[:_MAX_TRANSPORTED])
         # No temperature softens a probability that was rounded to 0.
         least = min(side.p_NC[side.p_NC > 0].min() for side in (source, target)) / 4

@@ -46,6 +46,7 @@ class WeightedScore:
     of: Callable[[Floats], float]
     lowest: float
     highest: float
+    deviation: float = 0.0  # If the metric is a mean over the rows, this is their standard deviation.
 
 
 def side_of(table: Table) -> Side:
@@ -82,7 +83,7 @@ def metric_of(side: Side, name: str) -> WeightedScore | None:
     if not len(values := values_N[known_N]):
         return None
     ends = (0.0, 1.0) if name == "accuracy" else (float(values.min()), float(values.max()))
-    return WeightedScore(known_N, lambda weights: float(weights @ values), *ends)
+    return WeightedScore(known_N, lambda weights: float(weights @ values), *ends, float(values.std()))
 
 
 def required_metric(side: Side, name: str) -> WeightedScore:

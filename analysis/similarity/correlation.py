@@ -1,14 +1,14 @@
-"""Correlations between similarity and score, for each source and over all pairs of domains."""
+"""Correlations between similarity and score, for each source, each target and all pairs of domains."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from statistics import fmean
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from shiftsweep.analysis.similarity.effects import adjusted_correlation, mean_with_interval
 from shiftsweep.analysis.similarity.measures import PAIRWISE, SET_LEVEL
 
 MEASURES = SET_LEVEL | PAIRWISE
@@ -55,28 +55,45 @@ def correlation(x: Sequence[float], y: Sequence[float]) -> dict[str, Any]:
 def correlations(pairs: Sequence[Pair], higher_is_better: bool) -> dict[str, Any]:
     """Correlate every measure. `right_sign` counts the sources for which more alike goes with better."""
     scored = [pair for pair in pairs if pair["score"] is not None]
-    several = len({pair["sweep"] for pair in scored}) > 1
-    grouped: dict[str, list[Pair]] = {}
-    for pair in scored:
-        source = f"{pair['sweep']}/{pair['source']}" if several else pair["source"]
-        grouped.setdefault(source, []).append(pair)
-    by_source = {source: _by_measure(group) for source, group in grouped.items()}
-    consistency: dict[str, dict[str, Any]] = {measure: {} for measure in MEASURES}
-    for measure, name in product(MEASURES, COEFFICIENTS):
-        values = [results[measure][name] for results in by_source.values()]
-        consistency[measure][name] = _consistency(values, MEASURES[measure] == higher_is_better)
-    return {"pooled": _by_measure(scored), "by_source": by_source, "consistency": consistency}
+    if len({pair["sweep"] for pair in scored}) > 1:
+        scored = list(map(_with_sweep_in_names, scored))
+    result: dict[str, Any] = {"pooled": _by_measure(scored)}
+    for role, summary in (("source", "consistency"), ("target", "target_consistency")):
+        grouped: dict[str, list[Mapping[str, Any]]] = {}
+        for pair in map(dict, scored):
+            grouped.setdefault(str(pair[role]), []).append(pair)
+        by_name = result[f"by_{role}"] = {name: _by_measure(group) for name, group in grouped.items()}
+        result[summary] = {measure: {} for measure in MEASURES}
+        for measure, name in product(MEASURES, COEFFICIENTS):
+            values = [results[measure][name] for results in by_name.values()]
+            result[summary][measure][name] = _consistency(values, MEASURES[measure] == higher_is_better)
+    result["adjusted"] = {}
+    for measure in MEASURES:
+        known = _measured(scored, measure)
+        sources, targets = [pair["source"] for pair in known], [pair["target"] for pair in known]
+        result["adjusted"][measure] = adjusted_correlation(sources, targets, *_points(known, measure))
+    return result
+
+
+def _with_sweep_in_names(pair: Pair) -> Pair:
+    return pair | {
+        "source": f"{pair['sweep']}/{pair['source']}",
+        "target": f"{pair['sweep']}/{pair['target']}",
+    }
 
 
 def _by_measure(pairs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    results = {}
-    for measure in MEASURES:
-        known = [pair for pair in pairs if pair["similarity"].get(measure) is not None]
-        results[measure] = correlation([p["similarity"][measure] for p in known], [p["score"] for p in known])
-    return results
+    return {measure: correlation(*_points(_measured(pairs, measure), measure)) for measure in MEASURES}
+
+
+def _measured(pairs: Sequence[Mapping[str, Any]], measure: str) -> list[Mapping[str, Any]]:
+    return [pair for pair in pairs if pair["similarity"].get(measure) is not None]
+
+
+def _points(pairs: Sequence[Mapping[str, Any]], measure: str) -> tuple[list[float], list[float]]:
+    return [pair["similarity"][measure] for pair in pairs], [pair["score"] for pair in pairs]
 
 
 def _consistency(values: Sequence[float | None], positive_is_right: bool) -> dict[str, Any]:
     signed = [value if positive_is_right else -value for value in values if value is not None]
-    mean = fmean(signed) if signed else None
-    return {"right_sign": sum(value > 0 for value in signed), "n": len(signed), "mean": mean}
+    return {"right_sign": sum(value > 0 for value in signed), "n": len(signed), **mean_with_interval(signed)}

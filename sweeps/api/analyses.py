@@ -1,7 +1,6 @@
 """The functions that make and analyse a model's predictions."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from shiftsweep.infra.errors import InputError
@@ -15,6 +14,7 @@ from shiftsweep.sweeps.api.arguments import (
     optional_path,
     optional_text,
     path_or_frame,
+    request_for,
 )
 
 if TYPE_CHECKING:
@@ -172,53 +172,25 @@ def correlate(
 
 
 @checked
-def estimate(
-    dir: AnyPath | None = None,
+def rank_sources(
+    file: AnyPath | Mapping[str, Any],
     *,
-    source: "AnyPath | DataFrame | Dataset | None" = None,
-    target: "AnyPath | DataFrame | Dataset | None" = None,
-    slices: Sequence[str] = (),
-    rules: Mapping[str, str | re.Pattern[str] | Callable[[str], object]] | None = None,
-    edges: Sequence[str] = (),
-    noise: Mapping[str, Any] | None = None,
-    metric: str = "accuracy",
-    ridge: float = 0,
+    target: str,
+    overrides: Mapping[str, object] | None = None,
     embedding: AnyPath | None = None,
-    resamples: int = 200,
-    top: int = 10,
-) -> result_types.EstimateResult:
-    """Estimate a model's score on a domain without labels. `embedding` is as for `similarity`.
+    samples: int = 500,
+) -> result_types.RankSourcesResult:
+    """Rank the domains that have a `train` split by how like a target their text is, without training.
 
     Args:
-        dir: A sweep's folder, in place of `source` and `target`.
-        source: Predictions with labels, as a file, a data frame or a data set.
-        target: The same model's predictions on the target.
-        slices: The columns to slice by.
-        rules: More slices by name, each a regular expression or a function of a text.
-        edges: Pairs of slices that shift together, each as `a:b`.
-        noise: For each noisy slice, the probabilities of its true values.
-        metric: `accuracy`, `macro_f1`, `log_loss`, `brier`, or a column of numbers.
-        ridge: Mandoline's penalty on its coefficients.
-        resamples: The number of bootstrap resamples. With 0 there are no intervals.
-        top: How many of a sweep's best trials to estimate for.
+        file: A sweep file, or a dictionary of its keys. `overrides` are as for `run`.
+        target: One of its domains, whose labels are not needed.
+        embedding: As for `similarity`.
+        samples: The most texts to take from each domain.
 
     Example:
-        >>> shiftsweep.estimate(source="validation.csv", target="predictions.csv")["estimates"]
+        >>> shiftsweep.rank_sources("sweep.yaml", target="hotels")["sources"][0]["source"]
     """
-    from shiftsweep.analysis.estimates.estimate import Options
-    from shiftsweep.sweeps.commands.estimate.request import EstimateOptions
+    from shiftsweep.sweeps.commands.rank_sources import rank_sources as rank
 
-    options = Options(metric.lower(), resamples, ridge)
-    by_name: Mapping[str, Any] = rules or {}
-    request = EstimateOptions(
-        slices, by_name, edges, {} if noise is None else noise, options, optional_text(embedding)
-    )
-    if source is not None and target is not None and not dir:
-        from shiftsweep.sweeps.commands.estimate.files import estimate_files
-
-        return estimate_files(path_or_frame(source, "source"), path_or_frame(target, "target"), request)
-    if source is not None or target is not None or not dir:
-        raise InputError("Give either a sweep's folder, or both --source and --target.")
-    from shiftsweep.sweeps.commands.estimate.sweep import estimate_sweep
-
-    return estimate_sweep(folder_of(dir), request, top)
+    return rank(request_for(file, None, overrides, None), target, optional_text(embedding), samples)

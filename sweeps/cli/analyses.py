@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from shiftsweep.sweeps import api
-from shiftsweep.sweeps.cli.flags import Json, show
+from shiftsweep.sweeps.cli.flags import File, Folder, Json, Sets, overrides_of, show
 
 app = typer.Typer()
 
@@ -82,6 +82,23 @@ def correlate(
 
 
 @app.command()
+def rank_sources(
+    file: File,
+    target: Annotated[str, typer.Option(metavar="NAME", help="The domain to choose a source for.")],
+    sets: Sets = None,
+    embedding: Embedding = None,
+    samples: Annotated[int, typer.Option(metavar="N", help="The most texts of each domain.")] = 500,
+    as_json: Json = False,
+) -> None:
+    """Rank a sweep file's sources by how like a target their text is."""
+    from shiftsweep.sweeps.cli.analysis_text import print_source_ranking
+
+    overrides = overrides_of(sets)
+    result = api.rank_sources(file, target=target, overrides=overrides, embedding=embedding, samples=samples)
+    show(result, print_source_ranking, as_json)
+
+
+@app.command()
 def estimate(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A sweep's folder.")] = None,
     source: Annotated[Path | None, typer.Option(metavar="FILE", help="Predictions with labels.")] = None,
@@ -106,13 +123,24 @@ def estimate(
     ] = "accuracy",
     ridge: Annotated[float, typer.Option(metavar="X", help="Mandoline's penalty on its coefficients.")] = 0,
     embedding: Embedding = None,
-    resamples: Resamples = 200,
+    resamples: Annotated[int, typer.Option(metavar="N", help="For the sampling ranges; 0 for none.")] = 200,
     top: Annotated[int, typer.Option(metavar="K", help="How many of a sweep's best trials.")] = 10,
+    sample: Annotated[int | None, typer.Option(metavar="N", help="Choose this many rows to label.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A new file for those rows.")] = None,
+    labels: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="That file, with its labels filled in.")
+    ] = None,
+    random_sample: Annotated[
+        bool, typer.Option("--random-sample", help="You drew the rows of --labels yourself, at random.")
+    ] = False,
+    domain: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The target to label, if a sweep has several.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Estimate a model's performance on a domain without labels."""
-    from shiftsweep.sweeps.cli.analysis_text import print_estimates
-    from shiftsweep.sweeps.commands.estimate.request import read_noise, read_rules
+    """Estimate a model's performance on a domain with few labels or none."""
+    from shiftsweep.sweeps.cli.target_text import print_estimates, print_sample
+    from shiftsweep.sweeps.estimating.request import read_noise, read_rules
 
     result = api.estimate(
         folder,
@@ -127,8 +155,34 @@ def estimate(
         embedding=embedding,
         resamples=resamples,
         top=top,
+        sample=sample,
+        out=out,
+        labels=labels or [],
+        random_sample=random_sample,
+        domain=domain,
     )
-    show(result, print_estimates, as_json)
+    show(result, print_sample if sample else print_estimates, as_json)
+
+
+@app.command()
+def evaluate(
+    folder: Folder,
+    domain: Annotated[str, typer.Option(metavar="NAME", help="One without a test split, or a new one.")],
+    test: Annotated[Path, typer.Option(metavar="FILE", help="Its labelled rows.")],
+    sets: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A key for reading them, as in columns.text=body."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a finished sweep on labels that came later, without training."""
+    from shiftsweep.sweeps.cli.target_text import print_evaluation
+
+    show(
+        api.evaluate(folder, domain=domain, test=test, overrides=overrides_of(sets)),
+        print_evaluation,
+        as_json,
+    )
 
 
 def _split(lists: list[str] | None) -> list[str]:

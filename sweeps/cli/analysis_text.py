@@ -1,4 +1,4 @@
-"""The text that `calibration`, `estimate`, `similarity` and `correlate` print."""
+"""The text that `calibration`, `similarity`, `correlate` and `rank-sources` print."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -7,15 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from shiftsweep.analysis.metrics.calibration import MEASURES
-from shiftsweep.infra.errors import listed
-from shiftsweep.sweeps.formatting.estimates import (
-    ERROR_HEADINGS,
-    Json,
-    error_rows,
-    estimators_of,
-    lead_of,
-    leading_targets,
-)
+from shiftsweep.sweeps.formatting.similarity import CHOICE_CAPTION, CHOICE_HEADINGS, choice_rows
 from shiftsweep.sweeps.formatting.terminal import console_for, print_notes, print_table
 from shiftsweep.sweeps.wording import counted, figure, with_interval
 
@@ -23,7 +15,6 @@ Result = Mapping[str, Any]
 
 _BAR = 30
 _BY_DOMAIN = ("accuracy", "ece", "ece_if_calibrated", "overconfidence", "underconfidence", "log_loss")
-_MOST_SLICES = 5
 
 
 def print_calibration(result: Result) -> None:
@@ -105,59 +96,6 @@ def _range(spread: Result | None) -> str:
     return "{mean:.3f} ({min:.3f} to {max:.3f})".format(**spread) if spread else "undefined"
 
 
-def print_estimates(result: Json) -> None:
-    console = console_for(None)
-    if "targets" in result:
-        for entry in leading_targets(result):
-            sources = listed(entry["sources"], most=3)
-            title = f"Trial {entry['trial']}, from {sources} to {entry['split']}/{entry['domain']}"
-            _print_target(console, entry, result, title)
-            print_notes(console, entry["warnings"])
-            console.print()
-        _print_errors(console, result)
-    else:
-        _print_target(console, result, result, "On the target")
-    console.print(
-        "effective rows: how many equally weighted source rows would be as precise as the weighted ones.\n"
-        "entropy: 1 of 6 holds the rows that the model is surest of, and 6 of 6 those it is least sure of.\n"
-        "The intervals cover the sampling of rows, but not an estimator's bias under the shift.",
-        style="dim",
-    )
-    print_notes(console, result["warnings"])
-
-
-def _print_target(console: Console, entry: Json, result: Json, title: str) -> None:
-    estimates, truth = entry["estimates"], entry["truth"]
-    lead = lead_of(entry, result)
-    console.print(f"{title}: {result['metric']} {with_interval(estimates[lead])}, by {lead}", style="bold")
-    rows = []
-    for name in estimators_of(entry, result):
-        value, size = estimates[name]["value"], estimates[name]["effective_sample_size"]
-        error = "" if truth is None or value is None else f"{value - truth:+.4f}"
-        rows.append([name, with_interval(estimates[name]), "" if size is None else f"{size:,.0f}", error])
-    headings = ["estimator", "estimate (95% interval)", f"effective rows of {entry['rows']['source']:,}"]
-    headings.append("" if truth is None else f"error (hidden labels give {truth:.4f})")
-    print_table(console, headings, rows)
-    if entry["slices"]:
-        rows = []
-        for shift in entry["slices"][:_MOST_SLICES]:
-            rows.append(
-                [shift["name"], f"{shift['source']:.1%}", f"{shift['target']:.1%}", figure(shift["score"])]
-            )
-        console.print()
-        print_table(
-            console, ["most shifted slices", "of source", "of target", f"source {result['metric']}"], rows
-        )
-
-
-def _print_errors(console: Console, result: Json) -> None:
-    if not result["errors"]:
-        return
-    trials = counted(len({entry["trial"] for entry in result["targets"]}), "trial")
-    console.print(f"Errors on the domains whose labels were hidden, over {trials}", style="bold")
-    print_table(console, ERROR_HEADINGS, error_rows(result))
-
-
 def print_similarity(result: Result) -> None:
     console = console_for(None)
     first, second = result["texts"]
@@ -173,6 +111,10 @@ def print_similarity(result: Result) -> None:
 
 def print_correlations(result: Result) -> None:
     console = console_for(None)
+    console.print("Does the nearer source do better? Without the in-domain pairs", style="bold")
+    print_table(console, CHOICE_HEADINGS, choice_rows(result["out_of_domain"]))
+    console.print(CHOICE_CAPTION, style="dim")
+    console.print()
     console.print("All pairs", style="bold")
     _print_pooled(console, result)
     console.print("Without the in-domain pairs, which flatter every measure", style="bold")
@@ -196,6 +138,23 @@ def print_correlations(result: Result) -> None:
             heading = ["", ""]
     print_table(console, ["sweep", "target", "source", "wasserstein", "score"], rows)
     print_notes(console, result["warnings"], result["plots"])
+
+
+def print_source_ranking(result: Result) -> None:
+    console = console_for(None)
+    console.print(f"The sources for {result['split']}/{result['target']}, from the nearest", style="bold")
+    rows = [
+        [entry["source"], f"{entry['rows']:,}", *map(with_interval, entry["similarity"].values())]
+        for entry in result["sources"]
+    ]
+    print_table(console, ["source", "rows", *result["sources"][0]["similarity"]], rows)
+    console.print(
+        f"Ranked by {result['measure']}, with {result['embedding']}. Wasserstein and jsd are distances. "
+        "In brackets: a 95% interval.",
+        style="dim",
+    )
+    console.print(result["advice"])
+    print_notes(console, result["warnings"])
 
 
 def _print_pooled(console: Console, result: Result) -> None:

@@ -31,8 +31,7 @@ def measure_similarity(
     column: str | None,
     seed: int,
 ) -> SimilarityResult:
-    if not 2 <= samples <= _MOST_SAMPLES:
-        raise InputError(f"--samples is {samples}, but must be from 2 to {_MOST_SAMPLES:,}.")
+    require_sample_size(samples)
     if task not in TASKS:
         raise InputError(f"--task is {task}. {suggest(task, TASKS)}")
     warnings: list[str] = []
@@ -49,6 +48,11 @@ def measure_similarity(
         "texts": [len(one), len(other)],
         "warnings": warnings,
     }
+
+
+def require_sample_size(samples: int) -> None:
+    if not 2 <= samples <= _MOST_SAMPLES:
+        raise InputError(f"--samples is {samples}, but must be from 2 to {_MOST_SAMPLES:,}.")
 
 
 def embed_all(

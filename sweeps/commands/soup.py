@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -11,8 +11,6 @@ import pyarrow.parquet as pq
 import torch
 
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.infra.lock import driver_lock
-from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.models import ModelFiles
 from shiftsweep.infra.passwords import without_passwords
 from shiftsweep.infra.storage import Storage
@@ -20,9 +18,8 @@ from shiftsweep.sweeps.config.arms import has_class_shares
 from shiftsweep.sweeps.data.tokenising import Encoder
 from shiftsweep.sweeps.planning.fits import fits_for
 from shiftsweep.sweeps.result_types import SoupResult
-from shiftsweep.sweeps.store.copies import separate_copy
+from shiftsweep.sweeps.store.editing import editing_sweep
 from shiftsweep.sweeps.store.kept_models import KeptModels
-from shiftsweep.sweeps.store.paths import LOCK, LOG
 from shiftsweep.sweeps.store.provenance import has_own_weights
 from shiftsweep.sweeps.store.records import TrialRecord, best_trial
 from shiftsweep.sweeps.store.results import score_parts
@@ -44,19 +41,11 @@ _CAUTION = (
 
 
 def make_soup(folder: Path) -> SoupResult:
-    paths = Sweep.open(folder).paths
-    with ExitStack() as stack:
-        # A running sweep would delete weights meanwhile.
-        stack.enter_context(driver_lock(folder / LOCK))
-        if paths.shared_lock:
-            stack.enter_context(paths.shared_lock.held())
-        stack.enter_context(quietly(folder / LOG))
-        separated = separate_copy(folder)
-        sweep = Sweep.open(folder)
+    with editing_sweep(folder) as (sweep, separated):
         records, notices = _candidates(sweep)
-        kept = stack.enter_context(_own_weights(records[0], sweep.storage))
         best = best_trial(sweep.completed, sweep.ledger.directions)
-        soup = _Soup(sweep, records, kept).make(notices, best.number if best else None)
+        with _own_weights(records[0], sweep.storage) as kept:
+            soup = _Soup(sweep, records, kept).make(notices, best.number if best else None)
         return cast(SoupResult, soup | {"notices": [*separated, *soup["notices"]]})
 
 

@@ -13,7 +13,7 @@ def without_test_texts(corpus: Corpus, row_class: type[Row]) -> list[Part]:
     unlabelled = [part for part in corpus.parts if part.split == "unlabelled"]
     tested: set[int] = set()
     for part in corpus.parts if unlabelled else ():
-        if part.split == "test":
+        if part.split == "test" and not part.is_added:  # All of a sweep's trials read the same text.
             tested.update(map(hash, part.example_keys(row_class)))
     reduced = []
     for part in unlabelled if tested else ():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,7 @@ class Part:
     domain: str
     rows: pa.Table  # It has `row_id`, `text` and the task's own columns.
     origin: str  # This tells the user how it was read.
+    is_added: bool = False  # If true, this is a test split that `evaluate` has added after the search.
 
     @property
     def name(self) -> str:
@@ -66,6 +67,15 @@ class Corpus:
 
     def parts_of(self, split: str, domains: Collection[str]) -> list[Part]:
         return [part for part in self.parts if part.split == split and part.domain in domains]
+
+    def with_added(self, added: "Corpus") -> "Corpus":
+        """Return the corpus with those of the added splits that it does not have itself."""
+        names = {part.name for part in self.parts}
+        new = [part for part in added.parts if part.name not in names]
+        new_domains = {part.domain for part in new} - set(self.domains)
+        merges = {name: merge for name, merge in added.classes.merges.items() if name in new_domains}
+        classes = Classes(self.classes.names, {**self.classes.merges, **merges})
+        return replace(self, parts=[*self.parts, *new], classes=classes)
 
     def domains_named(self, name: str, split: str) -> list[str]:
         """Return the domain `name`, or all that its `domain_column` gave, if they have the split."""

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from shiftsweep.infra.errors import listed
+from shiftsweep.sweeps.estimating.latest import estimates_of
 from shiftsweep.sweeps.exporting.choosing import ChosenModel, Refit
 from shiftsweep.sweeps.exporting.description import Description
 from shiftsweep.sweeps.exporting.usage import Usage
+from shiftsweep.sweeps.formatting.estimates import INTERVALS, basis_of
 from shiftsweep.sweeps.formatting.leaderboard import objective_meaning, score_table, tally
 from shiftsweep.sweeps.formatting.markdown import markdown_table, markdown_text
 from shiftsweep.sweeps.formatting.verdict_sentences import verdicts_on
@@ -18,7 +20,7 @@ from shiftsweep.sweeps.store.manifest import Manifest
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import Results
 from shiftsweep.sweeps.tasks.registry import find_task
-from shiftsweep.sweeps.wording import counted, value_text
+from shiftsweep.sweeps.wording import counted, value_text, with_interval
 from shiftsweep.trainables.config import KEPT_EPOCH
 
 _ABSOLUTE_PATH = re.compile(r"(^|[\s(])~?/\S")
@@ -50,6 +52,7 @@ def model_card(described: Description, chosen: ChosenModel, sweep: ReportData, u
         *(_refit_results(chosen.refit, run, results) if chosen.refit else ["## Results"]),
         _scores(run.metrics, run, results),
         "\n".join(f"- {markdown_text(remark)}" for remark in remarks),
+        *_estimates(chosen, sweep),
         "## Use",
         usage.markdown,
         f"## Settings of trial {described.trial}",
@@ -60,6 +63,27 @@ def model_card(described: Description, chosen: ChosenModel, sweep: ReportData, u
 
 def _scores(metrics: Mapping[str, float], run: TrialRecord, results: Results) -> str:
     return markdown_table(*score_table(metrics, run.trained_on, run.adapted_to, results.objectives), labels=3)
+
+
+def _estimates(chosen: ChosenModel, sweep: ReportData) -> list[str]:
+    """Return the section on the unlabelled targets. Only the search's own trials have estimates."""
+    record = sweep.ledger.records[chosen.trial]
+    if record.outcome != "complete":
+        return []
+    estimates = sweep.estimates if record.number == sweep.results.best else estimates_of(sweep, record)
+    rows = [[estimate["domain"], basis_of(estimate), with_interval(estimate)] for estimate in estimates]
+    if not rows:
+        return []
+    section = [
+        "## Estimates",
+        markdown_table(["unlabelled target", "by", "accuracy (interval)"], rows, labels=2),
+        INTERVALS,
+    ]
+    if chosen.refit or len(chosen.soup) > 1 or chosen.storage.part:
+        section.append(
+            f"These are for trial {chosen.trial}'s own model in the search, not for these weights."
+        )
+    return section
 
 
 def _refit_results(refit: Refit, run: TrialRecord, results: Results) -> list[str]:

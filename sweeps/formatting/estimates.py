@@ -1,12 +1,16 @@
-"""A sweep's label-free estimates, as the terminal and the report show them."""
+"""Estimates of a target's score, as the terminal, the report and the model card show them."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from shiftsweep.sweeps.wording import figure
+from shiftsweep.sweeps.wording import figure, with_interval
 
 Json = Mapping[str, Any]
 
+INTERVALS = (
+    "Without labels, an interval allows for the shift and should hold 9 times in 10, but less often if the "
+    "target's class shares are far from the sources'. With labels, it is a 95% interval."
+)
 ERROR_HEADINGS = ("estimator", "mean", "largest", "interval held the truth", "cases")
 
 
@@ -18,14 +22,8 @@ def leading_targets(result: Json) -> list[Json]:
 
 def estimators_of(entry: Json, result: Json) -> list[str]:
     """Return the names of an entry's estimators, with the most trusted first."""
-    order = dict.fromkeys([result["lead"], *result.get("errors", ()), *entry["estimates"]])
+    order = dict.fromkeys([entry["lead"], *result.get("errors", ()), *entry["estimates"]])
     return [name for name in order if name in entry["estimates"]]
-
-
-def lead_of(entry: Json, result: Json) -> str:
-    return next(
-        name for name in estimators_of(entry, result) if entry["estimates"][name]["value"] is not None
-    )
 
 
 def error_rows(result: Json) -> list[list[str]]:
@@ -34,3 +32,55 @@ def error_rows(result: Json) -> list[list[str]]:
         held = "-" if errors["held"] is None else f"{errors['held']:.0%}"
         rows.append([name, figure(errors["mean"]), figure(errors["max"]), held, str(errors["n"])])
     return rows
+
+
+def basis_of(estimate: Json) -> str:
+    """Say what an estimate from `estimates_of` rests on."""
+    labels = f"from {estimate['labels']:,} labels" if estimate["labels"] else "without labels"
+    return f"{estimate['estimator']}, {labels}"
+
+
+def earlier_sentence(estimate: Json) -> str:
+    """Say how an estimate has fared, now that its domain has a test split."""
+    direction = "high" if estimate["error"] > 0 else "low"
+    return (
+        f"Before {estimate['domain']} had a test split, trial {estimate['trial']}'s accuracy there was "
+        f"estimated as {with_interval(estimate)}, by {basis_of(estimate)}. It is "
+        f"{figure(estimate['truth'])}, so the estimate was {100 * abs(estimate['error']):.1f} points too "
+        f"{direction}, and its interval {'held' if estimate['held'] else 'missed'}."
+    )
+
+
+def label_sentences(summary: Json, metric: str) -> list[str]:
+    """Return the headline of a label sample's table, and what follows it."""
+    target = f" of {summary['domain']}" if summary["domain"] else ""
+    sentences = [f"From {summary['labelled']:,} labels{target}, with 95% intervals."]
+    if summary["differences"]:
+        sentences.append("Differences are paired, and not corrected for their number.")
+    metric = metric if summary["scores"][0].get(metric) else "accuracy"
+    if more := summary["to_halve"][metric]:
+        sentences.append(f"About {more:,} more labels would halve the interval of {metric}.")
+    else:
+        sentences.append(f"The target has too few rows left to halve the interval of {metric}.")
+    return sentences
+
+
+def label_table(summary: Json) -> tuple[list[str], list[list[str]]]:
+    metrics = list(summary["to_halve"])
+    differences = {difference["trial"]: difference for difference in summary["differences"]}
+    headings = ["trial", *metrics]
+    if differences:
+        headings += [f"{metric} less trial {summary['scores'][0]['trial']}'s" for metric in metrics]
+    rows = []
+    for scores in summary["scores"]:
+        row = [
+            str(scores["trial"]),
+            *(with_interval(scores[name]) if scores[name] else "-" for name in metrics),
+        ]
+        for name in metrics if differences else ():
+            gap = differences.get(scores["trial"], {}).get(name)
+            row.append("{value:+.4f} ({low:+.4f} to {high:+.4f})".format(**gap) if gap else "")
+        rows.append(row)
+    if summary["domain"] is None:  # A file has one model, which is no trial.
+        return headings[1:], [row[1:] for row in rows]
+    return headings, rows

@@ -88,8 +88,9 @@ def _look_up(values: Any, keys: Keys) -> Any:
 def _changed_data(manifest: Manifest, plan: Plan) -> Iterator[Change]:
     old = {(part.domain, part.split): part.fingerprint for part in manifest.data.parts}
     new = {(part.domain, part.split): part.fingerprint for part in plan.corpus.parts}
+    lost = {(part.domain, part.split) for part in manifest.data.parts if part.is_added} - new.keys()
     for key in {**old, **new}:
-        if old.get(key) != new.get(key):
+        if old.get(key) != new.get(key) and key not in lost:
             what = "has other rows" if key in new else "was removed"
             yield ("domains", *key), what if key in old else "was added"
     for domain in {**manifest.data.merges, **plan.corpus.classes.merges}:

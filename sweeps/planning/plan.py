@@ -196,6 +196,7 @@ def make_plan(
     revisions: Mapping[str, str | None],
     corpus: Corpus | None,
     model_copies: Mapping[str, Path],
+    added_tests: Corpus | None = None,
 ) -> Plan:
     """Return the plan. `revisions` pins hub models. `corpus` and `model_copies` replace missing files."""
     space = read_space(document, spec, base)
@@ -219,6 +220,8 @@ def make_plan(
     corpus = corpus or prepare_corpus(
         document, spec, base, task_spec, _head_classes(task_class, space, models), space.candidates("sources")
     )
+    if added_tests:
+        corpus = corpus.with_added(added_tests)
     with document.blaming("params", "sources"):
         training = possible_sources(space, corpus)
     with document.blaming("model"):

@@ -26,7 +26,7 @@ from shiftsweep.sweeps.planning.recording import model_copies
 from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.planning.warm_start import earlier_ledger, warm_points
 from shiftsweep.sweeps.store.manifest import Manifest, read_manifest, stored_document
-from shiftsweep.sweeps.store.snapshot import has_snapshot, load_snapshot, originals_exist
+from shiftsweep.sweeps.store.snapshot import has_snapshot, load_added_tests, load_snapshot, originals_exist
 from shiftsweep.sweeps.tasks.registry import find_task, task_digest
 
 
@@ -42,8 +42,10 @@ def draft_plan(request: LaunchRequest, stored: Manifest | None) -> Plan:
     known = [manifest for manifest in (packed, stored) if manifest]
     revisions = {name: model.revision for manifest in known for name, model in manifest.models.items()}
     corpus, edited = _stored_corpus(request, packed, stored)
+    added = load_added_tests(request.folder, stored) if stored else None
     with locating_plugin_errors(spec):
-        plan = make_plan(document, spec, base, revisions, corpus, _model_copies(request, packed, stored))
+        copies = _model_copies(request, packed, stored)
+        plan = make_plan(document, spec, base, revisions, corpus, copies, added)
     with document.blaming("search", "warm_start"):
         plan = _with_warm_start(plan, base, known)
     if stored:
@@ -54,7 +56,8 @@ def draft_plan(request: LaunchRequest, stored: Manifest | None) -> Plan:
     kinds = plan.space.candidates("augment.kind") if plan.space.is_used("augment.kind") else []
     with document.blaming("params", "augment"):
         edits = try_out(possible_sources(plan.space, plan.corpus), plan.task, kinds)
-    return replace(plan, notices=[*plan.notices, *adaptations, *edits])
+    of_added = [notice for test in stored.added_tests.values() for notice in test.notices] if stored else []
+    return replace(plan, notices=[*plan.notices, *adaptations, *edits, *of_added])
 
 
 def plan_as_stored(request: LaunchRequest, stored: Manifest) -> Plan:

@@ -68,6 +68,7 @@ def build_manifest(
             for name, model in plan.models.items()
         },
         data=save_snapshot(folder, plan.corpus),
+        added_tests=old.added_tests if old else {},
         notices=list(plan.notices),
         versions=dict(versions),
     )

@@ -1,15 +1,15 @@
-"""The report's sections on the soup, calibration, similarity and estimates."""
+"""The report's sections on the soup, calibration and similarity."""
 
 from shiftsweep.analysis.report.page import Cell, Chart, Rows, Section, Table
 from shiftsweep.analysis.similarity.measures import SET_LEVEL
 from shiftsweep.analysis.similarity.plots import transfer_maps
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.sweeps.formatting.estimates import ERROR_HEADINGS, error_rows, lead_of, leading_targets
+from shiftsweep.sweeps.formatting.similarity import CHOICE_CAPTION, CHOICE_HEADINGS, choice_rows
 from shiftsweep.sweeps.reporting.data import ReportData, count_cell, score_cell
 from shiftsweep.sweeps.store.analyses import load_analysis
 from shiftsweep.sweeps.store.soup import load_soup, outdated_notices, soup_sentence, soup_table
 from shiftsweep.sweeps.tracking import plots
-from shiftsweep.sweeps.wording import figure, with_interval
+from shiftsweep.sweeps.wording import figure
 
 _MOST_DIAGRAMS = 6
 _MOST_EFFECTS = 3
@@ -70,37 +70,8 @@ def similarity(sweep: ReportData) -> Section:
     )
     pairs = [pair for pair in result["pairs"] if pair["sweep"] == name]
     maps = transfer_maps(pairs, result["metrics"][name], result["higher_is_better"])
-    table = Table(["measure", "over", "Kendall", "p", "Pearson", "p", "n"], rows, caption)
+    tables = [Table(["measure", "over", "Kendall", "p", "Pearson", "p", "n"], rows, caption)]
+    if "adjusted" in result:
+        tables.insert(0, Table(CHOICE_HEADINGS, choice_rows(result["out_of_domain"]), CHOICE_CAPTION))
     chart = Chart.of(maps, "Each source on each target.")
-    return Section("Similarity", (), [table], [chart], result["warnings"])
-
-
-def estimates(sweep: ReportData) -> Section:
-    if not (result := load_analysis(sweep.paths.folder, "estimate")):
-        unlabelled = [part.domain for part in sweep.manifest.data.parts if part.split == "unlabelled"]
-        applies = unlabelled and sweep.best and plots.places_with("ece", sweep.best.metrics)
-        hint = (
-            f"“shiftsweep estimate” adds the performance to expect on {listed(unlabelled)}, without labels."
-        )
-        return Section("Estimates", [hint] if applies else [])
-    rows: list[list[str | Cell]] = []
-    warnings = []
-    for entry in leading_targets(result):
-        target, estimator = f"{entry['split']}/{entry['domain']}", lead_of(entry, result)
-        estimate = entry["estimates"][estimator]
-        value = Cell(with_interval(estimate), estimate["value"])
-        rows.append([count_cell(entry["trial"]), target, value, estimator, score_cell(entry["truth"])])
-        warnings += [f"{target}: {warning}" for warning in entry["warnings"]]
-    headings = ["trial", "on", f"{result['metric']} (95% interval)", "estimator", "with the hidden labels"]
-    caption = "As “shiftsweep estimate” last found them. An interval leaves out the estimator's bias."
-    tables = [Table(headings, rows, caption)]
-    if result["errors"]:
-        caption = "Errors on the domains whose labels were hidden."
-        tables.append(Table(ERROR_HEADINGS, error_rows(result), caption))
-    outdated = []
-    if result["targets"][0]["trial"] != sweep.results.best and sweep.best:
-        outdated.append(
-            f"These estimates are outdated: trial {sweep.best.number} has since become the best. "
-            "Run “shiftsweep estimate” again."
-        )
-    return Section("Estimates", outdated, tables, items=[*result["warnings"], *dict.fromkeys(warnings)])
+    return Section("Similarity", (), tables, [chart], result["warnings"])

@@ -93,11 +93,11 @@ def _parts(sweep: ReportData) -> list[StoredPart]:
     """Return each domain's test split, or else its validation split."""
     if not sweep.predicts_classes:
         return []
-    parts = sweep.manifest.data.parts
-    validated = [
-        part for part in parts if part.split == "validation" and part.domain not in sweep.test_domains
-    ]
-    return [*(part for part in parts if part.split == "test"), *validated]
+    parts, scores = sweep.manifest.data.parts, sweep.best.metrics if sweep.best else {}
+    tests = [part for part in parts if part.split == "test"]
+    tests = [part for part in tests if not part.is_added or f"{part.name}/accuracy" in scores]
+    tested = {part.domain for part in tests}
+    return [*tests, *(part for part in parts if part.split == "validation" and part.domain not in tested)]
 
 
 def _confusions(predictions: Predictions) -> NDArray[np.int64]:

@@ -7,6 +7,7 @@ from typing import Any
 from shiftsweep.analysis.report.page import Cell
 from shiftsweep.infra.names import domains_named
 from shiftsweep.sweeps.config.arms import PLAIN, method_name
+from shiftsweep.sweeps.estimating.latest import estimates_of
 from shiftsweep.sweeps.formatting.leaderboard import Entry, leaderboard_entries
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.results import Results
@@ -91,6 +92,11 @@ class ReportData(Sweep):
             with_text = {part.domain for part in self.manifest.data.parts if part.split == "unlabelled"}
             read |= with_text - set(self.sources) or with_text
         return [domain for domain in self.test_domains if domain in read]
+
+    @cached_property
+    def estimates(self) -> list[dict[str, Any]]:
+        """The best trial's estimated accuracy on each unlabelled target."""
+        return estimates_of(self, self.best) if self.best else []
 
     def test_score(self, entry: Entry, domain: str) -> float | None:
         return entry.metric(f"test/{domain}/{self.metric}")

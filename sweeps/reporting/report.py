@@ -19,6 +19,7 @@ from shiftsweep.sweeps.formatting.leaderboard import tally
 from shiftsweep.sweeps.reporting import analyses, classes, search_charts, trials
 from shiftsweep.sweeps.reporting.answer import answer
 from shiftsweep.sweeps.reporting.data import ReportData
+from shiftsweep.sweeps.reporting.estimates import estimates
 from shiftsweep.sweeps.reporting.reproducing import reproducing
 from shiftsweep.sweeps.reporting.verdict import verdict_section
 from shiftsweep.sweeps.result_types import ReportResult
@@ -36,6 +37,7 @@ _SECTIONS = (
     verdict_section,
     trials.leaderboard,
     trials.domains,
+    estimates,
     classes.classes,
     classes.mistakes,
     trials.methods,
@@ -46,7 +48,6 @@ _SECTIONS = (
     search_charts.trade_offs,
     analyses.calibration,
     analyses.similarity,
-    analyses.estimates,
     trials.failures,
     trials.notes,
     reproducing,
@@ -131,4 +132,6 @@ def redacted_sweep(sweep: ReportData) -> Iterator[ReportData]:
             notices=redaction.verdict(results.notices, records),
             confirmation=redaction.verdict(sweep.results.confirmation, records),
         )
-        yield ReportData(redacted, results, is_redacted=True)
+        data = ReportData(redacted, results, is_redacted=True)
+        data.estimates = sweep.estimates  # These are only numbers, but need the folder's labels.
+        yield data

@@ -76,6 +76,7 @@ class Confirmation(BaseModel):
     design: Design
     notices: list[str]
     leaders: list[int] = []  # These trials led the search when it was designed.
+    added_tests: list[str] = []  # `evaluate` had added these domains' test splits by then.
     # `confirm --json` prints this.
     result: Annotated[dict[str, Any] | None, AfterValidator(_complete_params)] = None
     is_migrated: bool = False  # A migrated design has no matched controls.

@@ -5,7 +5,7 @@ next *generation*, which counts once it is marked ready.
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -111,10 +111,11 @@ class Ledger:
             for number, record in self.records.items():
                 self.records[number] = replace(record, agreement=stored.get(str(number)))
 
-    def for_space(self, space: Space, retry_failed: bool) -> "Ledger":
-        """Return this ledger if it fits `space` and has nothing to retry, or else its next generation."""
+    def for_space(self, space: Space, retry_failed: bool, rerun: Collection[int] = ()) -> "Ledger":
+        """Return this ledger if it fits `space` and has nothing to run again, or else its next generation."""
         trials = self.study.get_trials(deepcopy=False)
-        copies = [_copy(trial, space, retry_failed and trial.state == TrialState.FAIL) for trial in trials]
+        failed = {trial.number for trial in trials if retry_failed and trial.state == TrialState.FAIL}
+        copies = [_copy(trial, space, trial.number in failed or trial.number in rerun) for trial in trials]
         pairs = zip(trials, copies, strict=True)
         if all((old.state, old.distributions) == (new.state, new.distributions) for old, new in pairs):
             return self
@@ -147,13 +148,31 @@ class Ledger:
             if trial.state == TrialState.COMPLETE:
                 trial.values = objectives.get(trial.number) or [0.0] * len(directions)
             if trial.number in objectives:
-                history = self.records[trial.number].history
-                point = {**history[-1], "metrics": named_objectives(metrics, trial.values), "time": now()}
-                trial.user_attrs |= {"objectives": list(trial.values), f"{_POINT}{len(history):05}": point}
+                trial.user_attrs["objectives"] = list(trial.values)
+                self._add_point(trial, named_objectives(metrics, trial.values))
         attributes = self.study.user_attrs | {"basis": dict(basis), "rescored": sorted(objectives)}
         return Ledger(
             self._storage, _create_generation(self._storage, self._prefix(), directions, copies, attributes)
         )
+
+    @property
+    def added_tests(self) -> list[str]:
+        """The domains on which `evaluate` has scored these trials."""
+        return list(self.study.user_attrs.get("added_tests", []))
+
+    def with_test_scores(self, domain: str, scores: Mapping[int, Mapping[str, float]]) -> "Ledger":
+        """Return the next generation, in which these completed trials have further scores."""
+        copies = self.study.get_trials()
+        for trial in copies:
+            if trial.number in scores:
+                self._add_point(trial, scores[trial.number])
+        attributes = self.study.user_attrs | {"added_tests": sorted({*self.added_tests, domain})}
+        name = _create_generation(self._storage, self._prefix(), self.directions, copies, attributes)
+        return Ledger(self._storage, name)
+
+    def _add_point(self, copy: FrozenTrial, metrics: Mapping[str, float]) -> None:
+        history = self.records[copy.number].history
+        copy.user_attrs[f"{_POINT}{len(history):05}"] = {**history[-1], "metrics": metrics, "time": now()}
 
     def add(self) -> int:
         number = self.study.ask().number

@@ -33,6 +33,7 @@ class StoredPart(BaseModel):
     rows: int
     fingerprint: str
     origin: str
+    is_added: bool = False
 
     @property
     def name(self) -> str:
@@ -44,6 +45,13 @@ class StoredCorpus(BaseModel):
     merges: dict[str, dict[str, list[str]]]
     notices: list[str]
     digests: dict[str, str] = {}  # Each covers a split's files and the keys by which they are read.
+
+
+class AddedTest(BaseModel):
+    """What is known of a test split that `evaluate` has added."""
+
+    notices: list[str]
+    estimate: dict[str, Any] | None  # This is the best trial's estimate until then, with its error.
 
 
 class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
@@ -60,6 +68,7 @@ class Manifest(BaseModel, validate_by_name=True, serialize_by_alias=True):
     warm_points: list[dict[str, Any]] = []  # The warm start's sweep may have been deleted since.
     models: dict[str, StoredModel]
     data: StoredCorpus
+    added_tests: dict[str, AddedTest] = {}  # The keys are domains.
     notices: list[str]
     versions: dict[str, str]  # The latest launch ran on these.
 

@@ -1,5 +1,6 @@
 """The copy of its rows that a folder keeps, so that it does not depend on the user's files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from shiftsweep.infra.tables import files_of
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.reading import local_path
-from shiftsweep.sweeps.store.manifest import Manifest, StoredCorpus
+from shiftsweep.sweeps.store.manifest import Manifest, StoredCorpus, StoredPart
 from shiftsweep.trainables.tasks.classes import Classes
 
 
@@ -24,9 +25,21 @@ def save_snapshot(folder: Path, corpus: Corpus) -> StoredCorpus:
 
 
 def load_snapshot(folder: Path, manifest: Manifest) -> Corpus:
+    return _load(folder, manifest, manifest.data.parts)
+
+
+def load_added_tests(folder: Path, manifest: Manifest) -> Corpus:
+    """Return the splits that `evaluate` has added. One whose rows are gone can only be added again."""
+    added = [part for part in manifest.data.parts if part.is_added]
+    return _load(
+        folder, manifest, [part for part in added if (folder / rows_file(part.fingerprint)).is_file()]
+    )
+
+
+def _load(folder: Path, manifest: Manifest, stored: Sequence[StoredPart]) -> Corpus:
     parts = [
-        Part(part.split, part.domain, load_rows(folder, part.fingerprint), part.origin)
-        for part in manifest.data.parts
+        Part(part.split, part.domain, load_rows(folder, part.fingerprint), part.origin, part.is_added)
+        for part in stored
     ]
     classes = Classes(manifest.config.labels or [], manifest.data.merges)
     return Corpus(parts, classes, manifest.data.notices, manifest.data.digests)

@@ -19,6 +19,8 @@ def current_verdict(search: Ledger, confirming: Ledger | None) -> dict[str, Any]
     reasons = _flaws(latest.design, confirming) if latest.is_migrated else []
     if newer := _newer_leaders(latest, search):
         reasons.insert(0, f"the search now has a better trial than it compared ({listed(newer)})")
+    if added := [domain for domain in search.added_tests if domain not in latest.added_tests]:
+        reasons.append(f"the sweep has since got a test split of {listed(added)}")
     notices = result["notices"]
     if reasons:
         outdated = f"This verdict is outdated: {', and '.join(reasons)}. Run `shiftsweep confirm` again."

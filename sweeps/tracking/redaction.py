@@ -68,6 +68,10 @@ class Redaction:
                 "warm_points": self._setting("points", manifest.warm_points),
                 "models": {self._models[name]: model for name, model in manifest.models.items()},
                 "data": manifest.data.model_copy(update={"parts": parts, "notices": []}),
+                "added_tests": {
+                    domain: test.model_copy(update={"notices": []})
+                    for domain, test in manifest.added_tests.items()
+                },
                 "notices": _counted_only(manifest.notices, "the sweep's data and settings"),
             }
         )

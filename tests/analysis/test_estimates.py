@@ -12,6 +12,8 @@ from sklearn.metrics import f1_score
 from shiftsweep import sweeps
 from shiftsweep.analysis.estimates import confidence
 from shiftsweep.analysis.estimates.agreement import Agreement
+from shiftsweep.analysis.estimates.back_test import back_test
+from shiftsweep.analysis.estimates.estimate import RANKING
 from shiftsweep.analysis.estimates.mandoline import Mandoline
 from shiftsweep.sweeps import InputError
 from tests.support.commands import as_json, shiftsweep
@@ -176,14 +178,60 @@ def test_every_estimator_follows_a_covariate_shift_without_the_targets_labels(es
     found = estimate(source, target, resamples=50)
     drop = found["estimates"]["source"]["value"] - found["truth"]
     assert drop > 0.12
-    assert found["estimates"].keys() == {"source", "mandoline", "cbiw", "kmm", "ulsif", "atc", "doc", "cot"}
+    assert found["estimates"].keys() == set(RANKING) - {"agreement"}
     for name, each in found["estimates"].items():
         # ATC takes every unsure row for wrong, and so overshoots here.
         assert abs(each["value"] - found["truth"]) <= (drop if name in ("source", "atc") else drop / 2), name
-        assert each["low"] < each["value"] < each["high"] < each["low"] + 0.25
+        assert each["sampling_low"] < each["value"] < each["sampling_high"] < each["sampling_low"] + 0.25
+        assert each["low"] <= min(found["truth"], each["sampling_low"])
+        assert each["high"] >= max(found["truth"], each["sampling_high"])
+    assert values(found)[found["lead"]] == pytest.approx((values(found)["cot"] + values(found)["doc"]) / 2)
+    assert found["margin"] > estimate(source, shifted(800, 0.3, 1))["margin"] + 0.03
     assert found["slices"][0]["name"].startswith("entropy")
     del target["label"]
     assert estimate(source, target, resamples=50) == found | {"truth": None}
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro_f1", "log_loss", "brier"])
+def test_an_interval_allows_for_errors_that_confidence_does_not_show(estimate, metric):
+    source, target = shifted(3000, 0.3, 0), shifted(3000, 0.3, 1)
+    target["label"][:300] = np.roll(target["label"][:300], 1)
+    without_features = [
+        {name: side[name] for name in side if "feature" not in name} for side in (source, target)
+    ]
+    found = estimate(*without_features, metric=metric, resamples=50)
+    lead = found["estimates"][found["lead"]]
+    assert not lead["sampling_low"] <= found["truth"] <= lead["sampling_high"]
+    assert lead["low"] <= found["truth"] <= lead["high"]
+
+
+def entries_with_errors(errors_DE):
+    entries = []
+    for domain, errors in enumerate(errors_DE):
+        blank = dict.fromkeys(("sampling_low", "sampling_high"))
+        estimates = {
+            name: blank | {"value": 0.5 + error} for name, error in zip(RANKING, errors, strict=True)
+        }
+        usual = {"trial": 0, "truth": 0.5, "margin": 0.1, "bounds": [0, 1], "back_tested_on": 0}
+        entries.append(usual | {"domain": str(domain), "estimates": estimates})
+    back_test(entries)
+    return entries
+
+
+def test_a_back_test_holds_although_it_chooses_among_many_estimators():
+    chance = np.random.default_rng(0)
+    firsts = [entries_with_errors(chance.normal(0, 0.04, (7, len(RANKING))))[0] for _ in range(400)]
+    leads = [entry["estimates"][entry["lead"]] for entry in firsts]
+    assert 0.93 <= np.mean([lead["low"] <= 0.5 <= lead["high"] for lead in leads]) <= 0.99
+
+
+def test_a_back_test_finds_the_best_estimator_and_never_reads_a_domains_own_labels():
+    errors = np.random.default_rng(0).normal(0.1, 0.02, (6, len(RANKING)))
+    errors[:, RANKING.index("atc")] = [0.3, 0.01, -0.01, 0.01, -0.01, 0.01]
+    first = entries_with_errors(errors)[0]
+    assert (first["lead"], first["back_tested_on"]) == ("atc", 5)
+    assert first["margin"] == pytest.approx(0.01 * 2.7764 * 1.2**0.5, rel=1e-3)
+    assert entries_with_errors(errors[:5])[0]["back_tested_on"] == 0
 
 
 def test_coarse_probabilities_do_not_mislead_atc_or_cot(estimate):
@@ -205,7 +253,7 @@ def test_numbers_and_features_far_from_the_sources_have_no_support(estimate):
 
 def test_a_source_without_errors_gives_no_certainty(estimate):
     found = estimate({"correct": [1] * 30, "a": [0, 1] * 15}, {"a": [0, 1, 1]}, slices=["a"], resamples=50)
-    assert found["estimates"]["source"]["low"] == pytest.approx(0.9)
+    assert found["estimates"]["source"]["sampling_low"] == pytest.approx(0.9)
 
 
 def test_macro_f1_comes_from_weighted_counts(estimate):

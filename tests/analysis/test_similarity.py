@@ -1,4 +1,5 @@
 import gzip
+from itertools import product
 
 import numpy as np
 import pytest
@@ -143,3 +144,26 @@ def test_few_texts_give_a_warning_and_the_other_measures(tmp_path):
     write_jsonl(tmp_path / "qa.jsonl", questions("films", 30, 0))
     qa = sweeps.similarity(*[tmp_path / "qa.jsonl"] * 2, embedding=vectors, task="extractive_qa")
     assert qa["metrics"]["cosine"]["value"] == pytest.approx(1)
+
+
+def test_the_adjusted_correlation_ignores_hard_targets_and_good_sources():
+    chance = np.random.default_rng(0)
+    hardness, quality = chance.normal(size=8), chance.normal(size=6)
+
+    def correlated(effect_of_distance):
+        pairs = []
+        for source, target in product(range(6), range(8)):
+            own = chance.normal()
+            score = quality[source] - 3 * hardness[target] + effect_of_distance * own + chance.normal() / 3
+            names = {"sweep": "a", "source": f"s{source}", "target": f"t{target}", "in_domain": False}
+            pairs.append(names | {"score": score, "similarity": {"jsd": 3 * hardness[target] + own}})
+        return correlations(pairs, higher_is_better=True)
+
+    idle, real = correlated(0), correlated(-1)
+    assert idle["pooled"]["jsd"]["pearson"] < -0.7
+    assert idle["adjusted"]["jsd"]["low"] < 0 < idle["adjusted"]["jsd"]["high"]
+    assert idle["target_consistency"]["jsd"]["kendall"]["low"] < 0
+    assert real["adjusted"]["jsd"]["high"] < -0.5
+    assert real["target_consistency"]["jsd"]["kendall"]["low"] > 0
+    assert real["by_target"]["t0"]["jsd"]["n"] == 6
+    assert real["adjusted"]["mauve"] == {"n": 0, "pearson": None, "low": None, "high": None}

@@ -6,7 +6,7 @@ import pytest
 
 from shiftsweep import sweeps
 from shiftsweep.analysis.estimates.agreement import Agreement
-from shiftsweep.sweeps.cli.analysis_text import print_estimates
+from shiftsweep.sweeps.cli.target_text import print_estimates
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -29,4 +29,4 @@ def test_a_warning_names_its_split_and_a_figure_below_its_limit(project, monkeyp
     sweeps.run(project.write(params, search=search, **keys))
     report = (project.folder / "report.html").read_text()
     assert "<li>unlabelled/hotels: The trials" in report
-    assert "These estimates are outdated: trial 3" in report
+    assert "is outdated: trial 3" in report

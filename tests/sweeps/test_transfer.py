@@ -7,7 +7,8 @@ import pytest
 
 from shiftsweep import sweeps
 from shiftsweep.sweeps import InputError
-from shiftsweep.sweeps.cli.analysis_text import print_correlations, print_estimates
+from shiftsweep.sweeps.cli.analysis_text import print_correlations, print_source_ranking
+from shiftsweep.sweeps.cli.target_text import print_estimates
 from tests.support.commands import mlflow_runs
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv, write_vectors
@@ -86,9 +87,28 @@ def test_estimate_covers_unlabelled_domains_and_scores_itself_on_the_others(proj
     metric, unit = ("exact_match", 100) if task == "extractive_qa" else ("accuracy", 1)
     scores = results.trials.filter(like=f"/{metric}") / unit
     misses = (scores.filter(regex="^validation").mean(axis=1) - scores[f"test/hotels/{metric}"]).abs()
-    assert found["errors"]["source"] == pytest.approx(
-        {"mean": misses.mean(), "max": misses.max(), "held": None, "n": 3}
-    )
-    assert found["lead"] == next(iter(found["errors"]))
+    errors = [found["errors"]["source"][key] for key in ("mean", "max", "n")]
+    assert errors == pytest.approx([misses.mean(), misses.max(), 3])
+    assert found["lead"] == "combined"
     print_estimates(found)
     assert f"by {found['lead']}" in capsys.readouterr().out
+
+
+def test_rank_sources_needs_only_the_targets_text(project, capsys):
+    write_csv(project.root / "menus.csv", reviews("food", 30, "menus"))
+    file = project.write(domains=DOMAINS | {"menus": {"unlabelled": "menus.csv"}}, model="not/needed")
+    vectors = write_vectors(project.root)
+
+    result = sweeps.rank_sources(file, target="Menus", embedding=vectors)
+
+    assert [entry["source"] for entry in result["sources"]] == ["food", "films"]
+    assert (result["split"], result["recommended"]) == ("unlabelled", ["films", "food"])
+    print_source_ranking(result)
+    assert "all sources" in capsys.readouterr().out
+    assert not project.folder.exists()
+    for target, message in [
+        ("menu", "Did you mean menus"),
+        ("food", "needs two domains with a `train` split"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            sweeps.rank_sources(file, target=target, embedding=vectors)

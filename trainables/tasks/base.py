@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from shiftsweep.analysis.metrics.base import Metric, Predictions
-from shiftsweep.analysis.metrics.forecasts import Forecasts, scaled
+from shiftsweep.analysis.metrics.forecasts import Forecasts, logarithm, scaled
 from shiftsweep.analysis.metrics.ranking import Ranking
 from shiftsweep.trainables.examples import Example, Examples, batches_by_length, stack_fields
 from shiftsweep.trainables.masking import Masker
@@ -121,8 +121,18 @@ class Task(ABC):
     ) -> Evaluation:
         """Return the predictions with their metrics. A metric that is undefined is left out."""
         evaluation = self.predict(runner, examples, domain, trained_on, batch_size)
-        if not evaluation.is_labelled:
-            return evaluation
+        return self.with_scores(evaluation) if evaluation.is_labelled else evaluation
+
+    def with_labels(
+        self, stored: pa.Table, rows: pa.Table, domain: str, trained_on: Sequence[str]
+    ) -> Evaluation | None:
+        """Return what `predict` would for labelled rows, given its earlier predictions of the same texts.
+
+        None means that those do not suffice, so that `shiftsweep evaluate` needs the model's weights.
+        """
+        return None
+
+    def with_scores(self, evaluation: Evaluation) -> Evaluation:
         predictions = Predictions(evaluation.predictions, lambda: evaluation.forecasts)
         values = {}
         for metric in self.metrics:
@@ -242,6 +252,10 @@ class Task(ABC):
 def top_outcomes(p_BC: torch.Tensor, labels_B: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     confidence_B, predicted_B = p_BC.max(dim=-1)
     return confidence_B, predicted_B == labels_B
+
+
+def stored_log_probabilities(stored: pa.Table, names: Sequence[str]) -> NDArray[np.float64]:
+    return logarithm(np.column_stack([stored[f"prob_{name}"].to_numpy() for name in names]))
 
 
 def class_columns(row_ids: NDArray[Any], names: Sequence[str], log_p_NC: NDArray[Any]) -> dict[str, Any]:

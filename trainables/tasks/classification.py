@@ -39,6 +39,7 @@ from shiftsweep.trainables.tasks.base import (
     PseudoLabels,
     Task,
     class_columns,
+    stored_log_probabilities,
     top_outcomes,
 )
 from shiftsweep.trainables.tasks.classes import Classes, Grouping, coarser, grouped_by
@@ -75,11 +76,14 @@ class Classification(Task):
         self, rows: pa.Table, arrays: Mapping[str, NDArray[Any]], split: str, domain: str
     ) -> Examples:
         notices = cut_notices(arrays["is_cut"], "texts", f"max_length {arrays['lengths'].max()}")
+        return Examples.of(rows, arrays, self._targets(rows, domain), notices)
+
+    def _targets(self, rows: pa.Table, domain: str) -> NDArray[np.int64]:
         if "label" not in rows.column_names:
-            return Examples.of(rows, arrays, np.full(len(rows), NO_LABEL), notices)
+            return np.full(len(rows), NO_LABEL)
         labels = rows["label"].to_pylist()
         index_of = {label: self.classes.index(label, domain) for label in set(labels)}
-        return Examples.of(rows, arrays, np.array([index_of[label] for label in labels]), notices)
+        return np.array([index_of[label] for label in labels])
 
     def check_head(self, folder: Path, untrained: bool) -> list[str]:
         notices = head_notices(folder, self.classes, untrained)
@@ -151,19 +155,37 @@ class Classification(Task):
     def predict(
         self, runner: Runner, examples: Examples, domain: str, trained_on: Sequence[str], batch_size: int
     ) -> Evaluation:
+        learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.head_grouping
+        log_p_NC = self.logits(runner, examples, batch_size).log_softmax(dim=-1).numpy()
+        log_p_NC = _merge_groups(log_p_NC, self._shared_grouping(learnt, domain))
+        return self._evaluation(log_p_NC, examples.row_ids, examples.targets, learnt, domain)
+
+    def with_labels(
+        self, stored: pa.Table, rows: pa.Table, domain: str, trained_on: Sequence[str]
+    ) -> Evaluation | None:
+        learnt = self.classes.learnt_from(trained_on or [""])
+        names = self.classes.group_names(self._shared_grouping(learnt, domain))
+        if {f"prob_{name}" for name in names} != {n for n in stored.column_names if n.startswith("prob_")}:
+            return None
+        log_p_NC, row_ids_N = stored_log_probabilities(stored, names), rows["row_id"].to_numpy()
+        return self._evaluation(log_p_NC, row_ids_N, self._targets(rows, domain), learnt, domain)
+
+    def _evaluation(
+        self,
+        log_p_NC: NDArray[np.float64],
+        row_ids_N: NDArray[np.int64],
+        targets_N: NDArray[np.int64],
+        learnt: Grouping,
+        domain: str,
+    ) -> Evaluation:
         import pyarrow as pa
 
-        learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.head_grouping
         grouping = self._shared_grouping(learnt, domain)
-        names = self.classes.group_names(grouping)
-        log_p_NC = _merge_groups(
-            self.logits(runner, examples, batch_size).log_softmax(dim=-1).numpy(), grouping
-        )
-        predicted_N = log_p_NC.argmax(axis=1)
-        columns = class_columns(examples.row_ids, names, log_p_NC)
-        if examples.targets[0] == NO_LABEL:
+        names, predicted_N = self.classes.group_names(grouping), log_p_NC.argmax(axis=1)
+        columns = class_columns(row_ids_N, names, log_p_NC)
+        if targets_N[0] == NO_LABEL:
             return Evaluation(pa.table(columns), is_labelled=False)
-        labels_N = np.unique(grouping, return_inverse=True)[1][examples.targets]
+        labels_N = np.unique(grouping, return_inverse=True)[1][targets_N]
         notices = []
         if learnt != self.classes.grouping(domain):
             notices.append(f"is scored on the classes that model and domain share: {listed(names)}.")

@@ -35,6 +35,7 @@ from shiftsweep.trainables.tasks.base import (
     PseudoLabels,
     Task,
     class_columns,
+    stored_log_probabilities,
     top_outcomes,
 )
 from shiftsweep.trainables.tasks.pretrained import load_pretrained
@@ -150,14 +151,29 @@ class MultipleChoice(Task):
         for batch in batches_by_length(examples.lengths, batch_size):
             logits_BC = self.run(runner, [examples[index] for index in batch]).logits
             log_p_NC[batch, : logits_BC.shape[1]] = logits_BC.cpu().double().log_softmax(dim=-1).numpy()
-        count = log_p_NC.shape[1]
-        names = [*ascii_uppercase[:count], *map(str, range(len(ascii_uppercase) + 1, count + 1))]
-        columns = class_columns(examples.row_ids, names, log_p_NC)
-        labels_N = examples.targets[:, 0]
-        if labels_N[0] == NO_LABEL:
-            return Evaluation(pa.table(columns), is_labelled=False)
-        predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
-        return Evaluation(predictions, is_labelled=True, forecasts=ClassForecasts(log_p_NC, labels_N))
+        return _evaluation(log_p_NC, examples.row_ids, examples.targets[:, 0])
+
+    def with_labels(
+        self, stored: pa.Table, rows: pa.Table, domain: str, trained_on: Sequence[str]
+    ) -> Evaluation:
+        names = _choice_names(max(map(len, rows["choices"].to_pylist())))
+        log_p_NC = stored_log_probabilities(stored, names)
+        return _evaluation(log_p_NC, rows["row_id"].to_numpy(), rows["answer"].to_numpy())
+
+
+def _choice_names(count: int) -> list[str]:
+    return [*ascii_uppercase[:count], *map(str, range(len(ascii_uppercase) + 1, count + 1))]
+
+
+def _evaluation(
+    log_p_NC: NDArray[np.float64], row_ids_N: NDArray[np.int64], labels_N: NDArray[np.int64]
+) -> Evaluation:
+    names = _choice_names(log_p_NC.shape[1])
+    columns = class_columns(row_ids_N, names, log_p_NC)
+    if labels_N[0] == NO_LABEL:
+        return Evaluation(pa.table(columns), is_labelled=False)
+    predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
+    return Evaluation(predictions, is_labelled=True, forecasts=ClassForecasts(log_p_NC, labels_N))
 
 
 def _model_class(folder: Path) -> tuple[Any, dict[str, int]]:

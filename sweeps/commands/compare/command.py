@@ -91,7 +91,7 @@ def _entrants(folders: Sequence[Path]) -> list[Entrant]:
                 "Name sweeps of one task."
             )
         if not any(part.split == "test" for part in sweep.manifest.data.parts):
-            raise InputError(f"{name} has no test split, so it shares no test rows. Add one, in a new sweep.")
+            raise InputError(f"{name} has no test split, so it shares no test rows. `evaluate` adds one.")
         recipes = recipes_of(sweep)
         if not best_trial(sweep.completed, sweep.ledger.directions):
             raise InputError(f"{name} has no validation split, so none of its recipes is the best. Add one.")

@@ -16,6 +16,7 @@ from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.snapshot import load_rows
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.wording import counted
+from shiftsweep.trainables.config import predictions_file
 
 Place = tuple[str, int]  # A test domain, and a row's position in it.
 Content = tuple[str, Hashable]  # The key of a row's text, and what is true of it.
@@ -39,7 +40,14 @@ class Entrant:
 
     @cached_property
     def tests(self) -> dict[str, Part]:
-        return {part.domain: part for part in self.parts("test")}
+        """The test splits, except any that `evaluate` has added and could not score these runs on."""
+        added, storage = self.sweep.manifest.added_tests, self.recipe.storage
+        tests = {}
+        for part in self.parts("test"):
+            files = [predictions_file(run.number, "test", part.domain) for run in self.recipe.runs]
+            if part.domain not in added or all(map(storage.has, files)):
+                tests[part.domain] = part
+        return tests
 
     def keys(self, part: Part) -> Iterable[str]:
         return part.example_keys(self.sweep.task_spec.row_class)

@@ -1,21 +1,31 @@
 """The `confirm` command. Heavy libraries are imported only once the launch has begun."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from shiftsweep.infra.errors import listed
+from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.commands.confirm.options import ConfirmOptions
 from shiftsweep.sweeps.commands.confirm.queue import ConfirmationQueue
 from shiftsweep.sweeps.commands.run import write_report
-from shiftsweep.sweeps.config.space import Space
+from shiftsweep.sweeps.config.space import Space, hashable
 from shiftsweep.sweeps.execution.launch import launch
 from shiftsweep.sweeps.execution.progress import Progress
 from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.result_types import ConfirmResult
-from shiftsweep.sweeps.store.confirmations import CONFIRM, Confirmation, Design, confirmations, make_current
+from shiftsweep.sweeps.store.confirmations import (
+    CONFIRM,
+    Confirmation,
+    Design,
+    confirmations,
+    make_current,
+    runs_by_settings,
+)
+from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.verdicts import current_verdict
 from shiftsweep.sweeps.wording import counted
-from shiftsweep.trainables.config import SHARED_STAGES
+from shiftsweep.trainables.config import SHARED_STAGES, predictions_file
 
 if TYPE_CHECKING:
     from shiftsweep.sweeps.execution.driver import Driver
@@ -40,10 +50,9 @@ def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
     ledger = search.sibling(CONFIRM)
     confirmation = _asked_for(choices, driver, confirmations(ledger))
     design = confirmation.design
-    ledger = (ledger or search.create_sibling(CONFIRM)).for_space(
-        Space({}, {}, {}), driver.request.retry_failed
-    )
-    storage = driver.storage.within(CONFIRM)
+    ledger, storage = ledger or search.create_sibling(CONFIRM), driver.storage.within(CONFIRM)
+    unscored = _lacking_added_tests(design, ledger, search.added_tests, storage)
+    ledger = ledger.for_space(Space({}, {}, {}), driver.request.retry_failed, unscored)
     ledger = rescore(ledger, plan, storage)
     make_current(ledger, confirmation)
     for study in (ledger, search):
@@ -77,6 +86,19 @@ def _confirm(driver: "Driver", choices: ConfirmOptions) -> ConfirmResult:
     return cast(ConfirmResult, {**(current_verdict(search, ledger) or {}), "report": report})
 
 
+def _lacking_added_tests(design: Design, ledger: Ledger, added: Sequence[str], storage: Storage) -> set[int]:
+    """Return the completed runs that `evaluate` could not score, for having kept no weights."""
+    known, lacking = runs_by_settings(ledger), set()
+    domains = [domain for domain in design.domains if domain in added and design.split == "test"]
+    for params in design.runs():
+        run = known.get(hashable(params))
+        if not (run and run.outcome == "complete"):
+            continue
+        if not all(storage.has(predictions_file(run.number, "test", domain)) for domain in domains):
+            lacking.add(run.number)
+    return lacking
+
+
 def _announcement(design: Design) -> str:
     finalists = listed(matchup.finalist.name for matchup in design.matchups)
     opponents = listed(dict.fromkeys(matchup.baseline.name for matchup in design.matchups))
@@ -105,4 +127,5 @@ def _asked_for(choices: ConfirmOptions, driver: "Driver", earlier: list[Confirma
             choices = ConfirmOptions(
                 trials=finalists, against=matchups[0].baseline.trial, seeds=len(latest.design.seeds)
             )
-    return design_confirmation(choices, driver.plan, driver.sweep.ledger, driver.sweep.manifest)
+    confirmation = design_confirmation(choices, driver.plan, driver.sweep.ledger, driver.sweep.manifest)
+    return confirmation.model_copy(update={"added_tests": driver.sweep.ledger.added_tests})

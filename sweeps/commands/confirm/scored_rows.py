@@ -21,7 +21,7 @@ from shiftsweep.sweeps.store.confirmations import Matchup, Recipe
 _MOST_HELD_OUT_ROWS = 20_000
 _HOW_TO_TEST = (
     "To hold out a test split, start a new sweep in which a domain has `data: FILE` in place of `train` and "
-    "`validation`, which splits that file 80/10/10. Or give a domain `test: FILE`."
+    "`validation`, which splits that file 80/10/10. Or add labelled rows with `shiftsweep evaluate`."
 )
 
 
@@ -107,8 +107,8 @@ def _refuse_adaptation(plan: Plan, recipe: Recipe) -> None:
     if config.adapted_to(config.fits[-1]) or config.settings.class_shares != "none":
         raise InputError(
             f"There is no test split, and {recipe.name} adapts to a target, which scores on a left-out "
-            "source cannot judge. Label a few hundred of the target's texts, and give them as its `test` "
-            "split in a new sweep. Or name other trials with --trial."
+            "source cannot judge. Label a few hundred of the target's texts, and add them with "
+            "`shiftsweep evaluate`. Or name other trials with --trial."
         )
 
 

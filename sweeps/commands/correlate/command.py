@@ -140,6 +140,9 @@ def _log(result: dict[str, Any], images: Mapping[str, bytes], matrices: Mapping[
         for name in COEFFICIENTS
         if coefficients[name] is not None
     }
+    for measure, adjusted in result["out_of_domain"]["adjusted"].items():
+        if adjusted["pearson"] is not None:
+            metrics[f"correlate/adjusted/{measure}/pearson"] = adjusted["pearson"]
     files = {"correlations.json": json.dumps(redacted_analysis(result), indent=2).encode(), **images}
     for name, matrix in matrices.items():
         try:

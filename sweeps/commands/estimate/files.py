@@ -15,16 +15,19 @@ from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.names import fold, tidy
 from shiftsweep.infra.tables import SKIPPED, Frame, Table
-from shiftsweep.sweeps.commands.estimate.request import EstimateOptions, feature_weights
-from shiftsweep.sweeps.result_types import EstimateResult
+from shiftsweep.sweeps.commands.estimate.file_labels import TargetFile
+from shiftsweep.sweeps.commands.estimate.label_files import Budget
+from shiftsweep.sweeps.estimating.request import EstimateOptions, feature_weights
+from shiftsweep.sweeps.estimating.with_labels import lead_with_ppi
+from shiftsweep.sweeps.result_types import EstimateResult, SampleResult
 
 _TEXT = "text"
 _FEATURE = "feature_"
 
 
 def estimate_files(
-    source_path: Path | Frame, target_path: Path | Frame, request: EstimateOptions
-) -> EstimateResult:
+    source_path: Path | Frame, target_path: Path | Frame, request: EstimateOptions, budget: Budget
+) -> EstimateResult | SampleResult:
     wanted = [*USUAL_NAMES, _TEXT, *request.columns]
     tables = [predictions_table(path, wanted) for path in (source_path, target_path)]
     source, target = map(side_of, tables)
@@ -35,6 +38,9 @@ def estimate_files(
             f"{source_path} has the classes {listed(source.classes)}, but {target_path} has "
             f"{listed(target.classes)}. Both must be one model's predictions."
         )
+    to_label = TargetFile(target, budget) if budget.sample or budget.labels else None
+    if to_label and budget.sample:
+        return to_label.draw()
 
     @cache
     def texts() -> tuple[list[str], list[str]]:
@@ -71,8 +77,10 @@ def estimate_files(
     result["warnings"] += [
         f"{table.source}: rows left out as {SKIPPED}: {table.skipped:,}." for table in tables if table.skipped
     ]
-    lead = next(name for name, entry in result["estimates"].items() if entry["value"] is not None)
-    return cast(EstimateResult, {"metric": options.metric, "lead": lead, **result})
+    summaries = [to_label.summary()] if to_label else []
+    for summary in summaries:
+        lead_with_ppi(result, summary["scores"][0][options.metric])
+    return cast(EstimateResult, {"metric": options.metric, **result, "labels": summaries})
 
 
 def _features(table: Table, names: list[str], rows: Any) -> Floats:

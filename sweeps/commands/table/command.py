@@ -97,7 +97,7 @@ class _Scores:
 
     @staticmethod
     def _is_stored(recipe: RecipeRuns, run: TrialRecord, split: str, domain: str) -> bool:
-        return split != "held_out" or recipe.storage.has(predictions_file(run.number, split, domain))
+        return recipe.storage.has(predictions_file(run.number, split, domain))
 
 
 def _row(

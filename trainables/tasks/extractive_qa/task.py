@@ -163,15 +163,18 @@ class ExtractiveQa(Task):
         }
         if answers is None:
             return Evaluation(pa.table(columns), is_labelled=False)
-        matches, f1s = zip(*map(match_and_f1, columns["prediction"], answers), strict=True)
-        table = pa.table({**columns, "answers": answers, "correct": np.array(matches, np.int8), "f1": f1s})
-        notices = []
-        if [] in answers and not may_abstain:
-            notices.append("has unanswerable questions, but no source has any, so the model always answers.")
-        if any(answers) and not any(columns["prediction"]):
-            notices.append("gets no answer to any question. Its sources may have too many unanswerable ones.")
-        forecasts = AnswerForecasts.of(columns["candidates"], matches)
-        return Evaluation(table, True, notices, forecasts, _mean_loss(examples, logits))
+        return replace(_judged(columns, answers, may_abstain), metrics=_mean_loss(examples, logits))
+
+    def with_labels(
+        self, stored: pa.Table, rows: pa.Table, domain: str, trained_on: Sequence[str]
+    ) -> Evaluation | None:
+        """The loss is left out, since it needs the logits of every position."""
+        answers = rows["answers"].to_pylist()
+        may_abstain = self._may_abstain(trained_on, has_unanswerable=[] in answers)
+        if not trained_on and (may_abstain or "answers" in stored.column_names):
+            return None  # Such a model's predictions depend on its split's answers.
+        columns = stored.select(["passage", "prediction", "start", "confidence", "candidates"]).to_pydict()
+        return _judged({"row_id": rows["row_id"], "id": rows["id"], **columns}, answers, may_abstain)
 
     def _may_abstain(self, trained_on: Sequence[str], has_unanswerable: bool = False) -> bool:
         if self.may_abstain is not None:
@@ -208,6 +211,18 @@ class ExtractiveQa(Task):
         candidates = [scaled(np.array([p_C]), temperature)[0] for p_C in columns["candidates"].to_pylist()]
         columns |= {"candidates": candidates, "confidence": [p_C[0] for p_C in candidates]}
         return replace(evaluation, predictions=pa.table(columns))
+
+
+def _judged(columns: Mapping[str, Any], answers: list[list[str]], may_abstain: bool) -> Evaluation:
+    matches, f1s = zip(*map(match_and_f1, columns["prediction"], answers), strict=True)
+    table = pa.table({**columns, "answers": answers, "correct": np.array(matches, np.int8), "f1": f1s})
+    notices = []
+    if [] in answers and not may_abstain:
+        notices.append("has unanswerable questions, but no source has any, so the model always answers.")
+    if any(answers) and not any(columns["prediction"]):
+        notices.append("gets no answer to any question. Its sources may have too many unanswerable ones.")
+    forecasts = AnswerForecasts.of(columns["candidates"], matches)
+    return Evaluation(table, True, notices, forecasts)
 
 
 def _decode_answers(
