@@ -92,7 +92,7 @@ def outcome(entry, truth, name=None):
 
 
 def summary(rows):
-    median = np.quantile(rows["half-width"], 0.5, weights=rows.weight, method="inverted_cdf")
+    median = float(np.quantile(rows["half-width"], 0.5, weights=rows.weight, method="inverted_cdf"))
     means = {name: np.average(rows[name], weights=rows.weight) for name in ("error", "held")}
     return pd.Series({"cases": len(rows), **means, "median half-width": median})
 

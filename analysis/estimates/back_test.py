@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from shiftsweep.analysis.estimates.estimate import RANKING
-from shiftsweep.analysis.estimates.margins import set_intervals
+from shiftsweep.analysis.estimates.margins import set_intervals, share_gap
 from shiftsweep.analysis.metrics.forecasts import Floats
 
 LEAST_DOMAINS = 5
@@ -37,11 +37,21 @@ def _back_test_trial(entries: Sequence[Entry]) -> None:
     errors_DE = np.array(
         [[(_value(entry, name) - entry["truth"]) / entry["margin"] for name in names] for entry in known]
     )
+    gaps_D = np.array([_gap(entry, names) for entry in known])
     for entry in entries if len(known) >= LEAST_DOMAINS else ():
-        others_DE = np.abs(errors_DE[domains_D != entry["domain"]])
-        if len(others_DE) >= LEAST_DOMAINS:
-            set_intervals(entry, names[others_DE.sum(axis=0).argmin()], _scale(others_DE) * entry["margin"])
-            entry["back_tested_on"] = len(others_DE)
+        is_other_D = domains_D != entry["domain"]
+        others_DE = np.abs(errors_DE[is_other_D])
+        if len(others_DE) < LEAST_DOMAINS:
+            continue
+        lead, scale = names[others_DE.sum(axis=0).argmin()], _scale(others_DE)
+        if _gap(entry, names) > gaps_D[is_other_D].max():  # It is unlike them, so they can only warn.
+            lead, scale = entry["lead"], max(scale, 1)
+        set_intervals(entry, lead, scale * entry["margin"])
+        entry["back_tested_on"] = len(others_DE)
+
+
+def _gap(entry: Entry, names: Sequence[str]) -> float:
+    return share_gap({name: _value(entry, name) for name in names})
 
 
 def _scale(errors_DE: Floats) -> float:

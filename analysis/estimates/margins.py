@@ -1,6 +1,6 @@
 """The margin of a label-free estimate, most of which is bias that no resampling of rows can show.
 
-The constants cover 93% of the errors on the development domains of docs/reference/studies.md.
+The constants cover 92% of the errors on the development domains of docs/reference/studies.md.
 """
 
 import math
@@ -11,8 +11,8 @@ import numpy as np
 
 from shiftsweep.analysis.estimates.sides import WeightedScore
 
-_BASE = {"accuracy": 0.10, "macro_f1": 0.13}
-_PER_FALL, _PER_GAP = 0.45, 0.25
+_BASE = {"accuracy": 0.113, "macro_f1": 0.14}
+_PER_FALL, _PER_GAP = 0.52, 0.11
 _WITHOUT_CONFIDENCE = {"accuracy": 0.24, "macro_f1": 0.28}
 _DEVIATIONS = 0.7  # The margin of any other metric is this many standard deviations of the source's rows.
 
@@ -31,11 +31,14 @@ def measured_margin(
         return metric.deviation * max(_DEVIATIONS, 2 * by_chance) + _PER_FALL * moved
     if "doc" not in accuracies:
         return max(_WITHOUT_CONFIDENCE[name] + _PER_FALL * moved, by_chance)
-    # COT assumes the source's class shares and DoC does not, so they part where those shares may differ.
-    gap = abs(accuracies.get("cot", accuracies["doc"]) - accuracies["doc"])
     # Macro-F1 falls short of accuracy where a class is rare or weak, and can then move further.
     unevenness = abs(accuracies["source"] - values["source"])
-    return max(_BASE[name] + _PER_FALL * moved + _PER_GAP * gap + unevenness, by_chance)
+    return max(_BASE[name] + _PER_FALL * moved + _PER_GAP * share_gap(accuracies) + unevenness, by_chance)
+
+
+def share_gap(values: Mapping[str, float]) -> float:
+    """Return a sign of other class shares on the target: COT assumes the source's, and DoC does not."""
+    return abs(values["cot"] - values["doc"]) if "cot" in values else 0.0
 
 
 def set_intervals(entry: dict[str, Any], lead: str, margin: float) -> None:

@@ -212,7 +212,14 @@ def entries_with_errors(errors_DE):
         estimates = {
             name: blank | {"value": 0.5 + error} for name, error in zip(RANKING, errors, strict=True)
         }
-        usual = {"trial": 0, "truth": 0.5, "margin": 0.1, "bounds": [0, 1], "back_tested_on": 0}
+        usual = {
+            "trial": 0,
+            "truth": 0.5,
+            "margin": 0.1,
+            "bounds": [0, 1],
+            "back_tested_on": 0,
+            "lead": "combined",
+        }
         entries.append(usual | {"domain": str(domain), "estimates": estimates})
     back_test(entries)
     return entries
@@ -227,11 +234,15 @@ def test_a_back_test_holds_although_it_chooses_among_many_estimators():
 
 def test_a_back_test_finds_the_best_estimator_and_never_reads_a_domains_own_labels():
     errors = np.random.default_rng(0).normal(0.1, 0.02, (6, len(RANKING)))
+    errors[:, RANKING.index("cot")] = errors[:, RANKING.index("doc")]
     errors[:, RANKING.index("atc")] = [0.3, 0.01, -0.01, 0.01, -0.01, 0.01]
     first = entries_with_errors(errors)[0]
     assert (first["lead"], first["back_tested_on"]) == ("atc", 5)
     assert first["margin"] == pytest.approx(0.01 * 2.7764 * 1.2**0.5, rel=1e-3)
     assert entries_with_errors(errors[:5])[0]["back_tested_on"] == 0
+    errors[0, RANKING.index("cot")] -= 0.2  # No labelled domain has this sign of other class shares.
+    first = entries_with_errors(errors)[0]
+    assert (first["lead"], first["margin"]) == ("combined", 0.1)
 
 
 def test_coarse_probabilities_do_not_mislead_atc_or_cot(estimate):
