@@ -4,7 +4,7 @@ READY := .venv/.ready
 LINKS := build/types/shiftsweep/__init__.py
 FOLDERS := sweeps trainables analysis infra
 
-.PHONY: setup demo test test-slow test-cluster bench bench-gpu lint format schema pins
+.PHONY: setup demo test test-slow test-cluster bench check-gpu lint format schema pins
 
 setup: $(READY)
 
@@ -38,7 +38,8 @@ bench: $(READY)
 	$(BIN)/python benchmarks/worker_memory.py
 
 # With whatever Python has torch, and without installing anything.
-bench-gpu: $(LINKS)
+check-gpu: $(LINKS)
+	PYTHONPATH=build/types $(PYTHON) benchmarks/gpu_checks.py
 	PYTHONPATH=build/types $(PYTHON) benchmarks/gpu.py
 
 # mypy and editors cannot follow the package's folder mapping, so `make setup` puts links on the path.

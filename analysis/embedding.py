@@ -43,6 +43,13 @@ class Embedding:
         key = [self._fingerprint, fingerprints.of_stream(texts), _VERSION]
         return cached_arrays("embeddings", key, lambda: {"vectors": self._embed(texts)})["vectors"]
 
+    def of_each(self, corpora: Sequence[Sequence[str]]) -> list[Vectors]:
+        """Embed several lists of texts. An encoder's are cached one by one, and a file is read only once."""
+        if self._model:
+            return [self(texts) for texts in corpora]
+        vectors = self([text for texts in corpora for text in texts])
+        return np.split(vectors, np.cumsum([len(texts) for texts in corpora])[:-1])
+
     def _embed(self, texts: Sequence[str]) -> Vectors:
         vectors = _sums_of_words(self._file, texts) if self._file else self._sums_of_tokens(texts)
         norms = np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -1,59 +1,42 @@
-"""Measure BERT-base training on a GPU: our loop, the default Trainer, and a tuned Trainer in 8 processes.
+"""Measure BERT-base training on a GPU: our loop, the default Trainer, and a tuned one in several processes.
 
-It needs torch and transformers, with accelerate for the Trainer. It downloads nothing: the weights are
-random, and the tokeniser is fitted to the reviews. Without a GPU it does a dry run on a tiny model.
+It needs torch and transformers, with accelerate for the Trainer. It downloads nothing: the weights and the
+tokens are random. It fails if our loop leaves a fast path. Without a GPU it does a dry run on a tiny model.
 """
 
-import csv
 import multiprocessing
 import os
-import random
-import sys
 import tempfile
 import time
-from pathlib import Path
+from importlib.util import find_spec
 
 import numpy as np
 import torch
 import transformers as hf
-from tokenizers import BertWordPieceTokenizer
+from gpu_checks import splits_of, start_loop
 
-from shiftsweep.infra.storage import Storage
-from shiftsweep.trainables.config import Fit, TrialConfig
-from shiftsweep.trainables.examples import Examples, flatten_encoding
-from shiftsweep.trainables.loop import Loop
-from shiftsweep.trainables.methods.erm import Erm
 from shiftsweep.trainables.running.runner import best_device
-from shiftsweep.trainables.settings import Settings, TrainingSettings
-from shiftsweep.trainables.tasks.classes import Classes
-from shiftsweep.trainables.tasks.classification import Classification
 from shiftsweep.trainables.worker import Worker
 
 # Only one GPU is made visible, or the Trainer would use them all.
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 ON_GPU = torch.cuda.is_available()
-EXAMPLES, PROCESSES, BATCH_SIZES = (3008, 8, (16, 32)) if ON_GPU else (32, 1, (16,))
+EXAMPLES, BATCH_SIZE = (3008, 32) if ON_GPU else (32, 16)
 SHAPE = {} if ON_GPU else {"num_hidden_layers": 1, "hidden_size": 24, "intermediate_size": 32}
-DATA = Path(os.environ.get("SHIFTSWEEP_DATA") or Path(__file__).with_name("data"))
+TUNED_GIGABYTES = 6  # Each tuned process takes about this much of the card.
 
 
 def prepare(folder):
-    """Write the model, and return the examples."""
-    rows = []
-    for name in ("imdb", "yelp", "amazon_cr"):
-        with (DATA / "sentiment" / name / "train.csv").open(encoding="utf-8", newline="") as file:
-            rows += random.Random(0).sample(list(csv.DictReader(file)), EXAMPLES // 3 + 1)
-    words = BertWordPieceTokenizer()
-    words.train_from_iterator([row["text"] for row in rows], 30522, show_progress=False)
-    tokenizer = hf.BertTokenizer(vocab=words.get_vocab())
-    tokenizer.save_pretrained(folder)
+    """Write the model, and return examples with the lengths of reviews, of which a third are long."""
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    hf.BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(folder)
     hf.BertForSequenceClassification(hf.BertConfig(**SHAPE)).save_pretrained(folder)
+    chance = np.random.default_rng(0)
+    medians = np.where(np.arange(EXAMPLES) % 3, 16, 220)
+    lengths = (medians * chance.lognormal(0, 0.5, EXAMPLES)).clip(3, 256).astype(int)
     return [
-        {
-            "input_ids": tokenizer(row["text"], truncation=True, max_length=256)["input_ids"],
-            "labels": int(row["label"]),
-        }
-        for row in random.Random(0).sample(rows, EXAMPLES)
+        {"input_ids": chance.integers(1000, 30_000, length).tolist(), "labels": int(chance.integers(2))}
+        for length in lengths
     ]
 
 
@@ -65,23 +48,19 @@ def now():
 
 def measure_ours(folder, rows, batch_size):
     """Return the examples a second in the first trial, which captures the graphs, and in the two after it."""
-    arrays = flatten_encoding({"input_ids": [row["input_ids"] for row in rows]})
-    labels, lengths = np.array([row["labels"] for row in rows]), arrays["lengths"]
-    splits = {
-        "train": {"all": Examples(np.arange(len(rows)), labels, lengths, lengths.cumsum(), arrays["tokens"])}
-    }
-    task, fit, worker = Classification(Classes(["0", "1"])), Fit(("all",), None, ()), Worker(best_device())
+    splits = splits_of([row["input_ids"] for row in rows], [row["labels"] for row in rows])
+    worker = Worker(best_device())
     seconds = []
     for rate in (2e-5, 3e-5, 5e-5):
-        settings = TrainingSettings(learning_rate=rate, batch_size=batch_size, epochs=1 + 2 * bool(seconds))
-        config = TrialConfig(
-            0, task, Storage(folder), settings, Erm, Settings(), [fit], ("all",), [], False, Storage("")
-        )
-        start, loop = now(), Loop(config, fit, splits, worker)
+        epochs = 3 if seconds else 1
+        start = now()
+        loop = start_loop(folder, splits, worker, learning_rate=rate, batch_size=batch_size, epochs=epochs)
         while loop.step < loop.steps:
             loop.train_step()
-        seconds.append((now() - start) / settings.epochs)
-        print(*loop.notices, f"loss {loop.take_metrics()['loss']:.3f}", file=sys.stderr)
+        seconds.append((now() - start) / epochs)
+        loop.take_metrics()  # This raises if the loss is not finite.
+        if loop.notices:
+            raise RuntimeError(" ".join(loop.notices))
     return len(rows) / seconds[0], len(rows) / np.mean(seconds[1:])
 
 
@@ -98,7 +77,9 @@ def measure_trainer(folder, rows, batch_size, is_tuned, barrier=None):
         def on_epoch_end(self, *_, **__):
             marks.append(now())
 
-    tuned = {"bf16": ON_GPU, "tf32": ON_GPU or None, "train_sampling_strategy": "group_by_length"}
+    has_bf16 = ON_GPU and torch.cuda.get_device_capability() >= (8, 0)
+    tuned = {"bf16": has_bf16, "tf32": has_bf16 or None, "fp16": ON_GPU and not has_bf16}
+    tuned["train_sampling_strategy"] = "group_by_length"
     torch.backends.cuda.enable_cudnn_sdp(not is_tuned)
     with tempfile.TemporaryDirectory() as scratch:
         arguments = hf.TrainingArguments(
@@ -127,27 +108,23 @@ def in_processes(count, function, *arguments):
 
 def main():
     print(torch.cuda.get_device_name() if ON_GPU else "No GPU: this is only a dry run.")
+    memory = torch.cuda.get_device_properties().total_memory / 1e9 if ON_GPU else TUNED_GIGABYTES
+    processes = min(int(memory // TUNED_GIGABYTES), 8) or 1
     with tempfile.TemporaryDirectory() as folder, multiprocessing.Manager() as manager:
         rows = prepare(folder)
-        for size in BATCH_SIZES:
-            ((first, later),) = in_processes(1, measure_ours, folder, rows, size)
-            (default,) = in_processes(1, measure_trainer, folder, rows, size, False)
-            tuned = sum(
-                in_processes(
-                    PROCESSES,
-                    measure_trainer,
-                    folder,
-                    rows,
-                    size,
-                    True,
-                    manager.Barrier(PROCESSES, timeout=300),
-                )
-            )
-            print(
-                f"batch {size}, examples a second: ours {later:.0f} ({first:.0f} in the first trial); "
-                f"default Trainer {default:.0f}, {later / default:.1f} times; "
-                f"tuned in {PROCESSES} processes {tuned:.0f}, {later / tuned:.1f} times"
-            )
+        ((first, ours),) = in_processes(1, measure_ours, folder, rows, BATCH_SIZE)
+        print(
+            f"Examples a second at batch {BATCH_SIZE}: {ours:.0f} ({first:.0f} in the first trial)",
+            flush=True,
+        )
+        if not find_spec("accelerate"):
+            print("The Trainer was not measured, as it needs accelerate.")
+            return
+        (default,) = in_processes(1, measure_trainer, folder, rows, BATCH_SIZE, False)
+        print(f"The default Trainer: {default:.0f}. Ours is {ours / default:.1f} times that.", flush=True)
+        barrier = manager.Barrier(processes, timeout=300)
+        tuned = sum(in_processes(processes, measure_trainer, folder, rows, BATCH_SIZE, True, barrier))
+        print(f"The tuned one in {processes} processes: {tuned:.0f}. Ours is {ours / tuned:.1f} times that.")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from safetensors.torch import save_file
 from shiftsweep.infra.errors import Unreachable
 from shiftsweep.infra.storage import Storage
 from shiftsweep.trainables.config import Point, trial_folder
+from shiftsweep.trainables.retreat import Retreat
 
 log = logging.getLogger(__name__)
 
@@ -41,19 +42,19 @@ class Position:
     earlier_steps: int = 0  # This counts the steps of all earlier fits and stages.
     fit_scores: list[list[float]] = field(default_factory=list)  # These are the earlier fits' objectives.
     history: list[Point] = field(default_factory=list)
-    micro_batches: int = 1  # Its key in the JSON is `parts`.
+    retreat: Retreat = field(default_factory=Retreat)
     best: BestStep | None = None
     validations_since_best: int = 0
 
     def to_json(self) -> str:
-        fields = asdict(self)
-        fields["parts"] = fields.pop("micro_batches")
-        return json.dumps(fields)
+        return json.dumps(asdict(self))
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         fields = json.loads(text)
-        return cls(micro_batches=fields.pop("parts", 1), **fields)
+        # A checkpoint of version 0.1 has only the number of micro-batches, as `parts`.
+        retreat = fields.pop("retreat", {"micro_batches": fields.pop("parts", 1)})
+        return cls(retreat=Retreat(**retreat), **fields)
 
 
 class Checkpoints:

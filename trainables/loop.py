@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +19,9 @@ from shiftsweep.trainables.methods.groups import TrainingData
 from shiftsweep.trainables.micro_batches import concatenate_padded
 from shiftsweep.trainables.parameters import freeze, load_trainable_state, trainable_state
 from shiftsweep.trainables.parity import ParityChecks
-from shiftsweep.trainables.running.runner import Forward, Tensors, add_prefix, strip_prefix
+from shiftsweep.trainables.retreat import Retreat
+from shiftsweep.trainables.running.packed import PackedRunner
+from shiftsweep.trainables.running.runner import Arrays, Forward, Tensors, add_prefix, strip_prefix
 from shiftsweep.trainables.settings import Settings
 from shiftsweep.trainables.stages import Pretraining, Stage, stage_data, stages_of
 from shiftsweep.trainables.tasks.base import Evaluation
@@ -48,7 +50,7 @@ class Loop:
         fit: Fit,
         splits: Splits,
         worker: Worker,
-        micro_batches: int = 1,
+        retreat: Retreat = Retreat(),  # noqa: B008
         stage: Stage | None = None,
         handover: Tensors | None = None,
     ) -> None:
@@ -57,8 +59,9 @@ class Loop:
         self._config = config = self.stage.configure(config)
         if self.stage.plain_loss:
             config = replace(config, method=Erm, method_settings=Settings())
-        self._splits, self._micro_batches, handover = splits, micro_batches, handover or {}
-        self.notices: list[str] = []
+        self._splits, self._micro_batches, handover = splits, retreat.micro_batches, handover or {}
+        self._worker, self._may_capture = worker, retreat.may_capture and retreat.micro_batches == 1
+        self.notices = retreat.notices()
 
         self.model, self.model_folder = worker.model(config)
         pretrained_weights = {} if self.stage.model else strip_prefix(PRETRAINED, handover)
@@ -96,14 +99,22 @@ class Loop:
         checks = ParityChecks(config, fit, self._splits, batches, self.method)
         self.runner = worker.runner(config, checks, self.notices)
         self._update = Update(config, fit, self.runner, self.method)
-        if self._micro_batches > 1:
+        self._take_step: Callable[[Arrays], None] | None = None
+        if not self._may_capture:
             worker.drop_graphs()
-            self.notices.append(
-                f"Each batch was split into {self._micro_batches} micro-batches, as it did not fit in memory."
-            )
         elif self.steps:
             self._update, self._take_step = worker.step_function(config, self._update, checks, self.notices)
             self.method = self._update.method
+
+    def paths(self) -> dict[str, str]:
+        """Return how the steps are really run, which a failed check or capture may have changed."""
+        runner = self.runner
+        return {
+            "precision": runner.precision,
+            "batches": "packed" if isinstance(runner, PackedRunner) else "padded",
+            "attention": runner.kernel_name if isinstance(runner, PackedRunner) else "own",
+            "steps": "graphs" if self._take_step and self._worker.has_graphs else "eager",
+        }
 
     def train_step(self) -> int:
         """Take one optimiser step, and return the number of tokens in its batch."""
@@ -113,7 +124,7 @@ class Loop:
         set_learning_rate(self._update.optimizer, learning_rate)
         self._update.step_number = self.step
         batch = self._batches.at_step(self.step)
-        if self._micro_batches == 1:
+        if self._take_step:
             self._take_step(self._batches.arrays(self.runner, batch))
         else:
             arrays = [self._batches.arrays(self.runner, part) for part in batch.split(self._micro_batches)]
@@ -191,6 +202,7 @@ class Loop:
             for index, parameter_state in optimizer.state_dict()["state"].items():
                 state |= add_prefix(f"optimizer/{number}/{index}/", parameter_state)
         state |= {"loss": self._update.loss_sum_and_count, "random/cpu": torch.get_rng_state()}
+        state |= add_prefix("loss_scale/", self._update.loss_scale)
         if self.runner.device.type == "cuda":
             state["random/cuda"] = torch.cuda.get_rng_state()
         return copy_to_host(state)
@@ -205,6 +217,8 @@ class Loop:
                 optimizer_state[int(index)][name] = tensor.clone()
             load_optimizer_state(optimizer, optimizer_state)
         self._update.loss_sum_and_count.copy_(state["loss"])
+        for name, tensor in self._update.loss_scale.items():
+            tensor.copy_(state[f"loss_scale/{name}"])
         torch.set_rng_state(state["random/cpu"].clone())
         if self.runner.device.type == "cuda" and "random/cuda" in state:
             torch.cuda.set_rng_state(state["random/cuda"].clone())

@@ -14,6 +14,7 @@ from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.methods.base import Method
 from shiftsweep.trainables.running.graphs import Graphs, Recorder
 from shiftsweep.trainables.running.padded import PaddedRunner
+from shiftsweep.trainables.running.precision import FP32, has_half_weights
 from shiftsweep.trainables.running.runner import Runner, Tensors, fork_rng
 from shiftsweep.trainables.update import Update
 
@@ -22,8 +23,8 @@ Results = Sequence[Sequence[torch.Tensor]]  # Each group of tensors, such as the
 _EXAMPLES = 4
 _TOLERANCE = 1e-3
 _REPLAY_TOLERANCE = 2e-2  # The order of a GPU's sums varies.
-_BF16_TOLERANCE = 2e-2
-_BF16_FACTOR = 4  # In bf16, a fast path may be this many times as far from fp32 as the plain path is.
+_HALF_TOLERANCE, _HALF_WEIGHTS_TOLERANCE = 2e-2, 1e-1
+_HALF_FACTOR = 4  # In 16 bits, a fast path may be this many times as far from fp32 as the plain path is.
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,19 @@ class ParityChecks:
     batches: Batches
     method: Method
 
-    def check_packing(self, make_packed: Callable[[bool], Runner], bf16: bool) -> str | None:
-        model, output_kind = make_packed(False).model, self.config.task.output_kind
-        # A CPU runs the same code in either precision, and fp32 is the sharper test.
-        bf16 = bf16 and model.device.type == "cuda"
+    def check_packing(self, make_packed: Callable[[str], Runner], precision: str) -> str | None:
+        model, output_kind = make_packed(precision).model, self.config.task.output_kind
+        is_half = has_half_weights(model)  # Such a model cannot run in fp32.
+        if model.device.type == "cpu" and not is_half:
+            precision = FP32  # A CPU runs the same code in any precision, and this is the sharpest test.
 
         def measure() -> tuple[float, float]:
-            expected = self._results(PaddedRunner(model, False, output_kind))
-            tolerance = _TOLERANCE
-            if bf16:
-                rounding = _distance(self._results(PaddedRunner(model, True, output_kind)), expected)
-                tolerance = max(_BF16_TOLERANCE, _BF16_FACTOR * rounding)
-            return _distance(self._results(make_packed(bf16)), expected), tolerance
+            expected = self._results(PaddedRunner(model, precision if is_half else FP32, output_kind))
+            tolerance = _HALF_WEIGHTS_TOLERANCE if is_half else _TOLERANCE
+            if precision != FP32 and not is_half:
+                rounding = _distance(self._results(PaddedRunner(model, precision, output_kind)), expected)
+                tolerance = max(_HALF_TOLERANCE, _HALF_FACTOR * rounding)
+            return _distance(self._results(make_packed(precision)), expected), tolerance
 
         return _run_check(model, measure)
 

@@ -70,7 +70,10 @@ class TrainingSettings(Settings):
         "none", "The target's share of each class, or `estimate`. The trained head is corrected for them."
     )
     ece_penalty: float = setting(0.0, "The weight of each batch's soft-binned ECE in the loss.", ge=0)
-    precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 where the hardware has it.")
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "auto", "`auto` is bf16 where the hardware has it. fp16 is for a GPU that does not, such as a T4."
+    )
+    gradient_checkpointing: bool = setting(False, "Whether to save memory by running each layer twice.")
     fast: bool = setting(True, "Whether to use the fast paths: packed batches, CUDA graphs and a kept model.")
     seed: int = setting(0, "Seeds the new head, the order of the data, dropout and edits.", ge=0, lt=2**32)
     method: str = setting(

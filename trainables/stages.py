@@ -162,6 +162,7 @@ class Pretraining(Stage):
             batch_size=own.batch_size,
             max_length=of_trial.max_length,
             precision=of_trial.precision,
+            gradient_checkpointing=of_trial.gradient_checkpointing,
             fast=of_trial.fast,
             seed=of_trial.seed,
         )

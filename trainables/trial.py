@@ -6,13 +6,16 @@ A trial is a list of fits, usually of one. A fit is a list of stages, usually of
 import gc
 import math
 import time
+from bdb import BdbQuit
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 import torch
 
+from shiftsweep.infra.errors import ShiftsweepError
 from shiftsweep.trainables import scoring
 from shiftsweep.trainables.checkpoints import Checkpoints
 from shiftsweep.trainables.class_shares import ShareCorrection
@@ -30,7 +33,7 @@ from shiftsweep.trainables.config import (
 from shiftsweep.trainables.early_stopping import EarlyStopping
 from shiftsweep.trainables.examples import Splits
 from shiftsweep.trainables.loop import OUTPUTS, PRETRAINED, Diverged, Loop, copy_to_host
-from shiftsweep.trainables.running.packed import PackedRunner
+from shiftsweep.trainables.retreat import Retreat
 from shiftsweep.trainables.running.runner import Tensors
 from shiftsweep.trainables.saving import write_model, write_predictions
 from shiftsweep.trainables.shared_stages import StageResult, load_result, stage_key, store_result
@@ -67,24 +70,32 @@ class _Trial:
         self._hardware: dict[str, str] = {}
 
     def run(self) -> Iterator[TrialResult]:
-        micro_batches = 1
+        retreat = Retreat()
         while True:
             try:
-                yield from self._run_from_checkpoint(micro_batches)
+                yield from self._run_from_checkpoint(retreat)
                 return
-            except torch.OutOfMemoryError:
-                if self._position.micro_batches >= self._config.settings.batch_size:
+            except (TrialFailed, ShiftsweepError, BdbQuit):
+                raise
+            except Exception as error:
+                paths = self._current_loop.paths() if self._current_loop else {}
+                if not (
+                    further := self._position.retreat.after(error, paths, self._config.settings.batch_size)
+                ):
                     raise
-            # The step that ran out of memory may be half done, so the trial goes back to its checkpoint.
-            micro_batches = 2 * self._position.micro_batches
+                retreat = further
+            # The step that failed may be half done, so the trial goes back to its checkpoint.
             self._current_loop = self._stopping = None
+            self._worker.drop_graphs()
             gc.collect()
             self._checkpoints.wait()
 
-    def _run_from_checkpoint(self, micro_batches: int) -> Iterator[TrialResult]:
+    def _run_from_checkpoint(self, retreat: Retreat) -> Iterator[TrialResult]:
         position, state = self._checkpoints.latest()
-        position.micro_batches = micro_batches = max(position.micro_batches, micro_batches)
+        position.retreat = retreat = position.retreat if retreat == Retreat() else retreat
         self._position = position
+        if retreat.error:
+            self._config = replace(self._config, settings=replace(self._config.settings, fast=False))
         while True:
             fit, stage = self._fit, self._stages[position.stage]
             self._carried, self._correction = self._for_later_stages(state), None
@@ -94,9 +105,7 @@ class _Trial:
                 if key and not position.step and (shared := load_result(config.storage, key)):
                     state = self._take_over(shared)
                     continue
-                self._current_loop = Loop(
-                    config, fit, self._splits, self._worker, micro_batches, stage, state
-                )
+                self._current_loop = Loop(config, fit, self._splits, self._worker, retreat, stage, state)
             if position.step:
                 self._loop.restore(state, position.step)
             if self._is_last_stage and config.early_stopping.every and self._loop.steps:
@@ -128,8 +137,7 @@ class _Trial:
         if loop := self._current_loop:
             self._hardware = {
                 "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
-                "precision": "bf16" if loop.runner.bf16 else "fp32",
-                "batches": "packed" if isinstance(loop.runner, PackedRunner) else "padded",
+                **loop.paths(),
             }
             groups = loop.method.groups if self._is_last_fit and self._is_last_stage else []
         fields |= {"groups": groups, "hardware": self._hardware, "usage": self._usage.figures()}

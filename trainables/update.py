@@ -15,11 +15,14 @@ from shiftsweep.trainables.methods.base import Method, Step
 from shiftsweep.trainables.micro_batches import accumulate_gradients
 from shiftsweep.trainables.parameters import frozen_names
 from shiftsweep.trainables.running.embedding_gradient import buffering
+from shiftsweep.trainables.running.precision import FP16
 from shiftsweep.trainables.running.runner import Runner, Tensors, fork_rng, strip_prefix
 from shiftsweep.trainables.settings import TrainingSettings
 
 # These settings reach a step only through its tensors, so one CUDA graph serves all their values.
 _NOT_CAPTURED = ("learning_rate", "epochs", "warmup", "schedule", "seed", "batch_size")
+_FIRST_LOSS_SCALE = 2.0**10  # Each overflow costs a step, and torch's 2**16 would cost a short trial several.
+_START_AT_ZERO = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)  # NAdam's state, for one, does not.
 
 
 class Update:
@@ -32,12 +35,17 @@ class Update:
             for group in optimizer.param_groups:
                 if group.get("fused") and "capturable" in group:  # The method did not know its device.
                     group["capturable"] = runner.device.type == "cuda"
+        # Small gradients would round to zero in fp16, so the loss is scaled up for the backward pass.
+        self.scaler = torch.amp.GradScaler(
+            runner.device.type, _FIRST_LOSS_SCALE, enabled=runner.precision == FP16
+        )
+        self.scaler.scale(torch.zeros((), device=runner.device))  # This creates its tensors.
         self.loss_sum_and_count = torch.zeros(2, device=runner.device)
         # This records whether the method has ever turned finite losses into one that is not finite.
         self.method_diverged = torch.zeros((), dtype=torch.bool, device=runner.device)
         self.step_number = 0
         # Updates with equal keys can share their CUDA graphs.
-        self.graph_key = (
+        self._graph_key = (
             {name: value for name, value in asdict(config.settings).items() if name not in _NOT_CAPTURED},
             (fit.sources, method.context.stage, frozen_names(runner.model)),
             (config.method, config.method_settings),
@@ -47,14 +55,18 @@ class Update:
     def __call__(self, *micro_batches: Tensors) -> None:
         self.optimizer.zero_grad()
         if len(micro_batches) == 1:
-            loss = self.loss(micro_batches[0])
+            loss = self.scaler.scale(self.loss(micro_batches[0]))
             with buffering(self.runner.model):
                 loss.backward()
         else:
-            accumulate_gradients(micro_batches, self._forward, self._compute_loss)
+            accumulate_gradients(
+                micro_batches, self._forward, lambda outputs: self.scaler.scale(self._compute_loss(outputs))
+            )
+        self.scaler.unscale_(self.optimizer)
         if self._settings.clip:
             torch.nn.utils.clip_grad_norm_(self.runner.model.parameters(), self._settings.clip)
-        self.optimizer.step()
+        self.scaler.step(self.optimizer)  # This skips a step whose gradients have overflowed.
+        self.scaler.update()
         self.optimizer.zero_grad()
 
     def loss(self, inputs: Tensors) -> torch.Tensor:
@@ -121,9 +133,22 @@ class Update:
     def optimizers(self) -> list[torch.optim.Optimizer]:
         return [self.optimizer, *self.method.optimizers]
 
+    @property
+    def loss_scale(self) -> dict[str, torch.Tensor]:
+        """The scaler's own tensors, since its `state_dict` has copies that a CUDA graph would not see."""
+        scaler: Any = self.scaler
+        return {"scale": scaler._scale, "good_steps": scaler._growth_tracker} if scaler.is_enabled() else {}
+
+    def can_stand_in_for(self, fresh: "Update") -> bool:
+        """Return whether `reset_to` would make this update, and its graphs, do what the other does."""
+        starts_at_zero = all(type(optimizer) in _START_AT_ZERO for optimizer in self.optimizers)
+        return starts_at_zero and self._graph_key == fresh._graph_key
+
     @torch.no_grad()
     def reset_to(self, fresh: "Update") -> None:
-        """Take on the state of a new update with the same `graph_key`, in place so that graphs stay valid."""
+        """Take on the state of a new update, in place so that graphs stay valid."""
+        for name, tensor in self.loss_scale.items():
+            tensor.copy_(fresh.loss_scale[name])
         method_tensors = _named_tensors(self.method)
         for name, tensor in _named_tensors(fresh.method).items():
             method_tensors[name].copy_(tensor)

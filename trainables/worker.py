@@ -20,9 +20,11 @@ from shiftsweep.trainables.running.dropout import quicken_dropout
 from shiftsweep.trainables.running.embedding_gradient import buffer_embeddings
 from shiftsweep.trainables.running.packed import PackedRunner, architecture_of
 from shiftsweep.trainables.running.padded import PaddedRunner
-from shiftsweep.trainables.running.runner import Arrays, Runner, uses_bf16
+from shiftsweep.trainables.running.precision import FP32, halve_frozen_layers, precision_on
+from shiftsweep.trainables.running.runner import Arrays, Runner
 from shiftsweep.trainables.update import Update
 
+_SHORT_OF_MEMORY = ("cuda",)
 _NO_GRAPHS = "Training ran without CUDA graphs: {}"
 _TOO_MANY_SIZES = "Batches came in more sizes than there is room for CUDA graphs, so some ran without one."
 
@@ -52,7 +54,9 @@ class Worker:
     def model(self, config: TrialConfig) -> tuple[PreTrainedModel, Path]:
         """Return the model, with the weights that the trial starts from, and its folder."""
         fast, seed = config.settings.fast, config.settings.seed
-        key = (config.model, config.task.model_key(), config.lora, fast)
+        frozen_precision = self._frozen_precision(config)
+        recomputes = config.settings.gradient_checkpointing
+        key = (config.model, config.task.model_key(), config.lora, fast, frozen_precision, recomputes)
         if self._cached and (self._cached.key != key or not fast):
             self._cached.files.close()
             self._cached = self._graphed = None
@@ -62,6 +66,8 @@ class Worker:
             folder = files.enter_context(config.model.fetch())
             model = _load_model(config, folder)
             initial_state = _copy_state(model) if fast else {}
+            if frozen_precision != FP32:
+                halve_frozen_layers(model, frozen_precision)
             if fast and self.device.type == "cpu":
                 quicken_dropout(model)
                 buffer_embeddings(model)
@@ -74,24 +80,34 @@ class Worker:
             self._cached.model.zero_grad()
         return self._cached.model, self._cached.folder
 
+    def _frozen_precision(self, config: TrialConfig) -> str:
+        """Return the precision in which the layers under LoRA's adapters are kept."""
+        if not (config.lora.rank and self.device.type in _SHORT_OF_MEMORY):
+            return FP32
+        return precision_on(self.device, config.settings.precision)
+
+    @property
+    def has_graphs(self) -> bool:
+        return self._graphed is not None
+
     def runner(self, config: TrialConfig, checks: ParityChecks, notices: list[str]) -> Runner:
         """Return a packed runner for the model if it passes its parity check, or else a padded one."""
         assert self._cached
         model, output_kind = self._cached.model, config.task.output_kind
-        bf16 = uses_bf16(config.settings.precision, self.device)
+        precision = precision_on(self.device, config.settings.precision)
         if config.settings.fast and (architecture := architecture_of(model)):
             make_packed = partial(PackedRunner, model, output_kind=output_kind, architecture=architecture)
-            fault = self._check_once("packing", checks, lambda: checks.check_packing(make_packed, bf16))
+            fault = self._check_once("packing", checks, lambda: checks.check_packing(make_packed, precision))
             if not fault:
-                return make_packed(bf16)
+                return make_packed(precision)
             notices.append(f"Batches were padded, as packing failed its check: {fault}")
-        return PaddedRunner(model, bf16, output_kind)
+        return PaddedRunner(model, precision, output_kind)
 
     def step_function(
         self, config: TrialConfig, update: Update, checks: ParityChecks, notices: list[str]
     ) -> tuple[Update, Callable[[Arrays], None]]:
         """Return the update to use, which may be an earlier trial's, and a function that steps with it."""
-        if self._graphed and self._graphed[0].graph_key == update.graph_key and not self._graphed[1].is_full:
+        if self._graphed and self._graphed[0].can_stand_in_for(update) and not self._graphed[1].is_full:
             self._graphed[0].reset_to(update)
             update = self._graphed[0]
         else:
@@ -148,6 +164,8 @@ def _load_model(config: TrialConfig, folder: Path) -> PreTrainedModel:
     torch.manual_seed(config.settings.seed)
     set_trust(folder, config.trusts_code)
     model = config.task.load_model(folder)
+    if config.settings.gradient_checkpointing:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
     if config.lora.rank:
         add_adapters(model, config.lora)
     return model

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from shiftsweep.analysis.embedding import Embedding, Vectors
 from shiftsweep.analysis.similarity.measures import LEAST_FOR_MAUVE, compare
 from shiftsweep.infra.errors import InputError, suggest
@@ -58,9 +56,8 @@ def require_sample_size(samples: int) -> None:
 def embed_all(
     embed: Embedding, named: Sequence[tuple[str, Sequence[str]]], warnings: list[str]
 ) -> list[Vectors]:
-    """Embed several lists of texts in one call, as that reads a file of word vectors only once."""
-    vectors = embed([text for _, texts in named for text in texts])
-    by_name = np.split(vectors, np.cumsum([len(texts) for _, texts in named])[:-1])
+    """Return the usable vectors of each named list of texts."""
+    by_name = embed.of_each([texts for _, texts in named])
     return [
         _usable(named_vectors, name, warnings)
         for (name, _), named_vectors in zip(named, by_name, strict=True)

@@ -28,7 +28,8 @@ from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.trainables import scoring
 from shiftsweep.trainables.config import file_stem, trial_folder
 from shiftsweep.trainables.running.padded import PaddedRunner
-from shiftsweep.trainables.running.runner import best_device, uses_bf16
+from shiftsweep.trainables.running.precision import scoring_precision
+from shiftsweep.trainables.running.runner import best_device
 from shiftsweep.trainables.tasks.base import Evaluation
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
@@ -101,9 +102,9 @@ class _Soup:
         self._models = models = KeptModels(sweep)
         params, device = self._leader.params, best_device()
         self._batch_size = 2 * params["batch_size"]
-        bf16 = self._leader.hardware["precision"] == "bf16" and uses_bf16("auto", device)
+        precision = scoring_precision(device, self._leader.hardware["precision"])
         model = models.load(self._leader, kept).eval().to(device)
-        self._runner = PaddedRunner(model, bf16, models.task.output_kind)
+        self._runner = PaddedRunner(model, precision, models.task.output_kind)
         files = ModelFiles(kept, None, sweep.manifest.models[params["model"]].fingerprint)
         self._splits = Encoder(models.task, files, params["max_length"]).splits(models.corpus)
         # The weights have seen every source, so none can be left out.

@@ -16,7 +16,12 @@ Params = dict[str, Any]
 
 CHOICE = "choice"  # This key lists the groups. In a trial's params, it holds the index of its group.
 # Stored sweeps may lack these settings, and then have the values that turn them off.
-ADDED_SETTINGS = {"early_stopping.every": 0.0, "pretrain.epochs": 0.0, "class_shares": "none"}
+ADDED_SETTINGS = {
+    "early_stopping.every": 0.0,
+    "pretrain.epochs": 0.0,
+    "class_shares": "none",
+    "gradient_checkpointing": False,
+}
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from shiftsweep.sweeps.exporting.description import read_description
 from shiftsweep.sweeps.store.paths import MODULES
 from shiftsweep.sweeps.tasks.registry import TASKS, find_task
 from shiftsweep.trainables.running.padded import PaddedRunner
-from shiftsweep.trainables.running.runner import best_device, uses_bf16
+from shiftsweep.trainables.running.precision import scoring_precision
+from shiftsweep.trainables.running.runner import best_device
 from shiftsweep.trainables.tasks.base import Evaluation, Task
 from shiftsweep.trainables.tasks.classes import Classes
 
@@ -47,8 +48,8 @@ class Predictor:
         if missing := sorted(getattr(model, "random_weights", ["of the whole network"])):
             raise InputError(f"{folder} lacks the weights {listed(missing, most=3)}. Export it again.")
         device = best_device()
-        bf16 = described.precision == "bf16" and uses_bf16("auto", device)
-        self._runner = PaddedRunner(model.eval().to(device), bf16, self._task({}).output_kind)
+        precision = scoring_precision(device, described.precision)
+        self._runner = PaddedRunner(model.eval().to(device), precision, self._task({}).output_kind)
 
     def evaluate(self, part: Part, merge: dict[str, list[str]]) -> Evaluation:
         described, task = self.description, self._task(merge)

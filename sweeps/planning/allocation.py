@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from shiftsweep.infra.errors import InputError
+from shiftsweep.infra.gpu import probe_gpu
 from shiftsweep.infra.ray_cluster import Cluster, Machine
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.planning.plan import Plan
@@ -54,9 +56,27 @@ def allocate(
         most = max((machine.cpus for machine in machines if machine.gpus >= gpus), default=0)
         problem = f"is {cpus:g}, but no machine that could run a trial has more than {most:g}. Lower it."
         raise document.error(("resources", "cpus"), problem)
+    _check_device(document, plan, gpus, is_local=bool(most_gpus) and not machines[0].id)
     is_free = not (asked.cpus or asked.parallel or gpus or machines[0].id)
     parallel = min(asked.parallel or slots, slots) or 1
     return Allocation(cpus, gpus, parallel, shared_cores=int(machines[0].cpus) if is_free else 0)
+
+
+def _check_device(document: Document, plan: Plan, gpus: float, is_local: bool) -> None:
+    """Refuse a precision that the trials' device lacks, and a GPU of this machine that torch cannot use."""
+    precisions, keys = plan.space.candidates("precision"), ("params", "precision")
+    if not gpus and "fp16" in precisions:
+        raise document.error(keys, "is fp16, which needs a GPU, but trials run on CPUs. Use `auto`.")
+    if not (gpus and is_local):
+        return
+    fault, has_bf16 = probe_gpu()
+    if fault:
+        raise InputError(
+            f"This machine has a GPU, but torch cannot use it ({fault}). Install a build of torch for its "
+            "driver and card, or set `resources: {gpus: 0}` to train on CPUs."
+        )
+    if "bf16" in precisions and not has_bf16:
+        raise document.error(keys, "is bf16, which this GPU does not have. Use fp16 or `auto`.")
 
 
 def parallel_on(cluster: Cluster, plan: Plan, allocation: Allocation) -> int:

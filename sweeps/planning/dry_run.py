@@ -93,7 +93,7 @@ def _score_a_few_rows(plan: Plan) -> None:
     few = replace(part, split="unlabelled" if part.split == "unlabelled" else "test", rows=part.rows[:32])
     examples = Encoder(plan.task, model, group.candidates("max_length")[0]).uncached(few)
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        runner = PaddedRunner(plan.task.load_model(model.folder).eval(), False, plan.task.output_kind)
+        runner = PaddedRunner(plan.task.load_model(model.folder).eval(), "fp32", plan.task.output_kind)
         evaluation = plan.task.evaluate(runner, examples, part.domain, [part.domain], batch_size=8)
     if "row_id" not in evaluation.predictions.column_names:
         raise InputError(f"The predictions of the task {plan.spec.task} need the column row_id.")

@@ -1,8 +1,10 @@
 """Checking the hyperparameters that refer to the sweep's classes, validation splits and models."""
 
+from collections.abc import Iterator
 from itertools import chain
 
 import torch
+from transformers import PreTrainedModel
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.config.document import Document
@@ -24,6 +26,9 @@ def check_settings(document: Document, plan: Plan, space: Space) -> None:
             for sources in space.candidates("sources"):
                 for fit in plan.fits({"sources": sources}):
                     require_validation(fit)
+    if True in space.candidates("gradient_checkpointing"):
+        with document.blaming("params", "gradient_checkpointing"):
+            _check_recomputation(plan, space)
     if space.is_used("lora.target_modules") and space.candidates("lora.target_modules") != [None]:
         with document.blaming("params", LORA, "target_modules"):
             _check_target_modules(plan, space)
@@ -50,9 +55,20 @@ def _check_class_weights(plan: Plan, space: Space) -> None:
             require_classes(names, classes)
 
 
+def _check_recomputation(plan: Plan, space: Space) -> None:
+    for name, model in _models(plan, space):
+        if not model.supports_gradient_checkpointing:
+            raise InputError(f"Transformers does not offer it for {name}. Remove it, or lower `batch_size`.")
+
+
 def _check_target_modules(plan: Plan, space: Space) -> None:
+    for _, model in _models(plan, space):
+        for endings in space.candidates("lora.target_modules"):
+            lora_options(model, LoraSettings(target_modules=endings))
+
+
+def _models(plan: Plan, space: Space) -> Iterator[tuple[str, PreTrainedModel]]:
     for name in chain(space.candidates("model"), *stage_models(space).values()):
         with torch.random.fork_rng(devices=[]):
             model = plan.task.load_model(plan.models[name].folder)
-        for endings in space.candidates("lora.target_modules"):
-            lora_options(model, LoraSettings(target_modules=endings))
+        yield name, model

@@ -3,13 +3,39 @@ runs no Python in between, and cannot wait for the device while it captures.
 """
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from shiftsweep.trainables.running import attention, graphs, packed
 from shiftsweep.trainables.running.graphs import CaptureFailed
+from tests.support import flash  # noqa: F401
 
 _WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "bincount", "equal")
+
+
+_FACTORIES = (
+    torch.arange,
+    torch.zeros,
+    torch.ones,
+    torch.full,
+    torch.empty,
+    torch.eye,
+    torch.rand,
+    torch.randn,
+)
+
+
+class _OnTheDevice(TorchFunctionMode):
+    """Refuses what would make a tensor on the host, or copy one from there, while a GPU captures."""
+
+    def __torch_function__(self, function, _types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if function in (torch.tensor, torch.from_numpy) or (
+            function in _FACTORIES and "device" not in kwargs
+        ):
+            raise RuntimeError(f"{function.__name__} makes a tensor on the host")
+        return function(*args, **kwargs)
 
 
 class _Tape(TorchDispatchMode):
@@ -21,6 +47,8 @@ class _Tape(TorchDispatchMode):
         kwargs, schema = kwargs or {}, operation._schema
         if schema.name.removeprefix("aten::").startswith(_WAITING):
             raise RuntimeError(f"{schema.name} waits for the device")
+        if schema.name.startswith("aten::index") and any(t.dtype == torch.bool for t in _tensors(args[1:2])):
+            raise RuntimeError("a boolean index waits for the device")
         given = dict(zip((argument.name for argument in schema.arguments), args, strict=False)) | kwargs
         if operation.is_view or torch.Tag.inplace_view in operation.tags or operation.namespace != "aten":
             return operation(*args, **kwargs)
@@ -39,7 +67,7 @@ class TapeRecorder:
         run()
         tape, random = _Tape(), torch.get_rng_state()
         try:
-            with tape:
+            with tape, _OnTheDevice():
                 result = run()
         except RuntimeError as error:
             raise CaptureFailed(str(error)) from error
@@ -62,7 +90,12 @@ class TapeRecorder:
 
 def as_on_a_gpu(monkeypatch):
     """The kernels whose work depends on shapes alone, and few sizes of batch."""
-    monkeypatch.setattr(attention, "by_length", attention.spread_out)
+    monkeypatch.setattr(
+        attention,
+        "kernel_for",
+        lambda _device, precision, _width: attention.spread_out if precision == "fp32" else attention.flash,
+    )
+    monkeypatch.setattr("shiftsweep.trainables.worker.buffer_embeddings", lambda _: None)
     monkeypatch.setattr("shiftsweep.trainables.worker.quicken_dropout", lambda _: None)
     monkeypatch.setitem(packed._BUCKETS, "cpu", 256)
 

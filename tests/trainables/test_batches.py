@@ -12,6 +12,7 @@ from transformers import AutoModelForTokenClassification
 
 from shiftsweep.trainables.examples import NO_LABEL, with_training
 from shiftsweep.trainables.loop import Loop
+from shiftsweep.trainables.retreat import Retreat
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.running.runner import host_buffers, split_buffers
 from shiftsweep.trainables.tasks.base import Losses
@@ -84,7 +85,7 @@ def train(project, tiny):
         trial = Trial(project, {"optimizer": "sgd", "epochs": 1} | params, model=kind)
         config = replace(trial.job, task=task(trial.job.task.classes))
         splits = with_training(trial.splits, {name: change(trial.splits["train"][name]) for name in sources})
-        loop = Loop(config, config.fits[-1], splits, Worker(CPU), micro_batches)
+        loop = Loop(config, config.fits[-1], splits, Worker(CPU), Retreat(micro_batches))
         losses = []
         while loop.step < loop.steps:
             loop.train_step()

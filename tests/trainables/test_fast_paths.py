@@ -56,13 +56,13 @@ def test_packed_and_padded_give_the_same_loss_and_gradients(project, tiny, task,
         assert isinstance(loop.runner, PackedRunner), loop.notices
         found, expected = (
             loss_and_gradients(job, job.fits[-1], splits, runner, loop.method)
-            for runner in (loop.runner, PaddedRunner(loop.model.eval(), False, job.task.output_kind))
+            for runner in (loop.runner, PaddedRunner(loop.model.eval(), "fp32", job.task.output_kind))
         )
         torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-3)
         assert any(gradient.abs().max() > 1e-3 for gradient in expected[1])
 
 
-def attended(kernel, lengths, filler, causal, dropout=0.0, **kind):
+def attended(kernel, lengths, filler, causal, dropout=0.0, window=None, **kind):
     ends, positions = np.cumsum(lengths), np.arange(max(lengths))
     places = np.where(positions < np.array(lengths)[:, None], (ends - lengths)[:, None] + positions, -1)
     bounds = [0, *ends, ends[-1] + filler]
@@ -72,18 +72,23 @@ def attended(kernel, lengths, filler, causal, dropout=0.0, **kind):
     inputs = torch.randn(3, 2, bounds[-1], 8, generator=torch.Generator().manual_seed(0)).to(
         **kind or {"device": CPU}
     )
-    found = kernel(row, *inputs.requires_grad_(), dropout=dropout, causal=causal, scale=0.3)
+    found = kernel(row, attention.Pattern(dropout, causal, 0.3, window), *inputs.requires_grad_())
     assert found.isfinite().all()
     (gradients,) = torch.autograd.grad(found[: ends[-1]].sin().sum(), inputs)
     return found[: ends[-1]].float().cpu(), gradients.float().cpu()
 
 
-@given(st.lists(st.integers(1, 70), min_size=1, max_size=5), st.integers(1, 20), st.booleans())
-def test_the_attention_kernels_agree(lengths, filler, causal):
-    expected = attended(attention.by_length, lengths, filler, causal)
-    torch.testing.assert_close(attended(attention.spread_out, lengths, filler, causal), expected)
+@given(
+    st.lists(st.integers(1, 70), min_size=1, max_size=5),
+    st.integers(1, 20),
+    st.booleans(),
+    st.sampled_from([None, 3]),
+)
+def test_the_attention_kernels_agree(lengths, filler, causal, window):
+    expected = attended(attention.by_length, lengths, filler, causal, 0, window)
+    torch.testing.assert_close(attended(attention.spread_out, lengths, filler, causal, 0, window), expected)
     # A rate that rounds to nothing takes the path with dropout.
-    torch.testing.assert_close(attended(attention.by_length, lengths, filler, causal, 1e-9), expected)
+    torch.testing.assert_close(attended(attention.by_length, lengths, filler, causal, 1e-9, window), expected)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -70,8 +70,8 @@ def test_the_loss_is_that_of_transformers(tiny, kind, is_packed):
     masker, rng = Masker(load_tokenizer(folder), 0.3), np.random.default_rng(0)
     batch = [task.masked(examples[index], masker, rng) for index in range(6)]
     model = task.load_model(folder).eval()
-    padded = PaddedRunner(model, False, "pooled")
-    runner = PackedRunner(model, False, "pooled", architecture_of(model)) if is_packed else padded
+    padded = PaddedRunner(model, "fp32", "pooled")
+    runner = PackedRunner(model, "fp32", "pooled", architecture_of(model)) if is_packed else padded
     losses = task.criterion(runner, [], TrainingSettings())(runner.tensors(task.arrays(runner, batch)))
 
     inputs = padded.tensors(padded.lay_out(batch))

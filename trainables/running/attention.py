@@ -7,13 +7,14 @@ A kernel takes the query, key and value in the shape AND, and returns the shape 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn import functional
 from transformers import AttentionInterface
 
 from shiftsweep.trainables.running.dropout import quick_dropout
+from shiftsweep.trainables.running.precision import FP32
 
 NAME = "shiftsweep_packed"
 
@@ -50,7 +51,16 @@ class PackedRow:
         return self.bounds.int()
 
 
-def by_length(row: PackedRow, *qkv: torch.Tensor, dropout: float, causal: bool, scale: float) -> torch.Tensor:
+class Pattern(NamedTuple):
+    """How a layer attends. A token sees those that are fewer than `window` positions away."""
+
+    dropout: float
+    causal: bool
+    scale: float
+    window: int | None = None
+
+
+def by_length(row: PackedRow, pattern: Pattern, *qkv: torch.Tensor) -> torch.Tensor:
     """Attend in groups of similar length. This suits a CPU, on which padding costs more than calls."""
     order, inverse_N = row.group_order
     sizes = [group.numel() for group in row.length_groups]
@@ -58,60 +68,95 @@ def by_length(row: PackedRow, *qkv: torch.Tensor, dropout: float, causal: bool, 
     outputs = []
     for indices_BL, *group_qkv in zip(row.length_groups, *grouped_qkv, strict=True):
         query, key, value = (tensor.unflatten(0, indices_BL.shape).transpose(1, 2) for tensor in group_qkv)
-        mask = _padding_mask(indices_BL, causal)
-        if dropout:  # The CPU's fused kernel has no dropout.
+        mask = _mask(indices_BL, pattern)
+        if pattern.dropout:  # The CPU's fused kernel has no dropout.
             if mask is None:
                 mask = torch.ones(indices_BL.shape[1], indices_BL.shape[1], dtype=torch.bool).tril()
             # In bf16, each new shape of these small products would compile a kernel and keep it in memory.
             with torch.autocast("cpu", enabled=False):
-                scores = (query.float() * scale) @ key.float().mT + torch.where(mask, 0, -torch.inf)
-                output = (quick_dropout(scores.softmax(dim=-1), dropout) @ value.float()).to(value.dtype)
+                scores = (query.float() * pattern.scale) @ key.float().mT + torch.where(mask, 0, -torch.inf)
+                output = quick_dropout(scores.softmax(dim=-1), pattern.dropout) @ value.float()
         else:
-            output = functional.scaled_dot_product_attention(query, key, value, mask, 0, causal, scale=scale)
-        outputs.append(output.transpose(1, 2).flatten(0, 1))
+            output = _masked_attention(query, key, value, mask, pattern)
+        outputs.append(output.to(value.dtype).transpose(1, 2).flatten(0, 1))
     return torch.cat(outputs).index_select(0, inverse_N)
 
 
-def flash(row: PackedRow, *qkv: torch.Tensor, dropout: float, causal: bool, scale: float) -> torch.Tensor:
-    query, key, value = (tensor.transpose(0, 1) for tensor in qkv)
+def flash(row: PackedRow, pattern: Pattern, *qkv: torch.Tensor) -> torch.Tensor:
+    # Autocast does not cover this operator, and rotary positions leave the query and the key in fp32.
+    query, key, value = (tensor.transpose(0, 1).to(qkv[2].dtype) for tensor in qkv)
     longest, bounds = max(row.indices_BL.shape[1], row.max_filler), row.bounds_int32
+    options: dict[str, float] = {"scale": pattern.scale}
+    if pattern.window:
+        reach = pattern.window - 1
+        options |= {"window_size_left": reach, "window_size_right": 0 if pattern.causal else reach}
     # This operator is private, but the public `varlen_attn` has no dropout.
     output_NAD: torch.Tensor = torch.ops.aten._flash_attention_forward(
-        query, key, value, bounds, bounds, longest, longest, dropout, causal, False, scale=scale
+        query, key, value, bounds, bounds, longest, longest, pattern.dropout, pattern.causal, False, **options
     )[0]
     return output_NAD
 
 
-def spread_out(
-    row: PackedRow, *qkv: torch.Tensor, dropout: float, causal: bool, scale: float
-) -> torch.Tensor:
+def spread_out(row: PackedRow, pattern: Pattern, *qkv: torch.Tensor) -> torch.Tensor:
     """Pad the sequences for the attention alone. This suits a GPU that has no flash kernel."""
     count, width = row.indices_BL.shape
-    mask = _padding_mask(row.indices_BL, causal)
-    query, key, value = (tensor[:, row.indices_BL.clamp(min=0)].transpose(0, 1) for tensor in qkv)
-    output = functional.scaled_dot_product_attention(query, key, value, mask, dropout, causal, scale=scale)
+    query, key, value = (rows_at(tensor.transpose(0, 1), row.indices_BL).transpose(1, 2) for tensor in qkv)
+    output_BALD = _masked_attention(query, key, value, _mask(row.indices_BL, pattern), pattern)
     indices_N = torch.arange(qkv[0].shape[1], device=query.device)
     sequences_N = (torch.searchsorted(row.bounds, indices_N, right=True) - 1).clamp(max=count - 1)
-    return output.transpose(1, 2)[sequences_N, (indices_N - row.bounds[sequences_N]).clamp(max=width - 1)]
+    positions_N = (indices_N - row.bounds.index_select(0, sequences_N)).clamp(max=width - 1)
+    return output_BALD.transpose(1, 2).flatten(0, 1).index_select(0, sequences_N * width + positions_N)
 
 
-def _padding_mask(indices_BL: torch.Tensor, causal: bool) -> torch.Tensor | None:
-    # Causal attention needs no mask, because the padding comes after every real position.
-    return None if causal else indices_BL[:, None, None] >= 0
+def rows_at(values: torch.Tensor, indices_BL: torch.Tensor) -> torch.Tensor:
+    """Return the rows at these indices, and row 0 for the padding.
+
+    With plain indexing, CUDA's backward pass would add up the gradients of that repeated row one at a time.
+    """
+    return values.index_select(0, indices_BL.clamp(min=0).flatten()).unflatten(0, indices_BL.shape)
 
 
-def kernel_for(device: torch.device, bf16: bool, head_width: int) -> Kernel:
+def _masked_attention(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None, pattern: Pattern
+) -> torch.Tensor:
+    return functional.scaled_dot_product_attention(
+        query, key, value, mask, pattern.dropout, is_causal=mask is None, scale=pattern.scale
+    )
+
+
+def _mask(indices_BL: torch.Tensor, pattern: Pattern) -> torch.Tensor | None:
+    """Return which keys each query sees. Plain causal attention needs no mask, as the padding comes last."""
+    if not pattern.window:
+        return None if pattern.causal else indices_BL[:, None, None] >= 0
+    positions_L = torch.arange(indices_BL.shape[1], device=indices_BL.device)
+    behind_LL = positions_L[:, None] - positions_L
+    is_near_LL = (behind_LL < pattern.window) & (behind_LL > (-1 if pattern.causal else -pattern.window))
+    # Padding sees itself, since a query without any key would give NaN.
+    return (is_near_LL & (indices_BL[:, None, None] >= 0)) | (behind_LL == 0)
+
+
+def kernel_for(device: torch.device, precision: str, head_width: int) -> Kernel:
     if device.type == "cpu":
         return by_length
-    suits_flash = bf16 and head_width % 8 == 0 and head_width <= _WIDEST_FLASH_HEAD
+    suits_flash = precision != FP32 and head_width % 8 == 0 and head_width <= _WIDEST_FLASH_HEAD
     return flash if suits_flash and torch.cuda.get_device_capability(device) >= (8, 0) else spread_out
 
 
 def _attend(
-    module: Any, *args: torch.Tensor, row: PackedRow, kernel: Kernel, dropout: float, scaling: float, **_: Any
+    module: Any,
+    *args: torch.Tensor,
+    row: PackedRow,
+    kernel: Kernel,
+    dropout: float,
+    scaling: float,
+    sliding_window: int | None = None,
+    **_: Any,
 ) -> tuple[torch.Tensor, None]:
     query, key, value = (tensor[0] for tensor in args[:3])
-    return kernel(row, query, key, value, dropout=dropout, causal=module.is_causal, scale=scaling)[None], None
+    if (sharing := len(query) // len(key)) > 1:  # In grouped-query attention, several heads share a key.
+        key, value = (tensor[:, None].expand(-1, sharing, -1, -1).flatten(0, 1) for tensor in (key, value))
+    pattern = Pattern(dropout, module.is_causal, scaling, sliding_window)
+    return kernel(row, pattern, query, key, value)[None], None
 
 
 AttentionInterface.register(NAME, _attend)

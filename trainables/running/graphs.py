@@ -39,12 +39,16 @@ class CudaRecorder:
             run()
         outer.wait_stream(self._stream)
         graph = torch.cuda.CUDAGraph()
+        generator: Any = torch.cuda.default_generators[torch.cuda.current_device()]
+        random_state = generator.clone_state()
         try:
             # Ray's threads and the checkpoint thread keep running during the capture.
             with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
                 result = run()
         except RuntimeError as error:
             torch.cuda.set_stream(outer)
+            # A failed capture leaves the generator in capture mode, and the next dropout would raise.
+            generator.graphsafe_set_state(random_state)
             raise CaptureFailed(str(error)) from error
 
         def replay() -> T:

@@ -44,6 +44,10 @@ def _distilbert_head(model: Any, hidden_BH: torch.Tensor) -> Any:
     return model.classifier(model.dropout(model.pre_classifier(hidden_BH).relu()))
 
 
+def _modernbert_head(model: Any, hidden_BH: torch.Tensor) -> Any:
+    return model.classifier(model.drop(model.head(hidden_BH)))
+
+
 @dataclass(frozen=True)
 class Architecture:
     """Functions that describe an architecture.
@@ -53,20 +57,26 @@ class Architecture:
         tail: Returns the module of the base model from which on no token affects another.
         positions: Returns a sequence's position ids, given its tokens and the padding id.
         pooled_index: Returns the index of the token that the head reads, given the same.
+        pools_mean: Returns whether a model's head reads the mean of a sequence's vectors instead.
     """
 
     head: Callable[[Any, torch.Tensor], torch.Tensor]
     tail: Callable[[Any], torch.nn.Module] | None
     positions: Callable[[Ids, int], Ids] = lambda tokens, _pad_id: np.arange(len(tokens))
     pooled_index: Callable[[Ids, int], int] = lambda _tokens, _pad_id: 0
+    pools_mean: Callable[[Any], bool] = lambda _model: False
 
 
 _BERT = Architecture(_bert_head, lambda body: body.encoder.layer[-1].attention.output)
 _DISTILBERT = Architecture(_distilbert_head, lambda body: body.transformer.layer[-1].sa_layer_norm)
 _ROBERTA = Architecture(_roberta_head, _BERT.tail, _roberta_positions)
-_GPT2 = Architecture(lambda model, hidden_BH: model.score(hidden_BH), tail=None, pooled_index=_last_token)
-_ENCODERS = {"bert": _BERT, "distilbert": _DISTILBERT}
+_MODERNBERT = Architecture(
+    _modernbert_head, tail=None, pools_mean=lambda model: model.config.classifier_pooling == "mean"
+)
+_DECODER = Architecture(lambda model, hidden_BH: model.score(hidden_BH), tail=None, pooled_index=_last_token)
+_ENCODERS = {"bert": _BERT, "distilbert": _DISTILBERT, "modernbert": _MODERNBERT}
 _ENCODERS |= dict.fromkeys(("roberta", "xlm-roberta", "camembert"), _ROBERTA)
+_DECODERS = ("gpt2", "llama", "mistral", "qwen2", "qwen3", "smollm3")
 
 
 def architecture_of(model: PreTrainedModel) -> Architecture | None:
@@ -74,20 +84,26 @@ def architecture_of(model: PreTrainedModel) -> Architecture | None:
     # Gradient checkpointing would run the layers again in the backward pass, without packed attention.
     if any(getattr(module, "gradient_checkpointing", False) for module in model.modules()):
         return None
-    if model.config.model_type == "gpt2":
-        return _GPT2
+    if model.config.model_type in _DECODERS:
+        return _DECODER
     return None if getattr(model.config, "is_decoder", False) else _ENCODERS.get(model.config.model_type)
 
 
 class PackedRunner(Runner):
     def __init__(
-        self, model: PreTrainedModel, bf16: bool, output_kind: OutputKind, architecture: Architecture
+        self, model: PreTrainedModel, precision: str, output_kind: OutputKind, architecture: Architecture
     ) -> None:
-        super().__init__(model, bf16, output_kind)
+        super().__init__(model, precision, output_kind)
         self._architecture = architecture
         self._bucket = _BUCKETS[self.device.type]
-        head_width = model.config.hidden_size // model.config.num_attention_heads
-        self._kernel = attention.kernel_for(self.device, bf16, head_width)
+        self.needs_few_shapes = self._bucket == _BUCKETS["cuda"]
+        config = model.config
+        head_width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        self._kernel = attention.kernel_for(self.device, precision, head_width)
+
+    @property
+    def kernel_name(self) -> str:
+        return self._kernel.__name__
 
     def slots(self, tokens: int) -> int:
         return (tokens // self._bucket + 1) * self._bucket  # Flash attention needs some filler.
@@ -131,7 +147,12 @@ class PackedRunner(Runner):
         with self._packed_attention(inputs) as model_inputs, hook:
             hidden = body(**model_inputs)[0][0]
             hidden_BH = hidden if tail else hidden.index_select(0, inputs["pooled_indices"])
-            return Forward(self._architecture.head(self.model, hidden_BH).float(), hidden_BH.float())
+            read_BH = hidden_BH
+            if self._architecture.pools_mean(self.model):
+                is_token_BL1 = inputs["token_indices"][..., None] >= 0
+                vectors_BLH = attention.rows_at(hidden, inputs["token_indices"])
+                read_BH = (vectors_BLH * is_token_BL1).sum(dim=1) / is_token_BL1.sum(dim=1)
+            return Forward(self._architecture.head(self.model, read_BH).float(), hidden_BH.float())
 
     def _run_per_token(self, inputs: Tensors) -> Forward:
         hidden: list[torch.Tensor] = []
@@ -139,7 +160,9 @@ class PackedRunner(Runner):
         with self._packed_attention(inputs) as model_inputs, hook:
             output = self.model(**model_inputs)
         logits_NC, indices_BL = self._per_token_logits(output)[0], inputs["token_indices"]
-        logits_BLC = logits_NC[indices_BL.clamp(min=0)].masked_fill(indices_BL[..., None] < 0, -torch.inf)
+        logits_BLC = attention.rows_at(logits_NC, indices_BL).masked_fill(
+            indices_BL[..., None] < 0, -torch.inf
+        )
         return Forward(logits_BLC, hidden[0][0].index_select(0, inputs["pooled_indices"]).float())
 
     @contextmanager

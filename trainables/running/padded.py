@@ -15,8 +15,8 @@ _ROWS_AT_A_TIME_ON_CPU = 16
 
 
 class PaddedRunner(Runner):
-    def __init__(self, model: PreTrainedModel, bf16: bool, output_kind: OutputKind) -> None:
-        super().__init__(model, bf16, output_kind)
+    def __init__(self, model: PreTrainedModel, precision: str, output_kind: OutputKind) -> None:
+        super().__init__(model, precision, output_kind)
         self._pad_id = model.config.get_text_config().pad_token_id
         # XLNet's pooled heads read the last position, whatever the mask says.
         self._pads_left = model.config.model_type == "xlnet" and output_kind == "pooled"

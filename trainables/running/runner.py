@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from transformers import PreTrainedModel
 
 from shiftsweep.trainables.examples import Example
+from shiftsweep.trainables.running.precision import DTYPES, FP32
 
 T = TypeVar("T")
 Arrays = dict[str, NDArray[Any]]
@@ -37,14 +38,6 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def uses_bf16(precision: str, device: torch.device) -> bool:
-    if precision != "auto":
-        return precision == "bf16"
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
-
-
 def fork_rng(device: torch.device) -> AbstractContextManager[None]:
     """Return a context that restores the random state of the host and the device when it ends."""
     return torch.random.fork_rng([device] if device.type == "cuda" else [])
@@ -60,10 +53,12 @@ def strip_prefix(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
 
 
 class Runner(ABC):
-    def __init__(self, model: PreTrainedModel, bf16: bool, output_kind: OutputKind) -> None:
+    needs_few_shapes = False  # If true, each new shape of a batch costs a CUDA graph.
+
+    def __init__(self, model: PreTrainedModel, precision: str, output_kind: OutputKind) -> None:
         self.model = model
         self.device = model.device
-        self.bf16 = bf16
+        self.precision = precision
         self.output_kind = output_kind
 
     @abstractmethod
@@ -84,9 +79,8 @@ class Runner(ABC):
 
     def autocast(self) -> torch.autocast:
         # A CUDA graph must not hold a cached cast of the weights.
-        return torch.autocast(
-            self.device.type, torch.bfloat16, enabled=self.bf16, cache_enabled=self.device.type == "cpu"
-        )
+        dtype = None if self.precision == FP32 else DTYPES[self.precision]
+        return torch.autocast(self.device.type, dtype, bool(dtype), cache_enabled=self.device.type == "cpu")
 
     def tensor(self, array: NDArray[Any]) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=True)

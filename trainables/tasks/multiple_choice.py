@@ -92,7 +92,12 @@ class MultipleChoice(Task):
         sequences = [_split_choices(example) for example in batch]
         counts_B = np.array(list(map(len, sequences)))
         is_choice_BC = np.arange(counts_B.max()) < counts_B[:, None]
-        arrays = runner.lay_out(list(chain.from_iterable(sequences)))
+        laid_out = list(chain.from_iterable(sequences))
+        if runner.needs_few_shapes:  # One-token sequences stand in for the choices that a question lacks.
+            tokens, segments = laid_out[0][:2]
+            filler = Example(tokens[:1], None if segments is None else segments[:1], target=None)
+            laid_out += [filler] * (is_choice_BC.size - len(laid_out))
+        arrays = runner.lay_out(laid_out)
         if any(example.fields for example in batch):
             arrays["soft_labels"] = np.zeros(is_choice_BC.shape, np.float32)
             for row, example in enumerate(batch):

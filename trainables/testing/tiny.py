@@ -26,7 +26,14 @@ from shiftsweep.trainables.testing.data import CUES, VOCABULARY, tiny_rows
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
 SOURCES, TARGET = ("films", "food"), "hotels"
-DECODERS = ("gpt2", "llama")
+DECODERS = ("gpt2", "llama", "mistral", "qwen3", "smollm3")
+# These turn on what sets an architecture apart: windows shorter than the texts, shared keys and mean pooling.
+_OWN_OPTIONS: dict[str, dict[str, Any]] = {
+    "modernbert": {"num_hidden_layers": 2, "local_attention": 4, "classifier_pooling": "mean"},
+    "mistral": {"num_key_value_heads": 1, "sliding_window": 3},
+    "qwen3": {"num_key_value_heads": 1, "head_dim": 16},
+    "smollm3": {"num_key_value_heads": 1},
+}
 TASKS: dict[str, Task] = {
     "classification": Classification(Classes(list(CUES))),
     "multiple_choice": MultipleChoice(),
@@ -50,7 +57,7 @@ def tiny_splits(task: str, model_folder: Path) -> Splits:
 def save_tiny_model(
     folder: Path, model_type: str, classes: Sequence[str] | None = None, masked_lm: bool = False
 ) -> None:
-    """Save a one-layer bert, roberta, distilbert, gpt2 or llama with random weights, and its tokeniser."""
+    """Save a tiny bert, roberta, distilbert, modernbert, mpnet or one of `DECODERS` with its tokeniser."""
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *VOCABULARY, *(["[MASK]"] if masked_lm else [])]
     backend = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="[UNK]"))
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -59,6 +66,7 @@ def save_tiny_model(
     options["hidden_dim" if model_type == "distilbert" else "intermediate_size"] = 32
     if model_type == "roberta":  # Its positions start after the padding id.
         options |= {"max_position_embeddings": 66, "type_vocab_size": 1}
+    options |= _OWN_OPTIONS.get(model_type, {})
     special: dict[str, Any] = {"unk_token": "[UNK]"}
     if model_type in DECODERS:
         options |= {"pad_token_id": None, "bos_token_id": 3, "eos_token_id": 3}

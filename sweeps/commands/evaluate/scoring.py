@@ -21,7 +21,8 @@ from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.trainables.config import predictions_file, trial_folder
 from shiftsweep.trainables.running.packed import PackedRunner, architecture_of
 from shiftsweep.trainables.running.padded import PaddedRunner
-from shiftsweep.trainables.running.runner import Runner, best_device, uses_bf16
+from shiftsweep.trainables.running.precision import scoring_precision
+from shiftsweep.trainables.running.runner import Runner, best_device
 from shiftsweep.trainables.scoring import with_temperature
 from shiftsweep.trainables.tasks.base import Evaluation
 
@@ -104,7 +105,7 @@ class Scorer:
 
     def _runner(self, record: TrialRecord, model: PreTrainedModel) -> Runner:
         """Return the layout and precision that the trial had, which decide how its scores are rounded."""
-        bf16 = record.hardware["precision"] == "bf16" and uses_bf16("auto", model.device)
+        precision = scoring_precision(model.device, record.hardware["precision"])
         if record.hardware.get("batches") == "packed" and (architecture := architecture_of(model)):
-            return PackedRunner(model, bf16, self._task.output_kind, architecture)
-        return PaddedRunner(model, bf16, self._task.output_kind)
+            return PackedRunner(model, precision, self._task.output_kind, architecture)
+        return PaddedRunner(model, precision, self._task.output_kind)
