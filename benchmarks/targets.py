@@ -3,9 +3,10 @@
 It runs the sweeps `targets-*.yaml` into DIR, unless they are there, and prints the figures of these parts:
 
     label-free   the estimators on files, with the target's own class shares and with skewed ones
-    sweep        `estimate DIR` with its defaults, where the other domains give a back-test
+    sweep        `estimate DIR`, where the other domains give a back-test
     labels       `ppi` on 1,000 samples of each target
-    sources      `correlate`, and the regret of `rank-sources`
+    similarity   `correlate`
+    sources      the regret of `rank-sources`
 """
 
 import json
@@ -142,10 +143,12 @@ def whole_sweep(root):
     rows = []
     for task in TASKS:
         result = json.loads(
-            measured(*command("estimate", root / task, "--top=50", "--resamples=0", "--json")).output
+            measured(
+                *command("estimate", root / task, "--top=50", "--resamples=0", "--embedding=none", "--json")
+            ).output
         )
         records = Sweep.open(root / task).ledger.records
-        for entry in result["targets"]:
+        for entry in (entry for entry in result["targets"] if entry["split"] == "test"):
             if (
                 is_held_out(entry["domain"])
                 and len(entry["sources"]) == 1
@@ -225,10 +228,13 @@ def label_budget(root):
         print(means.groupby(keys).agg(columns).round(2).to_string(), end="\n\n")
 
 
-def sources(root):
+def similarity(root):
     result = json.loads(measured(*command("correlate", root / "sentiment", "--json")).output)
     single = [pair for pair in result["pairs"] if "+" not in pair["source"] and not pair["in_domain"]]
     print(pd.DataFrame(choice_rows(correlations(single, True)), columns=CHOICE_HEADINGS).to_string())
+
+
+def sources(root):
     sweep = Sweep.open(root / "sentiment")
     trained = {domain for record in sweep.completed for domain in record.trained_on}
     scores = pd.DataFrame(
@@ -266,7 +272,13 @@ def sources(root):
         print(f"{name}: {values.mean():.1f} ({low:.1f} to {high:.1f})")
 
 
-PARTS = {"label-free": label_free, "sweep": whole_sweep, "labels": label_budget, "sources": sources}
+PARTS = {
+    "label-free": label_free,
+    "sweep": whole_sweep,
+    "labels": label_budget,
+    "similarity": similarity,
+    "sources": sources,
+}
 
 
 def main(root, *parts):
