@@ -20,8 +20,8 @@ _RESAMPLES = 200
 _TARGET_SPLITS = ("unlabelled", "test", "validation", "train")  # The first that the target has is read.
 # The figures behind this advice are in docs/reference/studies.md.
 _ADVICE = (
-    "Train on all sources if you can. In our study that beat the nearest source alone by 2 points. If you must "
-    "choose, the nearest did better than a random source, and than the one that was best on other targets."
+    "Train on all sources if you can. In our study that beat the nearest source alone by 2 points. If you "
+    "must choose, the nearest did better than a random source, and than the best one on other targets."
 )
 
 

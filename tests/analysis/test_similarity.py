@@ -104,11 +104,12 @@ def test_correlations_match_the_48_published_pairs():
         {
             "sweep": "a",
             "source": str(at),
+            "target": f"{at}/{place}",
             "score": row[0],
             "similarity": dict(zip(names, row[1:], strict=True)),
         }
         for at, group in enumerate(reference["groups"])
-        for row in group["rows"]
+        for place, row in enumerate(group["rows"])
     ]
     found = correlations(pairs, higher_is_better=True)
     for own, group in zip(found["by_source"].values(), reference["groups"], strict=True):

@@ -194,7 +194,8 @@ def test_defaults(project, overrides, trials, pruner):
         (Machine(16, 2, 64e9), {"gpus": 0, "parallel": 5}, (0, 5)),
     ],
 )
-def test_as_many_trials_run_as_fit(project, machine, resources, expected):
+def test_as_many_trials_run_as_fit(project, monkeypatch, machine, resources, expected):
+    monkeypatch.setattr("shiftsweep.sweeps.planning.allocation.probe_gpu", lambda: (None, True))
     plan = project.plan(resources=resources, search={"trials": 50})
     allocation = allocate(None, plan, [machine])
     assert (allocation.gpus, allocation.parallel) == expected
