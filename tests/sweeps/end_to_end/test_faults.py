@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.commands import as_json, mlflow_runs, shiftsweep
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 def test_each_fault_ends_its_own_trial_and_can_be_retried(project):
