@@ -113,7 +113,7 @@ def rows_at(values: torch.Tensor, indices_BL: torch.Tensor) -> torch.Tensor:
 
     With plain indexing, CUDA's backward pass would add up the gradients of that repeated row one at a time.
     """
-    return values.index_select(0, indices_BL.clamp(min=0).flatten()).unflatten(0, indices_BL.shape)
+    return torch.unflatten(values.index_select(0, indices_BL.clamp(min=0).flatten()), 0, indices_BL.shape)
 
 
 def _masked_attention(
