@@ -164,6 +164,10 @@ def test_a_sweep_keeps_its_labels_and_its_report_and_card_give_the_estimate(proj
     with pytest.raises(InputError, match="favours the hard ones"):
         sweeps.evaluate(project.folder, domain="hotels", test=first)
 
+    inns = pd.read_csv(project.root / "hotels/test.csv").rename_axis("row_id").reset_index()
+    sweeps.estimate(project.folder, labels=inns, domain="inns", random_sample=True, **QUICK)
+    assert sweeps.evaluate(project.folder, domain="inns", test=inns)["rows"] == {"inns": 20}
+
 
 def test_questions_are_written_with_their_choices(project, without_ray):
     keys, questions = project.keys_for("multiple_choice"), choice_questions("hotels", 40, "pool")

@@ -97,7 +97,7 @@ def _refuse_chosen_rows(part: Part, known: Corpus, sweep: Sweep) -> None:
     columns = sweep.task_spec.text_columns
     texts = texts_of(part.rows, columns)
     for pool in known.parts_of("unlabelled", known.domains):
-        if sample := load_sample(sweep.folder, pool.domain):
+        if (sample := load_sample(sweep.folder, pool.domain)) and sample.chosen:
             drawn = set(texts_of(pool.rows.take(sample.chosen), columns))
             is_all = len(texts) >= _MOSTLY * len(pool.rows)
             if not is_all and sum(text in drawn for text in texts) >= _MOSTLY * len(texts):
