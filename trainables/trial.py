@@ -79,9 +79,8 @@ class _Trial:
                 raise
             except Exception as error:
                 paths = self._current_loop.paths() if self._current_loop else {}
-                if not (
-                    further := self._position.retreat.after(error, paths, self._config.settings.batch_size)
-                ):
+                further = self._position.retreat.after(error, paths, self._config.settings.batch_size)
+                if not further:
                     raise
                 retreat = further
             # The step that failed may be half done, so the trial goes back to its checkpoint.

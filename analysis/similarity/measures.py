@@ -22,6 +22,7 @@ Measured = dict[str, float | None]  # The keys are `value`, `low` and `high`.
 # Each measure says whether a high value means alike.
 SET_LEVEL = {"cosine": True, "mauve": True, "wasserstein": False, "jsd": False}
 PAIRWISE = {"pairwise_cosine": True, "pairwise_wasserstein": False, "pairwise_jsd": False}
+RANKED_BY = "wasserstein"  # Sources are ranked by this distance.
 LEAST_FOR_MAUVE = 200
 
 _RANGES = {"cosine": (-1, 1), "mauve": (0, 1), "jsd": (0, math.sqrt(math.log(2)))}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from shiftsweep.analysis.embedding import Embedding
-from shiftsweep.analysis.similarity.measures import SET_LEVEL, compare
+from shiftsweep.analysis.similarity.measures import RANKED_BY, SET_LEVEL, compare
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.log_redirection import quietly
 from shiftsweep.infra.names import domains_named
@@ -13,8 +13,6 @@ from shiftsweep.sweeps.data.preparing import prepare_corpus
 from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.result_types import RankSourcesResult
 from shiftsweep.sweeps.tasks.registry import find_task
-
-RANKED_BY = "wasserstein"
 
 _RESAMPLES = 200
 _TARGET_SPLITS = ("unlabelled", "test", "validation", "train")  # The first that the target has is read.
@@ -48,12 +46,12 @@ def rank_sources(
         of_target, *of_sources = embed_all(embed, texts, warnings)
         # A small sample looks far from everything, so all sources get the smallest one's size.
         size = min(map(len, of_sources))
-        ranked = []
+        ranked: list[dict[str, Any]] = []
         for part, vectors in zip(sources, of_sources, strict=True):
             measures = compare(vectors[:size], of_target, _RESAMPLES)
             similarity = {name: measures[name] for name in SET_LEVEL}
             ranked.append({"source": part.domain, "rows": len(part.rows), "similarity": similarity})
-    ranked.sort(key=lambda entry: _remoteness(entry["similarity"]))
+    ranked.sort(key=lambda entry: entry["similarity"][RANKED_BY]["value"])
     return {
         "target": wanted.domain,
         "split": wanted.split,
@@ -65,11 +63,6 @@ def rank_sources(
         "embedding": embed.name,
         "warnings": warnings,
     }
-
-
-def _remoteness(similarity: Any) -> float:
-    value: float = similarity[RANKED_BY]["value"]
-    return -value if SET_LEVEL[RANKED_BY] else value
 
 
 def _target_part(corpus: Corpus, name: str) -> Part:

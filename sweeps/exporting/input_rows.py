@@ -1,7 +1,7 @@
 """The rows of a file or a frame for `predict`, read as a sweep would read a domain's."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,9 +46,7 @@ def read_input(description: Description, file: Path | Frame, overrides: Mapping[
 def _as_a_sweep(
     description: Description, file: Path | Frame, overrides: Mapping[str, str]
 ) -> tuple[Document, Spec]:
-    for key in overrides:
-        if (first := key.partition(".")[0].strip().lower()) not in _KEYS:
-            raise InputError(f"--set {key} is no key for reading a file. {suggest(first, _KEYS)}")
+    require_reading_keys(overrides, _KEYS)
     domain: dict[str, object] = dict.fromkeys(("test", "unlabelled"), split_of(file))
     # A model that knows only merged classes takes files in those.
     merges = [description.merges.get(source) for source in description.trained_on]
@@ -133,6 +131,12 @@ def _reworded(error: InputError, is_frame: bool) -> str:
     )
     is_advice = any(f"`{key}" in message for key in _KEYS)
     return f"{message} Give such a key {how_to_set(is_frame)}." if is_advice else message
+
+
+def require_reading_keys(overrides: Mapping[str, str], allowed: Sequence[str]) -> None:
+    for key in overrides:
+        if (first := key.partition(".")[0].strip().lower()) not in allowed:
+            raise InputError(f"--set {key} is no key for reading a file. {suggest(first, allowed)}")
 
 
 def how_to_set(is_frame: bool) -> str:

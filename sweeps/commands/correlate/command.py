@@ -12,7 +12,7 @@ import numpy as np
 from shiftsweep.analysis import plots
 from shiftsweep.analysis.embedding import Embedding, Vectors
 from shiftsweep.analysis.similarity.correlation import COEFFICIENTS, Pair, correlations
-from shiftsweep.analysis.similarity.measures import compare
+from shiftsweep.analysis.similarity.measures import RANKED_BY, compare
 from shiftsweep.analysis.similarity.plots import correlation_maps, transfer_maps
 from shiftsweep.infra.errors import InputError, ShiftsweepError
 from shiftsweep.infra.log_redirection import quietly
@@ -24,7 +24,6 @@ from shiftsweep.sweeps.store.analyses import save_analysis
 from shiftsweep.sweeps.tracking.redaction import redacted_analysis
 from shiftsweep.trainables.config import file_stem
 
-_RANKED_BY = "wasserstein"
 _TOO_FEW_TARGETS = 5  # With fewer, a two-sided permutation p-value cannot get under 0.05.
 
 
@@ -55,7 +54,7 @@ def correlate_sweeps(
             "metrics": {name: matrix.metric for name, matrix in matrices.items()},
             "embedding": embed.name,
         }
-        if max(entries[_RANKED_BY]["n"] for entries in result["by_source"].values()) < _TOO_FEW_TARGETS:
+        if max(entries[RANKED_BY]["n"] for entries in result["by_source"].values()) < _TOO_FEW_TARGETS:
             warnings.append(f"With under {_TOO_FEW_TARGETS} targets, no source's Kendall can reach p < 0.05.")
         figures = {"correlations": correlation_maps(result, higher)}
         for name, entries in by_sweep.items():
@@ -118,13 +117,13 @@ def _pooled(samples: Sequence[Vectors]) -> Vectors:
 
 def _rankings(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
     """Return the sources of each target, with the nearest first."""
-    order = sorted(pairs, key=lambda pair: (pair["sweep"], pair["target"], pair["similarity"][_RANKED_BY]))
+    order = sorted(pairs, key=lambda pair: (pair["sweep"], pair["target"], pair["similarity"][RANKED_BY]))
     return [
         {
             "sweep": sweep,
             "target": target,
             "sources": [
-                {"source": pair["source"], _RANKED_BY: pair["similarity"][_RANKED_BY], "score": pair["score"]}
+                {"source": pair["source"], RANKED_BY: pair["similarity"][RANKED_BY], "score": pair["score"]}
                 for pair in group
             ],
         }

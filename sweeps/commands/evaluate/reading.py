@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shiftsweep.infra.errors import InputError, suggest
+from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.names import fold
 from shiftsweep.infra.tables import Frame
 from shiftsweep.sweeps.config.document import Document
@@ -17,6 +17,7 @@ from shiftsweep.sweeps.config.validation import validate
 from shiftsweep.sweeps.data.corpus import Corpus, Part
 from shiftsweep.sweeps.data.preparing import prepare_corpus
 from shiftsweep.sweeps.data.reading import split_of
+from shiftsweep.sweeps.exporting.input_rows import how_to_set, require_reading_keys
 from shiftsweep.sweeps.store.sweep import Sweep
 
 _KEYS = (*ReadingKeys.model_fields, "merge", "domain_column")
@@ -31,16 +32,14 @@ def read_test(
     config = sweep.config
     keys = {"name": config.name, "task": config.task, "model": "", "labels": config.labels}
     document = Document(str(file), keys | {"domains": {"new": domain}})
-    for key in overrides:
-        if (first := key.partition(".")[0].strip().lower()) not in _KEYS:
-            raise InputError(f"--set {key} is no key for reading a file. {suggest(first, _KEYS)}")
+    require_reading_keys(overrides, _KEYS)
     # The domain gets its name afterwards, since a dot in that would split the keys.
     apply_overrides(document, {f"domains.new.{key}": value for key, value in overrides.items()})
     document.values["domains"] = {name: domain}
     try:
         test = prepare_corpus(document, validate(document), Path.cwd(), sweep.task_spec, None)
     except InputError as error:
-        advice = " Give such a key with --set, as in --set columns.text=body."
+        advice = f" Give such a key {how_to_set(is_frame=False)}."
         raise InputError(
             f"{error}{advice if any(f'`{key}' in str(error) for key in _KEYS) else ''}"
         ) from None
