@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from shiftsweep.infra import fingerprints
-from shiftsweep.infra.environment import REAL_HOME, environment
+from shiftsweep.infra.environment import environment
 from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.private_ray import PrivateRay, confined_to_loopback
 from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.infra.storage import Storage, arrow_uri
 
@@ -82,7 +83,7 @@ def scratch_folder(owner: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def connected(address: str | None, scratch: Path) -> Iterator[None]:
+def connected(address: str | None, scratch: Path, private: PrivateRay | None = None) -> Iterator[None]:
     """Use the caller's own Ray connection if there is one, else `address`, else a private Ray."""
     import ray
 
@@ -93,8 +94,8 @@ def connected(address: str | None, scratch: Path) -> Iterator[None]:
             stack.enter_context(environment({"RAY_USAGE_STATS_ENABLED": "0", "PYTHONBREAKPOINT": debugger}))
             stack.callback(_shut_down)
             if address is None:
-                stack.enter_context(_confined_to_loopback())
-                _start_private(scratch)
+                stack.enter_context(confined_to_loopback())
+                (private or PrivateRay()).start(scratch)
             else:
                 _join(address)
         yield
@@ -114,44 +115,6 @@ def _shut_down() -> None:
     finally:
         if was_enabled:
             gc.enable()
-
-
-@contextmanager
-def _confined_to_loopback() -> Iterator[None]:
-    """Keep Ray off the machine's routable address, on which it listens whatever `_node_ip_address` says."""
-    from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
-    # Ray reads the variable on import, which may have happened, and caches the token of its last start.
-    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    AuthenticationTokenLoader.instance().reset_cache()
-    try:
-        with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
-            yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = before
-
-
-def _start_private(scratch: Path) -> None:
-    import site
-
-    import ray
-
-    machine = this_machine()
-    home = scratch / "home"
-    home.mkdir()
-    # Unless this file exists Ray queries the clouds' metadata addresses, even with statistics off.
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    private_home = {"HOME": str(home), REAL_HOME: str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
-    with environment(private_home):
-        ray.init(
-            address="local",
-            num_cpus=int(machine.cpus),
-            num_gpus=int(machine.gpus),
-            include_dashboard=False,
-            _node_ip_address="127.0.0.1",
-            _temp_dir=str(scratch / "ray"),  # Ray opens this to all users, but its parent keeps them out.
-        )
 
 
 def _join(address: str) -> None:

@@ -10,6 +10,7 @@ from shiftsweep.infra.tracking.runs import RunView, RunWriter
 
 log = logging.getLogger(__name__)
 
+_LONGEST_DELAY_SECONDS = 15.0
 _PAUSE_SECONDS = 2.0
 _PAUSE_AFTER_ERROR_SECONDS = 10.0
 _STALLED_SECONDS = 60.0
@@ -26,13 +27,17 @@ class RunSync:
         self._announced = 0
         self._pending: dict[str, RunView] = {}
         self._lock = threading.Lock()
-        self._closing = threading.Event()
+        self._may_begin, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._work, name="mlflow", daemon=True)
         self.error: str | None = None
 
     def start(self) -> None:
+        """Start the thread. Importing MLflow would slow the workers' start, so it first waits for `begin`."""
         if self._thread.ident is None:
             self._thread.start()
+
+    def begin(self) -> None:
+        self._may_begin.set()
 
     def publish(self, view: RunView) -> None:
         with self._lock:
@@ -41,6 +46,7 @@ class RunSync:
     def close(self) -> bool:
         """Wait for one last pass as long as it makes progress, and return whether MLflow is up to date."""
         self._closing.set()
+        self.begin()
         self.start()
         remaining = None
         while self._thread.is_alive() and remaining != len(self._pending):
@@ -49,6 +55,7 @@ class RunSync:
         return not self._pending
 
     def _work(self) -> None:
+        self._may_begin.wait(_LONGEST_DELAY_SECONDS)
         while not self._closing.is_set():
             self._write_pending()
             self._closing.wait(_PAUSE_AFTER_ERROR_SECONDS if self.error else _PAUSE_SECONDS)

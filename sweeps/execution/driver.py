@@ -3,7 +3,7 @@
 import shlex
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.execution.executor import Executor
 from shiftsweep.sweeps.execution.in_process import InProcessExecutor
 from shiftsweep.sweeps.execution.progress import Progress
+from shiftsweep.sweeps.execution.ray_connection import RayConnection
 from shiftsweep.sweeps.execution.ray_executor import RayExecutor
 from shiftsweep.sweeps.execution.supervisor import Clocks, Queue, Supervisor
 from shiftsweep.sweeps.planning.changes import changed_versions
@@ -35,7 +36,6 @@ from shiftsweep.sweeps.tracking.sync import MlflowSync
 from shiftsweep.sweeps.tracking.text_samples import record_requested_sample
 from shiftsweep.trainables.config import USAGE_PARTS
 
-_EXECUTORS: dict[str, Callable[..., Executor]] = {"ray": RayExecutor, "in_process": InProcessExecutor}
 _MOST_REASONS = 5
 
 
@@ -90,7 +90,7 @@ class Driver:
         if supervisor.is_done:
             return supervisor
         self.console.print(f"{progress.headline()}, {allocation}, in {self.request.folder}")
-        self.executor.start()
+        self.executor.start(progress.planned)
         mlflow.start()  # Its thread must not run sooner, since Ray forks and changes HOME while it starts.
         start_up = time.monotonic() - self.began
         self.has_run_trials = True
@@ -133,16 +133,24 @@ class Driver:
 
 @contextmanager
 def open_driver(
-    request: LaunchRequest, executor_name: str, console: Console, interrupts: Interrupts, began: float
+    request: LaunchRequest, ray: RayConnection | None, console: Console, interrupts: Interrupts, began: float
 ) -> Iterator[Driver]:
-    """Plan the sweep, start its executor and record the plan in the folder, whose lock the caller holds."""
+    """Plan the sweep, start its executor and record the plan in the folder, whose lock the caller holds.
+
+    Without `ray`, the trials run in this process.
+    """
     with _lock_and_fetch(request, console) as (request, lock):
         folder = request.folder
         stored = read_manifest(folder) if holds_sweep(folder) else None
         plan = draft_plan(request, stored)
-        with closing(_EXECUTORS[executor_name](request, plan, console, interrupts)) as executor:
+        executor: Executor
+        if ray:
+            executor = RayExecutor(request, plan, console, interrupts, ray)
+        else:
+            executor = InProcessExecutor(request, plan, console, interrupts)
+        with closing(executor):
             if not stored:  # A new sweep has trials to run, so its workers start while the data is tokenised.
-                executor.start(preload=plan.trials)
+                executor.start(plan.trials)
             plan, versions = tokenise_plan(plan), plan_versions(plan)
             notices = [*plan.notices, *executor.notices]
             if stored:

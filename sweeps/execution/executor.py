@@ -16,8 +16,8 @@ class Executor(Protocol):
     def allocate(self, trials: int) -> Allocation:
         """Return what each of so many trials gets, and how many of them run at a time."""
 
-    def start(self, preload: int = 0) -> None:
-        """Start the workers unless they run already, and begin to load libraries for `preload` trials."""
+    def start(self, trials: int) -> None:
+        """Start the workers for so many trials, unless they run already."""
 
     def run(
         self, supervisor: Supervisor, plan: Plan, allocation: Allocation, on_tick: Callable[[], None]

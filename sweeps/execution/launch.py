@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,6 +13,7 @@ from shiftsweep.infra.database import Locked, noticing_locks
 from shiftsweep.infra.errors import InputError, Outage, Unreachable, WorkFailed, reporting_full_disk
 from shiftsweep.infra.interrupts import Interrupts
 from shiftsweep.infra.log_redirection import quietly, user_stream
+from shiftsweep.sweeps.execution.ray_connection import RayConnection
 from shiftsweep.sweeps.formatting.terminal import console_for
 from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.store.paths import LOG, anchor_url, lock_folder
@@ -40,9 +41,12 @@ def launch(request: LaunchRequest, work: Callable[["Driver"], T], executor: str 
         user_stream() as stream,
         lock_folder(request.folder),
         quietly(request.folder / LOG),
+        closing(RayConnection(request, interrupts)) if executor == "ray" else nullcontext() as ray,
     ):
         console = console_for(stream, quiet)
         console.print("Reading the data and the model, which is downloaded if need be.")
+        if ray:
+            ray.start_early()
         from shiftsweep.sweeps.execution.driver import open_driver
 
         ledger = anchor_url(request.spec.ledger or "", request.base)
@@ -50,7 +54,7 @@ def launch(request: LaunchRequest, work: Callable[["Driver"], T], executor: str 
         outage_times: list[float] = []
         while True:
             try:
-                opening = open_driver(request, executor, console, interrupts, began)
+                opening = open_driver(request, ray, console, interrupts, began)
                 with noticing_locks(ledger), opening as driver:
                     return work(driver)
             except Outage as outage:

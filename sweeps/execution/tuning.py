@@ -3,14 +3,16 @@
 import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray import tune
 from ray.exceptions import RayTaskError
+from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -44,7 +46,8 @@ def run_tune(
     on_tick: Callable[[], None],
 ) -> None:
     callback = _Callback(supervisor, shipper, allocation.threads, interrupts, on_tick)
-    with environment(_TUNE_SETTINGS), suppress(_Halt):
+    # To count callbacks for its usage statistics, Tune would import MLflow and other trackers.
+    with environment(_TUNE_SETTINGS), patch("ray.air._internal.usage.tag_callbacks"), suppress(_Halt):
         tune.Tuner(
             tune.with_resources(TuneTrial, {"cpu": allocation.cpus, "gpu": allocation.gpus}),
             tune_config=tune.TuneConfig(
@@ -65,6 +68,15 @@ def run_tune(
         ).fit()
     if callback.error:
         raise callback.error
+
+
+def using_idle_workers() -> AbstractContextManager[object]:
+    """Let Tune's actors take over the workers that a private Ray has already started.
+
+    Tune passes some of the driver's variables to its actors, and for that Ray starts new processes, which
+    import everything again. The workers of a private Ray have inherited those variables anyway.
+    """
+    return patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=set())
 
 
 class _Halt(Exception):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from shiftsweep.analysis.calibration.plots import Cell, Run, cells_of
+from shiftsweep.analysis.calibration.cells import Cell, Run, cells_of
 from shiftsweep.analysis.calibration.summary import summarise
 from shiftsweep.analysis.metrics.calibration import Binning
 from shiftsweep.analysis.predictions import LabelledForecasts, read_predictions

@@ -38,6 +38,8 @@ class MlflowSync:
             self._sync.publish(self._running.parent())
             self._parent_is_due = began + _WORK_PER_PARENT_VIEW * (time.monotonic() - began)
         self._sync.publish(self._running.child(record))
+        if record.progress or record.outcome:
+            self._sync.begin()
 
     def close(self) -> None:
         """Write the last changes, and add a notice if MLflow did not take them."""

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import norm
 
-from shiftsweep.analysis.calibration.plots import Run, cells_of
+from shiftsweep.analysis.calibration.cells import Run, cells_of
 from shiftsweep.analysis.calibration.summary import summarise
 from shiftsweep.analysis.calibration.temperature import fit_scaling
 from shiftsweep.analysis.metrics.calibration import Binning, measure

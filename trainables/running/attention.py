@@ -4,6 +4,7 @@ Tensor names end in their shape: A heads, N tokens of the row, D head width, B s
 A kernel takes the query, key and value in the shape AND, and returns the shape NAD.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,13 +14,14 @@ import torch
 from torch.nn import functional
 from transformers import AttentionInterface
 
-from shiftsweep.trainables.running.dropout import quick_dropout
+from shiftsweep.trainables.running.dropout import draw_mask
 from shiftsweep.trainables.running.precision import FP32
 
 NAME = "shiftsweep_packed"
 
 _WIDEST_FLASH_HEAD = 128
 _LENGTH_BUCKET = 32
+_LONGEST_GROUPED, _LONG_BUCKET = 64, 16
 
 Kernel = Callable[..., torch.Tensor]
 
@@ -32,11 +34,19 @@ class PackedRow:
 
     @cached_property
     def length_groups(self) -> list[torch.Tensor]:
-        """Split `indices_BL` into groups of sequences with similar lengths. This waits for the device."""
+        """Split `indices_BL` into groups of short sequences of similar length, and each long one by itself.
+
+        This waits for the device.
+        """
         lengths_B = self.bounds.diff()[:-1]
         buckets_B = (lengths_B - 1) // _LENGTH_BUCKET
-        members = [buckets_B == bucket for bucket in buckets_B.unique()]
-        return [self.indices_BL[member_B, : lengths_B[member_B].max()] for member_B in members]
+        members = [buckets_B == bucket for bucket in buckets_B[lengths_B <= _LONGEST_GROUPED].unique()]
+        groups = [self.indices_BL[member_B, : lengths_B[member_B].max()] for member_B in members]
+        for sequence, length in enumerate(lengths_B.tolist()):
+            if length > _LONGEST_GROUPED:
+                width = math.ceil(length / _LONG_BUCKET) * _LONG_BUCKET
+                groups.append(self.indices_BL[sequence, None, :width])
+        return groups
 
     @cached_property
     def group_order(self) -> tuple[torch.Tensor, torch.Tensor]:
@@ -69,17 +79,28 @@ def by_length(row: PackedRow, pattern: Pattern, *qkv: torch.Tensor) -> torch.Ten
     for indices_BL, *group_qkv in zip(row.length_groups, *grouped_qkv, strict=True):
         query, key, value = (tensor.unflatten(0, indices_BL.shape).transpose(1, 2) for tensor in group_qkv)
         mask = _mask(indices_BL, pattern)
-        if pattern.dropout:  # The CPU's fused kernel has no dropout.
-            if mask is None:
-                mask = torch.ones(indices_BL.shape[1], indices_BL.shape[1], dtype=torch.bool).tril()
-            # In bf16, each new shape of these small products would compile a kernel and keep it in memory.
-            with torch.autocast("cpu", enabled=False):
-                scores = (query.float() * pattern.scale) @ key.float().mT + torch.where(mask, 0, -torch.inf)
-                output = quick_dropout(scores.softmax(dim=-1), pattern.dropout) @ value.float()
-        else:
-            output = _masked_attention(query, key, value, mask, pattern)
+        with torch.autocast("cpu", enabled=False):
+            if pattern.dropout:  # The CPU's fused kernel has no dropout.
+                output = _attention_with_dropout(query, key, value, mask, pattern)
+            else:  # The fused kernel's backward pass is several times as slow in bf16.
+                dtype = torch.float32 if value.requires_grad else value.dtype
+                output = _masked_attention(query.to(dtype), key.to(dtype), value.to(dtype), mask, pattern)
         outputs.append(output.to(value.dtype).transpose(1, 2).flatten(0, 1))
     return torch.cat(outputs).index_select(0, inverse_N)
+
+
+def _attention_with_dropout(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None, pattern: Pattern
+) -> torch.Tensor:
+    length = query.shape[2]
+    # In bf16, each new shape compiles a kernel and keeps it in memory. Only long sequences have few shapes.
+    dtype = value.dtype if length > _LONGEST_GROUPED else torch.float32
+    if mask is None:
+        mask = torch.ones(length, length, dtype=torch.bool).tril()
+    scores = (query.to(dtype) * pattern.scale) @ key.to(dtype).mT
+    weights = scores.add_(torch.where(mask, 0, -torch.inf).to(dtype)).softmax(dim=-1)
+    kept, scale = draw_mask(weights, pattern.dropout)
+    return ((weights * kept) @ value.to(dtype)).mul_(scale)
 
 
 def flash(row: PackedRow, pattern: Pattern, *qkv: torch.Tensor) -> torch.Tensor:
