@@ -4,7 +4,7 @@ READY := .venv/.ready
 LINKS := build/types/shiftsweep/__init__.py
 FOLDERS := sweeps trainables analysis infra
 
-.PHONY: setup demo test test-slow test-cluster bench check-gpu lint format schema pins
+.PHONY: setup demo test test-slow test-cluster test-gpu bench check-gpu lint format schema pins
 
 setup: $(READY)
 
@@ -34,13 +34,15 @@ build/cluster: requirements-cluster.txt | $(READY)
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $@ --requirement $<
 
 bench: $(READY)
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/worker_memory.py
+	for name in speed start_up busy worker_memory; do $(BIN)/python benchmarks/$$name.py || exit; done
 
-# With whatever Python has torch, and without installing anything.
+# These two run with whatever Python has torch, and install nothing.
 check-gpu: $(LINKS)
 	PYTHONPATH=build/types $(PYTHON) benchmarks/gpu_checks.py
 	PYTHONPATH=build/types $(PYTHON) benchmarks/gpu.py
+
+test-gpu: $(LINKS)
+	PYTHONPATH=build/types $(PYTHON) -m pytest tests/gpu
 
 # mypy and editors cannot follow the package's folder mapping, so `make setup` puts links on the path.
 $(LINKS):

@@ -37,6 +37,11 @@ ARCHITECTURES = {
     "qwen2": SHARED_KEYS,
     "qwen3": SHARED_KEYS | {"head_dim": 32},
     "smollm3": SHARED_KEYS,
+    # These are not packed.
+    "mpnet": {},
+    "deberta-v2": {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"]},
+    "albert": {},
+    "electra": {},
 }
 
 

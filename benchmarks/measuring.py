@@ -1,11 +1,14 @@
 """A whole process's time and peak memory, on Linux."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+ROUNDS = 3  # A time is the median of this many.
 
 
 class Measured(NamedTuple):
@@ -15,6 +18,13 @@ class Measured(NamedTuple):
 
     def __str__(self):
         return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+
+
+def cpu_name():
+    described = Path("/proc/cpuinfo").read_text()
+    name, family = (re.search(rf"{key}\s*: (.*)", described)[1] for key in ("model name", "cpu family"))
+    units = [flag for flag in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if f" {flag} " in described]
+    return f"{os.cpu_count()} cores of {name} (family {family}; {', '.join(units)})"
 
 
 def shiftsweep(*arguments):

@@ -37,7 +37,7 @@ def trial(config, workload, is_tuned):
     task, folder = workload["task"], workload["model"]
     tokenizer, head = hf.AutoTokenizer.from_pretrained(folder), getattr(hf, HEADS[task])
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    hf.set_seed(0)
+    hf.set_seed(workload["seed"])
     has_weights = any(Path(folder).glob("*.safetensors"))
     model = (
         head.from_pretrained(folder)
@@ -62,6 +62,7 @@ def trial(config, workload, is_tuned):
         report_to="none",
         disable_tqdm=True,
         use_cpu=True,
+        seed=workload["seed"],
         **best_settings if is_tuned else {},
     )
     validation = workload["validation"]

@@ -1,15 +1,19 @@
-"""Whole sweeps on a CPU, process against process, beside both peers. Usage: speed.py [SWEEP_FILE...]
+"""Whole sweeps on a CPU, process against process, beside a peer. Each round has another seed.
 
 The language model's losses do not compare: for GPT-2, the Trainer divides by one more token a text.
 """
 
+import argparse
 import json
 import os
+import re
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean, median
 
-from measuring import measured, shiftsweep
+from measuring import ROUNDS, cpu_name, measured, shiftsweep
 
 from shiftsweep.sweeps.planning.planner import plan_sweep
 from shiftsweep.sweeps.planning.request import from_file
@@ -44,38 +48,49 @@ def workload_of(file):
     }
 
 
-def compare(file, folder):
-    workload = workload_of(file)
-    (folder / "workload.json").write_text(json.dumps(workload))
+def run_ours(file, task, seed, folder):
+    """Return the seconds, the best trial's score, and the parts of the time."""
     os.environ["SHIFTSWEEP_CACHE"] = str(folder / "cache")  # empty, as in a first sweep
-    ours = measured(*shiftsweep("run", file, "--dir", folder / "sweep", "--json"))
-    results = json.loads(ours.output)
-    metric, pick = ("accuracy", max) if workload["task"] == "classification" else ("loss", min)
-    scores = [
-        [
-            value
-            for name, value in trial["metrics"].items()
-            if name.endswith(f"/{metric}") and "validation" in name
-        ]
-        for trial in results["trials"]
-    ]
-    outside = 1 - (results["time"]["training"] + results["time"]["evaluation"]) / ours.seconds
-    print(
-        f"{file.name}: {ours.seconds:.0f} s, best {metric} {pick(sum(own) / len(own) for own in scores):.3f}"
-    )
-    print(
-        f"  {outside:.0%} outside the steps;", {part: round(own, 1) for part, own in results["time"].items()}
-    )
-    for kind in ("tuned", "default"):
-        peer = measured(sys.executable, HERE / "peer.py", kind, folder)
-        best = float((folder / f"{kind}.txt").read_text())
+    flags = ["--json", "--quiet", "--set", f"params.seed={seed}"]
+    run = measured(*shiftsweep("run", file, "--dir", folder / "sweep", *flags))
+    results = json.loads(run.output)
+    metric, pick = ("accuracy", max) if task == "classification" else ("loss", min)
+    scores = []
+    for trial in results["trials"]:
+        names = [name for name in trial["metrics"] if re.fullmatch(f"validation/.*/{metric}", name)]
+        scores.append(fmean(trial["metrics"][name] for name in names))
+    return run.seconds, pick(scores), results["time"]
+
+
+def run_peer(kind, workload, folder):
+    (folder / "workload.json").write_text(json.dumps(workload))
+    seconds = measured(sys.executable, HERE / "peer.py", kind, folder).seconds
+    return seconds, float((folder / f"{kind}.txt").read_text())
+
+
+def compare(file, peers):
+    workload, runs = workload_of(file), defaultdict(list)
+    for seed in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as scratch:
+            *ours, parts = run_ours(file, workload["task"], seed, Path(scratch))
+            runs["shiftsweep"].append(ours)
+            for kind in peers:
+                runs[kind].append(run_peer(kind, workload | {"seed": seed}, Path(scratch)))
+    print(f"{file.name}, on {cpu_name()}:", {part: round(seconds, 1) for part, seconds in parts.items()})
+    ours = median(seconds for seconds, _ in runs["shiftsweep"])
+    for name, own in runs.items():
+        times, scores = zip(*own, strict=True)
+        listed = ", ".join(f"{seconds:.0f} s for {score:.3f}" for seconds, score in own)
+        ratio = median(times) / ours
         print(
-            f"  {kind} peer: {peer.seconds:.0f} s, {best:.3f}; {peer.seconds / ours.seconds:.1f} times ours",
-            flush=True,
+            f"  {name}: {median(times):.0f} s, {ratio:.2f} times; {fmean(scores):.3f} ({listed})", flush=True
         )
 
 
 if __name__ == "__main__":
-    for sweep_file in map(Path, sys.argv[1:] or sorted(HERE.glob("speed*.yaml"), reverse=True)):
-        with tempfile.TemporaryDirectory() as scratch:
-            compare(sweep_file, Path(scratch))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, default=sorted(HERE.glob("speed*.yaml"), reverse=True))
+    parser.add_argument("--default-peer", action="store_true", help="Also time the peer that is not tuned.")
+    arguments = parser.parse_args()
+    for sweep_file in arguments.files:
+        compare(sweep_file, ["tuned", "default"] if arguments.default_peer else ["tuned"])

@@ -3,8 +3,9 @@
 import json
 import tempfile
 from pathlib import Path
+from statistics import median
 
-from measuring import measured, shiftsweep
+from measuring import ROUNDS, cpu_name, measured, shiftsweep
 
 SETTINGS = [
     "search={sampler: random, trials: 50, pruner: none}",
@@ -18,11 +19,16 @@ SETTINGS += [
 ]
 SETTINGS += [f"domains.{name}.validation.limit=10" for name in ("amazon_cr", "yelp", "imdb")]
 
-with tempfile.TemporaryDirectory() as folder:
-    flags = [word for each in SETTINGS for word in ("--set", each)]
-    run = measured(
-        *shiftsweep("run", Path(__file__).with_name("speed.yaml"), "--dir", folder, "--json", *flags)
-    )
-    peaks = [trial["usage"]["peak_memory_gb"] for trial in json.loads(run.output)["trials"]]
-    print(f"trial 5: {peaks[4]:.2f} GB; trial 50: {peaks[49]:.2f} GB; {peaks[49] / peaks[4]:.2f} times")
-    print("all trials:", *(f"{peak:.2f}" for peak in peaks))
+
+def peaks():
+    with tempfile.TemporaryDirectory() as folder:
+        file, flags = Path(__file__).with_name("speed.yaml"), [f"--set={each}" for each in SETTINGS]
+        run = measured(*shiftsweep("run", file, "--dir", folder, "--json", "--quiet", *flags))
+    return [trial["usage"]["peak_memory_gb"] for trial in json.loads(run.output)["trials"]]
+
+
+if __name__ == "__main__":
+    rounds = [peaks() for _ in range(ROUNDS)]
+    print(f"{cpu_name()}: trial 50 takes {median(own[49] / own[4] for own in rounds):.2f} times trial 5")
+    for own in rounds:
+        print(f"  {own[4]:.2f} GB, then {own[49]:.2f} GB; at most {max(own):.2f} GB")

@@ -4,19 +4,22 @@ import os
 # Set before the libraries load: idle threads would otherwise spin on the cores that other tests need.
 os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 
+from importlib.util import find_spec
+
 import pytest
-from hypothesis import settings
-from hypothesis.internal.conjecture import providers
 
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 from tests.support import models
-from tests.support.project import Project
 
 os.environ.update(NO_OUTSIDE_CALLS)
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
-settings.load_profile("seeded")
-# Hypothesis also draws the constants of whatever modules are loaded, which depends on the order of the tests.
-providers._get_local_constants = lambda: providers._local_constants
+if find_spec("hypothesis"):  # tests/gpu runs where little but torch, transformers and pytest is installed.
+    from hypothesis import settings
+    from hypothesis.internal.conjecture import providers
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+    settings.load_profile("seeded")
+    # Hypothesis also draws the constants of the loaded modules, which depends on the order of the tests.
+    providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,6 +35,8 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture
 def project(tmp_path, tiny):
+    from tests.support.project import Project
+
     return Project(tmp_path / "my project é", tiny("bert"))
 
 

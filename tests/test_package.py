@@ -16,6 +16,14 @@ def test_importing_the_package_loads_no_large_library():
     assert not {"numpy", "pydantic", "optuna", "torch", "ray", "mlflow", "pandas", "pyarrow"} & set(loaded)
 
 
+def test_the_gpu_tests_need_none_of_the_drivers_libraries():
+    missing = ["ray", "mlflow", "optuna", "pydantic", "ruamel", "hypothesis", "sklearn"]
+    code = f"import sys, pytest; sys.modules.update(dict.fromkeys({missing})); sys.exit(pytest.main())"
+    arguments = ["tests/gpu", "-k", "packed_graphs and classification", "--disable-plugin-autoload"]
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
 def test_the_package_has_the_names_of_sweeps_a_version_and_types():
     import shiftsweep.sweeps.reporting.report  # A module must not hide the function of its name.
 

@@ -1,6 +1,5 @@
 """The training loop: one stage's model, method and optimiser, advanced a step at a time."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -11,6 +10,7 @@ import torch
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.batches import Batches, draws_per_epoch
 from shiftsweep.trainables.config import Fit, TrialConfig, TrialFailed
+from shiftsweep.trainables.divergence import FACTOR
 from shiftsweep.trainables.examples import Examples, Splits, batches_by_length
 from shiftsweep.trainables.masking import Masker
 from shiftsweep.trainables.methods.base import Context
@@ -31,11 +31,13 @@ from shiftsweep.trainables.worker import Worker
 
 # These are the prefixes of what stages hand over. The last one is for the next stage alone.
 OUTPUTS, PRETRAINED, _PREVIOUS = "outputs/", "pretrained/", "previous/"
+_MOST_BATCHES_AT_ONCE = 8
+_STEPS_BETWEEN_CHECKS_ON_GPU = 50  # A check waits for the GPU, which then waits for the next batch.
 
 
 class Diverged(TrialFailed):
     def __init__(self, what: str, step: int, advice: str = "Try a lower learning_rate.") -> None:
-        super().__init__(f"Diverged: {what} is not finite by step {step}. {advice}")
+        super().__init__(f"Diverged: {what} by step {step}. {advice}")
 
 
 class Loop:
@@ -111,7 +113,7 @@ class Loop:
         runner = self.runner
         return {
             "precision": runner.precision,
-            "batches": "packed" if isinstance(runner, PackedRunner) else "padded",
+            "batches": runner.layout,
             "attention": runner.kernel_name if isinstance(runner, PackedRunner) else "own",
             "steps": "graphs" if self._take_step and self._worker.has_graphs else "eager",
         }
@@ -130,6 +132,8 @@ class Loop:
             arrays = [self._batches.arrays(self.runner, part) for part in batch.split(self._micro_batches)]
             self._update(*map(self.runner.tensors, arrays))
         self.step += 1
+        if self.runner.device.type == "cpu" or self.step % _STEPS_BETWEEN_CHECKS_ON_GPU == 0:
+            self._refuse_divergence()
         return self._batches.count_tokens(batch)
 
     def end_at(self, epoch: float) -> None:
@@ -138,23 +142,33 @@ class Loop:
 
     def take_metrics(self) -> dict[str, float]:
         """Return the mean loss and the method's metrics since the last call. This waits for the device."""
+        self._refuse_divergence()
         total, count = self._update.loss_sum_and_count.tolist()
+        self._update.loss_sum_and_count.zero_()
+        return {"loss": total / count, **self.method.take_metrics()}
+
+    def _refuse_divergence(self) -> None:
         if self._update.method_diverged.item():
             raise Diverged(
-                f"the loss of the method {self.method.name}",
+                f"the loss of the method {self.method.name} is not finite",
                 self.step,
                 "The task's loss was finite, so check the method's settings and its `loss`, which must skip "
                 "logits of -inf.",
             )
-        if not math.isfinite(total):
-            raise Diverged("the training loss", self.step)
-        self._update.loss_sum_and_count.zero_()
-        return {"loss": total / count, **self.method.take_metrics()}
+        if not self._update.loss_sum_and_count.isfinite().all():
+            raise Diverged("the training loss is not finite", self.step)
+        if self._update.loss_watch.has_exploded():
+            raise Diverged(f"the training loss stays over {FACTOR} times its first value", self.step)
 
     @property
     def _evaluation_batch_size(self) -> int:
         # Without gradients, twice the training batch fits wherever training does.
-        return max(1, 2 * self._config.settings.batch_size // self._micro_batches)
+        settings, factor = self._config.settings, 2
+        # A GPU idles on small batches. Training keeps every layer's activations, and evaluation only one's.
+        if self.runner.device.type == "cuda" and not settings.gradient_checkpointing:
+            layers = getattr(self.model.config.get_text_config(), "num_hidden_layers", 1)
+            factor = min(max(factor, layers // 2), _MOST_BATCHES_AT_ONCE)
+        return max(1, factor * settings.batch_size // self._micro_batches)
 
     @torch.no_grad()
     def evaluate(self, split: str, domain: str) -> Evaluation:
@@ -202,6 +216,7 @@ class Loop:
             for index, parameter_state in optimizer.state_dict()["state"].items():
                 state |= add_prefix(f"optimizer/{number}/{index}/", parameter_state)
         state |= {"loss": self._update.loss_sum_and_count, "random/cpu": torch.get_rng_state()}
+        state["loss_watch"] = self._update.loss_watch.limit_and_steps
         state |= add_prefix("loss_scale/", self._update.loss_scale)
         if self.runner.device.type == "cuda":
             state["random/cuda"] = torch.cuda.get_rng_state()
@@ -217,6 +232,8 @@ class Loop:
                 optimizer_state[int(index)][name] = tensor.clone()
             load_optimizer_state(optimizer, optimizer_state)
         self._update.loss_sum_and_count.copy_(state["loss"])
+        if "loss_watch" in state:  # Stored checkpoints may lack it.
+            self._update.loss_watch.limit_and_steps.copy_(state["loss_watch"])
         for name, tensor in self._update.loss_scale.items():
             tensor.copy_(state[f"loss_scale/{name}"])
         torch.set_rng_state(state["random/cpu"].clone())

@@ -38,6 +38,25 @@ def head_parameters(model: PreTrainedModel) -> dict[str, torch.nn.Parameter]:
     }
 
 
+def can_draw_again(model: PreTrainedModel) -> bool:
+    """Return whether `draw_again` knows all that a seed decides in a model with adapters."""
+    random_weights: Any = model.random_weights
+    return head_parameters(model).keys() <= set(random_weights)
+
+
+@torch.no_grad()
+def draw_again(state: Mapping[str, torch.Tensor], model: PreTrainedModel, seed: int) -> None:
+    """Draw the adapters and the new head in a state on the host, as loading the model again would be slow."""
+    generator = torch.Generator().manual_seed(seed)
+    random_weights: Any = model.random_weights
+    for name, tensor in state.items():
+        if ".lora_A." in name:
+            bound = tensor.shape[1] ** -0.5  # This is PEFT's own initialisation.
+            tensor.uniform_(-bound, bound, generator=generator)
+        elif name in random_weights and tensor.ndim == 2:
+            tensor.normal_(0, 0.02, generator=generator)
+
+
 def lora_options(model: PreTrainedModel, settings: LoraSettings) -> dict[str, Any]:
     """Return the arguments of PEFT's `LoraConfig`, which name each adapted layer in full."""
     head, output_layer = set(head_parameters(model).values()), model.get_output_embeddings()

@@ -37,8 +37,8 @@ class ParityChecks:
     batches: Batches
     method: Method
 
-    def check_packing(self, make_packed: Callable[[str], Runner], precision: str) -> str | None:
-        model, output_kind = make_packed(precision).model, self.config.task.output_kind
+    def check_layout(self, make_fast: Callable[[str], Runner], precision: str) -> str | None:
+        model, output_kind = make_fast(precision).model, self.config.task.output_kind
         is_half = has_half_weights(model)  # Such a model cannot run in fp32.
         if model.device.type == "cpu" and not is_half:
             precision = FP32  # A CPU runs the same code in any precision, and this is the sharpest test.
@@ -49,7 +49,7 @@ class ParityChecks:
             if precision != FP32 and not is_half:
                 rounding = _distance(self._results(PaddedRunner(model, precision, output_kind)), expected)
                 tolerance = max(_HALF_TOLERANCE, _HALF_FACTOR * rounding)
-            return _distance(self._results(make_packed(precision)), expected), tolerance
+            return _distance(self._results(make_fast(precision)), expected), tolerance
 
         return _run_check(model, measure)
 

@@ -17,7 +17,7 @@ class Retreat:
     def after(self, error: Exception, paths: Mapping[str, str], batch_size: int) -> "Retreat | None":
         """Return the next thing to try, or None if there is none. `paths` says how the failed step ran."""
         if not isinstance(error, torch.OutOfMemoryError):
-            is_fast = paths.get("batches") == "packed"
+            is_fast = paths.get("batches") in ("packed", "bucketed")
             return replace(self, error=first_line(error)) if is_fast else None
         if paths.get("steps") == "graphs":  # Their warm-ups and their pool take twice an eager step's memory.
             return replace(self, may_capture=False)

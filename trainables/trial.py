@@ -325,7 +325,7 @@ class _Trial:
 
     def _require_finite(self, scores: Scores) -> None:
         if not all(map(math.isfinite, _flatten("validation", scores).values())):
-            raise Diverged("the validation loss", self._loop.step)
+            raise Diverged("the validation loss is not finite", self._loop.step)
 
     def _objectives(self) -> list[float]:
         """Return the trial's objectives, if this fit were to end with the weights as they are."""

@@ -11,6 +11,7 @@ from shiftsweep.analysis.metrics.calibration import BINS, LEAST_SOFT_MASS, SOFTN
 from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.batches import UNLABELLED
 from shiftsweep.trainables.config import Fit, TrialConfig
+from shiftsweep.trainables.divergence import LossWatch
 from shiftsweep.trainables.methods.base import Method, Step
 from shiftsweep.trainables.micro_batches import accumulate_gradients
 from shiftsweep.trainables.parameters import frozen_names
@@ -43,6 +44,7 @@ class Update:
         self.loss_sum_and_count = torch.zeros(2, device=runner.device)
         # This records whether the method has ever turned finite losses into one that is not finite.
         self.method_diverged = torch.zeros((), dtype=torch.bool, device=runner.device)
+        self.loss_watch = LossWatch(runner.device)
         self.step_number = 0
         # Updates with equal keys can share their CUDA graphs.
         self._graph_key = (
@@ -125,6 +127,7 @@ class Update:
         if "confidence" in outputs:
             penalty = soft_binned_ece(outputs["confidence"], outputs["correct"])
             loss = loss + self._settings.ece_penalty * penalty
+        self.loss_watch.add(task_loss / len(step.losses_B))
         self.loss_sum_and_count[0] += task_loss
         self.loss_sum_and_count[1] += len(step.losses_B)
         return loss
@@ -158,6 +161,7 @@ class Update:
                 for tensor in parameter_state.values():
                     tensor.zero_()
         self.loss_sum_and_count.zero_()
+        self.loss_watch.limit_and_steps.zero_()
         self.method_diverged.zero_()
 
 

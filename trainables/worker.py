@@ -13,9 +13,17 @@ from transformers import PreTrainedModel
 from shiftsweep.infra.errors import first_line
 from shiftsweep.infra.models import set_trust
 from shiftsweep.trainables.config import TrialConfig
-from shiftsweep.trainables.parameters import add_adapters, frozen_names, load_trainable_state, trainable_state
+from shiftsweep.trainables.parameters import (
+    add_adapters,
+    can_draw_again,
+    draw_again,
+    frozen_names,
+    load_trainable_state,
+    trainable_state,
+)
 from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running import graphs
+from shiftsweep.trainables.running.bucketed import BucketedRunner
 from shiftsweep.trainables.running.dropout import quicken_dropout
 from shiftsweep.trainables.running.embedding_gradient import buffer_embeddings
 from shiftsweep.trainables.running.packed import PackedRunner, architecture_of
@@ -74,7 +82,10 @@ class Worker:
             self._cached = _CachedModel(key, model.to(self.device), folder, files, seed, initial_state)
         else:
             if self._cached.seed != seed:
-                self._cached.initial_state = _copy_state(_load_model(config, self._cached.folder))
+                if config.lora.rank and can_draw_again(self._cached.model):
+                    draw_again(self._cached.initial_state, self._cached.model, seed)
+                else:
+                    self._cached.initial_state = _copy_state(_load_model(config, self._cached.folder))
                 self._cached.seed = seed
             load_trainable_state(self._cached.model, self._cached.initial_state)
             self._cached.model.zero_grad()
@@ -91,17 +102,29 @@ class Worker:
         return self._graphed is not None
 
     def runner(self, config: TrialConfig, checks: ParityChecks, notices: list[str]) -> Runner:
-        """Return a packed runner for the model if it passes its parity check, or else a padded one."""
+        """Return a fast runner for the model if it passes its parity check, or else a padded one."""
         assert self._cached
-        model, output_kind = self._cached.model, config.task.output_kind
-        precision = precision_on(self.device, config.settings.precision)
-        if config.settings.fast and (architecture := architecture_of(model)):
-            make_packed = partial(PackedRunner, model, output_kind=output_kind, architecture=architecture)
-            fault = self._check_once("packing", checks, lambda: checks.check_packing(make_packed, precision))
-            if not fault:
-                return make_packed(precision)
-            notices.append(f"Batches were padded, as packing failed its check: {fault}")
-        return PaddedRunner(model, precision, output_kind)
+        model, output_kind, settings = self._cached.model, config.task.output_kind, config.settings
+        precision = precision_on(self.device, settings.precision)
+        plain = PaddedRunner(model, precision, output_kind)
+        # Gradient checkpointing runs the layers again in the backward pass, and saves random states to do so.
+        if not settings.fast or settings.gradient_checkpointing:
+            return plain
+        make_fast: Callable[[str], Runner]
+        if architecture := architecture_of(model):
+            path = "packing"
+            make_fast = partial(PackedRunner, model, output_kind=output_kind, architecture=architecture)
+        elif graphs.recorder_for(self.device):
+            path = "padding to length buckets"
+            make_fast = partial(
+                BucketedRunner, model, output_kind=output_kind, max_length=settings.max_length
+            )
+        else:
+            return plain
+        if fault := self._check_once(path, checks, lambda: checks.check_layout(make_fast, precision)):
+            notices.append(f"Batches were padded, as {path} failed its check: {fault}")
+            return plain
+        return make_fast(precision)
 
     def step_function(
         self, config: TrialConfig, update: Update, checks: ParityChecks, notices: list[str]
@@ -137,8 +160,8 @@ class Worker:
         recorder = graphs.recorder_for(self.device)
         if recorder is None:
             return
-        if not isinstance(update.runner, PackedRunner):
-            fault: str | None = "its batches are padded"
+        if not update.runner.needs_few_shapes:
+            fault: str | None = "its batches come in too many shapes"
         elif not update.method.is_capturable or update.method.context.unlabelled:
             fault = f"{update.method.name} cannot be captured with these settings"
         else:
@@ -168,6 +191,8 @@ def _load_model(config: TrialConfig, folder: Path) -> PreTrainedModel:
         model.gradient_checkpointing_enable({"use_reentrant": False})
     if config.lora.rank:
         add_adapters(model, config.lora)
+        if can_draw_again(model):  # A worker that has kept the model gives this seed the same weights.
+            draw_again(trainable_state(model), model, config.settings.seed)
     return model
 
 

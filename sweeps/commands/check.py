@@ -30,6 +30,7 @@ def preview(request: LaunchRequest) -> Preview:
 def _preview(request: LaunchRequest, scratch: Path) -> Preview:
     from shiftsweep.sweeps.planning.forecast import forecast_bytes, forecast_seconds
     from shiftsweep.sweeps.planning.planner import plan_sweep
+    from shiftsweep.sweeps.planning.rate_advice import rate_advice
 
     resumes = holds_sweep(request.folder)
     plan = plan_sweep(request, read_manifest(request.folder) if resumes else None)
@@ -42,7 +43,7 @@ def _preview(request: LaunchRequest, scratch: Path) -> Preview:
         raise WorkFailed(f"A few steps of a trial were tried, and failed: {reason}") from error
     disk_bytes = forecast_bytes(plan, allocation)
     free = shutil.disk_usage(next(path for path in request.folder.parents if path.exists())).free
-    notices = [*plan.notices, *remarks]
+    notices = [*plan.notices, *remarks, *rate_advice(plan.space, plan.prior)]
     if disk_bytes > free and not plan.spec.storage:
         notices.append(f"Only {size(free)} of disk is free. Lower `keep` or `resources.parallel`.")
     data = [
@@ -76,11 +77,14 @@ def _allocation(request: LaunchRequest, plan: "Plan", scratch: Path) -> tuple["A
     from shiftsweep.sweeps.execution.ray_executor import Nodes
     from shiftsweep.sweeps.planning.allocation import allocate
 
+    machine = ray_cluster.this_machine()
     if request.address or ray_cluster.is_connected():
         with ray_cluster.connected(request.address, scratch):
             nodes = Nodes(request, plan)
-            return nodes.allocation, nodes.notices
-    machine = ray_cluster.this_machine()
+        notice = "Trials run on GPUs, but this machine has none, so the forecast is for its CPU."
+        return nodes.allocation, nodes.notices + (
+            [notice] if nodes.allocation.gpus and not machine.gpus else []
+        )
     is_queued = bool(plan.spec.resources.gpus and not machine.gpus and shutil.which("sbatch"))
     notice = "This machine has no GPU, so the batch queue must supply one. The forecast is for a CPU."
     return allocate(request.document, plan, [machine], may_grow=is_queued), [notice] if is_queued else []

@@ -39,7 +39,10 @@ def debug_first_trial(request: LaunchRequest) -> dict[str, Any]:
 def _first_trial(plan: Plan, journal: Path) -> TrialRecord:
     Ledger.create(journal, "debug", plan.directions)
     ledger = Ledger.open(journal, "debug", writing=True)
-    number = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points).next_trial()
+    searcher = Searcher(
+        ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points, prior=plan.prior
+    )
+    number = searcher.next_trial()
     return ledger.records[number]
 
 

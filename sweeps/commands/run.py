@@ -42,7 +42,9 @@ def _search(driver: "Driver") -> Results:
         sources = [part.domain for part in possible_sources(plan.space, plan.corpus)]
         validation_rows = sum(len(part.rows) for part in plan.corpus.parts_of("validation", sources))
         selection = UnlabelledSelection(driver.storage, row_ids, validation_rows)
-    searcher = Searcher(ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points, selection)
+    searcher = Searcher(
+        ledger, plan.space, plan.spec.search, plan.spec.keep, plan.warm_points, selection, plan.prior
+    )
     progress = Progress(
         driver.console, ledger.records.values, plan.trials, plan.space.searched, plan.directions
     )

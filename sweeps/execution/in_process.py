@@ -42,6 +42,12 @@ class InProcessExecutor(Executor):
         # A trial gets as many threads as on Ray, since their number changes how sums are rounded.
         return replace(self._allocation.for_at_most(trials), parallel=1)
 
+    def start(self, trials: int) -> None:
+        """Do nothing, since this process is the worker."""
+
+    def close(self) -> None:
+        """Do nothing, since this process is the worker."""
+
     def run(
         self, supervisor: Supervisor, plan: Plan, allocation: Allocation, on_tick: Callable[[], None]
     ) -> None:

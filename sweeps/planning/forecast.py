@@ -29,7 +29,7 @@ from shiftsweep.trainables.worker import Worker
 _SAMPLED_TRIALS = 50
 _TIMED_SECONDS = 4.0
 _MOST_TIMED_STEPS = 20
-_START_SECONDS = 30.0  # The libraries, Ray and its workers take this long to start.
+_START_SECONDS = 20.0  # The libraries, Ray and its workers take this long to start.
 _TRAINING_PER_EVALUATION = 3  # A backward pass costs two forward passes.
 # A running trial holds two checkpoints and writes a third, each with the optimiser's two moments.
 _COPIES_WHILE_RUNNING = 9
@@ -153,8 +153,7 @@ class _Meter:
         """Return roughly the multiplications of a Transformer's layers, and those of a masked-LM head."""
         if model not in self._work:
             config = config_of(self._plan.models[model].folder).get_text_config()
-            width, layers = config.hidden_size, getattr(config, "num_hidden_layers", 1)
-            self._work[model] = 12 * layers * width**2, config.vocab_size * width
+            self._work[model] = self._plan.prior.sizes[model], config.vocab_size * config.hidden_size
         return self._work[model]
 
     def _rows(self, split: str, domains: Sequence[str]) -> int:
@@ -174,7 +173,12 @@ class _Meter:
         return float(batches.max(axis=1).mean() / lengths.mean())
 
     def _training_pace(self, loop: Loop, config: TrialConfig) -> float:
-        if loop.steps > 1:
+        if loop.paths()["steps"] == "graphs":  # Each new shape is captured, so a second pass is timed.
+            while loop.step < min(loop.steps, _MOST_TIMED_STEPS):
+                loop.train_step()
+            loop.take_metrics()
+            loop.step = 0
+        elif loop.steps > 1:
             loop.train_step()  # The first step allocates memory, so it is not timed.
             loop.take_metrics()
         began, tokens = time.perf_counter(), 0

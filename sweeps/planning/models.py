@@ -20,6 +20,8 @@ from shiftsweep.trainables.tasks.base import Task
 from shiftsweep.trainables.tasks.language_model.scratch import Shape, write_untrained
 from shiftsweep.trainables.tokenizers import load_tokenizer, longest_input
 
+_USUAL_WIDTH = 768  # A model with code of its own may name its width differently.
+
 
 @dataclass(frozen=True)
 class _Untrained(ModelFiles):
@@ -66,6 +68,13 @@ def untrained_models(names: Sequence[str], training: Sequence[Part]) -> dict[str
 def longest_inputs(models: Mapping[str, ModelFiles], task: type[Task]) -> dict[str, int]:
     """Return the most tokens that each model takes, or raise an `InputError` if one is unfit."""
     return {name: _longest_input(name, model, task) for name, model in models.items()}
+
+
+def layer_parameters(folder: Path) -> int:
+    """Return roughly how many parameters a Transformer has outside its embeddings and its head."""
+    config = pretrained.config_of(folder).get_text_config()
+    width = getattr(config, "hidden_size", _USUAL_WIDTH)
+    return int(12 * getattr(config, "num_hidden_layers", 1) * width**2)
 
 
 def _untrained(shape: Shape, training: Sequence[Part]) -> ModelFiles:

@@ -42,12 +42,14 @@ from shiftsweep.sweeps.planning.fits import (
     without_lone_mixtures,
 )
 from shiftsweep.sweeps.planning.models import (
+    layer_parameters,
     longest_inputs,
     pretrained_models,
     stage_models,
     untrained_models,
 )
 from shiftsweep.sweeps.planning.objectives import check_objectives, with_class_metrics
+from shiftsweep.sweeps.search.prior import Prior
 from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.registry import check_metrics, find_metrics, find_task
 from shiftsweep.trainables.config import ADAPTATION, HELD_OUT, Fit, TrialConfig
@@ -93,6 +95,10 @@ class Plan:
     @property
     def directions(self) -> list[str]:
         return [self.task.metric(metric).direction for metric in self.spec.search.objective]
+
+    @cached_property
+    def prior(self) -> Prior:
+        return Prior({name: layer_parameters(model.folder) for name, model in self.models.items()})
 
     @cached_property
     def config(self) -> ResolvedConfig:

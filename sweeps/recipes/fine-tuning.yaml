@@ -24,7 +24,7 @@ domains:
   # tickets: {unlabelled: tickets.jsonl}             # gets predictions
 
 params:                                      # each is a value, or choice, uniform, log_uniform or int
-  learning_rate: {log_uniform: [1e-5, 3e-4]}
+  learning_rate: {log_uniform: [2e-5, 2e-4]}  # for this model; `check` says if yours needs another range
   batch_size: {choice: [16, 32]}
   weight_decay: {choice: [0, 0.01, 0.1]}
   epochs: 2

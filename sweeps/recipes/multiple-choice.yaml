@@ -17,7 +17,7 @@ domains:
   # exams: {test: exams.csv}                 # your own, with the columns question, A, B, C, ..., answer
 
 params:
-  learning_rate: {log_uniform: [1e-5, 1e-4]}
+  learning_rate: {log_uniform: [2e-5, 2e-4]}
   batch_size: 16                             # questions, each with all its choices
   epochs: 2
   max_length: 96

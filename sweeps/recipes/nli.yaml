@@ -24,7 +24,7 @@ domains:
     label_map: {0: not_entailment, 1: entailment}   # the other way round from the rest
 
 params:
-  learning_rate: {log_uniform: [1e-5, 1e-4]}
+  learning_rate: {log_uniform: [3e-5, 2e-4]}
   batch_size: 32
   epochs: 2
   max_length: 128

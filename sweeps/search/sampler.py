@@ -21,6 +21,7 @@ from shiftsweep.sweeps.config.distributions import Distribution
 from shiftsweep.sweeps.config.enqueued import MOST_DRAWS, EnqueuedParams, is_possible, matches, sample_with
 from shiftsweep.sweeps.config.space import CHOICE, Params, Space
 from shiftsweep.sweeps.config.spec import SearchSpec
+from shiftsweep.sweeps.search.prior import Prior
 from shiftsweep.sweeps.store.ledger import Ledger
 from shiftsweep.sweeps.store.patience import method_share, random_trials
 from shiftsweep.sweeps.store.records import best_trial
@@ -36,12 +37,18 @@ class Sampler:
     """
 
     def __init__(
-        self, ledger: Ledger, space: Space, search: SearchSpec, warm: Sequence[EnqueuedParams]
+        self,
+        ledger: Ledger,
+        space: Space,
+        search: SearchSpec,
+        warm: Sequence[EnqueuedParams],
+        prior: Prior | None,
     ) -> None:
         assert search.trials
         self._ledger, self._space, self._search, self._total = ledger, space, search, search.trials
         self._first: list[EnqueuedParams] = list(search.first)
         self._warm = list(warm)
+        self._prior = prior if search.sampler in ("tpe", "gp") else None
         self.arms = arms_of(space.dimensions.__getitem__)
         self._open_arms = list(self.arms)  # These may still have untried params.
         self._share = method_share(self._total, len(self.arms))
@@ -122,8 +129,8 @@ class Sampler:
             return params
         preferred = [self._shared_part(params)]
         # A method that leads may owe that to its hyperparameters, so plain training tries them first.
-        if best := best_trial(self._ledger.records.values(), self._ledger.directions):
-            shared, arms = self._shared[self._identity(self._shared_part(best.params))]
+        if best := self._best_params():
+            shared, arms = self._shared[self._identity(self._shared_part(best))]
             if PLAIN not in arms:
                 preferred.insert(0, shared)
         return self._params_of_arm(PLAIN, preferred, number) or params
@@ -141,12 +148,30 @@ class Sampler:
         candidates: Iterable[Params] = self._grid.values()
         if self._search.sampler != "grid":
             draws = (sample_with(enqueued, self._space, choose) for choose in self._choosers(number))
-            candidates = islice(draws, MOST_DRAWS if enqueued else None)
+            candidates = islice(self._with_prior(draws, enqueued, number), MOST_DRAWS if enqueued else None)
         for params in candidates:
             is_new = self._identity(params) not in self._tried
             if is_new and matches(params, enqueued) and arm in (None, arm_of(params)):
                 return params
         return None
+
+    def _with_prior(self, draws: Iterator[Params], enqueued: EnqueuedParams, number: int) -> Iterator[Params]:
+        """Let the prior choose its settings in the first draws. Later ones follow only after repeats."""
+        rng, tried = Random(derived_seed(self._search.seed, number, "prior")), len(self._shared)
+        if self._prior and self._prior.decides(tried, self._best_params(), rng):
+            for params in islice(draws, _GUIDED_DRAWS):
+                dimensions = self._space.plain[params.get(CHOICE, 0)].dimensions
+                free = {
+                    name: distribution
+                    for name, distribution in dimensions.items()
+                    if not distribution.is_fixed and name not in enqueued
+                }
+                yield params | self._prior.draw(params, free, not tried, rng)
+        yield from draws
+
+    def _best_params(self) -> Mapping[str, Any] | None:
+        best = best_trial(self._ledger.records.values(), self._ledger.directions)
+        return best.params if best else None
 
     def _shared_part(self, params: Mapping[str, Any]) -> Params:
         shared = shared_settings(params)

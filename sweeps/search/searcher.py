@@ -6,6 +6,7 @@ from shiftsweep.sweeps.config.arms import arm_of
 from shiftsweep.sweeps.config.enqueued import EnqueuedParams
 from shiftsweep.sweeps.config.space import Space
 from shiftsweep.sweeps.config.spec import SearchSpec
+from shiftsweep.sweeps.search.prior import Prior
 from shiftsweep.sweeps.search.pruners import PRUNERS
 from shiftsweep.sweeps.search.sampler import Sampler
 from shiftsweep.sweeps.search.unlabelled import UnlabelledSelection
@@ -25,6 +26,7 @@ class Searcher:
         keep: int,
         warm: Sequence[EnqueuedParams] = (),
         selection: UnlabelledSelection | None = None,
+        prior: Prior | None = None,
     ) -> None:
         assert search.trials
         assert search.pruner
@@ -33,7 +35,7 @@ class Searcher:
         self.update_ranking()  # A driver may have died between a trial's end and this.
         self._repeats_recipes = space.repeats_recipes()
         self._unfinished = [number for number, record in ledger.records.items() if not record.outcome]
-        self._sampler = Sampler(ledger, space, search, warm)
+        self._sampler = Sampler(ledger, space, search, warm, prior)
         ledger.study.pruner = PRUNERS[search.pruner]
 
     @property

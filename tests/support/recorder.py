@@ -31,6 +31,12 @@ class _OnTheDevice(TorchFunctionMode):
 
     def __torch_function__(self, function, _types, args=(), kwargs=None):
         kwargs = kwargs or {}
+        if function is torch.tensor and isinstance(args[0], int | float) and "device" not in kwargs:
+            number = function(*args, **kwargs)  # A kernel takes it as a constant, unless it is moved.
+            number.is_on_host = True
+            return number
+        if function in (torch.Tensor.type_as, torch.Tensor.to) and getattr(args[0], "is_on_host", False):
+            raise RuntimeError("a number is copied from the host")
         if function in (torch.tensor, torch.from_numpy) or (
             function in _FACTORIES and "device" not in kwargs
         ):

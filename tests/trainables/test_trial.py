@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from statistics import fmean
@@ -7,6 +8,7 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from shiftsweep.trainables.divergence import LossWatch
 from tests.support.models import MODEL_TYPES
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
@@ -160,3 +162,26 @@ def test_the_second_text_of_a_pair_is_read(project, tiny, kind):
 def test_a_trial_needs_no_ray_optuna_or_mlflow():
     code = "import sys, shiftsweep.trainables.trial; print({'ray', 'optuna', 'mlflow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason", "latest_step"),
+    [
+        ({"learning_rate": 1e30, "clip": 0}, "the training loss is not finite", 3),
+        ({"learning_rate": 100, "schedule": "constant"}, "the training loss stays over 10 times", 40),
+    ],
+)
+def test_a_trial_whose_loss_diverges_stops_at_once(project, settings, reason, latest_step):
+    failure = Trial(project, {"epochs": 500, "warmup": 0} | settings).run().failure
+    assert failure.startswith(f"Diverged: {reason}")
+    assert int(re.search(r"by step (\d+)", failure)[1]) <= latest_step
+
+
+def test_a_spike_of_the_loss_is_no_divergence():
+    watch = LossWatch(torch.device("cpu"))
+    for loss in [0.01, *[9.0] * 30, *[500.0] * 9, 0.7, *[11.0] * 9]:
+        watch.add(torch.tensor(loss))
+    assert not watch.has_exploded()
+    for loss in (11.0, 0.1):
+        watch.add(torch.tensor(loss))
+    assert watch.has_exploded(), "a GPU looks only now and then"

@@ -90,6 +90,8 @@ def architecture_of(model: PreTrainedModel) -> Architecture | None:
 
 
 class PackedRunner(Runner):
+    layout = "packed"
+
     def __init__(
         self, model: PreTrainedModel, precision: str, output_kind: OutputKind, architecture: Architecture
     ) -> None:

@@ -15,6 +15,8 @@ _ROWS_AT_A_TIME_ON_CPU = 16
 
 
 class PaddedRunner(Runner):
+    layout = "padded"
+
     def __init__(self, model: PreTrainedModel, precision: str, output_kind: OutputKind) -> None:
         super().__init__(model, precision, output_kind)
         self._pad_id = model.config.get_text_config().pad_token_id
@@ -26,7 +28,7 @@ class PaddedRunner(Runner):
 
     def lay_out(self, batch: Sequence[Example]) -> Arrays:
         lengths_B = np.array([len(example.tokens) for example in batch])
-        mask_BL = np.arange(lengths_B.max()) < lengths_B[:, None]
+        mask_BL = np.arange(self._width(int(lengths_B.max()))) < lengths_B[:, None]
         if self._pads_left:
             mask_BL = mask_BL[:, ::-1]
         arrays = {
@@ -57,10 +59,10 @@ class PaddedRunner(Runner):
         return Forward(logits, self._pool(hidden[-1], inputs["lengths"]).float())
 
     def token_vectors(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
+        if self.device.type == "cuda" or self._pads_left:
+            return self._run_whole_batch(inputs, run)
         model_inputs, lengths_B = _model_inputs(inputs), inputs["lengths"]
         with self.autocast():
-            if self.device.type == "cuda" or self._pads_left:
-                return run(**model_inputs).flatten(0, 1).index_select(0, inputs["real_tokens"]).float()
             # Padding costs a CPU more than calls do, so it runs sequences of similar length together.
             vectors_by_row = {}
             for rows in lengths_B.argsort(stable=True).split(_ROWS_AT_A_TIME_ON_CPU):
@@ -69,6 +71,13 @@ class PaddedRunner(Runner):
                 for row, vectors, length in zip(rows.tolist(), output, lengths, strict=True):
                     vectors_by_row[row] = vectors[:length]
         return torch.cat([vectors_by_row[row] for row in range(len(lengths_B))]).float()
+
+    def _run_whole_batch(self, inputs: Tensors, run: Callable[..., torch.Tensor]) -> torch.Tensor:
+        with self.autocast():
+            return run(**_model_inputs(inputs)).flatten(0, 1).index_select(0, inputs["real_tokens"]).float()
+
+    def _width(self, longest: int) -> int:
+        return longest
 
     def _pool(self, hidden_BLH: torch.Tensor, lengths_B: torch.Tensor) -> torch.Tensor:
         if self._reads_last:

@@ -8,7 +8,7 @@ of a sequence, N tokens, H hidden width, C outputs of the head.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -53,6 +53,7 @@ def strip_prefix(prefix: str, values: Mapping[str, T]) -> dict[str, T]:
 
 
 class Runner(ABC):
+    layout: ClassVar[str]
     needs_few_shapes = False  # If true, each new shape of a batch costs a CUDA graph.
 
     def __init__(self, model: PreTrainedModel, precision: str, output_kind: OutputKind) -> None:

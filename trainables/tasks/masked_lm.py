@@ -29,6 +29,7 @@ class MaskedLm(Task):
 
     metrics = ()
     model_types = MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    output_kind = "per_token"
 
     def has_trained_head(self, folder: Path) -> bool:
         config = pretrained.config_of(folder)

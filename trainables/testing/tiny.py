@@ -30,6 +30,7 @@ DECODERS = ("gpt2", "llama", "mistral", "qwen3", "smollm3")
 # These turn on what sets an architecture apart: windows shorter than the texts, shared keys and mean pooling.
 _OWN_OPTIONS: dict[str, dict[str, Any]] = {
     "modernbert": {"num_hidden_layers": 2, "local_attention": 4, "classifier_pooling": "mean"},
+    "deberta-v2": {"relative_attention": True, "position_buckets": 8, "pos_att_type": ["p2c", "c2p"]},
     "mistral": {"num_key_value_heads": 1, "sliding_window": 3},
     "qwen3": {"num_key_value_heads": 1, "head_dim": 16},
     "smollm3": {"num_key_value_heads": 1},
@@ -57,7 +58,7 @@ def tiny_splits(task: str, model_folder: Path) -> Splits:
 def save_tiny_model(
     folder: Path, model_type: str, classes: Sequence[str] | None = None, masked_lm: bool = False
 ) -> None:
-    """Save a tiny bert, roberta, distilbert, modernbert, mpnet or one of `DECODERS` with its tokeniser."""
+    """Save a tiny encoder such as bert, or gpt_neox or one of `DECODERS`, with its tokeniser."""
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *VOCABULARY, *(["[MASK]"] if masked_lm else [])]
     backend = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="[UNK]"))
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -68,7 +69,7 @@ def save_tiny_model(
         options |= {"max_position_embeddings": 66, "type_vocab_size": 1}
     options |= _OWN_OPTIONS.get(model_type, {})
     special: dict[str, Any] = {"unk_token": "[UNK]"}
-    if model_type in DECODERS:
+    if model_type in (*DECODERS, "gpt_neox"):
         options |= {"pad_token_id": None, "bos_token_id": 3, "eos_token_id": 3}
         special["eos_token"] = "[SEP]"
     else:
