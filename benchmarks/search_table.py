@@ -23,7 +23,7 @@ def main(file, folder):
     flags = ["--set", "search.pruner=asha", "--set", f"search.first={json.dumps(points)}"]
     measured(*shiftsweep("run", file, "--dir", folder, *flags))
     rows = []
-    for record in Sweep.open(Path(folder)).trials:
+    for record in Sweep.open(Path(folder)).ledger.records.values():
         params, scores = record.params, [point["metrics"].get("objective") for point in record.history]
         sizes = {
             split: sum(plan.corpus.sizes(split)[source] for source in params["sources"])

@@ -30,7 +30,8 @@ def launch_seconds(executor):
         os.environ["SHIFTSWEEP_CACHE"] = f"{scratch}/cache"
         file, folder, began = Path(__file__).with_name("speed.yaml"), Path(scratch, "sweep"), time.time()
         measured(*shiftsweep("run", file, "--dir", folder, "--quiet", "--executor", executor, *SHORT))
-        return min(trial.history[0]["time"] for trial in Sweep.open(folder).trials) / 1000 - began
+        trials = Sweep.open(folder).ledger.records.values()
+        return min(trial.history[0]["time"] for trial in trials) / 1000 - began
 
 
 if __name__ == "__main__":

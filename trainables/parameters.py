@@ -49,12 +49,13 @@ def draw_again(state: Mapping[str, torch.Tensor], model: PreTrainedModel, seed: 
     """Draw the adapters and the new head in a state on the host, as loading the model again would be slow."""
     generator = torch.Generator().manual_seed(seed)
     random_weights: Any = model.random_weights
+    spread = getattr(model.config.get_text_config(), "initializer_range", 0.02)
     for name, tensor in state.items():
         if ".lora_A." in name:
             bound = tensor.shape[1] ** -0.5  # This is PEFT's own initialisation.
             tensor.uniform_(-bound, bound, generator=generator)
         elif name in random_weights and tensor.ndim == 2:
-            tensor.normal_(0, 0.02, generator=generator)
+            tensor.normal_(0, spread, generator=generator)
 
 
 def lora_options(model: PreTrainedModel, settings: LoraSettings) -> dict[str, Any]:

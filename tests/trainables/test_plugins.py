@@ -44,7 +44,7 @@ def test_the_manuals_method_works_on_every_task(project, task):
 def test_a_trial_fails_if_only_the_methods_loss_is_not_finite(project):
     write_method(project, loss="step.losses_B.mean() + float('inf')")
     *_, report = Trial(project, {"method": "own:Own"}).reports()
-    assert report.failure.startswith("Diverged: the loss of the method own is not finite by step 2.")
+    assert report.failure.startswith("Diverged: the loss of the method own is not finite by step 1.")
 
 
 def test_a_method_is_read_as_its_files_are_now(project, tmp_path, tiny):

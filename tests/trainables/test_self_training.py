@@ -168,7 +168,8 @@ def test_another_model_can_teach_and_the_student_stays_the_trials(project, tiny,
         block = {"teachers": 1, "teacher_model": teacher, "teacher_epochs": 6, "pseudo_labels": "soft"}
         params = {"method": "self_training", "self_training": block, "epochs": 0.5, "lora": {"rank": rank}}
         trial = Trial(project, params, **project.keys_for("classification"))
-        assert trial.run().adapted_to == ["hotels"]
+        result = trial.run()
+        assert result.adapted_to == ["hotels"], result.failure
         assert '"model_type": "bert"' in (trial.folder / "model/config.json").read_text()
         weights.append(next((trial.folder / "model").glob("*.safetensors")).read_bytes())
     assert weights[0] != weights[1]
