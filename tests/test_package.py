@@ -1,9 +1,13 @@
 import inspect
+import os
+import re
 import subprocess
 import sys
 from importlib.metadata import version
 from importlib.resources import files
 from typing import get_type_hints
+
+import pytest
 
 import shiftsweep
 from shiftsweep import sweeps
@@ -22,6 +26,16 @@ def test_the_gpu_tests_need_none_of_the_drivers_libraries():
     arguments = ["tests/gpu", "-k", "packed_graphs and classification", "--disable-plugin-autoload"]
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU's OpenMP")
+def test_a_workers_idle_threads_hardly_spin():
+    variables = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+    command = [sys.executable, "-c", "import shiftsweep.trainables.preload"]
+    done = subprocess.run(
+        command, env=variables | {"OMP_DISPLAY_ENV": "verbose"}, capture_output=True, text=True
+    )
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", done.stderr)) == {"1000"}
 
 
 def test_the_package_has_the_names_of_sweeps_a_version_and_types():

@@ -5,7 +5,7 @@ import os
 from functools import cache
 from importlib import import_module
 
-from shiftsweep.infra.environment import REAL_HOME
+from shiftsweep.infra.environment import REAL_HOME, limit_spinning
 
 
 @cache
@@ -13,6 +13,7 @@ def import_libraries() -> None:
     if REAL_HOME in os.environ:  # This must be restored before a library looks for its cache.
         os.environ["HOME"] = os.environ[REAL_HOME]
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages give torch fewer page faults.
+    limit_spinning()
     # Modules live as long as the process, so the collector need never look at them.
     gc.disable()
     for name in ("tune_adapter", "trial"):

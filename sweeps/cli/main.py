@@ -9,6 +9,7 @@ import signal
 import sys
 from contextlib import suppress
 
+from shiftsweep.infra.environment import limit_spinning
 from shiftsweep.infra.errors import InputError, ShiftsweepError, reporting_full_disk
 from shiftsweep.infra.interrupts import Interrupted, Interrupts
 from shiftsweep.infra.passwords import without_passwords
@@ -21,6 +22,7 @@ def main() -> None:
     # The collector would spend seconds on the objects of torch and transformers, on import and at exit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    limit_spinning()
     try:
         with Interrupts(), reporting_full_disk():
             from shiftsweep.sweeps.cli.commands import run_command
