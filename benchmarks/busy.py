@@ -17,7 +17,7 @@ def sweep_seconds(busy_processes):
             process = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
             stack.callback(process.kill)
         file, one_trial = Path(__file__).with_name("speed.yaml"), ["--set", "search.trials=1"]
-        return measured(*shiftsweep("run", file, "--dir", folder, "--quiet", *one_trial)).seconds
+        return measured(*shiftsweep("run", file, "--dir", folder, *one_trial)).seconds
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def workload_of(file):
 def run_ours(file, task, seed, folder):
     """Return the seconds, the best trial's score, and the parts of the time."""
     os.environ["SHIFTSWEEP_CACHE"] = str(folder / "cache")  # empty, as in a first sweep
-    flags = ["--json", "--quiet", "--set", f"params.seed={seed}"]
+    flags = ["--json", "--set", f"params.seed={seed}"]
     run = measured(*shiftsweep("run", file, "--dir", folder / "sweep", *flags))
     results = json.loads(run.output)
     metric, pick = ("accuracy", max) if task == "classification" else ("loss", min)

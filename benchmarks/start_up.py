@@ -29,7 +29,7 @@ def launch_seconds(executor):
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["SHIFTSWEEP_CACHE"] = f"{scratch}/cache"
         file, folder, began = Path(__file__).with_name("speed.yaml"), Path(scratch, "sweep"), time.time()
-        measured(*shiftsweep("run", file, "--dir", folder, "--quiet", "--executor", executor, *SHORT))
+        measured(*shiftsweep("run", file, "--dir", folder, "--executor", executor, *SHORT))
         trials = Sweep.open(folder).ledger.records.values()
         return min(trial.history[0]["time"] for trial in trials) / 1000 - began
 

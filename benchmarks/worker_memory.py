@@ -23,7 +23,7 @@ SETTINGS += [f"domains.{name}.validation.limit=10" for name in ("amazon_cr", "ye
 def peaks():
     with tempfile.TemporaryDirectory() as folder:
         file, flags = Path(__file__).with_name("speed.yaml"), [f"--set={each}" for each in SETTINGS]
-        run = measured(*shiftsweep("run", file, "--dir", folder, "--json", "--quiet", *flags))
+        run = measured(*shiftsweep("run", file, "--dir", folder, "--json", *flags))
     return [trial["usage"]["peak_memory_gb"] for trial in json.loads(run.output)["trials"]]
 
 
