@@ -9,6 +9,7 @@ from typing import Any
 from unittest.mock import patch
 
 from shiftsweep.infra.environment import REAL_HOME, environment
+from shiftsweep.infra.machine import usable_cpus
 
 _WORKERS_FLAG = "--num_prestart_python_workers="
 
@@ -20,10 +21,9 @@ class PrivateRay:
     preload: str | None = None  # Every worker imports this module as it starts.
 
     def start(self, scratch: Path) -> None:
-        import joblib
         import ray
 
-        cpus, home = joblib.cpu_count(), scratch / "home"
+        cpus, home = usable_cpus(), scratch / "home"
         home.mkdir()
         # Unless this file exists Ray queries the clouds' metadata addresses, even with statistics off.
         (home / "ray_bootstrap_config.yaml").write_text("{}")
@@ -36,8 +36,12 @@ class PrivateRay:
                 num_cpus=cpus,
                 num_gpus=self.gpus,
                 include_dashboard=False,
-                # By default Ray ends idle workers once Tune has reserved the CPUs, just before it needs them.
-                _system_config={"num_workers_soft_limit": cpus},
+                _system_config={
+                    # Ray would end idle workers once Tune has reserved the CPUs, just before it needs them.
+                    "num_workers_soft_limit": cpus,
+                    # At Ray's own 15, a trial gets 3% of a core that any other program wants too.
+                    "worker_niceness": 0,
+                },
                 _node_ip_address="127.0.0.1",
                 _temp_dir=str(scratch / "ray"),  # Ray opens this to all users, but its parent keeps them out.
             )

@@ -14,6 +14,9 @@ def import_libraries() -> None:
         os.environ["HOME"] = os.environ[REAL_HOME]
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages give torch fewer page faults.
     limit_spinning()
+    # In bf16 a CPU compiles kernels for each shape of a batch, and its usual 1,024 would take 250 MB.
+    for cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache_size, "96")
     # Modules live as long as the process, so the collector need never look at them.
     gc.disable()
     for name in ("tune_adapter", "trial"):
