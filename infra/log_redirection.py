@@ -21,7 +21,7 @@ from typing import Any, TextIO
 from shiftsweep.infra.environment import environment
 from shiftsweep.infra.errors import WorkFailed
 from shiftsweep.infra.notebook import in_notebook
-from shiftsweep.infra.passwords import without_passwords
+from shiftsweep.infra.passwords import without_secrets
 from shiftsweep.infra.tracking import NO_OUTSIDE_CALLS
 
 _SETTINGS = {
@@ -36,7 +36,7 @@ _SETTINGS = {
 
 class _PasswordFreeFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return without_passwords(super().format(record))
+        return without_secrets(super().format(record))
 
 
 @contextmanager

@@ -1,15 +1,26 @@
 """Removal of the passwords in URLs from files, logs and messages."""
 
+import os
 import re
 from urllib.parse import SplitResult, urlsplit
 
 _URL = re.compile(r"(?<=://)(?:(?!://)\S)+")  # This matches a URL without its scheme.
 _IN_QUERY = re.compile(r"(?<=[?&])(?:password|passwd|pwd)=[^&\s'\"]*&?", re.IGNORECASE)
+_SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "DATABRICKS_TOKEN")
+_SHORTEST_SECRET = 6  # A shorter one would match ordinary words.
 
 
 def without_passwords(text: str) -> str:
     """Return `text` with the password of each URL removed. The rest of the URL is unchanged."""
     return _URL.sub(lambda match: _without_password(match[0]), _IN_QUERY.sub("", text))
+
+
+def without_secrets(text: str) -> str:
+    """Return `text` without URLs' passwords or the user's tokens, which a server's reply may quote."""
+    for name in _SECRET_VARIABLES:
+        if len(secret := os.environ.get(name, "")) >= _SHORTEST_SECRET:
+            text = text.replace(secret, f"<{name}>")
+    return without_passwords(text)
 
 
 def has_unclear_password(url: str) -> bool:

@@ -3,21 +3,17 @@
 import json
 import os
 import sqlite3
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.files import atomic_write, write_json
-
-if TYPE_CHECKING:
-    from shiftsweep.infra.cache import Arrays
+from shiftsweep.infra.tracking.schema import empty_database, schema_age, sqlite_uri, upgrade
 
 _REGISTRY = "mlflow-models.json"
 _PATH_COLUMNS = (
@@ -47,7 +43,7 @@ class EmbeddedStore:
 
     @property
     def uri(self) -> str:
-        return _sqlite_uri(self.database)
+        return sqlite_uri(self.database)
 
     @property
     def artifact_root(self) -> str:
@@ -67,17 +63,38 @@ class EmbeddedStore:
             raise
 
     def prepare(self) -> list[str]:
-        """Create the database if it is missing or damaged, and return notices of what was lost."""
+        """Make the database one that the installed MLflow opens, and return notices of what was lost."""
         notices = []
         if not self.is_sound():
             if self.database.exists():
-                damaged = self.database.replace(self.folder / f"mlflow.db.damaged-{int(time.time())}")
-                notices.append(f"MLflow's database was damaged, so it was rebuilt. The old one is {damaged}.")
+                notices.append(self._set_aside("damaged", "was damaged"))
+        elif not self.catch_up():
+            self.follow_move()
+            self.save_registry()
+            notices.append(self._set_aside("newer", "is of a newer MLflow"))
+        if not self.database.exists():
             notices += self._create()
             self._drop_connections()
         self.follow_move()
         self.save_registry()
         return notices
+
+    def catch_up(self) -> bool:
+        """Upgrade the database of an older MLflow. Return False if it is of a newer one."""
+        age = schema_age(self.database)
+        if age == "older":
+            if not os.access(self.folder, os.W_OK):
+                raise InputError(
+                    f"{self.database} is of an older MLflow and is read-only, so it cannot be upgraded. "
+                    "Copy the sweep to a writable place, and name the copy."
+                )
+            upgrade(self.database)
+            self._drop_connections()
+        return age != "newer"
+
+    def _set_aside(self, suffix: str, reason: str) -> str:
+        kept = self.database.replace(self.folder / f"mlflow.db.{suffix}-{int(time.time())}")
+        return f"MLflow's database {reason}, so it was rebuilt. The old one is {kept}."
 
     def save_registry(self) -> None:
         """Back up the model registry, which is the one part that the ledger cannot rebuild."""
@@ -92,13 +109,9 @@ class EmbeddedStore:
 
     def _create(self) -> list[str]:
         """Create the database atomically, since MLflow cannot open one whose creation was cut short."""
-        from shiftsweep.infra.cache import cached_arrays
-
-        # An empty database is cached, since its migrations take seconds.
-        empty = cached_arrays("mlflow", metadata.version("mlflow"), _empty_database)
         (self.folder / "mlflow.db-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file.
         with atomic_write(self.database) as scratch:
-            scratch.write_bytes(empty["bytes"].tobytes())
+            scratch.write_bytes(empty_database())
             with closing(sqlite3.connect(scratch)) as connection, connection:
                 return _restore_registry(connection, self.folder / _REGISTRY, self.folder / "artifacts")
 
@@ -136,21 +149,6 @@ class EmbeddedStore:
                         f" WHERE substr({column}, 1, length(:old)) = :old",
                         {"old": old, "new": self.artifact_root},
                     )
-
-
-def _empty_database() -> "Arrays":
-    import numpy as np
-    from mlflow.store.db.utils import _initialize_tables
-    from sqlalchemy import NullPool, create_engine
-
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "db")
-        _initialize_tables(create_engine(_sqlite_uri(file), poolclass=NullPool))
-        return {"bytes": np.fromfile(file, np.uint8)}
-
-
-def _sqlite_uri(path: Path) -> str:
-    return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
 
 
 def _save_registry(connection: sqlite3.Connection, file: Path, artifact_root: str) -> None:

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shiftsweep.infra.errors import WorkFailed, first_line
+from shiftsweep.infra.errors import WorkFailed
+from shiftsweep.infra.tracking.client import Client, cause_of, find_experiment
 from shiftsweep.infra.tracking.names import accepted_name
 from shiftsweep.infra.tracking.runs import KEY_TAG, PARENT, SWEEP_TAG, all_runs, filter_for
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 class TrackedSweep:
     """A parent run and its children."""
 
-    def __init__(self, client: Any, parent: "Run") -> None:
+    def __init__(self, client: Client, parent: "Run") -> None:
         self._client = client
         self.run_id, self.name = parent.info.run_id, str(parent.info.run_name)
         self.sweep_id: str = parent.data.tags[SWEEP_TAG]
@@ -31,9 +32,9 @@ class TrackedSweep:
 
     def json(self, name: str) -> Any:
         """Return the content of the parent's JSON artifact, or None if it has none of that name."""
-        if name not in {file.path for file in self._client.list_artifacts(self.run_id)}:
-            return None
-        with tempfile.TemporaryDirectory() as scratch:
+        with _using_artifacts(), tempfile.TemporaryDirectory() as scratch:
+            if name not in {file.path for file in self._client.list_artifacts(self.run_id)}:
+                return None
             return json.loads(Path(self._client.download_artifacts(self.run_id, name, scratch)).read_bytes())
 
     def add_metrics(self, metrics: Mapping[str, float]) -> None:
@@ -44,16 +45,17 @@ class TrackedSweep:
         self._client.log_batch(self.run_id, metrics=batch)
 
     def add_files(self, files: Mapping[str, bytes], folder: str | None = None) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
+        with _using_artifacts(), tempfile.TemporaryDirectory() as scratch:
             for name, content in files.items():
                 Path(scratch, name).write_bytes(content)
             self._client.log_artifacts(self.run_id, scratch, folder)
 
     def register(self, name: str, model: Path, folder: str, tags: Mapping[str, str]) -> str:
         """Store a model under this run, and return its version in the registry."""
+        with _using_artifacts():
+            self._client.log_artifacts(self.run_id, str(model), folder)
         if not self._client.search_registered_models(f"name = '{name}'"):
             self._client.create_registered_model(name)
-        self._client.log_artifacts(self.run_id, str(model), folder)
         source = f"{self._client.get_run(self.run_id).info.artifact_uri}/{folder}"
         version = self._client.create_model_version(name, source, self.run_id, tags)
         return str(version.version)
@@ -61,16 +63,14 @@ class TrackedSweep:
 
 def tracked_sweeps(uri: str, experiment: str, sweep_id: str | None = None) -> list[TrackedSweep]:
     """Return the sweep with this id, or without an id all the sweeps of the experiment."""
-    from mlflow import MlflowClient
-
-    client = MlflowClient(uri, registry_uri=uri)
-    stored = client.get_experiment_by_name(experiment)
-    if not stored:
+    client = Client(uri)
+    _, experiment_id = find_experiment(client, experiment)
+    if not experiment_id:
         return []
     condition = f"tags.`{KEY_TAG}` = '{PARENT}'"
     if sweep_id:
         condition += f" and {filter_for(sweep_id)}"
-    return [TrackedSweep(client, run) for run in all_runs(client, [stored.experiment_id], condition)]
+    return [TrackedSweep(client, run) for run in all_runs(client, [experiment_id], condition)]
 
 
 @contextmanager
@@ -81,5 +81,12 @@ def asking_mlflow() -> Iterator[None]:
     try:
         yield
     except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
-        message = f"MLflow failed ({first_line(error)}). Check its address and your access."
-        raise WorkFailed(message) from error
+        raise WorkFailed(f"MLflow failed: {cause_of(error)}.") from error
+
+
+@contextmanager
+def _using_artifacts() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Each kind of store has a library of its own, with its own errors.
+        raise WorkFailed(f"MLflow's artifacts are out of reach: {cause_of(error)}.") from error

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import ShiftsweepError
 from shiftsweep.infra.storage import Storage
+from shiftsweep.infra.tracking.client import Client, find_experiment
 from shiftsweep.infra.tracking.names import accepted_name, meanings_of
 from shiftsweep.infra.tracking.table import RunTable
 
@@ -25,6 +26,7 @@ Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 PARENT = "sweep"
 SWEEP_TAG, KEY_TAG, _DIGEST_TAG = "shiftsweep.id", "shiftsweep.run", "shiftsweep.digest"
+_NO_ARTIFACTS = " without artifacts"  # A digest has this ending until they are there too.
 _MOST_IN_A_BATCH = {"metrics": 800, "params": 100, "tags": 100}
 _LONGEST_VALUE = 5000
 _OPENS_ON_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
@@ -50,6 +52,10 @@ class RunView:
     folders: Mapping[str, str] = field(default_factory=dict)
     made: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
 
+    @property
+    def digest(self) -> str:
+        return fingerprints.of_value(vars(self) | {"made": list(self.made)})
+
 
 class RunWriter:
     """Writes one sweep's runs. A new writer first looks up the runs of earlier launches."""
@@ -57,26 +63,28 @@ class RunWriter:
     def __init__(
         self, uri: str, experiment: str, sweep_id: str, artifact_root: str | None, storage: Storage
     ) -> None:
-        from mlflow import MlflowClient
-
-        self._client = MlflowClient(uri)
+        self._client = Client(uri)
         self._sweep_id = sweep_id
         self._storage = storage
-        stored = self._client.get_experiment_by_name(experiment)
-        self.experiment_id: str = (
-            stored.experiment_id if stored else self._client.create_experiment(experiment, artifact_root)
-        )
+        self.experiment, stored_id = find_experiment(self._client, experiment)
+        self.experiment_id: str = stored_id or self._client.create_experiment(self.experiment, artifact_root)
         self.run_ids: dict[str, str] = {}
         self._tags: dict[str, Mapping[str, str]] = {}
+        self._statuses: dict[str, str] = {}
         self._params: dict[str, set[str]] = {}  # MLflow lets no parameter change once it is logged.
         self._earlier_metrics: dict[str, set[str]] = {}
         self._sent_points: dict[
             str, set[tuple[str, float, int, int]]
         ] = {}  # These are kept only for unfinished runs.
-        for run in all_runs(self._client, [self.experiment_id], filter_for(sweep_id)):
+        runs = all_runs(self._client, [self.experiment_id], filter_for(sweep_id))
+        for run in sorted(runs, key=lambda run: _DIGEST_TAG not in run.data.tags):
             key = run.data.tags[KEY_TAG]
+            if key in self.run_ids:
+                if _DIGEST_TAG not in run.data.tags:  # Its creation was repeated after a reply had been lost.
+                    self._client.delete_run(run.info.run_id)
+                continue
             self.run_ids[key], self._tags[key] = run.info.run_id, run.data.tags
-            self._params[key] = set(run.data.params)
+            self._statuses[key], self._params[key] = run.info.status, set(run.data.params)
             self._earlier_metrics[key] = set(run.data.metrics)
 
     def save_table(self, table: RunTable) -> None:
@@ -88,21 +96,22 @@ class RunWriter:
             for key, value in tags.items():
                 self._client.set_experiment_tag(self.experiment_id, key, value)
 
-    def write(self, view: RunView) -> None:
-        """Update one run. Its digest is written last, and so shows that everything else is there."""
-        digest = fingerprints.of_value(vars(view) | {"made": list(view.made)})
-        if self._tags.get(view.key, {}).get(_DIGEST_TAG) == digest:
-            return
+    def write_numbers(self, view: RunView) -> bool:
+        """Update all of a run but its artifacts, and return whether it is then whole.
+
+        Its digest is written last, and so shows that everything else is there.
+        """
+        digest, tags = view.digest, self._tags.get(view.key, {})
+        has_its_parent = self._parent_tag(view).items() <= tags.items()  # A deleted parent is replaced.
+        # A write that was cut short may have changed the status, and left the digest of an earlier view.
+        if (
+            has_its_parent
+            and self._statuses.get(view.key) == view.status
+            and tags.get(_DIGEST_TAG, "").startswith(digest)
+        ):
+            return tags[_DIGEST_TAG] == digest
         is_new = view.key not in self.run_ids
         run_id = self._create(view) if is_new else self.run_ids[view.key]
-        for name, text in view.texts.items():
-            self._client.log_text(run_id, text, name)
-        for name, folder in view.folders.items():
-            with self._storage.fetch(folder) as local:
-                if local.is_dir():
-                    self._client.log_artifacts(run_id, str(local), name)
-        if view.made:
-            self._generate_artifacts(run_id, view.made)
         if view.ended is not None:
             self._client.set_terminated(run_id, view.status, view.ended)
         elif not is_new:
@@ -111,7 +120,24 @@ class RunWriter:
         logged |= self._earlier_metrics.get(view.key, set())
         for name in logged.intersection(map(accepted_name, view.withdrawn)):
             self._withdraw(run_id, name)
-        self._log(run_id, view, digest)
+        is_whole = not (view.texts or view.folders or view.made)
+        self._log(run_id, view, digest if is_whole else digest + _NO_ARTIFACTS)
+        self._statuses[view.key] = view.status
+        return is_whole
+
+    def write_artifacts(self, view: RunView) -> None:
+        """Add the artifacts of a run whose numbers have been written."""
+        run_id = self.run_ids[view.key]
+        for name, text in view.texts.items():
+            self._client.log_text(run_id, text, name)
+        for name, folder in view.folders.items():
+            with self._storage.fetch(folder) as local:
+                if local.is_dir():
+                    self._client.log_artifacts(run_id, str(local), name)
+        if view.made:
+            self._generate_artifacts(run_id, view.made)
+        self._client.set_tag(run_id, _DIGEST_TAG, digest := view.digest)
+        self._tags[view.key] = {**self._tags[view.key], _DIGEST_TAG: digest}
 
     def _withdraw(self, run_id: str, name: str) -> None:
         """Give a metric the last value NaN, which sorts after all others. MLflow cannot delete a metric."""
@@ -133,10 +159,12 @@ class RunWriter:
                     log.warning("Could not make %s: %s", name, error)
             self._client.log_artifacts(run_id, scratch)
 
+    def _parent_tag(self, view: RunView) -> dict[str, str]:
+        return {"mlflow.parentRunId": self.run_ids[view.parent]} if view.parent else {}
+
     def _create(self, view: RunView) -> str:
         tags = {SWEEP_TAG: self._sweep_id, KEY_TAG: view.key}
-        if view.parent:
-            tags["mlflow.parentRunId"] = self.run_ids[view.parent]
+        tags |= self._parent_tag(view)
         run = self._client.create_run(self.experiment_id, view.started, tags, view.name)
         self.run_ids[view.key] = run.info.run_id
         return str(run.info.run_id)
@@ -148,7 +176,7 @@ class RunWriter:
         old_tags, sent = self._tags.get(view.key, {}), self._sent_points.pop(view.key, set())
         tags = {accepted_name(name): (text or "")[:_LONGEST_VALUE] for name, text in view.tags.items()}
         tags |= meanings_of(dict.fromkeys([*view.params, *(point[0] for point in view.points)]))
-        tags[_DIGEST_TAG] = digest
+        tags |= self._parent_tag(view) | {_DIGEST_TAG: digest}
         batch: dict[str, Any] = {"metrics": [], "params": [], "tags": []}
         for name, text in tags.items():
             if text and text != old_tags.get(name):

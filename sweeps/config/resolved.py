@@ -30,8 +30,13 @@ class ResolvedConfig(BaseModel, frozen=True):
     keep: int
     text_sample: int | None
     tracking: str | None
+    experiment: str | None = None
     ledger: str | None
     storage: str | None
+
+    @property
+    def experiment_name(self) -> str:
+        return self.experiment or self.name
 
     def distribution(self, name: str) -> Distribution:
         """Return the distribution of a hyperparameter, without importing the sweep's methods."""

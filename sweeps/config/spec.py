@@ -292,7 +292,7 @@ class Spec(Block):
     """A shiftsweep sweep file."""
 
     name: Annotated[str, AfterValidator(_is_name)] = "sweep"
-    """Names the sweep's folder and its MLflow experiment; by default the file's name."""
+    """Names the sweep and its folder; by default the file's name."""
     task: Text = "classification"
     """What the model does: a built-in task, or your own as package.module:Class."""
     model: Any = None
@@ -317,6 +317,8 @@ class Spec(Block):
     """How many texts of each train split and each target go to MLflow. By default `tracking` gets none."""
     tracking: Url | None = None
     """An MLflow URI, in place of the database in the sweep's folder."""
+    experiment: Annotated[Text, Field(max_length=450)] | None = None
+    """Names the MLflow experiment; by default `name`. Databricks needs a path, such as /Shared/reviews."""
     ledger: Url | None = None
     """A database URL for Optuna, in place of the journal in the sweep's folder."""
     storage: Annotated[Text, AfterValidator(_has_clear_password)] | None = None

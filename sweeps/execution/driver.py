@@ -60,8 +60,7 @@ class Driver:
             yield mlflow
         finally:
             mlflow.close()
-            for notice in mlflow.notices:
-                self.console.print(f"Note: {notice}")
+            self._print_notices(mlflow)
             if self.sweep.manifest.home and (run_ids := self.request.folder / RUN_IDS).exists():
                 with suppress(Outage):  # Only `status` on another machine would miss them.
                     self.storage.put(RUN_IDS, run_ids)
@@ -77,6 +76,7 @@ class Driver:
 
         def on_tick() -> None:
             progress.tick(supervisor.running)
+            self._print_notices(mlflow)
             if self.database_lock:
                 self.database_lock.check()
 
@@ -120,6 +120,10 @@ class Driver:
         if self.database_lock:
             self.database_lock.is_held()
         self.sweep.storage.has(NAME)
+
+    def _print_notices(self, mlflow: MlflowSync) -> None:
+        for notice in mlflow.take_notices():
+            self.console.print(f"Note: {notice}")
 
     def _record_time(self, ledger: Ledger, start_up: float, parallel: int) -> None:
         """Record where the launch's time went. Trials that ran side by side share their seconds."""

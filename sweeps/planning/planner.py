@@ -38,6 +38,11 @@ def draft_plan(request: LaunchRequest, stored: Manifest | None) -> Plan:
     """Return the checked plan, before its data is tokenised."""
     document, spec, base = request.document, request.spec, request.base
     _prepare_imports(request)
+    if (spec.tracking or "").startswith("databricks") and not (spec.experiment or "").startswith("/"):
+        problem = (
+            f"is Databricks, whose experiments are paths. Add one, as in `experiment: /Shared/{spec.name}`."
+        )
+        raise document.error(("tracking",), problem)
     packed = read_manifest(request.packed) if request.packed else None
     known = [manifest for manifest in (packed, stored) if manifest]
     revisions = {name: model.revision for manifest in known for name, model in manifest.models.items()}

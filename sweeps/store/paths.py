@@ -48,7 +48,8 @@ class Paths:
             tracking_uri, artifact_root = tracking, None
         else:
             tracking_uri = for_sqlalchemy(anchor_url(tracking, base))
-            artifact_root = (base / "mlartifacts").as_uri()
+            # A cluster's head does not have the folder of a file that was submitted to it.
+            artifact_root = ((base if base.is_dir() else folder) / "mlartifacts").as_uri()
         return cls(
             folder=folder,
             ledger=anchor_url(ledger, base) if ledger else folder / "ledger.jsonl",

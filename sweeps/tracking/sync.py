@@ -17,8 +17,10 @@ _WORK_PER_PARENT_VIEW = 100
 class MlflowSync:
     def __init__(self, sweep: Sweep, confirmation: Ledger | None) -> None:
         """Follow the trials of `confirmation` if it is given, and otherwise those of the search."""
-        self._sweep, self._has_table = sweep, False
-        self.notices: list[str] = []
+        self._sweep = sweep
+        self._parent_with_table: str | None = None
+        self._notices: list[str] = []
+        self._told: set[str] = set()
         self.is_up_to_date = False
         self._studies: list[Views] = [SearchViews(sweep, sweep.ledger)]
         if runs := confirmation or sweep.ledger.sibling(CONFIRM):
@@ -41,30 +43,51 @@ class MlflowSync:
         if record.progress or record.outcome:
             self._sync.begin()
 
+    def take_notices(self) -> list[str]:
+        """Return what the user has not been told yet. A refused login is told at once."""
+        if self._sync.is_refused and (cause := self._sync.error):
+            self._note_lag(cause)
+        new = [notice for notice in dict.fromkeys(self._notices) if notice not in self._told]
+        self._told.update(new)
+        return new
+
     def close(self) -> None:
         """Write the last changes, and add a notice if MLflow did not take them."""
         self._running.live = False
         try:
             self._publish_all()
         finally:  # The ledger may be what has failed.
-            self.is_up_to_date = self._sync.close()
-        if not self.is_up_to_date:
-            cause = self._sync.error or "it does not answer"
-            self.notices.append(f"MLflow is behind ({cause}). `shiftsweep resume` updates it.")
+            self._sync.close()
+        if self._sync.lacks_numbers:
+            self._note_lag(self._sync.error or "it does not answer")
+        elif self._sync.lacks_artifacts:
+            cause = self._sync.artifact_error or "their store does not answer"
+            self._notices.append(
+                f"MLflow has all numbers, but not all artifacts ({cause}). `shiftsweep resume` adds them."
+            )
+        else:
+            self.is_up_to_date = True
+
+    def _note_lag(self, cause: str) -> None:
+        if (notice := f"MLflow is behind ({cause}). `shiftsweep resume` updates it.") not in self._notices:
+            self._notices.append(notice)
 
     def _connect(self) -> RunWriter:
-        sweep, paths = self._sweep, self._sweep.paths
+        sweep, paths, name = self._sweep, self._sweep.paths, self._sweep.config.experiment_name
         if paths.embedded:
-            self.notices += paths.embedded.prepare()
-        return RunWriter(
-            paths.tracking_uri, sweep.config.name, sweep.manifest.id, paths.artifact_root, paths.storage
-        )
+            self._notices += paths.embedded.prepare()
+        writer = RunWriter(paths.tracking_uri, name, sweep.manifest.id, paths.artifact_root, paths.storage)
+        if writer.experiment != name:
+            self._notices.append(
+                f"MLflow's experiment {name} is deleted, so the runs are in {writer.experiment}."
+            )
+        return writer
 
     def _on_new_runs(self, writer: RunWriter) -> None:
         self._sweep.paths.save_run_ids(writer.experiment_id, writer.run_ids)
-        if not self._has_table and (parent := writer.run_ids.get(PARENT)):
+        if (parent := writer.run_ids.get(PARENT)) and parent != self._parent_with_table:
             writer.save_table(trials_table(self._sweep, writer.experiment_id, parent))
-            self._has_table = True
+            self._parent_with_table = parent
 
     def _publish_all(self) -> None:
         for views in self._studies:

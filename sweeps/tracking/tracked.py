@@ -9,7 +9,7 @@ from shiftsweep.sweeps.store.sweep import Sweep
 
 def tracked_sweep(sweep: Sweep) -> TrackedSweep:
     open_embedded(sweep.paths)
-    sweeps = tracked_sweeps(sweep.paths.tracking_uri, sweep.config.name, sweep.manifest.id)
+    sweeps = tracked_sweeps(sweep.paths.tracking_uri, sweep.config.experiment_name, sweep.manifest.id)
     if not sweeps:
         advice = "`shiftsweep resume` builds them from the ledger."
         raise InputError(f"MLflow has no runs of {sweep.folder}. {advice}")
@@ -23,6 +23,11 @@ def open_embedded(paths: Paths) -> None:
     if not store.is_sound():
         state = "is damaged" if store.database.exists() else "does not exist"
         raise InputError(f"{store.database} {state}. `shiftsweep resume` builds it from the ledger.")
+    if not store.catch_up():
+        raise InputError(
+            f"{store.database} is of a newer MLflow. Upgrade MLflow, or let `shiftsweep resume` build it "
+            "again from the ledger."
+        )
     store.follow_move()
 
 

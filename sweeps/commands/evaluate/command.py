@@ -71,7 +71,7 @@ def evaluate_sweep(
         "trials": trials,
         "estimates": list(filter(None, (added[part.domain].estimate for part in test.parts))),
         "report": report,
-        "notices": [*test.notices, *notices, *mlflow.notices, *problems],
+        "notices": [*test.notices, *notices, *mlflow.take_notices(), *problems],
     }
     return cast(EvaluateResult, result)
 
