@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from shiftsweep.infra import fingerprints
+from shiftsweep.infra.environment import environment
 from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.files import user_path
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
 _MODEL_SUFFIXES = {".json", ".txt", ".model", ".jinja", ".py", *_WEIGHT_SUFFIXES}
+_TOKENIZER_SUFFIXES = {".codes", ".spm", ".tiktoken"}
 
 _trusted: dict[Path, bool] = {}
 
@@ -22,13 +24,18 @@ class ModelFiles:
     fingerprint: str
 
     def files(self) -> list[Path]:
-        return _model_files(self.folder)
+        """Return all that a copy of the model needs, which a tokeniser's own files are part of."""
+        from transformers import AutoTokenizer
+
+        tokenizer = AutoTokenizer.from_pretrained(self.folder, trust_remote_code=is_trusted(self.folder))
+        own = [self.folder / name for name in tokenizer.vocab_files_names.values()]
+        return sorted({*_model_files(self.folder), *filter(Path.is_file, own)})
 
     @property
     def weight_bytes(self) -> int:
         """The size of the weights, in the larger format if the folder has both."""
         sizes = dict.fromkeys(_WEIGHT_SUFFIXES, 0)
-        for file in self.files():
+        for file in _model_files(self.folder):
             if file.suffix in sizes:
                 sizes[file.suffix] += file.stat().st_size
         return max(sizes.values())
@@ -62,10 +69,15 @@ def find_model(name: str, base: Path, revision: str | None = None, trusts_code: 
         )
     try:
         snapshot = _download_with_code(name, revision) if trusts_code else _download(name, revision)
-    except (OSError, ValueError) as error:
+    except (ImportError, ValueError, OSError) as error:
+        from huggingface_hub.errors import HFValidationError
+
+        if not isinstance(error, OSError | HFValidationError):
+            advice = advice_on(error, "It may need another package, or a newer Transformers.")
+            raise InputError(f"{name} does not load ({first_line(error)}). {advice}") from error
         raise InputError(
             f"{name} is not a folder, and the hub did not supply it ({first_line(error)}). "
-            + advice_on(error, "Check the name and the connection; a private model needs HF_TOKEN.")
+            "Check the name and the connection; a private model needs HF_TOKEN."
         ) from error
     set_trust(snapshot, trusts_code)
     return ModelFiles(snapshot, snapshot.name, snapshot.name[: fingerprints.LENGTH])
@@ -125,7 +137,9 @@ def _download(name: str, revision: str | None) -> Path:
 
     # Loading fetches exactly the files that are needed, out of the many formats that a repository has.
     AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-    AutoModel.from_pretrained(name, revision=revision, trust_remote_code=False)
+    # For a model that has only .bin weights, Transformers would post its name to a conversion service.
+    with environment({"DISABLE_SAFETENSORS_CONVERSION": "1"}):
+        AutoModel.from_pretrained(name, revision=revision, trust_remote_code=False)
     return Path(str(cached_file(name, "config.json", revision=revision, local_files_only=True))).parent
 
 
@@ -138,7 +152,7 @@ def _download_with_code(name: str, revision: str | None) -> Path:
         folder = snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*")
         return Path(folder)
 
-    snapshot = fetch(_MODEL_SUFFIXES - {".bin"})
+    snapshot = fetch(_MODEL_SUFFIXES - {".bin"} | _TOKENIZER_SUFFIXES)
     return snapshot if has_weights(snapshot) else fetch({".bin"})
 
 

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from shiftsweep.trainables.config import STAMP, TrialConfig, predictions_file, stamp_of, trial_folder
 from shiftsweep.trainables.parameters import trainable_state
 from shiftsweep.trainables.settings import ADAPTER
-from shiftsweep.trainables.tokenizers import load_tokenizer
+from shiftsweep.trainables.tokenizers import save_tokenizer
 
 
 def write_predictions(config: TrialConfig, split: str, domain: str, predictions: pa.Table) -> None:
@@ -29,5 +29,5 @@ def write_model(config: TrialConfig, model: PreTrainedModel, pretrained_folder: 
             )
         else:
             model.save_pretrained(folder)
-        load_tokenizer(pretrained_folder).save_pretrained(folder)
+        save_tokenizer(pretrained_folder, folder)
         (folder / STAMP).write_text(json.dumps(stamp_of(folder, config.number, config.storage.token)))

@@ -1,5 +1,6 @@
 """A model's tokeniser, and the longest input that the model takes."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,16 @@ def load_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     return tokenizer
+
+
+def save_tokenizer(source: Path, target: Path) -> None:
+    """Save the tokeniser of one model's folder into another."""
+    tokenizer = load_tokenizer(source)
+    tokenizer.save_pretrained(target)
+    # BERTweet's tokeniser writes its merges in a form that it then misreads, without any error.
+    for name in () if tokenizer.is_fast else tokenizer.vocab_files_names.values():
+        if (source / name).is_file():
+            shutil.copyfile(source / name, target / name)
 
 
 def longest_input(folder: Path, tokenizer: PreTrainedTokenizerBase) -> int:

@@ -31,7 +31,7 @@ from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.running.precision import scoring_precision
 from shiftsweep.trainables.running.runner import best_device
 from shiftsweep.trainables.tasks.base import Evaluation
-from shiftsweep.trainables.tokenizers import load_tokenizer
+from shiftsweep.trainables.tokenizers import save_tokenizer
 
 Weights = Mapping[str, torch.Tensor]
 
@@ -187,7 +187,7 @@ class _Soup:
             storage.remove(name)
         with storage.commit(f"{SOUP}/model") as folder:
             self._runner.model.save_pretrained(folder)
-            load_tokenizer(self._kept).save_pretrained(folder)
+            save_tokenizer(self._kept, folder)
         for split, domain, evaluation in evaluations:
             with storage.commit(f"{SOUP}/predictions/{split}/{file_stem(domain)}.parquet") as path:
                 pq.write_table(evaluation.predictions, path)

@@ -1,7 +1,10 @@
 # yaml-language-server: $schema=sweep.schema.json
 # Does hiding the domain from a QA model help on unseen domains? Adversarial against plain training.
-# The data is that of the MRQA 2019 shared task (github.com/mrqa/MRQA-Shared-Task-2019): put its training
-# files in mrqa/train and its out-of-domain development files in mrqa/dev. SQuAD's JSON is read too.
+# The data is that of the MRQA 2019 shared task (Fisch et al. 2019). To fetch it, run this beside this file:
+#   git clone https://github.com/mrqa/MRQA-Shared-Task-2019 mrqa
+#   bash mrqa/download_train.sh mrqa/train
+#   bash mrqa/download_out_of_domain_dev.sh mrqa/dev
+# SQuAD's JSON is read too.
 name: adversarial-qa
 task: extractive_qa
 model: distilbert/distilbert-base-uncased
@@ -9,8 +12,8 @@ model: distilbert/distilbert-base-uncased
 domains:
   squad: {train: {path: mrqa/train/SQuAD.jsonl.gz, limit: 50000}}
   newsqa: {train: {path: mrqa/train/NewsQA.jsonl.gz, limit: 50000}}
-  natural_questions: {train: {path: mrqa/train/NaturalQuestionsShort.jsonl.gz, limit: 50000}}
-  duorc: {test: mrqa/dev/DuoRC.ParaphraseRC.jsonl.gz}
+  natural_questions: {train: {path: mrqa/train/NaturalQuestions.jsonl.gz, limit: 50000}}
+  duorc: {test: mrqa/dev/DuoRC.jsonl.gz}
   race: {test: mrqa/dev/RACE.jsonl.gz}
   relation_extraction: {test: mrqa/dev/RelationExtraction.jsonl.gz}
 

@@ -1,7 +1,10 @@
 # yaml-language-server: $schema=sweep.schema.json
 # Which data set is the best one to train on? Trains on each of three question-answering sets alone, at equal
 # sizes, and tests on all. Afterwards: shiftsweep correlate runs/transfer-qa
-# The files are those of the MRQA 2019 shared task (Fisch et al. 2019). Download them into mrqa/.
+# The files are those of the MRQA 2019 shared task (Fisch et al. 2019). To fetch them, run this beside this file:
+#   git clone https://github.com/mrqa/MRQA-Shared-Task-2019 mrqa
+#   bash mrqa/download_train.sh mrqa/train
+#   bash mrqa/download_in_domain_dev.sh mrqa/dev
 name: transfer-qa
 task: extractive_qa
 model: google-bert/bert-base-uncased
@@ -14,8 +17,8 @@ domains:
     train: {path: mrqa/train/NewsQA.jsonl.gz, limit: 6000}
     test: {path: mrqa/dev/NewsQA.jsonl.gz, limit: 1000}
   triviaqa:
-    train: {path: mrqa/train/TriviaQA-web.jsonl.gz, limit: 6000}
-    test: {path: mrqa/dev/TriviaQA-web.jsonl.gz, limit: 1000}
+    train: {path: mrqa/train/TriviaQA.jsonl.gz, limit: 6000}
+    test: {path: mrqa/dev/TriviaQA.jsonl.gz, limit: 1000}
 
 params:
   sources: {choice: [[squad], [newsqa], [triviaqa]]}
