@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 # Each end drops a silent peer after half a minute, which frees the lock of a lost machine.
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+# Only some versions of PostgreSQL have the second of these settings.
+_NO_TIMEOUTS = (
+    "SELECT set_config(name, '0', true) FROM pg_settings"
+    " WHERE name IN ('idle_in_transaction_session_timeout', 'transaction_timeout')"
+)
 _SECONDS_BETWEEN_CHECKS = 1.0
 SQLITE = "sqlite:///"
 # Ctrl-C cannot interrupt the wait for another program's transaction, so a longer wait counts as an outage.
@@ -57,12 +62,20 @@ def is_postgresql(url: object) -> bool:
 def engine_options(url: str) -> dict[str, Any]:
     if url.startswith(SQLITE):
         return {"connect_args": {"timeout": SQLITE_PATIENCE_SECONDS}}
-    timeouts = {**_KEEPALIVES, "connect_timeout": 10, "tcp_user_timeout": 30_000}
-    return {"pool_pre_ping": True, "connect_args": timeouts} if is_postgresql(url) else {}
+    if not is_postgresql(url):
+        return {}
+    options: dict[str, int | None] = {**_KEEPALIVES, "connect_timeout": 10, "tcp_user_timeout": 30_000}
+    if url.startswith(("postgresql:", "postgresql+psycopg:")):
+        options["prepare_threshold"] = None  # A pooler may run the next statement on another connection.
+    return {"pool_pre_ping": True, "connect_args": options}
 
 
 class DatabaseLock:
-    """A PostgreSQL advisory lock, which lasts as long as its connection."""
+    """A PostgreSQL advisory lock, which lasts as long as its connection.
+
+    It belongs to a transaction that stays open. A pooler such as PgBouncer shares sessions between clients,
+    so a session's lock would admit a second driver, and outlive the first.
+    """
 
     def __init__(self, url: str, name: str) -> None:
         self._url, self._name = url, name
@@ -73,9 +86,10 @@ class DatabaseLock:
     def held(self) -> Iterator[None]:
         with self._connect() as self._connection:
             for setting, value in _KEEPALIVES.items():
-                self._connection.exec_driver_sql(f"SET tcp_{setting} = {value}")
+                self._connection.exec_driver_sql(f"SET LOCAL tcp_{setting} = {value}")
+            self._connection.exec_driver_sql(_NO_TIMEOUTS)
             deadline = time.monotonic() + TIMEOUT_SECONDS
-            while not self._try_lock(self._connection, "pg_try_advisory_lock"):
+            while not self._try_lock(self._connection, "pg_try_advisory_xact_lock"):
                 if time.monotonic() > deadline:
                     raise already_running(self._name)
                 time.sleep(0.1)
@@ -89,7 +103,7 @@ class DatabaseLock:
 
     def is_held(self) -> bool:
         with self._connect() as connection:
-            return not self._try_lock(connection, "pg_try_advisory_lock_shared")
+            return not self._try_lock(connection, "pg_try_advisory_xact_lock_shared")
 
     def _try_lock(self, connection: "Connection", function: str) -> bool:
         return bool(connection.exec_driver_sql(f"SELECT {function}({self._key})").scalar())
@@ -102,7 +116,7 @@ class DatabaseLock:
         try:
             options = engine_options(self._url) | {"poolclass": sqlalchemy.NullPool}
             url = for_sqlalchemy(self._url)
-            engine = sqlalchemy.create_engine(url, isolation_level="AUTOCOMMIT", **options)
+            engine = sqlalchemy.create_engine(url, isolation_level="READ COMMITTED", **options)
         except (ImportError, ValueError, sqlalchemy.exc.ArgumentError) as error:
             raise InputError(
                 f"The ledger {self._url} does not open ({first_line(error)}). Check `ledger`, and install "

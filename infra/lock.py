@@ -1,5 +1,6 @@
 """The lock that admits one driver to a folder. The system frees it when its holder dies."""
 
+import errno
 import fcntl
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -8,6 +9,7 @@ from shiftsweep.infra.errors import InputError
 
 # A launch right after a kill can meet the dying driver, or a reader that is calling `is_held`.
 TIMEOUT_SECONDS = 3.0
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 def driver_lock(path: Path) -> AbstractContextManager[object]:
@@ -18,6 +20,13 @@ def driver_lock(path: Path) -> AbstractContextManager[object]:
         return FileLock(path, fallback_to_soft=False).acquire(TIMEOUT_SECONDS)
     except Timeout:
         raise already_running(path.parent) from None
+    except (NotImplementedError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+            raise
+        raise InputError(
+            f"{path.parent} is on a file system without file locks, so two drivers could write it at once. "
+            "Mount it with `flock`, or put --dir on a local disk and name the shared one in `storage`."
+        ) from error
 
 
 def already_running(sweep: object) -> InputError:
@@ -36,4 +45,7 @@ def is_held(path: Path) -> bool:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
+    except OSError as error:  # Without locks, no driver can have started.
+        if error.errno not in _NO_LOCKS:
+            raise
     return False

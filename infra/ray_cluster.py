@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -15,24 +16,21 @@ from typing import Any
 from shiftsweep.infra import fingerprints
 from shiftsweep.infra.environment import environment
 from shiftsweep.infra.errors import InputError, first_line
+from shiftsweep.infra.machine import Machine, slurm_nodes
 from shiftsweep.infra.private_ray import PrivateRay, confined_to_loopback
 from shiftsweep.infra.ray_jobs import is_jobs_url
 from shiftsweep.infra.storage import Storage, arrow_uri
 
 _CONNECT_SECONDS = 10
 _PROBE_SECONDS = 120
+_JOINING_SECONDS = 40
+_NO_CLIENT = (
+    "Ray Client (ray://) cannot drive a sweep. From outside a cluster, use "
+    "`shiftsweep submit FILE --address http://HEAD:8265`. On one of its nodes, give the head's host:port."
+)
 
 # The version of each package, or None if it is missing, and why the storage is out of reach, if it is.
 Probe = tuple[dict[str, str | None], str | None]
-
-
-@dataclass(frozen=True)
-class Machine:
-    cpus: float
-    gpus: float
-    memory: float  # In bytes.
-    id: str = ""  # Only a cluster's nodes have an id and an address.
-    address: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,14 +38,6 @@ class Cluster:
     machines: list[Machine]
     lost: int  # The number of nodes that have left.
     may_grow: bool
-
-
-def this_machine() -> Machine:
-    import joblib
-    import torch
-
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return Machine(joblib.cpu_count(), torch.cuda.device_count(), memory)
 
 
 def is_connected() -> bool:
@@ -58,7 +48,7 @@ def is_connected() -> bool:
 def joined_cluster() -> Cluster:
     import ray
 
-    machines, lost, may_grow = [], 0, "SLURM_JOB_ID" in os.environ
+    machines, lost, may_grow = [], 0, False
     for node in ray.nodes():
         if not node["Alive"]:
             lost += 1
@@ -68,6 +58,14 @@ def joined_cluster() -> Cluster:
         if node["Labels"].get("ray.io/node-group"):  # Ray's autoscaler and KubeRay label their nodes.
             may_grow = True
     return Cluster(machines, lost, may_grow)
+
+
+def assembled_cluster() -> Cluster:
+    """Return the cluster. In a Slurm job, first give the job's other nodes a little time to join."""
+    deadline = time.monotonic() + _JOINING_SECONDS
+    while len((cluster := joined_cluster()).machines) < slurm_nodes() and time.monotonic() < deadline:
+        time.sleep(0.5)
+    return cluster
 
 
 @contextmanager
@@ -88,6 +86,8 @@ def connected(address: str | None, scratch: Path, private: PrivateRay | None = N
     import ray
 
     with ExitStack() as stack:
+        if ray.util.client.ray.is_connected():
+            raise InputError(_NO_CLIENT)
         if not ray.is_initialized():
             # Ray points `breakpoint()` at its own debugger, which fails once Ray has been shut down.
             debugger = os.environ.get("PYTHONBREAKPOINT", "")
@@ -124,9 +124,11 @@ def _join(address: str) -> None:
         raise InputError(
             f"--address {address} is a dashboard, which takes `submit`. Here, give the head's host:port."
         )
+    if "://" in address or (address == "auto" and os.environ.get("RAY_ADDRESS", "").startswith("ray://")):
+        raise InputError(_NO_CLIENT)
     try:
         host, _, port = address.rpartition(":")
-        if port.isdecimal() and "://" not in host:
+        if port.isdecimal():
             # Ray itself would keep trying for minutes.
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
         ray.init(address=address)

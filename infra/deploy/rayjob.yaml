@@ -12,6 +12,7 @@ spec:
   entrypoint: sh -c "cp /sweep/* ~ && exec shiftsweep run ~/sweep.yaml --address auto"
   backoffLimit: 5
   shutdownAfterJobFinishes: true
+  ttlSecondsAfterFinished: 3600  # The head has the log that a failure points to.
   rayClusterSpec:
     rayVersion: "2.61.0"
     enableInTreeAutoscaling: true

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from shiftsweep.infra import ray_cluster
 from shiftsweep.infra.errors import WorkFailed
 from shiftsweep.infra.log_redirection import quietly
+from shiftsweep.infra.machine import this_machine
 from shiftsweep.infra.tracebacks import reason_for, with_place
 from shiftsweep.sweeps.planning.preview import Preview
 from shiftsweep.sweeps.planning.request import LaunchRequest
@@ -74,13 +75,13 @@ def _preview(request: LaunchRequest, scratch: Path) -> Preview:
 
 
 def _allocation(request: LaunchRequest, plan: "Plan", scratch: Path) -> tuple["Allocation", list[str]]:
-    from shiftsweep.sweeps.execution.ray_executor import Nodes
+    from shiftsweep.sweeps.execution.nodes import Nodes
     from shiftsweep.sweeps.planning.allocation import allocate
 
-    machine = ray_cluster.this_machine()
+    machine = this_machine()
     if request.address or ray_cluster.is_connected():
         with ray_cluster.connected(request.address, scratch):
-            nodes = Nodes(request, plan)
+            nodes = Nodes(request, plan, may_start_nodes=False)
         notice = "Trials run on GPUs, but this machine has none, so the forecast is for its CPU."
         return nodes.allocation, nodes.notices + (
             [notice] if nodes.allocation.gpus and not machine.gpus else []

@@ -12,7 +12,7 @@ from typing import Any
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.log_redirection import quietly, without_loading_reports, without_outside_calls
-from shiftsweep.infra.ray_cluster import this_machine
+from shiftsweep.infra.machine import this_machine
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.commands.trial_details import trial_record
 from shiftsweep.sweeps.execution.in_process import local_worker, start_trial

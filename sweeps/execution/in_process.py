@@ -14,7 +14,7 @@ from rich.console import Console
 
 from shiftsweep.infra.errors import Outage
 from shiftsweep.infra.interrupts import Interrupted, Interrupts
-from shiftsweep.infra.ray_cluster import this_machine
+from shiftsweep.infra.machine import this_machine
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.execution.executor import Executor
 from shiftsweep.sweeps.execution.supervisor import Supervisor

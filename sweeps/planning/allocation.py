@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.gpu import probe_gpu
-from shiftsweep.infra.ray_cluster import Cluster, Machine
+from shiftsweep.infra.machine import Machine
+from shiftsweep.infra.ray_cluster import Cluster
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.planning.plan import Plan
 
@@ -56,7 +57,8 @@ def allocate(
         most = max((machine.cpus for machine in machines if machine.gpus >= gpus), default=0)
         problem = f"is {cpus:g}, but no machine that could run a trial has more than {most:g}. Lower it."
         raise document.error(("resources", "cpus"), problem)
-    _check_device(document, plan, gpus, is_local=bool(most_gpus) and not machines[0].id)
+    may_get_gpu = may_grow and asked.gpus is None
+    _check_device(document, plan, gpus or may_get_gpu, is_local=bool(most_gpus) and not machines[0].id)
     is_free = not (asked.cpus or asked.parallel or gpus or machines[0].id)
     parallel = min(asked.parallel or slots, slots) or 1
     return Allocation(cpus, gpus, parallel, shared_cores=int(machines[0].cpus) if is_free else 0)

@@ -9,20 +9,33 @@ from tests.support.project import Project
 
 
 @pytest.fixture(scope="session")
-def _lab(tmp_path_factory, tiny):
-    assert all(map(shutil.which, ("postgres", "weed", "ip"))), "needs PostgreSQL, SeaweedFS and iproute2"
+def network():
+    assert shutil.which("ip"), "needs iproute2"
     make_network()
-    folder = tmp_path_factory.mktemp("lab")
-    servers = Servers(folder)
-    lab = Lab(folder, servers, Project(tmp_path_factory.mktemp("user") / "my project é", tiny("bert")))
+
+
+@pytest.fixture(scope="session")
+def servers(network, tmp_path_factory):
+    assert all(map(shutil.which, ("postgres", "weed"))), "needs PostgreSQL and SeaweedFS"
+    servers = Servers(tmp_path_factory.mktemp("lab"))
+    try:
+        servers.wait()
+        yield servers
+    finally:
+        servers.stop()
+
+
+@pytest.fixture(scope="session")
+def _lab(servers, tmp_path_factory, tiny):
+    lab = Lab(
+        servers.folder, servers, Project(tmp_path_factory.mktemp("user") / "my project é", tiny("bert"))
+    )
     try:
         lab.start_cluster()
-        servers.wait()
         yield lab
     finally:
         for machine in lab.machines.values():
             machine.pull_plug()
-        servers.stop()
 
 
 @pytest.fixture

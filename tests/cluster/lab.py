@@ -15,8 +15,8 @@ from tests.support.commands import PATIENCE_SECONDS, mlflow_runs, wait_until
 HEAD = "10.77.0.10:6379"
 DASHBOARD = "http://10.77.0.10:8265"
 WORKERS = {"10.77.0.11", "10.77.0.12"}
-_NUMBERS = {"head": 10, "first": 11, "second": 12, "third": 13, "laptop": 20}
-_RAY = {
+_NUMBERS = {"head": 10, "first": 11, "second": 12, "third": 13, "marked": 14, "laptop": 20}
+RAY_VARIABLES = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
@@ -34,7 +34,7 @@ class Lab:
     def machine(self, name):
         """Switched on. Only the head and the laptop see the user's files."""
         if name not in self.machines or not self.machines[name].is_on:
-            variables = {**NO_OUTSIDE_CALLS, **_RAY, **self.servers.variables, "HF_HUB_OFFLINE": "1"}
+            variables = {**NO_OUTSIDE_CALLS, **RAY_VARIABLES, **self.servers.variables, "HF_HUB_OFFLINE": "1"}
             variables["RAY_AUTH_TOKEN"] = self.servers.passwords["ray"]
             hidden = None if name in ("head", "laptop") else self.project.root
             self.machines[name] = Machine(_NUMBERS[name], self.folder / name, variables, hidden)

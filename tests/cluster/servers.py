@@ -44,6 +44,7 @@ class Server:
 
 class Servers:
     def __init__(self, folder):
+        self.folder = folder
         self.passwords = {name: secrets.token_hex(12) for name in ("database", "s3", "ray")}
         self.tracking = f"http://{HERE}:5000"
         self.ledger = f"postgresql://sweeps:{self.passwords['database']}@{HERE}/postgres"

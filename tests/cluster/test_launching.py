@@ -97,7 +97,8 @@ def test_trials_wait_in_sight_of_an_autoscaler_and_share_the_gpu_that_joins(lab,
     (other := tmp_path / "transformers-5.0.dist-info").mkdir()
     (other / "METADATA").write_text("Name: transformers\nVersion: 5.99.0\n")
     head = lab.machine("head")
-    driver = lab.run(lab.write("growing", resources={"gpus": 0.5}), SLURM_JOB_ID="1")
+    lab.join("marked", "--num-cpus=0", RAY_NODE_TYPE_NAME="spot")  # An autoscaler's nodes have this.
+    driver = lab.run(lab.write("growing", resources={"gpus": 0.5}))
     wait_until(lambda: "'GPU': 0.5" in head.run("ray", "status"), driver)
     path = f"{tmp_path}:{head.variables.get('PYTHONPATH', '')}"
     lab.join("third", "--num-cpus=4", "--num-gpus=1", PYTHONPATH=path)
@@ -110,8 +111,9 @@ def test_trials_wait_in_sight_of_an_autoscaler_and_share_the_gpu_that_joins(lab,
         assert preview["resources"] == {"cpus": 1, "gpus": 0.5, "parallel": 2}
         assert any("10.77.0.13 has transformers 5.99.0" in notice for notice in preview["notices"])
     finally:
-        lab.machines["third"].run("ray", "stop")
-        lab.machines["third"].pull_plug()
+        for name in ("third", "marked"):
+            lab.machines[name].run("ray", "stop")
+            lab.machines[name].pull_plug()
 
 
 def test_a_hung_trial_fails_and_a_sweep_ends_on_time(lab):

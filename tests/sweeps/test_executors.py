@@ -126,3 +126,8 @@ def test_ray_resumes_prepares_data_beside_its_trials_and_frees_it(project, monke
     in_process = trials_of(sweeps.run(file, dir=project.root / "here"))
     assert [trial["state"] for trial in on_ray] == ["complete"] * 3
     assert [trial["metrics"] for trial in on_ray] == [trial["metrics"] for trial in in_process]
+
+
+def test_ray_client_is_refused_with_a_pointer_to_submit(project):
+    with pytest.raises(InputError, match=r"Ray Client .* `shiftsweep submit"):
+        sweeps.run(project.file, address="ray://127.0.0.1:10001")

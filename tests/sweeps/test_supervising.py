@@ -6,7 +6,8 @@ import pytest
 
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError, WorkFailed
-from shiftsweep.infra.ray_cluster import Cluster, Machine
+from shiftsweep.infra.machine import Machine
+from shiftsweep.infra.ray_cluster import Cluster
 from shiftsweep.infra.storage import Storage
 from shiftsweep.sweeps.execution.supervisor import Clocks, Supervisor
 from shiftsweep.sweeps.planning.allocation import allocate, parallel_on

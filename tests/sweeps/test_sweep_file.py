@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from shiftsweep.infra.ray_cluster import Machine
+from shiftsweep.infra.machine import Machine
 from shiftsweep.sweeps import InputError, recipes
 from shiftsweep.sweeps.commands.schema import sweep_schema
 from shiftsweep.sweeps.config.params import read_space

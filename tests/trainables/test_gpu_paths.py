@@ -7,7 +7,7 @@ import torch
 
 from shiftsweep import sweeps
 from shiftsweep.infra import gpu
-from shiftsweep.infra.ray_cluster import Machine
+from shiftsweep.infra.machine import Machine
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.planning import allocation
 from shiftsweep.sweeps.planning.request import from_file

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -99,6 +100,11 @@ def _started(jobs: Jobs, job: str, folder: str, url: str, notices: list[str]) ->
     details, log = jobs.details(job), jobs.log(job)
     _raise_failure(details, log)
     theirs = re.findall(r"^Note: (.*)", log, re.MULTILINE)
+    if not (details.status.is_terminal() or _HEADLINE.search(log)):
+        theirs.append(
+            f"No trial has begun after {_PATIENCE_SECONDS} s, so the sweep may yet fail. "
+            f"See `shiftsweep logs {shlex.quote(folder)}` with this --address."
+        )
     return {**_summary(details, folder, url), "notices": [*notices, *theirs]}
 
 
