@@ -61,7 +61,7 @@ def test_a_fit_stops_after_its_patience_and_ends_with_its_best_weights(project, 
 
 @pytest.mark.parametrize("rank", [0, 2])
 def test_without_patience_it_trains_to_the_end_and_stores_the_weights_of_the_best_epoch(project, rank):
-    params = {"lora": {"rank": rank}, "learning_rate": 0.03 if rank else 0.01, "schedule": "linear"}
+    params = {"lora": {"rank": rank}, "learning_rate": 0.02 if rank else 0.01, "schedule": "linear"}
     trial = stopping(project, {"patience": None, "every": 0.5}, params)
     result = trial.run()
     assert list(curve(result)) == list(range(6, 12 * STEPS_PER_EPOCH + 1, 6))
