@@ -15,7 +15,7 @@ from tests.support.commands import PATIENCE_SECONDS, mlflow_runs, wait_until
 HEAD = "10.77.0.10:6379"
 DASHBOARD = "http://10.77.0.10:8265"
 WORKERS = {"10.77.0.11", "10.77.0.12"}
-_NUMBERS = {"head": 10, "first": 11, "second": 12, "third": 13, "marked": 14, "laptop": 20}
+_NUMBERS = {"head": 10, "first": 11, "second": 12, "third": 13, "laptop": 20}
 RAY_VARIABLES = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -93,27 +93,25 @@ def test_check_finds_a_storage_that_the_workers_do_not_share(lab):
     assert "no GPU was found" in lab.refusal(lab.on_head("check", lab.project.file))
 
 
-def test_trials_wait_in_sight_of_an_autoscaler_and_share_the_gpu_that_joins(lab, tmp_path):
+def test_a_slurm_job_waits_for_its_last_node_and_trials_share_its_gpu(lab, tmp_path):
     (other := tmp_path / "transformers-5.0.dist-info").mkdir()
     (other / "METADATA").write_text("Name: transformers\nVersion: 5.99.0\n")
     head = lab.machine("head")
-    lab.join("marked", "--num-cpus=0", RAY_NODE_TYPE_NAME="spot")  # An autoscaler's nodes have this.
-    driver = lab.run(lab.write("growing", resources={"gpus": 0.5}))
-    wait_until(lambda: "'GPU': 0.5" in head.run("ray", "status"), driver)
+    driver = lab.run(lab.write("growing", resources={"gpus": 0.5}), SLURM_JOB_NUM_NODES="4")
+    time.sleep(15)  # The driver is connected by then.
     path = f"{tmp_path}:{head.variables.get('PYTHONPATH', '')}"
     lab.join("third", "--num-cpus=4", "--num-gpus=1", PYTHONPATH=path)
     try:
         wait_until(lambda: "1.0/1.0 GPU" in head.run("ray", "status"), driver)
-        results = lab.results(driver, says="No node can run a trial yet")
+        results = lab.results(driver)
         assert (results["state"], lab.nodes_of(results)) == ("complete", {"10.77.0.13": 4})
         assert any("torch cannot use its node's GPU" in notice for notice in results["notices"])
         preview = lab.results(lab.on_head("check", lab.project.file))
         assert preview["resources"] == {"cpus": 1, "gpus": 0.5, "parallel": 2}
         assert any("10.77.0.13 has transformers 5.99.0" in notice for notice in preview["notices"])
     finally:
-        for name in ("third", "marked"):
-            lab.machines[name].run("ray", "stop")
-            lab.machines[name].pull_plug()
+        lab.machines["third"].run("ray", "stop")
+        lab.machines["third"].pull_plug()
 
 
 def test_a_hung_trial_fails_and_a_sweep_ends_on_time(lab):
