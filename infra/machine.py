@@ -28,7 +28,9 @@ def this_machine() -> Machine:
 def usable_cpus() -> int:
     import joblib
 
-    limits = [int(joblib.cpu_count())]  # It knows the affinity and a container's quota, but no nested group's.
+    limits = [
+        int(joblib.cpu_count())
+    ]  # It knows the affinity and a container's quota, but no nested group's.
     for text in _group_limits("", "cpu.max"):
         quota, period = text.split()
         if quota != "max":
