@@ -1,7 +1,7 @@
 """A driver killed at seeded random moments, against an undisturbed one. Usage: kills.py [KILLS]
 
-Half the launches are killed while they start, and half a random time after their first checkpoint.
-A sweep that ends is compared, and another begins.
+Half the launches are killed while they start, and half a random time after their first checkpoint. A third
+run on Ray, and the others in the driver's process. A sweep that ends is compared, and the next kind begins.
 """
 
 import json
@@ -10,23 +10,44 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 from functools import partial
-from itertools import count
+from itertools import cycle
 from pathlib import Path
 
 import psutil
 from measuring import measured, shiftsweep
 from mlflow import MlflowClient
 
-SWEEP = """
-task: language_model
-model: {layers: 1, width: 32, vocabulary: 400}
-domains: {yelp: {train: {path: %s, limit: 400}}}
-params: {seed: {int: [0, 11]}, method: topic_cvar, epochs: 1, max_length: 32}
-search: {sampler: grid}
-resources: {checkpoint_seconds: 0, parallel: 1}
-"""
+from shiftsweep.trainables.testing.data import reviews
+from shiftsweep.trainables.testing.tiny import save_tiny_model
+
+PARAMS = {"seed": {"int": [0, 7]}, "learning_rate": 0.01, "batch_size": 8, "epochs": 2, "precision": "fp32"}
+STOPPING = {"epochs": 12, "early_stopping": {"patience": 2, "every": 0.5}}
+KINDS = {
+    "topic_cvar": {"method": "topic_cvar", "epochs": 4},
+    "early_stopping": STOPPING,
+    "self_training": {"method": "self_training", "self_training": {"teachers": 2}, "pretrain": {"epochs": 1}},
+    "jtt_and_dfr": {"method": {"choice": ["jtt", "dfr"]}, "seed": {"int": [0, 3]}, **STOPPING},
+}
+
+
+def write_sweeps(folder):
+    save_tiny_model(folder / "model", "bert", masked_lm=True)
+    for domain in ("films", "food", "hotels"):
+        rows = [json.dumps({"text": text, "label": label}) for text, label in reviews(domain, 120, 0)]
+        (folder / f"{domain}.jsonl").write_text("\n".join(rows))
+    domains = {"films": {"data": "films.jsonl"}, "food": {"data": "food.jsonl"}}
+    for kind, params in KINDS.items():
+        keys = {
+            "model": "model",
+            "domains": domains | {"hotels": {"unlabelled": "hotels.jsonl"}},
+            "params": PARAMS | params,
+            "search": {"sampler": "grid"},
+            "resources": {"checkpoint_seconds": 0, "parallel": 1, "cpus": 1},
+        }
+        (folder / f"{kind}.yaml").write_text(json.dumps(keys))
 
 
 def outcome(results):
@@ -61,30 +82,30 @@ def was_killed(command, seconds, is_under_way, orphans):
         return True
 
 
-def main(kills=100):
-    chance, orphans, left = random.Random(0), [], int(kills)
+def main(kills=300):
+    chance, orphans, done = random.Random(0), [], Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        text = Path(__file__).with_name("data").resolve() / "lm/yelp/train.txt"
-        (file := Path(scratch, "sweep.yaml")).write_text(SWEEP % json.dumps(str(text)))
-        calm = json.loads(measured(*shiftsweep("run", file, "--json")).output)
-        expected, began = outcome(calm), time.monotonic()
-        starting, working = calm["time"]["start"], sum(calm["time"].values()) - calm["time"]["start"]
-        for sweeps in count(1):
-            folder = Path(scratch, str(sweeps))
-            command = shiftsweep("run", file, "--dir", folder, "--json")
-            while left:
-                span, is_under_way = chance.choice(
-                    [(starting, lambda: True), (working / 6, partial(has_written, folder, time.time()))]
-                )
-                if not was_killed(command, chance.uniform(0, span), is_under_way, orphans):
+        write_sweeps(Path(scratch))
+        undisturbed, began = {}, time.monotonic()
+        for number, kind in enumerate(cycle(KINDS)):
+            file, folder = Path(scratch, f"{kind}.yaml"), Path(scratch, str(number))
+            if kind not in undisturbed:
+                undisturbed[kind] = json.loads(measured(*shiftsweep("run", file, "--json")).output)
+            seconds = undisturbed[kind]["time"]
+            command = shiftsweep("run", file, "--dir", folder, "--json", "--executor")
+            while done.total() < int(kills):
+                executor = chance.choice(["ray", "in-process", "in-process"])
+                moment = chance.choice(["starting", "training"])
+                span, is_under_way = seconds["start"], lambda: True
+                if moment == "training":
+                    span = (sum(seconds.values()) - seconds["start"]) / 8
+                    is_under_way = partial(has_written, folder, time.time())
+                if not was_killed([*command, executor], chance.uniform(0, span), is_under_way, orphans):
                     break
-                left -= 1
-            assert outcome(json.loads(measured(*command).output)) == expected
-            print(
-                f"sweep {sweeps} is equal, with {left} kills left, at {time.monotonic() - began:.0f} s",
-                flush=True,
-            )
-            if not left:
+                done[f"{executor}, {moment}"] += 1
+            assert outcome(json.loads(measured(*command, "in-process").output)) == outcome(undisturbed[kind])
+            print(f"{time.monotonic() - began:.0f} s: sweep {number + 1} ({kind}) is equal", done, flush=True)
+            if done.total() == int(kills):
                 return
 
 

@@ -5,8 +5,7 @@ the sets as they are, and the others are resamples.
 """
 
 import math
-import os
-from pathlib import Path
+import warnings
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -15,7 +14,6 @@ from scipy.special import entr, rel_entr
 from shiftsweep.analysis.embedding import Vectors
 from shiftsweep.analysis.intervals import centred, resampled_shares
 from shiftsweep.analysis.metrics.forecasts import Floats
-from shiftsweep.infra.log_redirection import redirect_logs
 
 Measured = dict[str, float | None]  # The keys are `value`, `low` and `high`.
 
@@ -24,6 +22,7 @@ SET_LEVEL = {"cosine": True, "mauve": True, "wasserstein": False, "jsd": False}
 PAIRWISE = {"pairwise_cosine": True, "pairwise_wasserstein": False, "pairwise_jsd": False}
 RANKED_BY = "wasserstein"  # Sources are ranked by this distance.
 LEAST_FOR_MAUVE = 200
+_KEPT_VARIANCE = 0.9
 
 _RANGES = {"cosine": (-1, 1), "mauve": (0, 1), "jsd": (0, math.sqrt(math.log(2)))}
 _MAX_PAIRED = 200
@@ -90,15 +89,16 @@ def _by_clusters(a_ND: Vectors, b_MD: Vectors, resamples: int, rng: np.random.Ge
 
 
 def _histograms(a_ND: Vectors, b_MD: Vectors, seed: int) -> tuple[Floats, Floats]:
-    from mauve import compute_mauve
+    """Return each set's shares of the clusters that k-means finds among both."""
+    from sklearn.cluster import KMeans
+    from sklearn.decomposition import PCA
 
     clusters = int(np.clip(round(min(len(a_ND), len(b_MD)) / 10), 2, _MAX_CLUSTERS))
-    # faiss writes a warning straight to stderr for every clustering with under 39 points a cluster.
-    with redirect_logs(Path(os.devnull)), np.errstate(invalid="ignore"):
-        result = compute_mauve(
-            a_ND, b_MD, num_buckets=clusters, kmeans_num_redo=1, kmeans_max_iter=100, seed=seed
-        )
-    return result.p_hist, result.q_hist
+    with warnings.catch_warnings(action="ignore"):  # Repeated texts may leave fewer points than clusters.
+        points = PCA(_KEPT_VARIANCE).fit_transform(np.vstack([a_ND, b_MD]))
+        found = KMeans(clusters, init="random", n_init=1, max_iter=100, random_state=seed).fit_predict(points)
+    a_K, b_K = (np.bincount(of_set, minlength=clusters) for of_set in np.split(found, [len(a_ND)]))
+    return a_K / len(a_ND), b_K / len(b_MD)
 
 
 def _sliced_wasserstein(

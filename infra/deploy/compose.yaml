@@ -4,7 +4,7 @@
 # In the sweep file:
 #   storage: s3://sweeps
 #   ledger: postgresql://sweeps@postgres/sweeps
-#   tracking: http://mlflow:5000
+#   tracking: http://mlflow.localhost:5000   # the containers and your browser both know this name
 name: shiftsweep
 
 x-image: &image
@@ -47,9 +47,10 @@ services:
   mlflow:
     <<: *image
     command: >-
-      mlflow server --host 0.0.0.0 --allowed-hosts mlflow:5000,localhost:5000,127.0.0.1:5000
+      mlflow server --host 0.0.0.0 --allowed-hosts mlflow.localhost:5000,mlflow:5000,localhost:5000,127.0.0.1:5000
       --backend-store-uri sqlite:///mlflow.db --artifacts-destination artifacts
     ports: ["127.0.0.1:5000:5000"]
+    networks: {default: {aliases: [mlflow.localhost]}}
     volumes: ["mlflow:/home/sweep"]
     depends_on: [head]  # which builds the image
 

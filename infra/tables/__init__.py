@@ -1,6 +1,6 @@
 """The reader through which every table of texts or predictions comes in. It starts at `read_table`."""
 
-from shiftsweep.infra.tables.arrow import read_dataset
+from shiftsweep.infra.tables.data_sets import read_dataset
 from shiftsweep.infra.tables.files import files_of, read_table
 from shiftsweep.infra.tables.frames import Frame
 from shiftsweep.infra.tables.layout import Layout, advises_a_key

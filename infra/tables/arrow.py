@@ -1,12 +1,12 @@
-"""The readers of Parquet files and of whatever the `datasets` library loads. Both give Arrow tables."""
+"""Arrow tables as shards: those of Parquet files, and of the `datasets` library."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-from shiftsweep.infra.errors import InputError, first_line, suggest
+from shiftsweep.infra.errors import InputError, first_line
 from shiftsweep.infra.tables import limits
-from shiftsweep.infra.tables.table import ArrowColumn, Shard, Table
+from shiftsweep.infra.tables.table import ArrowColumn, Shard
 
 
 def read_parquet(path: Path) -> Shard:
@@ -55,36 +55,6 @@ def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
     }
 
 
-def read_dataset(
-    name: str,
-    *,
-    split: str,
-    config: str | None = None,
-    revision: str | None = None,
-    data_files: str | None = None,
-) -> Table:
-    """Read one split of a data set on the Hugging Face Hub or in a local folder."""
-    import datasets
-
-    source = f"{name} ({config}), split {split}" if config else f"{name}, split {split}"
-    try:
-        if is_saved_dataset(Path(name)):
-            dataset = _saved_split(name, split)
-        else:
-            # Without this key, loose files would always be the split "train".
-            files = {split.partition("[")[0]: data_files} if data_files else None
-            dataset = datasets.load_dataset(name, config, split=split, revision=revision, data_files=files)
-        shard = dataset_shard(source, dataset)
-    except InputError:
-        raise
-    except Exception as error:  # The library and its many back ends share no base class.
-        raise InputError(
-            f"{source} cannot be loaded ({first_line(error.__cause__ or error)}). Check `dataset`, `split`, "
-            "`config` and `revision`, and for a data set on the Hub the network and your login."
-        ) from error
-    return Table(source, [shard])
-
-
 def dataset_shard(source: str, dataset: Any) -> Shard:
     import datasets
 
@@ -94,19 +64,3 @@ def dataset_shard(source: str, dataset: Any) -> Shard:
         if isinstance(feature, datasets.ClassLabel)
     }
     return arrow_shard(source, "Hugging Face data set", dataset.with_format("arrow")[:], class_names)
-
-
-def is_saved_dataset(folder: Path) -> bool:
-    """Return whether `save_to_disk` wrote this folder, which `load_dataset` then refuses."""
-    return any((folder / mark).is_file() for mark in ("dataset_dict.json", "state.json"))
-
-
-def _saved_split(folder: str, split: str) -> Any:
-    import datasets
-
-    saved = datasets.load_from_disk(folder)
-    if not isinstance(saved, datasets.DatasetDict):
-        return saved
-    if split not in saved:
-        raise InputError(f"{folder} has no split {split!r}. Correct `split`. {suggest(split, saved)}")
-    return saved[split]

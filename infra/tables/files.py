@@ -6,7 +6,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.infra.tables.arrow import is_saved_dataset, read_parquet
+from shiftsweep.infra.tables.arrow import read_parquet
+from shiftsweep.infra.tables.data_sets import is_saved_dataset
 from shiftsweep.infra.tables.decoding import Document, read_document
 from shiftsweep.infra.tables.delimited import read_delimited
 from shiftsweep.infra.tables.frames import Frame

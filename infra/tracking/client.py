@@ -22,7 +22,8 @@ class Client:
     def __init__(self, uri: str) -> None:
         from mlflow import MlflowClient
 
-        self._client = MlflowClient(uri, registry_uri=uri)
+        # For Databricks, MLflow takes Unity Catalog, unless MLFLOW_REGISTRY_URI names another registry.
+        self._client = MlflowClient(uri, registry_uri=None if uri.startswith("databricks") else uri)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         method = getattr(self._client, name)

@@ -52,10 +52,15 @@ class TrackedSweep:
 
     def register(self, name: str, model: Path, folder: str, tags: Mapping[str, str]) -> str:
         """Store a model under this run, and return its version in the registry."""
+        from mlflow.exceptions import MlflowException
+
         with _using_artifacts():
             self._client.log_artifacts(self.run_id, str(model), folder)
-        if not self._client.search_registered_models(f"name = '{name}'"):
+        try:  # Unity Catalog cannot search for a name.
             self._client.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
+                raise
         source = f"{self._client.get_run(self.run_id).info.artifact_uri}/{folder}"
         version = self._client.create_model_version(name, source, self.run_id, tags)
         return str(version.version)

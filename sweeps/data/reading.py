@@ -79,6 +79,7 @@ class Reader:
     Attributes:
         roles: The keys that the sweep file may give under `columns`.
         label_role: The role that an unlabelled split lacks.
+        list_roles: The roles of columns in which a cell is a list of texts.
         nested_roles: The roles of columns in which one cell holds several rows.
         usual_names: The column names by which a header row is recognised.
         refused_keys: The keys of the sweep file that mean nothing for this task.
@@ -87,6 +88,7 @@ class Reader:
 
     roles: ClassVar[Sequence[str]] = ("text",)
     label_role: ClassVar[str] = "label"
+    list_roles: ClassVar[Sequence[str]] = ()
     nested_roles: ClassVar[Sequence[str]] = ()
     usual_names: ClassVar[Sequence[str]] = USUAL_TEXTS
     refused_keys: ClassVar[Sequence[str]] = ("labels", "label_map", "merge", "balance")

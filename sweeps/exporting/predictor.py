@@ -72,9 +72,7 @@ class Predictor:
 
     def no_predictions(self) -> pa.Table:
         """Return the main columns without any rows, for input in which no row has a text."""
-        columns = dict([("row_id", pa.int64()), self.task_spec.prediction_column])
-        columns |= {f"prob_{name}": pa.float64() for name in self.description.labels}
-        return pa.schema(columns).empty_table()
+        return self.task_spec.prediction_schema(self.description.labels).empty_table()
 
     def _task(self, merge: dict[str, list[str]]) -> Task:
         described = self.description

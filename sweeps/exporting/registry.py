@@ -2,16 +2,21 @@
 
 import tempfile
 import uuid
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.sweeps.store.sweep import Sweep
+from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tracking.tracked import tracked_sweep
 
 if TYPE_CHECKING:
     import pandas as pd
+    from mlflow.models import ModelSignature
 
 
 def register_model(name: str, export: Path, sweep: Sweep, trial: int) -> str:
@@ -22,11 +27,40 @@ def register_model(name: str, export: Path, sweep: Sweep, trial: int) -> str:
         tracked = tracked_sweep(sweep)
         packed, named = Path(scratch, "packed"), Path(scratch, "model")
         named.symlink_to(export.resolve())  # MLflow keeps the folder's name.
-        requirements = [f"shiftsweep=={version('shiftsweep')}"]
-        pyfunc.save_model(packed, loader_module=__name__, data_path=str(named), pip_requirements=requirements)
+        pyfunc.save_model(
+            packed,
+            loader_module=__name__,
+            data_path=str(named),
+            pip_requirements=[f"shiftsweep=={version('shiftsweep')}"],
+            signature=_signature(sweep.task_spec, sweep.config.labels or []),
+        )
         # Each version has a folder of its own, so that a later one does not overwrite its files.
         folder = f"models/trial-{trial}-{uuid.uuid4().hex[:8]}"
         return f"models:/{name}/{tracked.register(name, packed, folder, {'trial': str(trial)})}"
+
+
+def _signature(task_spec: TaskSpec, classes: Sequence[str]) -> "ModelSignature":
+    """Every input is optional, because a frame may have it under another of its usual names."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import Array, ColSpec, DataType, Schema
+
+    def type_of(kind: pa.DataType) -> Any:
+        if pa.types.is_list(kind):
+            return Array(type_of(kind.value_type))
+        if pa.types.is_integer(kind):
+            return DataType.long
+        return DataType.double if pa.types.is_floating(kind) else DataType.string
+
+    inputs = [
+        ColSpec(Array(DataType.string) if role in task_spec.list_roles else DataType.string, role, False)
+        for role in task_spec.roles
+        if role != task_spec.label_role
+    ]
+    outputs = [ColSpec(type_of(field.type), field.name) for field in task_spec.prediction_schema(classes)]
+    signature = ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+    # This says that the model checks its own input. Otherwise MLflow would drop the frame's other columns.
+    signature._is_signature_from_type_hint = True
+    return signature
 
 
 class _Served:
@@ -38,8 +72,6 @@ class _Served:
 
     def predict(self, model_input: "pd.DataFrame", params: Any = None) -> "pd.DataFrame":
         """Return a row for each row of the frame, under its index. One without text has no prediction."""
-        import pyarrow as pa
-
         from shiftsweep.infra.tables.writing import arrow_table, write_table
         from shiftsweep.sweeps.exporting.predicting import predict_rows
 

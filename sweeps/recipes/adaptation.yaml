@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=sweep.schema.json
 # Adapts a classifier of film reviews to product reviews, of which it reads only unlabelled text.
 # Plain training gets as many trials as self-training. After `run`, `confirm` says whether adapting helped.
+# Each `dataset` is fetched from the Hugging Face Hub on first use.
 name: adaptation
 task: classification
 model: sentence-transformers/all-MiniLM-L6-v2
@@ -10,8 +11,8 @@ domains:
   films:
     train: {dataset: stanfordnlp/sst2, split: train, limit: 4000}
   products:
-    unlabelled: {dataset: fancyzhx/amazon_polarity, split: train, limit: 4000}   # its labels are never read
-    test: {dataset: fancyzhx/amazon_polarity, split: test, limit: 2000}          # for the verdict alone
+    unlabelled: {dataset: fancyzhx/amazon_polarity, split: "train[:40000]", limit: 4000}   # its labels are never read
+    test: {dataset: fancyzhx/amazon_polarity, split: "test[:20000]", limit: 2000}          # for the verdict alone
   # Your own files, relative to this one:
   # support: {train: support.csv}
   # tickets: {unlabelled: tickets.csv, test: tickets-labelled.csv}

@@ -2,6 +2,7 @@
 # Does augmenting text make a model's confidence less trustworthy? Three kinds of edit, and plain copies as
 # the control with as many steps, at +0, +50 and +100%. With three seeds that is 27 trials, as +0% is
 # trained once for each seed. Afterwards: shiftsweep calibration runs/augmentation-calibration
+# Each `dataset` is fetched from the Hugging Face Hub on first use.
 name: augmentation-calibration
 model: google-bert/bert-base-uncased
 labels: [negative, neutral, positive]

@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=sweep.schema.json
 # Fine-tunes on film and restaurant reviews, and tests also on product reviews, which it never trains on.
 # Put your own data under `domains`, then: shiftsweep check FILE, and shiftsweep run FILE.
+# Each `dataset` is fetched from the Hugging Face Hub on first use.
 name: fine-tuning
 task: classification
 model: distilbert/distilbert-base-uncased    # a hub name, a folder, or {choice: [...]}
@@ -12,12 +13,12 @@ domains:
     test: {dataset: stanfordnlp/sst2, split: validation}   # its own test split has no labels
     limit: 4000                              # rows of each split; validation is held out of train
   food:
-    train: {dataset: fancyzhx/yelp_polarity, split: train}
+    train: {dataset: fancyzhx/yelp_polarity, split: "train[:40000]"}
     test: {dataset: fancyzhx/yelp_polarity, split: test}
     label_map: {0: negative, 1: positive}    # the data set calls its classes "1" and "2"
     limit: 4000
   products:
-    test: {dataset: fancyzhx/amazon_polarity, split: test, limit: 2000}
+    test: {dataset: fancyzhx/amazon_polarity, split: "test[:20000]", limit: 2000}
   # Your own files, relative to this one:
   # support: {train: support/train.csv, test: support/test.csv, columns: {text: message, label: mood}}
   # shop: {data: shop.csv, domain_column: product}   # split 80/10/10, one domain for each product

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=sweep.schema.json
 # Trains on science and common-sense questions, and tests also on two other sets, one with eight choices.
+# Each `dataset` is fetched from the Hugging Face Hub on first use.
 name: multiple-choice
 task: multiple_choice
 model: distilbert/distilbert-base-uncased

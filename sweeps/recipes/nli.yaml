@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=sweep.schema.json
 # Inference: trains on MNLI's five genres, and tests on five others, on SNLI, and on three two-class sets.
+# Each `dataset` is fetched from the Hugging Face Hub on first use.
 name: nli
 task: classification
 model: distilbert/distilbert-base-uncased

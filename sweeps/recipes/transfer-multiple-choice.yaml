@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=sweep.schema.json
 # Which data set is the best one to train on? Trains on each of three multiple-choice sets alone, at equal
 # sizes, and tests on all. Afterwards: shiftsweep correlate runs/transfer-multiple-choice
+# Each `dataset` is fetched from the Hugging Face Hub on first use.
 name: transfer-multiple-choice
 task: multiple_choice
 model: google-bert/bert-base-uncased

@@ -2,6 +2,7 @@
 # Which data set is the best one to train on? Trains on each of three inference sets alone, at equal
 # sizes, and tests on all. Afterwards: shiftsweep correlate runs/transfer-nli
 # QNLI has two classes, so all are merged to those, and every score in the matrix means the same.
+# Each `dataset` is fetched from the Hugging Face Hub on first use.
 name: transfer-nli
 model: google-bert/bert-base-uncased
 labels: [entailment, neutral, contradiction]

@@ -2,6 +2,7 @@
 # Which data set is the best one to train on? Trains on each of three sentiment sets alone, at equal
 # sizes, and tests on all. Afterwards: shiftsweep correlate runs/transfer
 # For the other tasks, see the recipes transfer-multiple-choice, transfer-qa and transfer-nli.
+# Each `dataset` is fetched from the Hugging Face Hub on first use.
 name: transfer
 model: google-bert/bert-base-uncased
 labels: [negative, positive]
@@ -13,7 +14,7 @@ domains:
     label_map: {0: negative, 1: positive}
     balance: true
   yelp:
-    train: {dataset: fancyzhx/yelp_polarity, split: train, limit: 6000}
+    train: {dataset: fancyzhx/yelp_polarity, split: "train[:40000]", limit: 6000}
     test: {dataset: fancyzhx/yelp_polarity, split: test, limit: 800}
     label_map: {0: negative, 1: positive}
     balance: true

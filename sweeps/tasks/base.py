@@ -64,6 +64,11 @@ class TaskSpec(Reader, ABC):
         """Return the `Task` of an export. `settings` includes what `export_settings` has returned."""
         return self.create_task(Corpus([], classes, []))
 
+    def prediction_schema(self, classes: Sequence[str]) -> pa.Schema:
+        """Return the main columns of the predictions."""
+        probabilities = [(f"prob_{name}", pa.float64()) for name in classes]
+        return pa.schema([("row_id", pa.int64()), self.prediction_column, *probabilities])
+
     def truths(self, rows: pa.Table) -> Sequence[Hashable]:
         """Return what each row is scored against. `compare` pairs only rows that agree in this."""
         names = [name for name in rows.column_names if name not in ("row_id", *TEXT_COLUMNS)]

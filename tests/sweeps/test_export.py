@@ -94,6 +94,7 @@ def test_predictions_feed_the_analyses_keep_other_columns_and_start_no_formula(p
 
 def test_a_registered_model_loads_after_its_sweep_has_moved(project):
     import mlflow
+    from mlflow.store._unity_catalog.registry.rest_store import UcModelRegistryStore
 
     sweeps.run(project.write(search=ONE))
     uris = [
@@ -103,9 +104,18 @@ def test_a_registered_model_loads_after_its_sweep_has_moved(project):
     moved = shutil.move(project.folder, project.root / "moved")
     client = mlflow.MlflowClient(uri := sweeps.resume(moved).tracking_uri, uri)
     model = mlflow.pyfunc.load_model(client.get_model_version_download_uri("reviews", "2"))
-    found = model.predict(pd.read_csv(project.root / "hotels/test.csv")[["text"]])
+    texts = pd.read_csv(project.root / "hotels/test.csv").text
+    found = model.predict(pd.DataFrame({"Review": texts, "shop": 7}))
     expected = pd.read_parquet(moved / "trials/0/predictions/test/hotels.parquet")
     assert list(found.prob_positive) == pytest.approx(list(expected.prob_positive), abs=1e-5)
+    assert set(found.shop) == {7}
+
+    signature = model.metadata.signature
+    assert signature.inputs.input_names() == ["text", "text_pair"]
+    assert signature.outputs.input_names() == ["row_id", "prediction", "prob_negative", "prob_positive"]
+    # This is the check that MLflow makes before it sends a model to Unity Catalog.
+    location = client.get_model_version_download_uri("reviews", "2")
+    UcModelRegistryStore._validate_model_signature(None, mlflow.artifacts.download_artifacts(location))
 
 
 def test_only_kept_weights_are_exported_and_nothing_is_overwritten(project):

@@ -41,6 +41,7 @@ class ChoiceRow(Row):
 
 class MultipleChoiceSpec(TaskSpec):
     roles = ("question", "context", "choices", "label")
+    list_roles = ("choices",)
     usual_names = (*_QUESTIONS[0], *_LISTS, *_LABELS[0], *_LABELS[1])
     refused_keys = ("labels", "merge", "balance")
     row_class = ChoiceRow

@@ -1,6 +1,7 @@
 """JSON, Parquet, Excel and `datasets`, whose cells have types."""
 
 import gzip
+import shutil
 from pathlib import Path
 
 import datasets
@@ -165,3 +166,21 @@ def test_local_data_sets(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Non
     assert columns(read_dataset(str(folder), split="test", data_files="train.jsonl")) == CLEAN
     with pytest.raises(InputError, match=r"split test cannot be loaded.*`split`"):
         read_dataset(str(folder), split="test")
+
+
+def test_only_the_files_that_are_asked_for_are_read_and_they_stay_for_use_offline(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    (folder := tmp_path / "shards").mkdir()
+    for name, texts in {"train-0": "abc", "test-0": "xy", "test-1": "z"}.items():
+        datasets.Dataset.from_dict({"text": list(texts)}).to_parquet(folder / f"{name}.parquet")
+    (folder / "train-1.parquet").write_text("This cannot be read.")
+    expected = {"train[:2]": "ab", "test[1:3]": "yz", "test": "xyz", "test[-1:]": "z"}
+    for split, texts in expected.items():
+        assert read_dataset(str(folder), split=split).cells("text") == list(texts)
+    with pytest.raises(InputError, match="cannot be loaded"):
+        read_dataset(str(folder), split="train[:4]")
+
+    shutil.rmtree(folder)
+    for split, texts in expected.items():
+        assert read_dataset("shards", split=split).cells("text") == list(texts)
