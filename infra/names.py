@@ -8,6 +8,8 @@ from shiftsweep.infra.errors import InputError, suggest
 
 FLAGS = {"false": "0", "true": "1"}
 MISSING_LABELS = ("", "-", "-1")
+# BILOU's L and U are BIOES's E and S.
+TAG = re.compile(r"O|(?P<prefix>[BIESLU])[-_](?P<type>\S.*)", re.IGNORECASE)
 WHOLE_NUMBER = re.compile(r"([-+]?\d{1,9})(?:[.,]0{1,2}|\.0+)?(?:e\+?0+)?")
 
 

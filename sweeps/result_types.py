@@ -175,6 +175,7 @@ class SampleResult(TypedDict):
     domain: str | None
     rows: int
     classes: list[str]
+    advice: str
     warnings: list[str]
 
 

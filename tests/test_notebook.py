@@ -79,6 +79,8 @@ def printed(outputs, stream):
     return "".join(output.text for output in outputs if output.get("name") == stream)
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_the_example_shows_progress_in_one_place_and_results_as_tables(executed):
     _, example, _ = executed
     (run,) = (cell.outputs for cell in example if "shiftsweep.run(" in cell.source)

@@ -20,6 +20,8 @@ def test_importing_the_package_loads_no_large_library():
     assert not {"numpy", "pydantic", "optuna", "torch", "ray", "mlflow", "pandas", "pyarrow"} & set(loaded)
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_the_gpu_tests_need_none_of_the_drivers_libraries():
     missing = ["ray", "mlflow", "optuna", "pydantic", "ruamel", "hypothesis", "sklearn"]
     code = f"import sys, pytest; sys.modules.update(dict.fromkeys({missing})); sys.exit(pytest.main())"

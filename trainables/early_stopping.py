@@ -8,7 +8,7 @@ import torch
 from shiftsweep.trainables.checkpoints import BestStep, Position
 from shiftsweep.trainables.config import TrialConfig
 from shiftsweep.trainables.loop import Loop, copy_to_host
-from shiftsweep.trainables.parameters import load_trainable_state, trainable_state
+from shiftsweep.trainables.parameters import trainable_state
 from shiftsweep.trainables.running.runner import Tensors, add_prefix, strip_prefix
 
 _BEST = "best/"
@@ -54,7 +54,7 @@ class EarlyStopping:
     def restore_best(self) -> float:
         """Put the best weights into the model, and return the epoch that they are from."""
         assert self._position.best
-        load_trainable_state(self._loop.model, self._best_weights)
+        self._loop.load_weights(self._best_weights)
         return self._position.best["step"] / self._loop.steps_per_epoch
 
     def state(self) -> dict[str, torch.Tensor]:

@@ -22,6 +22,7 @@ from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.retreat import Retreat
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.running.runner import Arrays, Forward, Tensors, add_prefix, strip_prefix
+from shiftsweep.trainables.scoring import Evaluator
 from shiftsweep.trainables.settings import Settings
 from shiftsweep.trainables.stages import Pretraining, Stage, stage_data, stages_of
 from shiftsweep.trainables.tasks.base import Evaluation
@@ -64,6 +65,7 @@ class Loop:
         self._splits, self._micro_batches, handover = splits, retreat.micro_batches, handover or {}
         self._worker, self._may_capture = worker, retreat.may_capture and retreat.micro_batches == 1
         self.notices = retreat.notices()
+        self._evaluator: Evaluator | None = None
 
         self.model, self.model_folder = worker.model(config)
         pretrained_weights = {} if self.stage.model else strip_prefix(PRETRAINED, handover)
@@ -132,6 +134,7 @@ class Loop:
             arrays = [self._batches.arrays(self.runner, part) for part in batch.split(self._micro_batches)]
             self._update(*map(self.runner.tensors, arrays))
         self.step += 1
+        self._evaluator = None
         if self.runner.device.type == "cpu" or self.step % _STEPS_BETWEEN_CHECKS_ON_GPU == 0:
             self._refuse_divergence()
         return self._batches.count_tokens(batch)
@@ -173,8 +176,14 @@ class Loop:
     @torch.no_grad()
     def evaluate(self, split: str, domain: str) -> Evaluation:
         self.model.eval()
-        task, examples = self._config.task, self._splits[split][domain]
-        return task.evaluate(self.runner, examples, domain, self.trained_on, self._evaluation_batch_size)
+        if not self._evaluator:
+            task, batch_size = self._config.task, self._evaluation_batch_size
+            self._evaluator = Evaluator(task, self.runner, self._splits, self.trained_on, batch_size)
+        return self._evaluator(split, domain)
+
+    def load_weights(self, state: Tensors) -> None:
+        load_trainable_state(self.model, state)
+        self._evaluator = None
 
     @torch.no_grad()
     def predict(self, examples: Examples) -> Forward:
@@ -223,7 +232,7 @@ class Loop:
         return copy_to_host(state)
 
     def restore(self, state: Tensors, step: int) -> None:
-        load_trainable_state(self.model, strip_prefix("model/", state))
+        self.load_weights(strip_prefix("model/", state))
         self.method.load_state_dict(strip_prefix("method/", state))
         for number, optimizer in enumerate(self._update.optimizers):
             optimizer_state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)

@@ -26,6 +26,16 @@ class ClassColumns(NamedTuple):
     labels_N: NDArray[np.int64]
 
 
+class Items(NamedTuple):
+    """The I labels or entities that are predicted for a row, or true of it, or both."""
+
+    names: list[str]
+    rows_I: NDArray[np.int64]
+    classes_I: NDArray[np.int64]  # These are indices of `names`.
+    is_predicted_I: NDArray[np.bool_]
+    is_labelled_I: NDArray[np.bool_]
+
+
 class Predictions:
     """A model's predictions on one labelled split. `predictions["label"]` is a column, as a NumPy array."""
 
@@ -76,11 +86,44 @@ class Predictions:
         )
         return ClassColumns(names, predicted_N, labels_N)
 
+    @property
+    def has_lists(self) -> bool:
+        """Whether a row's prediction is a list of labels or of entities, and not one class."""
+        import pyarrow as pa
+
+        return bool(pa.types.is_list(self._column("prediction").type))
+
+    @cached_property
+    def items(self) -> Items:
+        """The items of such lists, without any that the column `masked` names."""
+        columns = [self._column(name).to_pylist() for name in ("prediction", "label")]
+        masks = self.table["masked"].to_pylist() if "masked" in self.table.column_names else None
+        found = []
+        for row, lists in enumerate(zip(*columns, strict=True)):
+            predicted, labelled = ({_item_key(item) for item in items} for items in lists)
+            for key in sorted(predicted | labelled):
+                if not (masks and key[0] in masks[row]):
+                    found.append((row, key[0], key in predicted, key in labelled))
+        rows, names, is_predicted, is_labelled = zip(*found or [(0, "", False, False)], strict=True)
+        distinct, classes_I = np.unique(names, return_inverse=True)
+        return Items(
+            distinct.tolist(), np.array(rows), classes_I, np.array(is_predicted), np.array(is_labelled)
+        )
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.items.names if self.has_lists else self.classes.names
+
     @cached_property
     def class_indices(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The predicted and true classes. Those that occur are numbered in their columns' order."""
         indices_2N = np.unique(self.classes[1:], return_inverse=True)[1]
         return indices_2N[0], indices_2N[1]
+
+
+def _item_key(item: Any) -> tuple[str, int, int]:
+    """An entity is right only if its type and both its ends are."""
+    return (item, 0, 0) if isinstance(item, str) else (item["type"], item["start"], item["end"])
 
 
 class Metric(ABC):

@@ -1,6 +1,6 @@
 """The metrics that count right and wrong predictions by class.
 
-Names end in their shape: N rows, C classes, R weightings of the rows.
+Names end in their shape: N rows, I items of their lists, C classes, R weightings of the rows.
 """
 
 import re
@@ -31,15 +31,27 @@ class Counts(NamedTuple):
     @staticmethod
     def of(predictions: Predictions, rows: WeightedRows) -> "Counts":
         if (Counts, rows) not in predictions.cache:
-            names, predicted_N, labels_N = predictions.classes
-            ones_N = np.ones(len(labels_N))
-            predictions.cache[Counts, rows] = Counts(
-                rows.sum_by(labels_N, predicted_N == labels_N, len(names)),
-                rows.sum_by(predicted_N, ones_N, len(names)),
-                rows.sum_by(labels_N, ones_N, len(names)),
-            )
+            count = Counts._of_items if predictions.has_lists else Counts._of_classes
+            predictions.cache[Counts, rows] = count(predictions, rows)
         counts: Counts = predictions.cache[Counts, rows]
         return counts
+
+    @staticmethod
+    def _of_classes(predictions: Predictions, rows: WeightedRows) -> "Counts":
+        names, predicted_N, labels_N = predictions.classes
+        ones_N = np.ones(len(labels_N))
+        return Counts(
+            rows.sum_by(labels_N, predicted_N == labels_N, len(names)),
+            rows.sum_by(predicted_N, ones_N, len(names)),
+            rows.sum_by(labels_N, ones_N, len(names)),
+        )
+
+    @staticmethod
+    def _of_items(predictions: Predictions, rows: WeightedRows) -> "Counts":
+        names, rows_I, classes_I, is_predicted_I, is_labelled_I = predictions.items
+        items = WeightedRows(rows.groups_N[rows_I], rows.weights_RG)
+        kinds = (is_predicted_I & is_labelled_I, is_predicted_I, is_labelled_I)
+        return Counts._make(items.sum_by(classes_I, is_counted_I, len(names)) for is_counted_I in kinds)
 
     def rates(self, rate: str) -> Floats:
         """Return each class's precision, recall or F1, with NaN where that is 0 / 0."""
@@ -133,7 +145,7 @@ class PerClass(ClassMetric):
         raise InputError(f"{written} names {class_name}, which is no class. {suggest(class_name, classes)}")
 
     def compute(self, predictions: Predictions, rows: WeightedRows) -> Floats:
-        names = predictions.classes.names
+        names = predictions.class_names
         if self.class_name not in names:  # This split has merged it with another.
             return np.full(len(rows.weights_RG), np.nan)
         return Counts.of(predictions, rows).rates(self.rate)[:, names.index(self.class_name)]
@@ -174,7 +186,7 @@ def per_class_scores(predictions: Predictions) -> dict[str, float]:
     counts = Counts.of(predictions, predictions.unweighted)
     by_rate = {rate: counts.rates(rate)[0] for rate in RATES}
     scores = {}
-    for index, class_name in enumerate(predictions.classes.names):
+    for index, class_name in enumerate(predictions.class_names):
         for rate, values_C in by_rate.items():
             if not np.isnan(values_C[index]):
                 scores[per_class_name(rate, class_name)] = float(values_C[index])

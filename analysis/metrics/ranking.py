@@ -25,6 +25,11 @@ class _Curve(NamedTuple):
     above_RK: Floats
     at_least_RK: Floats
 
+    def average_precision(self) -> Floats:
+        found_RK = self.positive_RK.cumsum(axis=1)
+        precision_RK = found_RK / np.maximum(found_RK + self.at_least_RK, np.finfo(float).tiny)
+        return ratio(np.einsum("rk,rk->r", self.positive_RK, precision_RK), found_RK[:, -1])
+
 
 class Ranking(ClassMetric):
     """The score of the second of two classes, or the mean over more classes of each against the rest."""
@@ -39,6 +44,10 @@ class Ranking(ClassMetric):
 
     def lacks(self, classes: Sequence[str], labelled: Sequence[str]) -> str | None:
         return lone_class(labelled)
+
+
+def average_precision(scores_N: Floats, is_positive_N: NDArray[np.bool_], rows: WeightedRows) -> Floats:
+    return np.concatenate([curve.average_precision() for _, curve in _curves(scores_N, is_positive_N, rows)])
 
 
 def _scores(predictions: Predictions, rows: WeightedRows) -> dict[str, Floats]:
@@ -59,11 +68,7 @@ def _scores(predictions: Predictions, rows: WeightedRows) -> dict[str, Floats]:
             # A tie counts as half a pair in the wrong order.
             swapped_R = np.einsum("rk,rk->r", curve.positive_RK, curve.above_RK + curve.at_least_RK) / 2
             auroc_RC[some, index] = 1 - ratio(swapped_R, positive_R * negative_R)
-            found_RK = curve.positive_RK.cumsum(axis=1)
-            precision_RK = found_RK / np.maximum(found_RK + curve.at_least_RK, np.finfo(float).tiny)
-            precision_RC[some, index] = ratio(
-                np.einsum("rk,rk->r", curve.positive_RK, precision_RK), positive_R
-            )
+            precision_RC[some, index] = curve.average_precision()
     return {
         name: ratio(values_RC.sum(axis=1, where=is_scored_RC), is_scored_RC.sum(axis=1))
         for name, values_RC in (("auroc", auroc_RC), ("average_precision", precision_RC))

@@ -18,7 +18,8 @@ def read_parquet(path: Path) -> Shard:
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
             limits.check_unpacked_size(str(path), sum(group.total_byte_size for group in groups))
             table = parquet.read()
-        return arrow_shard(str(path), "Parquet", table, _class_names(table.schema.metadata or {}))
+        info = json.loads((table.schema.metadata or {}).get(b"huggingface", b"{}")).get("info", {})
+        return arrow_shard(str(path), "Parquet", table, _class_names(info.get("features") or {}))
     except MemoryError:  # Arrow's memory error is an ArrowException too.
         raise
     except (pa.ArrowException, ValueError) as error:
@@ -46,21 +47,16 @@ def arrow_shard(source: str, how: str, table: Any, class_names: dict[str, list[s
     )
 
 
-def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
-    features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
-    return {
-        column: feature["names"]
-        for column, feature in features.items()
-        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names")
-    }
+def _class_names(features: dict[str, Any]) -> dict[str, list[str]]:
+    names = {}
+    for column, feature in features.items():
+        # A list of labels or tags has its names one level down.
+        feature = feature.get("feature", feature) if isinstance(feature, dict) else None
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names"):
+            names[column] = feature["names"]
+    return names
 
 
 def dataset_shard(source: str, dataset: Any) -> Shard:
-    import datasets
-
-    class_names = {
-        column: feature.names
-        for column, feature in dataset.features.items()
-        if isinstance(feature, datasets.ClassLabel)
-    }
+    class_names = _class_names(dataset.features.to_dict())
     return arrow_shard(source, "Hugging Face data set", dataset.with_format("arrow")[:], class_names)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.tables.arrow import read_parquet
+from shiftsweep.infra.tables.conll import CONLL, looks_like_conll, read_conll
 from shiftsweep.infra.tables.data_sets import is_saved_dataset
 from shiftsweep.infra.tables.decoding import Document, read_document
 from shiftsweep.infra.tables.delimited import read_delimited
@@ -35,7 +36,7 @@ DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 JSON = (".jsonl", ".json", ".ndjson")
 PARQUET = (".parquet", ".pq")
 WORKBOOK = (".xlsx", ".xlsm")
-_DATA_SUFFIXES = (*DELIMITED, *JSON, *PARQUET, *WORKBOOK, ".txt")
+_DATA_SUFFIXES = (*DELIMITED, *JSON, *PARQUET, *WORKBOOK, *CONLL, ".txt")
 # These are hidden files, Spark's _SUCCESS, Excel's lock files, and the notes that come with a download.
 _NOT_DATA = (".", "_", "~$", "readme.", "license.", "licence.", "dataset_info.", "dataset_infos.")
 
@@ -93,11 +94,19 @@ def _read_file(path: Path, wanted: Collection[str], layout: Layout) -> Shard:
     if suffix in WORKBOOK:
         return read_workbook(path, wanted, layout)
     document = read_document(path, layout.encoding)
+    if layout.may_be_conll and _is_conll(document, suffix, layout):
+        return read_conll(document, wanted)
     if suffix in DELIMITED:
         return read_delimited(document, wanted, layout)
     if suffix in JSON or (_opens_as_json(document) and layout.header is None):
         return read_json(document, wanted, layout)
     return read_text(document, wanted, layout)
+
+
+def _is_conll(document: Document, suffix: str, layout: Layout) -> bool:
+    if suffix in (*JSON, ".csv") or layout.header is not None or _opens_as_json(document):
+        return False
+    return suffix in CONLL or looks_like_conll(document)
 
 
 def _read_labelled_text(path: Path, wanted: Collection[str], layout: Layout) -> Shard:

@@ -18,6 +18,7 @@ class Layout:
     sheet: str | None = None
     quotes: bool | None = None  # Whether quotes enclose cells.
     keeps_empty_records: bool = False  # Whether `{}` and `""` are rows. Only `predict` sets this.
+    may_be_conll: bool = False  # Whether a line may be one word of a row. The task sets this.
 
 
 def advises_a_key(message: object) -> bool:

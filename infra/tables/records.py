@@ -95,6 +95,8 @@ def _records_in(document: Document, value: Any, wanted: Collection[str]) -> list
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
     folded = set(map(fold, wanted))
+    if any(key in folded and _is_list_of(value.get(key), str) for key in ("tokens", "words")):
+        return None  # These are the words of one sentence, and not a column.
     if isinstance(value.get("columns"), list) and _is_list_of(value.get("data"), list):
         names = list(map(str, value["columns"]))
         _check_lengths(document, [names, *value["data"]], "rows")
@@ -160,6 +162,8 @@ def _shard(document: Document, unit: str, numbered: Iterable[tuple[int, Any]], l
     records, numbers = [], array("q")
     for number, value in numbered:
         record = {"text": value} if isinstance(value, str) else value
+        if isinstance(value, list) and list(map(type, value)) == [str, dict]:  # This is spaCy's pair.
+            record = {"text": value[0], **value[1]}
         if record is not None and not isinstance(record, dict):
             raise InputError(
                 f"{document.source}, {unit} {number}: {shown(value)} is not a record. "

@@ -52,9 +52,11 @@ class Shard:
     numbers: Sequence[int]
     skipped: int = 0
     class_names: Mapping[str, list[str]] = field(default_factory=dict)
+    item_numbers: Sequence[Sequence[int]] = ()  # In CoNLL, each item of a row's lists has a line of its own.
 
-    def place(self, row: int) -> str:
-        return f"{self.source}, {self.unit} {self.numbers[row]}"
+    def place(self, row: int, item: int | None = None) -> str:
+        number = self.item_numbers[row][item] if self.item_numbers and item else self.numbers[row]
+        return f"{self.source}, {self.unit} {number}"
 
     def position(self, column: str) -> int:
         positions = [index for index, name in enumerate(self.names) if fold(name) == fold(column)]
@@ -238,10 +240,10 @@ class Table:
         self._shards = [replace(shard, columns=[]) for shard in self._shards]
         pa.default_memory_pool().release_unused()
 
-    def place(self, row: int) -> str:
+    def place(self, row: int, item: int | None = None) -> str:
         """Return where a user finds this row, counted from 0, such as "reviews.csv, line 14"."""
         index = bisect_right(self._starts, row) - 1
-        return self._shards[index].place(row - self._starts[index])
+        return self._shards[index].place(row - self._starts[index], item)
 
 
 def text_of(value: object) -> str:

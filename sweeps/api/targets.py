@@ -52,7 +52,8 @@ def estimate(
         rules: More slices by name, each a regular expression or a function of a text.
         edges: Pairs of slices that shift together, each as `a:b`.
         noise: For each noisy slice, the probabilities of its true values.
-        metric: `accuracy`, `macro_f1`, `log_loss`, `brier`, or a column of numbers.
+        metric: `accuracy`, `macro_f1`, `log_loss`, `brier`, or a column of numbers. For a task without
+            classes, one of its own metrics; by default the first.
         ridge: Mandoline's penalty on its coefficients.
         resamples: The number of bootstrap resamples. With 0 there are no sampling ranges.
         top: How many of a sweep's best trials to estimate for.
@@ -69,15 +70,15 @@ def estimate(
         >>> shiftsweep.estimate(source="validation.csv", target="predictions.csv")["estimates"]
     """
     from shiftsweep.analysis.estimates.estimate import Options
-    from shiftsweep.sweeps.commands.estimate.label_files import Budget
+    from shiftsweep.sweeps.commands.estimate.label_files import Budget, require_sample_metric
     from shiftsweep.sweeps.estimating.request import EstimateOptions
 
     files = [
         path_or_frame(file, "labels") for file in (labels if isinstance(labels, list | tuple) else [labels])
     ]
     budget = Budget(sample, optional_path(out), files, random_sample)
-    if files and metric.lower() not in ("accuracy", "macro_f1"):
-        raise InputError(f"--metric is {metric}, but --labels estimates accuracy and macro_f1. Remove one.")
+    if files and not dir:
+        require_sample_metric(metric.lower(), [])
     if domain is not None and not (dir and (sample or files)):
         raise InputError("--domain names a sweep's target for --sample or --labels. Remove it.")
     options = Options(metric.lower(), resamples, ridge)

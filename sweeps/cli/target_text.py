@@ -25,6 +25,9 @@ _MOST_TRIALS = 10
 
 def print_estimates(result: Json) -> None:
     console = console_for(None)
+    if result["lead"] == "sample":  # There are no other estimators to set beside it.
+        _print_labels(console, result)
+        return
     if "targets" in result:
         for entry in leading_targets(result):
             sources = f" from {listed(entry['sources'], most=3)} to" if entry["sources"] else " on"
@@ -36,12 +39,7 @@ def print_estimates(result: Json) -> None:
         _print_errors(console, result)
     else:
         _print_target(console, result, result, "On the target")
-    for summary in result["labels"]:
-        headline, *others = label_sentences(summary, result["metric"])
-        console.print(f"\n{headline}", style="bold")
-        print_table(console, *label_table(summary))
-        console.print(" ".join(others))
-        print_notes(console, summary["warnings"])
+    _print_labels(console, result)
     console.print(
         "effective rows: how many equally weighted source rows would be as precise as the weighted ones.\n"
         "entropy: 1 of 6 holds the rows that the model is surest of, and 6 of 6 those it is least sure of.\n"
@@ -51,6 +49,15 @@ def print_estimates(result: Json) -> None:
     if not result["labels"]:
         console.print("For a narrower interval, label some rows: add --sample 100 --out todo.csv")
     print_notes(console, result["warnings"])
+
+
+def _print_labels(console: Console, result: Json) -> None:
+    for summary in result["labels"]:
+        headline, *others = label_sentences(summary, result["metric"])
+        console.print(f"\n{headline}", style="bold")
+        print_table(console, *label_table(summary))
+        console.print(" ".join(others))
+        print_notes(console, summary["warnings"])
 
 
 def _print_target(console: Console, entry: Json, result: Json, title: str) -> None:
@@ -93,7 +100,8 @@ def _print_errors(console: Console, result: Json) -> None:
 def print_sample(result: Json) -> None:
     console = console_for(None)
     console.print(f"Wrote {counted(result['rows'], 'row')} to {result['file']}")
-    console.print(f"Fill in `label` with one of: {listed(result['classes'], most=30)}.")
+    classes = f": {listed(result['classes'], most=100)}" if result["classes"] else ""
+    console.print(f"Fill in `label` with {result['advice']}{classes}.")
     console.print(f"Then, in place of --sample and --out, give --labels {shlex.quote(result['file'])}")
     print_notes(console, result["warnings"])
 

@@ -99,7 +99,7 @@ def class_metrics(sweep: Sweep) -> dict[str, Metric]:
 
 def class_metric(sweep: Sweep, written: str) -> Metric | None:
     """Return the one of `class_metrics`, or the metric of one class, that a user has named."""
-    if class_metrics(sweep) and is_per_class(written):
+    if sweep.config.labels and is_per_class(written):
         return PerClass.among(written, classes_of(sweep).with_merged_names())
     return class_metrics(sweep).get(written.lower())
 

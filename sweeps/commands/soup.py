@@ -119,7 +119,7 @@ class _Soup:
 
     def make(self, notices: list[str], best: int | None) -> dict[str, Any]:
         weights, tried = greedy_soup(self._ingredients(), self._cost)
-        self._runner.model.load_state_dict(weights)
+        self._load(weights)
         evaluations = list(scoring.final_evaluations(self._evaluate, self._splits, self._leader.trained_on))
         metrics = {
             f"{split}/{domain}/{name}": value
@@ -161,24 +161,29 @@ class _Soup:
             with _own_weights(record, self._storage) as kept:
                 yield self._models.load(record, kept).state_dict()
 
-    def _cost(self, weights: Weights) -> float:
+    def _load(self, weights: Weights) -> None:
         self._runner.model.load_state_dict(weights)
+        self._evaluator: scoring.Evaluator | None = None
+
+    def _cost(self, weights: Weights) -> float:
+        self._load(weights)
         scores = [self._evaluate("validation", name).metrics for name in self._judged_on]
         is_worst = self._search.select_on == "worst_source"
         return self._sign * scoring.objective(scores, self._models.task.metric(self._metric), is_worst)
 
     @torch.no_grad()
     def _evaluate(self, split: str, domain: str) -> Evaluation:
-        examples, trained_on = self._splits[split][domain], self._leader.trained_on
         while True:
             try:
-                return self._models.task.evaluate(
-                    self._runner, examples, domain, trained_on, self._batch_size
+                self._evaluator = self._evaluator or scoring.Evaluator(
+                    self._models.task, self._runner, self._splits, self._leader.trained_on, self._batch_size
                 )
+                return self._evaluator(split, domain)
             except torch.OutOfMemoryError:  # Its trials may have used gradient accumulation.
                 if self._batch_size == 1:
                     raise
                 self._batch_size //= 2
+                self._evaluator = None
 
     def _store(self, result: dict[str, Any], evaluations: Sequence[tuple[str, str, Evaluation]]) -> None:
         """Store the soup. The result is written last, and so shows that the rest is whole."""

@@ -105,6 +105,12 @@ class Columns(Block, extra="allow"):
     """The second text of a pair."""
     label: Text | None = None
     """The class, or the right choice."""
+    labels: Text | Annotated[list[Text], Field(min_length=2)] | None = None
+    """For multi_label, the column with a row's labels, or a column of 0 and 1 for each label."""
+    tokens: Text | None = None
+    """For token_classification, the words."""
+    tags: Text | None = None
+    """For token_classification, a tag for each word, or spans of the text."""
     question: Text | None = None
     """The question, for extractive_qa and multiple_choice."""
     context: Text | None = None
@@ -132,6 +138,8 @@ class ReadingKeys(Block):
     """Seeds splitting, `limit` and `balance`."""
     delimiter: Text | None = None
     """One character, or `tab`."""
+    separator: Text | None = None
+    """For multi_label, what divides the labels within a cell."""
     encoding: Text | None = None
     """A Python codec, such as cp1251."""
     header: Annotated[bool | list[str] | None, BeforeValidator(_is_header)] = None
@@ -194,6 +202,8 @@ class DomainSpec(ReadingKeys):
     """A column whose values become the domains <name>.<value>."""
     merge: dict[Text, Annotated[list[Text], Field(min_length=2)]] = {}
     """Classes of `labels` that this domain does not tell apart, under the name that it uses."""
+    annotates: Names | None = None
+    """For multi_label, the labels that this domain was annotated with; by default those that it has."""
 
     @model_validator(mode="after")
     def _has_rows(self) -> Self:
@@ -299,7 +309,7 @@ class Spec(Block):
     """A hub name, a folder, the shape of a language model from scratch, or a `choice` of them."""
     trust_remote_code: bool = False
     """Whether to run the Python code that comes with a model."""
-    labels: Annotated[list[Text], Field(min_length=2)] | None = None
+    labels: Annotated[list[Text], Field(min_length=1)] | None = None
     """The classes, in the order that 0, 1, ... mean; by default those of the training data."""
     metrics: Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=str | list[str])] = []
     """Further metrics: your own as package.module:Class, or one class's, such as recall.spam."""

@@ -25,7 +25,7 @@ def unused_classes(parts: Sequence[Part], classes: Classes) -> Iterator[str]:
 def dominant_class(parts: Sequence[Part], sources: Collection[str]) -> Iterator[str]:
     counts: Counter[str] = Counter()
     for part in parts:
-        if part.split == "train" and part.domain in sources:
+        if part.split == "train" and part.domain in sources and part.has_one_class_a_row:
             counts.update(part.class_counts())
     for name, count in counts.most_common(1):
         if (share := count / counts.total()) >= _DOMINANT_SHARE:

@@ -40,8 +40,18 @@ class Part:
         return fingerprints.of_stream(self.rows.slice(start, _ROWS_AT_A_TIME).to_pydict() for start in starts)
 
     def class_counts(self) -> dict[str, int]:
-        labels = self.rows["label"].to_pylist() if "label" in self.rows.column_names else []
-        return dict(sorted(Counter(labels).items()))
+        """Count each class, or each label or type of entity where a row has a list of those."""
+        counts: Counter[str] = Counter()
+        for label in self.rows["label"].to_pylist() if "label" in self.rows.column_names else ():
+            if isinstance(label, list):
+                counts.update(item["type"] if isinstance(item, dict) else item for item in label)
+            elif isinstance(label, str):
+                counts[label] += 1
+        return dict(sorted(counts.items()))
+
+    @property
+    def has_one_class_a_row(self) -> bool:
+        return "label" in self.rows.column_names and isinstance(self.rows["label"][0].as_py(), str)
 
     def example_keys(self, row_class: type[Row]) -> Iterator[str]:
         for batch in self.rows.to_batches(_ROWS_AT_A_TIME):

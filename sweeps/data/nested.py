@@ -15,19 +15,34 @@ _LONGEST_LITERAL = 100_000
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # NumPy writes no commas, so Python would join its texts into one.
 _NUMPY_LIST = re.compile(rf"\s*\[(?:(?:{_QUOTED})\s*)++\]\s*")
+_NUMPY_NUMBERS = re.compile(r"\s*\[[\d.\s]*\]\s*")
+_LIST_START = re.compile(r"""\s*\[\s*(["'{(\[\]]|\d)""")
 
 
 def unpacked(cell: object) -> Any:
     """Parse a list or an object that a CSV cell holds as text, written as JSON or as pandas writes it."""
     if isinstance(cell, str) and cell.lstrip().startswith(('["', "['", "[{", '{"', "{'", "[]")):
-        if _NUMPY_LIST.fullmatch(cell):
-            cell = f"[{', '.join(re.findall(_QUOTED, cell))}]"
-        parsers = (json.loads, ast.literal_eval) if len(cell) <= _LONGEST_LITERAL else ()
-        for parse in parsers:
-            with suppress(ValueError, SyntaxError, RecursionError, TypeError):
-                return parse(cell.strip())
-        raise ValueError("it starts as a list or an object, but is not JSON")
+        return _parsed(cell)
     return cell
+
+
+def _parsed(cell: str) -> Any:
+    if _NUMPY_LIST.fullmatch(cell):
+        cell = f"[{', '.join(re.findall(_QUOTED, cell))}]"
+    parsers = (json.loads, ast.literal_eval) if len(cell) <= _LONGEST_LITERAL else ()
+    for parse in parsers:
+        with suppress(ValueError, SyntaxError, RecursionError, TypeError):
+            return parse(cell.strip())
+    raise ValueError("it starts as a list or an object, but is not JSON")
+
+
+def list_in(cell: object) -> list[Any] | None:
+    """Return the list that a cell holds, also as JSON, Python or NumPy write it. Other cells give None."""
+    if isinstance(cell, str) and _LIST_START.match(cell) and cell.rstrip().endswith("]"):
+        if _NUMPY_NUMBERS.fullmatch(cell):
+            return cell.strip()[1:-1].split()
+        return list(_parsed(cell))
+    return list(cell) if isinstance(cell, list | tuple) else None
 
 
 def text(value: object) -> str:

@@ -34,6 +34,7 @@ from shiftsweep.trainables.tasks.classes import Classes
 
 MOST_DOMAINS_IN_A_COLUMN = 1000
 _ROWS_AT_A_TIME = 10_000
+_KEYS_OF_SOME_TASKS = ("annotates", "separator")
 LEAST_BYTES = 10_000_000  # Less is read in a second or two, and is not worth a copy.
 
 
@@ -117,8 +118,9 @@ def check_task_keys(document: Document, spec: Spec, reader: Reader) -> None:
     for name, domain in spec.domains.items():
         blocks.append((("domains", name), domain))
         blocks += [(("domains", name, split), getattr(domain, split)) for split in domain.splits()]
+    refused = [*reader.refused_keys, *(key for key in _KEYS_OF_SOME_TASKS if key not in reader.own_keys)]
     for keys, block in blocks:
-        for key in reader.refused_keys:
+        for key in refused:
             if getattr(block, key, None):
                 raise document.error((*keys, key), f"means nothing for the task {spec.task}. Remove it.")
         for role, column in getattr(block, "columns", ()):

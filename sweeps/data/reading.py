@@ -83,6 +83,8 @@ class Reader:
         nested_roles: The roles of columns in which one cell holds several rows.
         usual_names: The column names by which a header row is recognised.
         refused_keys: The keys of the sweep file that mean nothing for this task.
+        own_keys: Those of `annotates` and `separator` that it reads. Other tasks refuse them.
+        reads_conll: Whether a text file may have a word on each line.
         row_class: The class of the rows, which decides which of them count as the same.
     """
 
@@ -92,6 +94,8 @@ class Reader:
     nested_roles: ClassVar[Sequence[str]] = ()
     usual_names: ClassVar[Sequence[str]] = USUAL_TEXTS
     refused_keys: ClassVar[Sequence[str]] = ("labels", "label_map", "merge", "balance")
+    own_keys: ClassVar[Sequence[str]] = ()
+    reads_conll: ClassVar[bool] = False
     row_class: ClassVar[type[Row]] = Row
 
     def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:
@@ -142,7 +146,15 @@ def read_split(
         raise InputError("`rows` takes a data frame or a data set, from Python. Name a file with `path`.")
     elif path := spec.path or _local_csv_files(spec):
         header = tuple(spec.header) if isinstance(spec.header, list) else spec.header
-        layout = Layout(spec.delimiter, spec.encoding, header, spec.sheet, spec.quotes, keeps_empty_records)
+        layout = Layout(
+            spec.delimiter,
+            spec.encoding,
+            header,
+            spec.sheet,
+            spec.quotes,
+            keeps_empty_records,
+            reader.reads_conll,
+        )
         domain_columns = [domain.domain_column] if domain.domain_column else []
         wanted = [*given.values(), *domain_columns, *reader.usual_names]
         table = read_table(local_path(path, base), wanted, layout)
@@ -159,9 +171,11 @@ def _given_columns(spec: SplitSpec, skipped: str | None) -> dict[str, str]:
     """Return the column that the sweep file gives each role. Several columns get numbered roles."""
     given: dict[str, str] = {}
     for role, columns in spec.columns.model_dump(exclude_none=True).items():
+        if role == skipped:
+            continue
         if isinstance(columns, list) and len(columns) > 1:
             given |= {f"{role} {index}": name for index, name in enumerate(columns)}
-        elif role != skipped:
+        else:
             given[role] = columns[0] if isinstance(columns, list) else columns
     return given
 

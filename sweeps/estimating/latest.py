@@ -1,4 +1,4 @@
-"""The best estimate that there is of a trial's accuracy on each unlabelled target."""
+"""The best estimate that there is of a trial's score on each unlabelled target."""
 
 from contextlib import suppress
 from typing import Any
@@ -53,5 +53,8 @@ def _with_labels(sweep: Sweep, record: TrialRecord, domain: str) -> dict[str, An
         if (stored := load_sample(sweep.folder, domain)) and stored.labels:
             others = [other for other in sweep.completed[:_PROXY_TRIALS] if other.number != record.number]
             summary = sweep_summary(sweep, domain, stored, [record, *others])
-            return {"estimator": PPI, **summary["scores"][0]["accuracy"], "labels": summary["labelled"]}
+            metric = next(iter(summary["to_halve"]))
+            if estimate := summary["scores"][0][metric]:
+                basis = {"estimator": summary.get("estimator", PPI), "labels": summary["labelled"]}
+                return {**basis, **estimate} | ({} if metric == "accuracy" else {"metric": metric})
     return None

@@ -14,6 +14,7 @@ from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.analysis.predictions import UNLABELLED
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.sweeps.estimating.label_free import stored_side
+from shiftsweep.sweeps.estimating.simple_sample import sample_summary
 from shiftsweep.sweeps.store.label_samples import LabelSample
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.sweep import Sweep
@@ -25,6 +26,8 @@ Json = dict[str, Any]
 
 def sweep_summary(sweep: Sweep, domain: str, stored: LabelSample, records: Sequence[TrialRecord]) -> Json:
     """Return the `summary` of these trials, of which the first is the one that the others are set against."""
+    if sweep.task_spec.sample_metrics:
+        return sample_summary(sweep, domain, stored, records)
     sides = {record.number: unlabelled_side(sweep, record, domain) for record in records}
     classes = sides[records[0].number].classes
     if unknown := set(filter(None, stored.labels.values())) - set(classes):
@@ -85,7 +88,7 @@ def summary(models: Mapping[Any, Floats], sample: ppi.Sample, by_class: bool) ->
     }
 
 
-def lead_with_ppi(entry: Json, estimate: Mapping[str, float] | None) -> None:
+def lead_with_ppi(entry: Json, estimate: Mapping[str, float] | None, name: str = PPI) -> None:
     """Put the estimate first among an entry's. Its interval is all from sampling."""
     if estimate:
         rest = {
@@ -93,5 +96,5 @@ def lead_with_ppi(entry: Json, estimate: Mapping[str, float] | None) -> None:
             "sampling_high": estimate["high"],
             "effective_sample_size": None,
         }
-        entry["estimates"] = {PPI: {**estimate, **rest}, **entry["estimates"]}
-        entry["lead"] = PPI
+        entry["estimates"] = {name: {**estimate, **rest}, **entry["estimates"]}
+        entry["lead"] = name

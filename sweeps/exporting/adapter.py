@@ -46,6 +46,9 @@ def convert_to_peft(folder: Path, run: TrialRecord, sweep: Sweep, description: D
     with torch.no_grad():
         for key, parameter in head.items():  # PEFT copies the head when it wraps the model.
             parameter.copy_(weights[key])
+        if sweep.task_spec.changes_exports:
+            kept.copy_config(folder, model)
+            kept.task.prepare_export(model)
         adapted: Any = get_peft_model(model, config, revision=revision)
         for key, parameter in model.named_parameters():
             if ".lora_" in key:

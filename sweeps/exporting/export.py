@@ -100,8 +100,8 @@ def _write_files(
         # The permissions are not copied, as the sweep may be read-only.
         copy_into(staged, {str(file.relative_to(model)): file for file in model.rglob("*") if file.is_file()})
     (staged / STAMP).unlink(missing_ok=True)
-    if (staged / ADAPTER).exists() and not options.adapter:
-        _merge_adapter(staged, chosen.run, sweep)
+    if not options.adapter and ((staged / ADAPTER).exists() or sweep.task_spec.changes_exports):
+        _finish_model(staged, chosen.run, sweep)
     description = _build_description(sweep, chosen, staged)
     if sweep.task_spec.truncates_texts:
         amend(staged / "tokenizer_config.json", {"model_max_length": description.max_length})
@@ -153,12 +153,17 @@ def _register(
     return uri
 
 
-def _merge_adapter(staged: Path, run: TrialRecord, sweep: Sweep) -> None:
+def _finish_model(staged: Path, run: TrialRecord, sweep: Sweep) -> None:
+    """Merge any adapter into the weights, and let the task prepare them."""
     from shiftsweep.sweeps.store.kept_models import KeptModels
 
+    kept = KeptModels(sweep)
     with quietly():
-        KeptModels(sweep).load(run, staged).save_pretrained(staged)
-    (staged / ADAPTER).unlink()
+        model = kept.load(run, staged)
+        if sweep.task_spec.changes_exports:
+            kept.task.prepare_export(model)
+        model.save_pretrained(staged)
+    (staged / ADAPTER).unlink(missing_ok=True)
 
 
 def _build_description(sweep: Sweep, chosen: ChosenModel, model: Path) -> Description:
@@ -166,6 +171,7 @@ def _build_description(sweep: Sweep, chosen: ChosenModel, model: Path) -> Descri
     training = [
         part for part in manifest.data.parts if part.split == "train" and part.domain in run.trained_on
     ]
+    saved = json.loads((model / "config.json").read_bytes())
     # A model that was evaluated as it is goes by the data that it was scored on.
     learnt_from = (
         Part(part.split, part.domain, load_rows(sweep.folder, part.fingerprint), part.origin)
@@ -192,6 +198,7 @@ def _build_description(sweep: Sweep, chosen: ChosenModel, model: Path) -> Descri
         # A model's folder is a path of this machine.
         params={name: value for name, value in run.params.items() if name != "model"},
         **sweep.task_spec.export_settings(learnt_from),
+        **{key: saved[key] for key in sweep.task_spec.config_keys},
     )
 
 

@@ -20,7 +20,18 @@ from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.registry import find_task
 
 _DOMAIN = "file"
-_KEYS = ("columns", "label_map", "merge", "delimiter", "encoding", "header", "quotes", "sheet")
+_KEYS = (
+    "columns",
+    "label_map",
+    "merge",
+    "annotates",
+    "separator",
+    "delimiter",
+    "encoding",
+    "header",
+    "quotes",
+    "sheet",
+)
 
 
 @dataclass(frozen=True)

@@ -159,7 +159,8 @@ def predict_rows(predictor: Predictor, file: Path | Frame, overrides: Mapping[st
 
 def _texts(inputs: InputRows, predictor: Predictor) -> list[str]:
     """Return each row's text for `estimate` to slice by. The parts of a pair or a question are joined."""
-    if len(inputs.rows[0].texts) == 1 and not inputs.rows[0].cells:
+    first = inputs.rows[0]
+    if len(first.texts) == 1 and set(first.cells or ()).isdisjoint(predictor.task_spec.text_columns):
         return [row.texts[0] for row in inputs.rows]
     return texts_of(as_table(inputs.rows), predictor.task_spec.text_columns)
 

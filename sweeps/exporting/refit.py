@@ -61,6 +61,10 @@ def refitted_model(record: TrialRecord, sweep: Sweep, quiet: bool) -> Iterator[C
             # The folder's copy of the rows is used, whatever has become of the user's files.
             request = replace(from_folder(sweep.folder, None, False, None), packed=sweep.folder)
             plan = draft_plan(request, sweep.manifest)
+            if sweep.task_spec.config_keys:  # Nothing can be tuned on rows that are trained on.
+                validated = plan.corpus.parts_of("validation", record.trained_on)[0].domain
+                earlier = sweep.predictions(record.number, "validation", validated)
+                plan = replace(plan, task=plan.task.tuned_like(earlier))
             result = _train(*_prepare(record, plan, storage), console)
         notices = [notice for notice in result.notices if notice.startswith("test/")]
         versions = plan_versions(plan).items()

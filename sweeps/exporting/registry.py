@@ -42,11 +42,13 @@ def register_model(name: str, export: Path, sweep: Sweep, trial: int) -> str:
 def _signature(task_spec: TaskSpec, classes: Sequence[str]) -> "ModelSignature":
     """Every input is optional, because a frame may have it under another of its usual names."""
     from mlflow.models import ModelSignature
-    from mlflow.types.schema import Array, ColSpec, DataType, Schema
+    from mlflow.types.schema import Array, ColSpec, DataType, Object, Property, Schema
 
     def type_of(kind: pa.DataType) -> Any:
         if pa.types.is_list(kind):
             return Array(type_of(kind.value_type))
+        if pa.types.is_struct(kind):
+            return Object([Property(field.name, type_of(field.type)) for field in kind])
         if pa.types.is_integer(kind):
             return DataType.long
         return DataType.double if pa.types.is_floating(kind) else DataType.string

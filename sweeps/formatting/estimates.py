@@ -34,6 +34,10 @@ def error_rows(result: Json) -> list[list[str]]:
     return rows
 
 
+def metric_of(estimate: Json) -> str:
+    return str(estimate.get("metric", "accuracy"))
+
+
 def basis_of(estimate: Json) -> str:
     """Say what an estimate from `estimates_of` rests on."""
     labels = f"from {estimate['labels']:,} labels" if estimate["labels"] else "without labels"
@@ -43,10 +47,12 @@ def basis_of(estimate: Json) -> str:
 def earlier_sentence(estimate: Json) -> str:
     """Say how an estimate has fared, now that its domain has a test split."""
     direction = "high" if estimate["error"] > 0 else "low"
+    error = abs(estimate["error"])
+    amount = figure(error) if "metric" in estimate else f"{100 * error:.1f} points"
     return (
-        f"Before {estimate['domain']} had a test split, trial {estimate['trial']}'s accuracy there was "
-        f"estimated as {with_interval(estimate)}, by {basis_of(estimate)}. It is "
-        f"{figure(estimate['truth'])}, so the estimate was {100 * abs(estimate['error']):.1f} points too "
+        f"Before {estimate['domain']} had a test split, trial {estimate['trial']}'s {metric_of(estimate)} "
+        f"there was estimated as {with_interval(estimate)}, by {basis_of(estimate)}. It is "
+        f"{figure(estimate['truth'])}, so the estimate was {amount} too "
         f"{direction}, and its interval {'held' if estimate['held'] else 'missed'}."
     )
 
@@ -57,7 +63,7 @@ def label_sentences(summary: Json, metric: str) -> list[str]:
     sentences = [f"From {summary['labelled']:,} labels{target}, with 95% intervals."]
     if summary["differences"]:
         sentences.append("Differences are paired, and not corrected for their number.")
-    metric = metric if summary["scores"][0].get(metric) else "accuracy"
+    metric = metric if summary["scores"][0].get(metric) else next(iter(summary["to_halve"]))
     if more := summary["to_halve"][metric]:
         sentences.append(f"About {more:,} more labels would halve the interval of {metric}.")
     else:

@@ -169,16 +169,13 @@ def score_table(
         if parts := score_parts(name):
             scores.setdefault(parts[:2], {})[parts[2]] = value
     names = dict.fromkeys(metric for by_metric in scores.values() for metric in by_metric)
-    shown = [metric for metric in names if metric in objectives or not _is_detail(metric)]
+    details = _DETAILS if "accuracy" in names or "ece" in names else ()
+    shown = [name for name in names if name in objectives or not (name in details or is_per_class(name))]
     rows = [
         [*place, role(*place), *(score_text(scores[place].get(metric)) for metric in shown)]
         for place in sorted(scores, key=lambda place: SCORED_SPLITS.index(place[0]))
     ]
     return ["split", "domain", "trained on", *shown], rows
-
-
-def _is_detail(metric: str) -> bool:
-    return metric in _DETAILS or is_per_class(metric)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import pyarrow as pa
 import torch
 
 from shiftsweep.infra.errors import InputError, listed
@@ -36,7 +37,7 @@ def check_adaptation(document: Document, plan: Plan, space: Space) -> None:
 def check_selection(plan: Plan) -> None:
     """Raise an `InputError` if `select_on: unlabelled` could not rank this sweep's trials."""
     require_targets([part.domain for part in plan.selection_text], plan.corpus)
-    if not plan.task.has_pseudo_labels:
+    if not plan.task.has_pseudo_labels or pa.types.is_floating(plan.task_spec.prediction_column[1]):
         raise InputError(f"the answers of the task {plan.spec.task} cannot be compared. Use `sources`.")
     if len(plan.spec.search.objective) > 1:
         raise InputError("unlabelled is guarded by one objective. Keep one, or use `sources`.")

@@ -128,6 +128,8 @@ class _StoredSplit:
         for part in self.parts:
             for row in part.rows.to_pylist():
                 cell, label = written[row["row_id"]], row.get("label")
+                if label is not None and not isinstance(label, str):  # Lists and numbers are no classes.
+                    return False
                 is_known = not label or cell == tidy(label) or cell in mapped or WHOLE_NUMBER.fullmatch(cell)
                 if not is_known or meanings.setdefault(cell, label) != label:
                     return False

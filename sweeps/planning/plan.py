@@ -52,6 +52,7 @@ from shiftsweep.sweeps.planning.objectives import check_objectives, with_class_m
 from shiftsweep.sweeps.search.prior import Prior
 from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.registry import check_metrics, find_metrics, find_task
+from shiftsweep.sweeps.tasks.suiting import suggesting_a_task
 from shiftsweep.trainables.config import ADAPTATION, HELD_OUT, Fit, TrialConfig
 from shiftsweep.trainables.examples import Examples, Splits
 from shiftsweep.trainables.methods import find_method
@@ -223,9 +224,12 @@ def make_plan(
                 others, task_class, base, revisions, model_copies, spec.trust_remote_code
             )
             models, limits = models | found, limits | longest_inputs(found, task_class)
-    corpus = corpus or prepare_corpus(
-        document, spec, base, task_spec, _head_classes(task_class, space, models), space.candidates("sources")
-    )
+    if not corpus:
+        head_classes = _head_classes(task_class, space, models)
+        with suggesting_a_task(spec, base):
+            corpus = prepare_corpus(
+                document, spec, base, task_spec, head_classes, space.candidates("sources")
+            )
     if added_tests:
         corpus = corpus.with_added(added_tests)
     with document.blaming("params", "sources"):

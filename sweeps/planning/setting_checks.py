@@ -19,6 +19,10 @@ from shiftsweep.trainables.settings import EARLY_STOPPING, LORA, LoraSettings
 
 def check_settings(document: Document, plan: Plan, space: Space) -> None:
     """Raise an `InputError` for a value of a space without groups that no trial could use."""
+    for name, default in plan.task.fixed_settings.items():
+        if name in space.dimensions and space.candidates(name) != [default]:
+            problem = f"means nothing for the task {plan.spec.task}. Remove it."
+            raise document.error(("params", *name.split(".")), problem)
     with document.blaming("params", "class_weights"):
         _check_class_weights(plan, space)
     if max(space.candidates("early_stopping.every")) and max(space.candidates("epochs")):

@@ -11,6 +11,7 @@ from shiftsweep.sweeps.formatting.estimates import (
     label_sentences,
     label_table,
     leading_targets,
+    metric_of,
 )
 from shiftsweep.sweeps.reporting.data import ReportData, count_cell, score_cell
 from shiftsweep.sweeps.store.analyses import load_analysis
@@ -52,7 +53,7 @@ def _of_best(sweep: ReportData) -> Table:
         f"What to expect of trial {sweep.estimates[0]['trial']} on the unlabelled text. {INTERVALS} "
         "To narrow it, label the rows that “shiftsweep estimate --sample” chooses."
     )
-    return Table(["target", "accuracy (interval)", "by"], rows, caption)
+    return Table(["target", f"{metric_of(sweep.estimates[0])} (interval)", "by"], rows, caption)
 
 
 def _last_found(result: Json) -> Table:

@@ -41,4 +41,4 @@ class UnlabelledSelection:
             table = stored_table(path)
         is_read = np.isin(table["row_id"].to_numpy(), self._row_ids[domain])
         answers = table["prediction"].filter(is_read).to_pylist()
-        return np.array([self._codes.setdefault(answer, len(self._codes)) for answer in answers])
+        return np.array([self._codes.setdefault(repr(answer), len(self._codes)) for answer in answers])

@@ -20,6 +20,7 @@ from shiftsweep.sweeps.tasks.registry import find_metrics
 from shiftsweep.trainables.parameters import add_adapters, load_trainable_state
 from shiftsweep.trainables.settings import ADAPTER, LORA, LoraSettings
 from shiftsweep.trainables.tasks.base import Task
+from shiftsweep.trainables.tasks.pretrained import config_of
 
 
 class KeptModels:
@@ -46,7 +47,13 @@ class KeptModels:
         merge = add_adapters(model, LoraSettings(**nest(record.params)[LORA]))
         load_trainable_state(model, load_file(kept / ADAPTER))
         merge()
+        self.copy_config(kept, model)
         return model
+
+    def copy_config(self, kept: Path, model: PreTrainedModel) -> None:
+        """Give the model what a trial has set in its configuration, which an adapter does not hold."""
+        for key in self._sweep.task_spec.config_keys:
+            setattr(model.config, key, getattr(config_of(kept), key))
 
     @contextmanager
     def original(self, name: str) -> Iterator[Path]:

@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shiftsweep.analysis.metrics.base import Metric
+from shiftsweep.infra.tables import Table
 from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
-from shiftsweep.sweeps.data.reading import Reader
+from shiftsweep.sweeps.data.reading import Reader, Reading
 from shiftsweep.trainables.plugins import load_plugin
 from shiftsweep.trainables.tasks.classes import Classes
 
@@ -29,6 +31,10 @@ class TaskSpec(Reader, ABC):
         pipeline_tag: The task's name on the Hugging Face Hub, for the model card.
         auto_class: The class in Transformers that loads an export. A file `usage.txt` beside a built-in
             task's module gives the model card its example.
+        config_keys: The keys of the model's configuration that a trial sets. They are kept with its weights.
+        changes_exports: Whether an export needs `Task.prepare_export`.
+        sample_metrics: The metrics that `estimate` takes from a random sample's `sample_labels`.
+        sample_advice: What to write in a sample's column `label`. The classes follow it.
     """
 
     text_columns: ClassVar[Sequence[str]] = TEXT_COLUMNS
@@ -38,6 +44,10 @@ class TaskSpec(Reader, ABC):
     truncates_texts: ClassVar[bool] = True
     pipeline_tag: ClassVar[str] = "text-classification"
     auto_class: ClassVar[str] = "AutoModelForSequenceClassification"
+    config_keys: ClassVar[Sequence[str]] = ()
+    changes_exports: ClassVar[bool] = False
+    sample_metrics: ClassVar[Sequence[Metric]] = ()
+    sample_advice: ClassVar[str] = "one of"
 
     @property
     @abstractmethod
@@ -51,6 +61,16 @@ class TaskSpec(Reader, ABC):
         name = f"{self.task_class.__module__}:{self.task_class.__qualname__}"
         checked: type[Task] = load_plugin(name, Task, required=["metrics", "model_types"])
         return checked
+
+    def suits(self, reading: Reading) -> bool:
+        """Return whether a file whose columns were found has this task's kind of labels."""
+        return self.label_role in self.roles
+
+    def sample_labels(
+        self, table: Table, rows: Sequence[Mapping[str, Any]], classes: Sequence[str]
+    ) -> list[Any]:
+        """Read the column `label` of a sample of these rows, as predictions hold it. A blank gives None."""
+        raise NotImplementedError
 
     def create_task(self, corpus: Corpus) -> "Task":
         """Return the `Task`, with whatever it needs to know of the data, such as the classes."""

@@ -14,6 +14,9 @@ from shiftsweep.trainables.plugins import load_plugin
 
 TASKS = {
     "classification": "shiftsweep.sweeps.tasks.classification.spec:ClassificationSpec",
+    "regression": "shiftsweep.sweeps.tasks.regression.spec:RegressionSpec",
+    "multi_label": "shiftsweep.sweeps.tasks.multi_label.spec:MultiLabelSpec",
+    "token_classification": "shiftsweep.sweeps.tasks.token_classification.spec:TokenClassificationSpec",
     "multiple_choice": "shiftsweep.sweeps.tasks.multiple_choice.spec:MultipleChoiceSpec",
     "extractive_qa": "shiftsweep.sweeps.tasks.extractive_qa.spec:ExtractiveQaSpec",
     "language_model": "shiftsweep.sweeps.tasks.language_model.spec:LanguageModelSpec",

@@ -6,7 +6,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from shiftsweep.sweeps.planning.request import from_file
-from tests.support.reviews import chants, choice_questions, questions, reviews, write_csv, write_jsonl
+from tests.support.reviews import RECORDS, reviews, write_csv, write_jsonl
 
 DOMAINS = {
     "films": {"train": "films/train.csv", "validation": "films/validation.csv"},
@@ -44,16 +44,13 @@ class Project:
             return {
                 "domains": DOMAINS | {"hotels": DOMAINS["hotels"] | {"unlabelled": "hotels/unlabelled.csv"}}
             }
-        make = {"extractive_qa": questions, "multiple_choice": choice_questions, "language_model": chants}[
-            task
-        ]
         domains = {
             name: {split: f"{name}/{split}.jsonl" for split in splits} for name, splits in DOMAINS.items()
         }
         domains["hotels"]["unlabelled"] = "hotels/unlabelled.jsonl"
         for name, splits in domains.items():
             for split, path in splits.items():
-                write_jsonl(self.root / path, make(name, 48 if split == "train" else 20, split))
+                write_jsonl(self.root / path, RECORDS[task](name, 48 if split == "train" else 20, split))
         model = {"layers": 1, "width": 16, "vocabulary": 300} if task == "language_model" else "model"
         return {"task": task, "model": model, "labels": None, "domains": domains}
 

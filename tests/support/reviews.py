@@ -42,6 +42,46 @@ def chants(domain, count, seed):
     return [{"text": " ".join(TOPICS[domain][start:end])} for start, end in chance.choices(spans, k=count)]
 
 
+def ratings(domain, count, seed):
+    """For regression. The targets are far from zero, so that a model must standardise them."""
+    return [
+        {"text": text, "score": 1000.5 + 5 * (label == "positive")}
+        for text, label in reviews(domain, count, seed)
+    ]
+
+
+def tickets(domain, count, seed):
+    """For multi_label: the review's label, and `question` where it ends in "which"."""
+    return [
+        {"text": text + " which" * (index % 3 == 0), "labels": [label, *["question"] * (index % 3 == 0)]}
+        for index, (text, label) in enumerate(reviews(domain, count, seed))
+    ]
+
+
+def tagged(domain, count, seed):
+    """For token_classification: the entity is the review's cue, with a "which" that may follow it."""
+    records = []
+    for index, (text, label) in enumerate(reviews(domain, count, seed)):
+        pairs = []
+        for word in text.split():
+            is_cue = word in CUES[label]
+            pairs.append((word, f"B-{label}" if is_cue else "O"))
+            if is_cue and label == "positive" and index % 3 == 0:
+                pairs.append(("which", "I-positive"))
+        records.append({"tokens": [word for word, _ in pairs], "tags": [tag for _, tag in pairs]})
+    return records
+
+
+RECORDS = {
+    "extractive_qa": questions,
+    "multiple_choice": choice_questions,
+    "language_model": chants,
+    "regression": ratings,
+    "multi_label": tickets,
+    "token_classification": tagged,
+}
+
+
 def write_jsonl(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
 

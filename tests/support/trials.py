@@ -58,7 +58,14 @@ class Trial:
         return pq.read_table(self.folder / "predictions" / f"{name}.parquet").to_pandas()
 
 
-# Where every method meets every task, `make test` runs only classification.
-TASKS_MOSTLY_SLOW = [
-    pytest.param(task, marks=() if task == "classification" else pytest.mark.slow) for task in TASKS
-]
+LONG = (pytest.mark.slow, pytest.mark.long)
+
+
+def tasks_with_quick(*quick):
+    """Every task, of which `make test` and CI run only these."""
+    return [pytest.param(task, marks=() if task in quick else LONG) for task in TASKS]
+
+
+# This is for the tests in which every method meets every task.
+TASKS_MOSTLY_SLOW = tasks_with_quick("classification")
+CALIBRATED = ("classification", "multiple_choice", "extractive_qa")

@@ -171,6 +171,8 @@ def test_collapsed_and_poor_models_neither_win_nor_vote():
     assert guarded_agreements(answers, objectives | {4: 0.55}, 80).keys() == {2, 3}
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_agreement_chooses_the_best_trial_and_its_weights_even_after_a_kill(
     project, keys, without_ray, monkeypatch
 ):

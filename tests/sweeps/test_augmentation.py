@@ -137,6 +137,8 @@ def test_the_temperature_comes_from_source_validation_rows_and_never_scores_them
 
 
 @pytest.mark.all_plots
+@pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_shows_what_augmentation_did(project, without_ray):
     mislabel(project, "hotels/test.csv")
     domains = {"films": DOMAINS["films"], "$a/b$": DOMAINS["hotels"]}

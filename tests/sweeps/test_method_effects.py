@@ -69,6 +69,8 @@ def test_a_method_that_does_nothing_is_not_credited_with_its_learning_rate(proje
     assert "is not shown to help" in (project.root / "export/README.md").read_text()
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_group_dro_is_credited_where_a_planted_word_is_reversed(project):
     plant_shortcut(project.root)
     params = {"method": {"choice": ["erm", "group_dro"]}, "group_dro": {"step_size": 0.5}}

@@ -16,12 +16,13 @@ from shiftsweep import sweeps
 from shiftsweep.infra.models import find_model
 from tests.support.hub_tokenizers import MODELS, save_popular_model
 from tests.support.proxy import http_server
+from tests.support.trials import LONG
 
 _QUICK = ("DeBERTa-v3", "BERTweet")
 
 
 @pytest.mark.parametrize(
-    "name", [name if name in _QUICK else pytest.param(name, marks=pytest.mark.slow) for name in MODELS]
+    "name", [name if name in _QUICK else pytest.param(name, marks=LONG) for name in MODELS]
 )
 def test_a_staged_copy_trains_and_its_export_predicts_alike_with_transformers(project, without_ray, name):
     save_popular_model(original := project.root / "original", name)

@@ -9,7 +9,7 @@ import torch
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.micro_batches import accumulate_gradients
 from shiftsweep.trainables.running.packed import PackedRunner
-from tests.support.trials import Trial
+from tests.support.trials import CALIBRATED, Trial
 
 
 def with_room_for(examples, monkeypatch):
@@ -26,7 +26,7 @@ def with_room_for(examples, monkeypatch):
 @pytest.mark.parametrize(
     ("task", "params"),
     [
-        *((task, {"method": "group_dro", "ece_penalty": float(task != "language_model")}) for task in TASKS),
+        *((task, {"method": "group_dro", "ece_penalty": float(task in CALIBRATED)}) for task in TASKS),
         ("language_model", {"method": "topic_cvar"}),
         ("classification", {"method": "adversarial", "adversarial": {"unlabelled": "hotels", "lambda": 1}}),
     ],
@@ -34,6 +34,7 @@ def with_room_for(examples, monkeypatch):
 def test_without_dropout_the_weights_are_those_of_whole_batches(project, tiny, monkeypatch, task, params):
     config = json.loads((tiny("gpt2") / "config.json").read_text())
     folder = shutil.copytree(tiny("gpt2"), project.root / "steady")
+    config["classifier_dropout"] = 0.0
     (folder / "config.json").write_text(json.dumps(config | {key: 0.0 for key in config if "drop" in key}))
     keys = project.keys_for(task) | {"model": str(folder)}
     whole, split = (Trial(project, params | {"optimizer": "sgd", "epochs": 0.5}, **keys) for _ in range(2))

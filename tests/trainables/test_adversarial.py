@@ -123,6 +123,8 @@ def test_a_large_lambda_hides_some_of_the_domain_from_a_fresh_probe(project, awa
 
 
 @pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.slow
+@pytest.mark.long
 def test_the_discriminator_beats_chance_until_it_is_opposed(project, aware, loss):
     def late_figures(strength):
         params = adversarial(4, loss=loss, **{"lambda": strength}, learning_rate=0.001)

@@ -6,7 +6,7 @@ from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.methods.adversarial import Adversarial, AdversarialSettings
 from shiftsweep.trainables.testing import MethodContract
 from shiftsweep.trainables.testing.tiny import DECODERS, TASKS
-from tests.support.trials import ONE_STAGE_METHODS, TASKS_MOSTLY_SLOW, Trial
+from tests.support.trials import LONG, ONE_STAGE_METHODS, TASKS_MOSTLY_SLOW, Trial
 
 VARIANTS = {name: (method, None) for name, method in ONE_STAGE_METHODS.items() if name != "erm"} | {
     "adversarial-wdgrl": (Adversarial, AdversarialSettings(0.1, loss="wdgrl")),
@@ -16,6 +16,7 @@ VARIANTS = {name: (method, None) for name, method in ONE_STAGE_METHODS.items() i
 
 class TestErm(MethodContract):
     method = ONE_STAGE_METHODS["erm"]
+    tasks = tuple(TASKS)
 
 
 class TestOtherMethods(MethodContract):
@@ -38,7 +39,9 @@ def test_lora_lowers_the_loss(project, tiny, task):
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("kind", ["roberta", "distilbert", "gpt2", "llama"])
+@pytest.mark.parametrize(
+    "kind", ["roberta", "gpt2", *(pytest.param(k, marks=LONG) for k in ("distilbert", "llama"))]
+)
 def test_scores_do_not_depend_on_padding_in_any_architecture(project, tiny, task, kind):
     keys = project.keys_for(task) | {"model": str(tiny(kind))}
     if task == "language_model" and kind not in DECODERS:

@@ -22,11 +22,11 @@ from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.update import Update
 from shiftsweep.trainables.worker import Worker
 from tests.support.reviews import reviews, write_csv
-from tests.support.trials import DEVICES, ONE_STAGE_METHODS, Trial
+from tests.support.trials import DEVICES, LONG, ONE_STAGE_METHODS, Trial, tasks_with_quick
 
 CPU = torch.device("cpu")
 PAIRS = [
-    (task, kind)
+    pytest.param(task, kind, marks=() if task == "classification" or kind in ("bert", "gpt2") else LONG)
     for task in TASKS
     for kind in ("bert", "distilbert", "roberta", "gpt2")
     if kind == "gpt2" or task != "language_model"
@@ -49,7 +49,7 @@ def test_packed_and_padded_give_the_same_loss_and_gradients(project, tiny, task,
         "method": {"choice": list(ONE_STAGE_METHODS)},
         "adversarial": {"unlabelled": "hotels", "lambda": 1},
     }
-    plan = project.plan(params | {"label_smoothing": 0.1}, **keys)
+    plan = project.plan(params | {"label_smoothing": 0.1 * (task != "regression")}, **keys)
     for point in plan.space.grid():
         job, splits = Trial.job_of(project, plan, point), plan.splits(point)
         loop = Loop(job, job.fits[-1], splits, worker)
@@ -113,7 +113,7 @@ def test_quick_dropout_has_its_rate_keeps_the_mean_and_follows_torchs_seed(rate)
     assert torch.equal(quick_dropout(ones, rate), first)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", tasks_with_quick("classification", "multi_label", "language_model"))
 def test_a_trial_does_not_depend_on_what_its_worker_ran_before(project, task):
     keys, worker = project.keys_for(task), Worker(CPU)
     for params in ({"seed": 1}, {"seed": 1, "method": "adversarial"}, {"seed": 2, "optimizer": "sgd"}):

@@ -11,7 +11,7 @@ from shiftsweep.trainables.running import graphs
 from shiftsweep.trainables.worker import Worker
 from tests.support import recorder
 from tests.support.recorder import TapeRecorder
-from tests.support.trials import DEVICES, ONE_STAGE_METHODS, TASKS_MOSTLY_SLOW, Trial
+from tests.support.trials import CALIBRATED, DEVICES, LONG, ONE_STAGE_METHODS, TASKS_MOSTLY_SLOW, Trial
 
 CPU = torch.device("cpu")
 
@@ -50,7 +50,7 @@ def test_every_method_replays_as_it_runs_eagerly(steady, monkeypatch, task, devi
         recorder.install(monkeypatch)
     worker = Worker(torch.device(device))
     for method in ONE_STAGE_METHODS:
-        params = {"method": method} | ({} if task == "language_model" else {"ece_penalty": 0.5})
+        params = {"method": method} | ({"ece_penalty": 0.5} if task in CALIBRATED else {})
         replays, report = TapeRecorder.replays, steady(task, **params).run(worker)
         assert not [notice for notice in report.notices if "CUDA" in notice]
         assert curves(report) == eagerly(steady(task, **params), worker.device, monkeypatch)
@@ -63,8 +63,14 @@ def test_every_method_replays_as_it_runs_eagerly(steady, monkeypatch, task, devi
     [
         ("classification", "self_training"),
         *(
-            pytest.param(task, "self_training", marks=pytest.mark.slow)
-            for task in ("multiple_choice", "extractive_qa")
+            pytest.param(task, "self_training", marks=LONG)
+            for task in (
+                "multiple_choice",
+                "extractive_qa",
+                "regression",
+                "multi_label",
+                "token_classification",
+            )
         ),
         *(pytest.param("classification", method, marks=pytest.mark.slow) for method in ("jtt", "dfr")),
     ],

@@ -87,7 +87,7 @@ def test_a_slope_is_the_change_in_loss_as_the_logits_are_scaled(project, task):
     else:
         merged = DOMAINS["films"] | {"merge": {"positive": ["good", "great"]}}
         keys = {"labels": ["negative", "good", "great"], "domains": {"films": merged, "food": merged}}
-    trial = Trial(project, {"method": "irm", "label_smoothing": 0.1}, **keys)
+    trial = Trial(project, {"method": "irm", "label_smoothing": 0.1 * (task != "regression")}, **keys)
     loop = Loop(trial.job, trial.job.fits[0], trial.splits, Worker(torch.device("cpu")))
     inputs = loop.runner.tensors(loop._batches.arrays(loop.runner, loop._batches.at_step(0)))
     last = [module for module in loop.model.eval().modules() if isinstance(module, torch.nn.Linear)][-1]

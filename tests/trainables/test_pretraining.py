@@ -55,6 +55,8 @@ def trial_of(project, params=None, task="classification", beside=None, **keys):
     return trial
 
 
+@pytest.mark.slow
+@pytest.mark.long
 class TestPretrainingBeforeSelfTraining(MethodContract):
     method = SelfTraining
     settings = SelfTrainingSettings(teachers=1, teacher_epochs=5, noise=0.05, temperature=1)
@@ -140,6 +142,8 @@ def test_an_adversary_sees_only_the_text_that_it_names(project):
         ({"method": "erm", "pretrain": PRETRAIN | {"masking": 0.3}}, ["pretrain", "train"]),
     ],
 )
+@pytest.mark.slow
+@pytest.mark.long
 def test_a_trial_trains_only_the_stages_that_differ_and_gets_its_own_result(
     project, trained, changes, expected
 ):

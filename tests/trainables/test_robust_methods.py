@@ -15,7 +15,6 @@ from scipy.optimize import linprog
 
 from shiftsweep import sweeps
 from shiftsweep.infra.errors import InputError
-from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.examples import Examples, flatten_encoding
 from shiftsweep.trainables.methods.base import Context, Step
 from shiftsweep.trainables.methods.group_dro import GroupDro, GroupDroSettings
@@ -31,7 +30,7 @@ from shiftsweep.trainables.methods.topic_cvar.topics import cross_fitted_losses
 from tests.support.commands import mlflow_runs, shiftsweep
 from tests.support.reference import oracle
 from tests.support.reviews import chants, write_jsonl
-from tests.support.trials import Trial
+from tests.support.trials import Trial, tasks_with_quick
 
 
 def doubles(values):
@@ -179,7 +178,7 @@ def test_topics_find_a_minority_with_words_of_its_own(fit):
     assert min(topics.distinctive_tokens(texts, found, 5)[1]) >= 900
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", tasks_with_quick("classification", "language_model"))
 def test_at_alpha_1_topic_cvar_is_erm(project, task):
     keys = project.keys_for(task)
     variants = [{}, cvar(alpha=1), cvar(alpha=1, smoothing=0), cvar(alpha=1, topic_model="none"), cvar()]

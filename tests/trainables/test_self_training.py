@@ -35,10 +35,21 @@ class TestHardLabels(MethodContract):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 class TestSoftLabelsInTwoRounds(MethodContract):
     method = SelfTraining
     settings = SelfTrainingSettings(teachers=1, teacher_epochs=5, noise=0.05, temperature=1, rounds=2)
-    tasks = ("multiple_choice", "extractive_qa")
+    tasks = ("multiple_choice", "extractive_qa", "regression")
+
+
+@pytest.mark.slow
+@pytest.mark.long
+class TestSoftLabelsForLists(MethodContract):
+    method = SelfTraining
+    settings = SelfTrainingSettings(teachers=1, teacher_epochs=15, noise=0.05)
+    tasks = ("multi_label", "token_classification")
+
+    test_it_resumes_with_lora = None  # Adapters on random embeddings give no teacher that finds an entity.
 
 
 def examples_of(targets):

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
 
@@ -117,8 +116,7 @@ def _add_pseudo_labels(
             logits_NC = np.log(probabilities.astype(np.float64).clip(_LEAST_PROBABILITY))
             probabilities = softmax(logits_NC + matching_bias(logits_NC, shares_C), axis=1)
         if is_soft:
-            softened = torch.from_numpy(probabilities).log() / settings.temperature
-            probabilities = data.task.probabilities(softened).numpy()
+            probabilities = data.task.softened(probabilities, settings.temperature)
         labels = data.task.pseudo_labels(examples, probabilities, sources, is_soft)
         # A source may have unlabelled text too, so these rows need a name of their own.
         training[f"{domain} (pseudo-labelled)"] = labels.examples.select(_surest(labels, settings))

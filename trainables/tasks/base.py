@@ -78,12 +78,14 @@ class Task(ABC):
         model_types: The model types for which Transformers has this task's head.
         output_kind: Whether the head gives logits for each example, each span end or each token.
         predicts_tokens: Whether the loss is a sum over an example's tokens, as a language model's is.
+        fixed_settings: The hyperparameters that mean nothing for this task, with the defaults they must keep.
     """
 
     metrics: Sequence[Metric]
     model_types: ClassVar[Collection[str]]
     output_kind: ClassVar[OutputKind] = "pooled"
     predicts_tokens: ClassVar[bool] = False
+    fixed_settings: ClassVar[Mapping[str, object]] = {}
     text_columns: ClassVar[Sequence[str]] = ("text", "text_pair")  # Augmentation edits these.
 
     def encode(
@@ -122,6 +124,23 @@ class Task(ABC):
         """Return the predictions with their metrics. A metric that is undefined is left out."""
         evaluation = self.predict(runner, examples, domain, trained_on, batch_size)
         return self.with_scores(evaluation) if evaluation.is_labelled else evaluation
+
+    def tune(
+        self, runner: Runner, validation: Mapping[str, Examples], trained_on: Sequence[str], batch_size: int
+    ) -> dict[str, Evaluation]:
+        """Put what depends on the sources' validation splits, such as thresholds, in the model's config.
+
+        This is called before new weights are evaluated. It returns what `predict` would for those of the
+        splits that it has run the model on.
+        """
+        return {}
+
+    def tuned_like(self, predictions: pa.Table) -> Self:
+        """Return a task whose `tune` sets what these predictions were made with. A refit needs that."""
+        return self
+
+    def prepare_export(self, model: PreTrainedModel) -> None:  # noqa: B027
+        """Change a trial's model in place. This is called if its `TaskSpec` has `changes_exports`."""
 
     def with_labels(
         self, stored: pa.Table, rows: pa.Table, domain: str, trained_on: Sequence[str]
@@ -200,6 +219,9 @@ class Task(ABC):
     def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
         """Return the logits of some examples as the probabilities that an ensemble averages."""
         return logits.softmax(dim=-1)
+
+    def softened(self, probabilities: NDArray[Any], temperature: float) -> NDArray[Any]:
+        return self.probabilities(torch.from_numpy(probabilities).log() / temperature).numpy()
 
     def pseudo_labels(
         self, examples: Examples, probabilities: NDArray[Any], sources: Sequence[str], is_soft: bool

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
 # A grouping gives each class the index of the first class of its group.
 Grouping = tuple[int, ...]
 
@@ -61,3 +64,8 @@ def coarser(one: Grouping, other: Grouping) -> Grouping:
         absorbed, kept = merged[index], merged[first]
         merged = [kept if group == absorbed else group for group in merged]
     return grouped_by(merged)
+
+
+def merge_groups(log_p_NC: NDArray[np.float64], grouping: Grouping) -> NDArray[np.float64]:
+    members = [np.equal(grouping, group) for group in sorted(set(grouping))]
+    return np.column_stack([np.logaddexp.reduce(log_p_NC[:, member_C], axis=1) for member_C in members])

@@ -42,7 +42,7 @@ from shiftsweep.trainables.tasks.base import (
     stored_log_probabilities,
     top_outcomes,
 )
-from shiftsweep.trainables.tasks.classes import Classes, Grouping, coarser, grouped_by
+from shiftsweep.trainables.tasks.classes import Classes, Grouping, coarser, grouped_by, merge_groups
 from shiftsweep.trainables.tasks.pretrained import check_weights, entropy, load_pretrained
 
 if TYPE_CHECKING:  # Training needs only torch and transformers.
@@ -157,7 +157,7 @@ class Classification(Task):
     ) -> Evaluation:
         learnt: Any = self.classes.learnt_from(trained_on) if trained_on else runner.model.head_grouping
         log_p_NC = self.logits(runner, examples, batch_size).log_softmax(dim=-1).numpy()
-        log_p_NC = _merge_groups(log_p_NC, self._shared_grouping(learnt, domain))
+        log_p_NC = merge_groups(log_p_NC, self._shared_grouping(learnt, domain))
         return self._evaluation(log_p_NC, examples.row_ids, examples.targets, learnt, domain)
 
     def with_labels(
@@ -201,11 +201,6 @@ class Classification(Task):
             )
         predictions = pa.table({**columns, "label": pa.array(names).take(labels_N)})
         return Evaluation(predictions, True, notices, ClassForecasts(log_p_NC, labels_N))
-
-
-def _merge_groups(log_p_NC: NDArray[np.float64], grouping: Grouping) -> NDArray[np.float64]:
-    members = [np.equal(grouping, group) for group in sorted(set(grouping))]
-    return np.column_stack([np.logaddexp.reduce(log_p_NC[:, member_C], axis=1) for member_C in members])
 
 
 def far_below_chance(predicted_N: NDArray[np.int64], labels_N: NDArray[np.int64]) -> bool:
@@ -273,27 +268,6 @@ def head_notices(folder: Path, classes: Classes, untrained: bool) -> list[str]:
 def load_classifier(folder: Path, classes: Classes, rows: list[int] | None) -> PreTrainedModel:
     """Load the model with a new output layer, which keeps the `matching_rows` of its old one."""
     model = load_pretrained(AutoModelForSequenceClassification, folder)
-    _replace_output_layer(model, rows, len(classes.names))
-    model.num_labels = len(classes.names)  # type: ignore[assignment]
-    model.config.id2label = dict(enumerate(classes.names))
-    model.config.label2id = {name: index for index, name in enumerate(classes.names)}
+    pretrained.replace_output_layer(model, classes.names, rows)
     model.config.problem_type = "single_label_classification"
     return model
-
-
-def _replace_output_layer(model: PreTrainedModel, rows: list[int] | None, width: int) -> None:
-    name, old = pretrained.output_layer(model)
-    has_bias = old.bias is not None
-    new = torch.nn.Linear(old.in_features, width, bias=has_bias)
-    with torch.no_grad():
-        if rows is None:
-            new.weight.normal_(std=0.02)
-            bias = torch.zeros(width)
-        else:
-            new.weight.copy_(old.weight[rows])
-            # Classes that share a row share its probability.
-            bias = -torch.tensor([math.log(rows.count(row)) for row in rows])
-            bias += old.bias[rows] if has_bias else 0
-        if has_bias:
-            new.bias.copy_(bias)
-    model.set_submodule(name, new)

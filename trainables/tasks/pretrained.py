@@ -1,5 +1,7 @@
 """Helpers that tasks share for loading a Hugging Face model and scoring its outputs."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -82,6 +84,28 @@ def output_layer(model: PreTrainedModel) -> tuple[str, torch.nn.Linear]:
     inside_base = set(model.base_model.modules())
     layers = [(name, module) for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
     return [(name, layer) for name, layer in layers if layer not in inside_base][-1]
+
+
+def replace_output_layer(model: PreTrainedModel, names: Sequence[str], rows: list[int] | None) -> None:
+    """Give the model an output for each name. They are these rows of its old layer, or else new."""
+    name, old = output_layer(model)
+    has_bias, width = old.bias is not None, len(names)
+    new = torch.nn.Linear(old.in_features, width, bias=has_bias)
+    with torch.no_grad():
+        if rows is None:
+            new.weight.normal_(std=0.02)
+            bias = torch.zeros(width)
+        else:
+            new.weight.copy_(old.weight[rows])
+            # Classes that share a row share its probability.
+            bias = -torch.tensor([math.log(rows.count(row)) for row in rows])
+            bias += old.bias[rows] if has_bias else 0
+        if has_bias:
+            new.bias.copy_(bias)
+    model.set_submodule(name, new)
+    model.num_labels = width  # type: ignore[assignment]
+    model.config.id2label = dict(enumerate(names))
+    model.config.label2id = {name: index for index, name in enumerate(names)}
 
 
 def masked_loss(

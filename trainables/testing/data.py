@@ -1,6 +1,7 @@
 """Generated data for each built-in task."""
 
 import random
+import re
 from typing import Any
 
 CUES = {"negative": ["bad", "awful", "dull"], "positive": ["good", "great", "fun"]}
@@ -37,6 +38,16 @@ def tiny_rows(task: str, domain: str, split: str) -> list[dict[str, Any]]:
             (cue,) = set(text.split()) & set(CUES[label])
             row |= {"id": str(row_id), "question": "which", "answers": [cue]}
             row |= {"start": text.index(cue), "end": text.index(cue) + len(cue)}
+        elif task == "regression":
+            row["label"] = 1000.0 + 5 * (label == "positive")
+        elif task == "multi_label":
+            row["text"] += " which" * (row_id % 3 == 0)
+            row |= {"label": [label, *["question"] * (row_id % 3 == 0)], "masked": []}
+        elif task == "token_classification":  # The entity is the word that gives the label away.
+            spans = [match.span() for match in re.finditer(r"\S+", text)]
+            ((start, end),) = (span for span in spans if text[slice(*span)] in CUES[label])
+            row |= {"starts": [span[0] for span in spans], "ends": [span[1] for span in spans]}
+            row["label"] = [{"type": label, "start": start, "end": end}]
         else:  # A domain's words always come in the same order.
             row["text"] = " ".join(TOPICS[domain][rng.randrange(8) :][: rng.randint(4, 7)])
         if split == "unlabelled":

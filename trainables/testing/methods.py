@@ -22,7 +22,7 @@ from shiftsweep.trainables.testing.tiny import SOURCES, TARGET, TASKS, save_tiny
 from shiftsweep.trainables.trial import run_trial
 from shiftsweep.trainables.worker import Worker
 
-_OBJECTIVES = {"extractive_qa": "f1", "language_model": "perplexity"}
+_SLOW_TO_LEARN = ("multi_label", "token_classification")
 
 
 class MethodContract:
@@ -33,14 +33,15 @@ class MethodContract:
     Attributes:
         method: The class to test.
         settings: An instance of its `settings_class`. None means the defaults.
-        tasks: The names of the built-in tasks that it supports.
+        tasks: The names of the built-in tasks to test it on. The default leaves out `regression`,
+            `multi_label` and `token_classification`.
         training: Settings of the trial, such as `learning_rate`, that replace those of the suite.
         pretrain: The settings of `params.pretrain`, which is off by default.
     """
 
     method: type[Method]
     settings: Settings | None = None
-    tasks: Sequence[str] = tuple(TASKS)
+    tasks: Sequence[str] = ("classification", "multiple_choice", "extractive_qa", "language_model")
     training: Mapping[str, Any] = {}
     pretrain = PretrainSettings(epochs=0)
 
@@ -70,7 +71,7 @@ class MethodContract:
             method_settings=settings,
             fits=[Fit(SOURCES, None, SOURCES, unlabelled, targets=(TARGET,))],
             domains=(*SOURCES, TARGET),
-            objectives=[_OBJECTIVES.get(task, "accuracy")],
+            objectives=[TASKS[task].metrics[0].name],
             worst_domain=False,
             may_be_pruned=False,
             pretrain=self.pretrain,
@@ -78,7 +79,7 @@ class MethodContract:
         )
 
     def test_it_learns_the_task_on_packed_batches(self, make_config: Any, splits: Splits, task: str) -> None:
-        result = run_to_end(make_config(epochs=10), splits)
+        result = run_to_end(make_config(epochs=25 if task in _SLOW_TO_LEARN else 10), splits)
         assert result.hardware["batches"] == "packed", result.notices
         metrics = [item for point in result.history for item in point["metrics"].items()]
         losses = [value for name, value in metrics if re.fullmatch(r"train/(\w+/)?loss", name)]

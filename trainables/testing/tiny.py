@@ -21,7 +21,10 @@ from shiftsweep.trainables.tasks.classes import Classes
 from shiftsweep.trainables.tasks.classification import Classification
 from shiftsweep.trainables.tasks.extractive_qa.task import ExtractiveQa
 from shiftsweep.trainables.tasks.language_model.task import LanguageModel
+from shiftsweep.trainables.tasks.multi_label import MultiLabel
 from shiftsweep.trainables.tasks.multiple_choice import MultipleChoice
+from shiftsweep.trainables.tasks.regression import Moments, Regression
+from shiftsweep.trainables.tasks.token_classification.task import TokenClassification
 from shiftsweep.trainables.testing.data import CUES, VOCABULARY, tiny_rows
 from shiftsweep.trainables.tokenizers import load_tokenizer
 
@@ -40,6 +43,9 @@ TASKS: dict[str, Task] = {
     "multiple_choice": MultipleChoice(),
     "extractive_qa": ExtractiveQa([]),
     "language_model": LanguageModel(),
+    "regression": Regression(dict.fromkeys(SOURCES, Moments(48, 1002.5, 6.25))),
+    "multi_label": MultiLabel(Classes([*CUES, "question"]), {}),
+    "token_classification": TokenClassification(Classes(list(CUES))),
 }
 
 

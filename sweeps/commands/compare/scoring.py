@@ -85,7 +85,11 @@ def score_domain(
         dict.fromkeys(name for table in firsts for name in table.column_names if name.startswith("prob_"))
     )
     has_classes = bool(class_metrics(entrants[0].sweep))
-    if has_classes and any(not table["label"].equals(firsts[0]["label"]) for table in firsts):
+    if (
+        entrants[0].sweep.config.labels
+        and "label" in firsts[0].column_names
+        and any(not table["label"].equals(firsts[0]["label"]) for table in firsts)
+    ):
         notices.append(
             f"{rows.domain} is left out, as `merge` has the models scored on different classes there."
         )
@@ -134,6 +138,9 @@ def _metric_named(entrants: Sequence[Entrant], written: str) -> Metric:
             for metric in find_metrics(config.metrics, entrant.sweep.plugin_folder):
                 if metric.name == name:
                     return metric
+    for metric in first.task_spec.sample_metrics:
+        if metric.name == name:
+            return metric
     # The task's class knows best, but importing it takes seconds. Only `loss` differs between tasks.
     if (
         first.config.task in TASKS

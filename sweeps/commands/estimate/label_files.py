@@ -54,6 +54,16 @@ class Pool:
     row_ids: Sequence[object]
     classes: Sequence[str]
     columns: Callable[[Sequence[int]], Mapping[str, list[str]]]
+    advice: str = "one of"
+    # A task whose labels are no classes reads a table's, given the positions of its rows.
+    read: Callable[[Table, Sequence[int]], list[str | None]] | None = None
+
+    def labels_in(self, table: Table, positions: Sequence[int]) -> list[str | None]:
+        if self.read and table.find("label"):
+            return self.read(table, positions)
+        return [
+            None if label == UNLABELLED else self.classes[label] for label in labels_of(table, self.classes)
+        ]
 
     @cached_property
     def position_of(self) -> dict[str, int]:
@@ -79,7 +89,14 @@ def write_rows(pool: Pool, rows: Sequence[int], budget: Budget, domain: str | No
     write_table(columns, budget.out)
     warnings = [f"{pool.name} has only {len(rows):,} rows left to draw."] if len(rows) < budget.sample else []
     file, classes = str(budget.out.resolve()), list(pool.classes)
-    return {"file": file, "domain": domain, "rows": len(rows), "classes": classes, "warnings": warnings}
+    return {
+        "file": file,
+        "domain": domain,
+        "rows": len(rows),
+        "classes": classes,
+        "advice": pool.advice,
+        "warnings": warnings,
+    }
 
 
 def read_labels(files: Sequence[Path | Frame], pool: Pool) -> dict[int, Returned]:
@@ -92,12 +109,11 @@ def read_labels(files: Sequence[Path | Frame], pool: Pool) -> dict[int, Returned
                 f"{table.source} has no column `row_id`, which says what row a label is for. It has "
                 f"{listed(table.names)}. Fill in the file that --sample wrote."
             )
-        positions, labels = _positions(table, pool), labels_of(table, pool.classes)
+        positions = _positions(table, pool)
         _require_same_texts(table, positions, pool)
+        labels = pool.labels_in(table, list(positions.values()))
         for index, position in positions.items():
-            row = Returned(
-                None if labels[index] == UNLABELLED else pool.classes[labels[index]], table.place(index)
-            )
+            row = Returned(labels[index], table.place(index))
             earlier = returned.get(position)
             if earlier and earlier.label and row.label and earlier.label != row.label:
                 raise InputError(
@@ -107,6 +123,11 @@ def read_labels(files: Sequence[Path | Frame], pool: Pool) -> dict[int, Returned
             if not (earlier and earlier.label):
                 returned[position] = row
     return returned
+
+
+def require_sample_metric(metric: str, of_task: Sequence[str]) -> None:
+    if metric not in (names := of_task or ("accuracy", "macro_f1")):
+        raise InputError(f"--metric is {metric}, but --labels estimates {' and '.join(names)}. Remove one.")
 
 
 def require_enough(labels: Mapping[int, str | None]) -> None:

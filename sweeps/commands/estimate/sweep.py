@@ -7,12 +7,12 @@ from typing import Any, cast
 from shiftsweep.analysis.estimates.back_test import errors_of
 from shiftsweep.infra.errors import InputError, listed
 from shiftsweep.infra.log_redirection import quietly
-from shiftsweep.sweeps.commands.estimate.label_files import Budget
+from shiftsweep.sweeps.commands.estimate.label_files import Budget, require_sample_metric
 from shiftsweep.sweeps.commands.estimate.sweep_labels import spend_budget
 from shiftsweep.sweeps.config.arms import has_class_shares
 from shiftsweep.sweeps.estimating.label_free import can_estimate, label_free_entries
 from shiftsweep.sweeps.estimating.request import EstimateOptions
-from shiftsweep.sweeps.estimating.with_labels import Json, lead_with_ppi, sweep_summary
+from shiftsweep.sweeps.estimating.with_labels import PPI, Json, lead_with_ppi, sweep_summary
 from shiftsweep.sweeps.result_types import EstimateResult, SampleResult
 from shiftsweep.sweeps.store.analyses import save_analysis
 from shiftsweep.sweeps.store.label_samples import load_sample
@@ -33,6 +33,7 @@ def estimate_sweep(
         )
     if not 1 <= top <= _MOST_TRIALS:
         raise InputError(f"--top is {top}, but must be from 1 to {_MOST_TRIALS}.")
+    metric = _metric(sweep, request.options.metric, bool(budget.labels))
     if (budget.sample or budget.labels) and (drawn := spend_budget(sweep, budget, domain)):
         return drawn
     warnings: list[str] = []
@@ -48,14 +49,14 @@ def estimate_sweep(
         entries = label_free_entries(sweep, records, request, warnings)
     errors = errors_of(entries)
     summaries = _summaries(sweep, sweep.completed[:top])
-    _add_ppi(entries, summaries, sweep, request.options.metric)
+    _add_ppi(entries, summaries, sweep, metric)
     if not entries:
         raise _nothing_to_estimate(sweep, warnings)
     order = [record.number for record in sweep.completed]
     # A target with labels comes first, since its estimate is the one to go by.
-    entries.sort(key=lambda e: (order.index(e["trial"]), e["split"] != "unlabelled", e["lead"] != "ppi"))
+    entries.sort(key=lambda e: (order.index(e["trial"]), e["split"] != "unlabelled", e["lead"] != PPI))
     result = {
-        "metric": request.options.metric,
+        "metric": metric,
         "lead": entries[0]["lead"],
         "estimates": entries[0]["estimates"],
         "targets": entries,
@@ -66,6 +67,16 @@ def estimate_sweep(
     }
     save_analysis(folder, "estimate", result)
     return cast(EstimateResult, result)
+
+
+def _metric(sweep: Sweep, written: str, has_new_labels: bool) -> str:
+    """For a task that has no accuracy, that default stands for its first metric."""
+    names = [metric.name for metric in sweep.task_spec.sample_metrics]
+    if names and written == "accuracy":
+        return names[0]
+    if names or has_new_labels:
+        require_sample_metric(written, names)
+    return written
 
 
 def _summaries(sweep: Sweep, records: Sequence[TrialRecord]) -> list[Json]:
@@ -88,15 +99,16 @@ def _add_ppi(entries: list[Json], summaries: Sequence[Json], sweep: Sweep, metri
             if place not in by_place:
                 by_place[place] = _empty_entry(sweep, scores["trial"], summary["domain"])
                 entries.append(by_place[place])
-            lead_with_ppi(by_place[place], scores[metric])
+            lead_with_ppi(by_place[place], scores[metric], summary.get("estimator", PPI))
 
 
 def _empty_entry(sweep: Sweep, trial: int, domain: str) -> dict[str, Any]:
     (part,) = (part for part in sweep.manifest.data.parts if part.name == f"unlabelled/{domain}")
     sources = list(sweep.ledger.records[trial].trained_on)
+    bounds = None if sweep.task_spec.sample_metrics else [0, 1]
     return {
         **{"trial": trial, "sources": sources, "split": "unlabelled", "domain": domain},
-        **{"estimates": {}, "margin": None, "bounds": [0, 1], "back_tested_on": 0, "truth": None},
+        **{"estimates": {}, "margin": None, "bounds": bounds, "back_tested_on": 0, "truth": None},
         **{"rows": {"source": 0, "target": part.rows}, "warnings": []},
         **{"slices": [], "unsupported_share": 0.0, "moment_gap": None},
     }
@@ -104,6 +116,11 @@ def _empty_entry(sweep: Sweep, trial: int, domain: str) -> dict[str, Any]:
 
 def _nothing_to_estimate(sweep: Sweep, warnings: Sequence[str]) -> InputError:
     best = sweep.completed[0]
+    if sweep.task_spec.sample_metrics:
+        return InputError(
+            f"A score of the task {sweep.config.task} can be estimated only from labels, and enough of them. "
+            "Draw rows of an unlabelled split with --sample, label them, and give them to --labels."
+        )
     if best.objectives and not places_with("ece", best.metrics):
         return InputError(
             f"The task {sweep.config.task} predicts no classes, choices or answers, so its score cannot be "

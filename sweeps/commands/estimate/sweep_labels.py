@@ -1,6 +1,8 @@
 """Drawing rows of a sweep's target to label, and keeping their labels in its folder."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from string import ascii_uppercase
 
 import numpy as np
@@ -9,6 +11,7 @@ import pyarrow as pa
 from shiftsweep.analysis.estimates.sampling import Strata
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import fold
+from shiftsweep.infra.tables import Table
 from shiftsweep.sweeps.commands.estimate.label_files import (
     RANDOM_ADVICE,
     Budget,
@@ -17,6 +20,7 @@ from shiftsweep.sweeps.commands.estimate.label_files import (
     require_enough,
     write_rows,
 )
+from shiftsweep.sweeps.estimating.simple_sample import sample_classes
 from shiftsweep.sweeps.estimating.with_labels import unlabelled_side
 from shiftsweep.sweeps.result_types import SampleResult
 from shiftsweep.sweeps.store.label_samples import LabelSample, load_sample, save_sample
@@ -28,19 +32,9 @@ from shiftsweep.sweeps.store.sweep import Sweep
 def spend_budget(sweep: Sweep, budget: Budget, domain: str | None) -> SampleResult | None:
     """Store any labels, and then draw any new rows."""
     part = _target(sweep, domain)
-    best = unlabelled_side(sweep, sweep.require_completed()[0], part.domain)
-    if not best.classes:
-        raise InputError(
-            f"The task {sweep.config.task} predicts no classes or choices, which --sample and --labels need. "
-            "Label a random sample, and give it to `shiftsweep evaluate`."
-        )
-    rows, names = load_rows(sweep.folder, part.fingerprint), sweep.task_spec.text_columns
-    pool = Pool(
-        part.name, rows["row_id"].to_pylist(), best.classes, lambda taken: _to_read(rows.take(taken), names)
-    )
-    if not (stored := load_sample(sweep.folder, part.domain)):
-        new = Strata.of(best.p_NC, by_class=bool(sweep.config.labels))
-        stored = LabelSample(strata=new.of_row_N.tolist(), shares=new.shares_H.tolist())
+    pool, new = _pool(sweep, part)
+    stored = load_sample(sweep.folder, part.domain)
+    stored = stored or LabelSample(strata=new.of_row_N.tolist(), shares=new.shares_H.tolist())
     if budget.labels:
         _add_labels(stored, budget, pool)
         save_sample(sweep.folder, part.domain, stored)
@@ -52,6 +46,34 @@ def spend_budget(sweep: Sweep, budget: Budget, domain: str | None) -> SampleResu
         stored.rounds.append(drawn)
         save_sample(sweep.folder, part.domain, stored)
     return write_rows(pool, drawn, budget, part.domain)
+
+
+def _pool(sweep: Sweep, part: StoredPart) -> tuple[Pool, Strata]:
+    """Return the target's rows, and the strata for a first sample of them."""
+    task_spec, record = sweep.task_spec, sweep.require_completed()[0]
+    rows = load_rows(sweep.folder, part.fingerprint)
+    pool = Pool(
+        part.name,
+        rows["row_id"].to_pylist(),
+        [],
+        lambda taken: _to_read(rows.take(taken), task_spec.text_columns),
+    )
+    if task_spec.sample_metrics:
+        classes = sample_classes(sweep, part.domain, record)
+
+        def read(table: Table, positions: Sequence[int]) -> list[str | None]:
+            labels = task_spec.sample_labels(table, rows.take(positions).to_pylist(), classes)
+            return [None if label is None else json.dumps(label) for label in labels]
+
+        pool = replace(pool, classes=classes, advice=task_spec.sample_advice, read=read)
+        return pool, Strata(np.zeros(len(rows), np.int64), np.ones(1))
+    best = unlabelled_side(sweep, record, part.domain)
+    if not best.classes:
+        raise InputError(
+            f"The task {sweep.config.task} predicts no classes or choices, which --sample and --labels need. "
+            "Label a random sample, and give it to `shiftsweep evaluate`."
+        )
+    return replace(pool, classes=best.classes), Strata.of(best.p_NC, by_class=bool(sweep.config.labels))
 
 
 def _target(sweep: Sweep, domain: str | None) -> StoredPart:

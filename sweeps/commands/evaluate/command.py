@@ -97,7 +97,11 @@ def _refuse_chosen_rows(part: Part, known: Corpus, sweep: Sweep) -> None:
     columns = sweep.task_spec.text_columns
     texts = texts_of(part.rows, columns)
     for pool in known.parts_of("unlabelled", known.domains):
-        if (sample := load_sample(sweep.folder, pool.domain)) and sample.chosen:
+        if (
+            (sample := load_sample(sweep.folder, pool.domain))
+            and sample.chosen
+            and not sweep.task_spec.sample_metrics
+        ):
             drawn = set(texts_of(pool.rows.take(sample.chosen), columns))
             is_all = len(texts) >= _MOSTLY * len(pool.rows)
             if not is_all and sum(text in drawn for text in texts) >= _MOSTLY * len(texts):
@@ -160,6 +164,8 @@ def _checked(
             continue
         metrics = scored[entry["trial"]].metrics
         truth = metrics["exact_match"] / 100 if "exact_match" in metrics else metrics.get("accuracy")
+        if "metric" in entry:
+            truth = metrics.get(entry["metric"])
         if truth is not None:
             held = entry["low"] <= truth <= entry["high"]
             return entry | {"truth": truth, "error": entry["value"] - truth, "held": held}

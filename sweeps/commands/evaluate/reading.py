@@ -20,7 +20,7 @@ from shiftsweep.sweeps.data.reading import split_of
 from shiftsweep.sweeps.exporting.input_rows import how_to_set, require_reading_keys
 from shiftsweep.sweeps.store.sweep import Sweep
 
-_KEYS = (*ReadingKeys.model_fields, "merge", "domain_column")
+_KEYS = (*ReadingKeys.model_fields, "merge", "annotates", "domain_column")
 
 
 def read_test(

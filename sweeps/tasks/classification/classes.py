@@ -27,6 +27,8 @@ def settle_classes(
     merges = {name: domain.merge for name, domain in spec.domains.items() if domain.merge}
     names = spec.labels or head_classes
     ordered = names is not None
+    if spec.labels and len(spec.labels) < 2:
+        raise document.error(("labels",), "has one class, but needs at least 2. List them all.")
     if names is None:
         training = [column for column in columns if column.reading.key in ("train", "data")]
         if not training:
@@ -36,13 +38,25 @@ def settle_classes(
         with document.blaming("labels"):
             names = infer_classes(training, merges)
             refuse_strays(training)
+    classes = checked_classes(document, names, merges)
+    for domain, merge in classes.merges.items():
+        for name, parts in merge.items():
+            if len(parts) == len(names):
+                problem = "holds every class, which leaves nothing to predict. Leave one out."
+                raise document.error(("domains", domain, "merge", name), problem)
+    return classes, ordered
+
+
+def checked_classes(
+    document: Document, names: Sequence[str], merges: Mapping[str, Mapping[str, Sequence[str]]]
+) -> Classes:
     by_key: dict[str, str] = {}
     for name in names:
         if tidy(name) in by_key or not tidy(name):
             raise document.error(("labels",), f"has {name!r}, which is blank or there twice. Remove it.")
         by_key[tidy(name)] = name
     checked = {domain: _check_merge(document, domain, merge, by_key) for domain, merge in merges.items()}
-    return Classes(names, checked), ordered
+    return Classes(names, checked)
 
 
 def _check_merge(
@@ -59,8 +73,6 @@ def _check_merge(
             merged.append(tidy(part))
         if tidy(name) in by_key.keys() - set(map(tidy, parts)):
             raise document.error(keys, "is the name of a class that it does not hold. Give it another name.")
-        if len(parts) == len(by_key):
-            raise document.error(keys, "holds every class, which leaves nothing to predict. Leave one out.")
     return {name: [by_key[tidy(part)] for part in parts] for name, parts in merge.items()}
 
 

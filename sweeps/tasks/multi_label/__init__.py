@@ -1,0 +1,1 @@
+"""The task `multi_label` as a sweep sees it."""

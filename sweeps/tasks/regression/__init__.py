@@ -1,0 +1,1 @@
+"""The task `regression` as a sweep sees it."""
