@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from shiftsweep.infra.errors import InputError, listed
@@ -31,9 +31,15 @@ class _Line(NamedTuple):
 def looks_like_conll(document: Document) -> bool:
     head = list(islice(_lines(document), _SAMPLED_LINES))
     lines = [line for line in head if line.fields and not line.may_be_comment]
-    if lines and all(len(line.fields) == 1 for line in lines):
-        return len(lines) < len(head) or len(lines) > 1
-    return bool(lines) and bool(_tag_columns(lines, _usual_width(lines)))
+    if not lines:
+        return False
+    width = _usual_width(lines)
+    if _tag_columns(lines, width):
+        return True
+    # Without tags, only its shape tells it from a text on each line.
+    breaks = sum(bool(line.fields and not following.fields) for line, following in pairwise(head))
+    has_words = all(len(line.fields) == width and " " not in "".join(line.fields) for line in lines)
+    return has_words and 0 < breaks <= len(lines) / 3
 
 
 def read_conll(document: Document, wanted: Collection[str]) -> Shard:

@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 from shiftsweep.analysis.metrics.base import Predictions
 from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.analysis.metrics.rows import MOST_UNDEFINED, Resamples
+from shiftsweep.infra.names import tidy
 from shiftsweep.sweeps.store.label_samples import LabelSample
 from shiftsweep.sweeps.store.records import TrialRecord
 from shiftsweep.sweeps.store.sweep import Sweep
@@ -23,13 +24,11 @@ SAMPLE = "sample"
 def sample_classes(sweep: Sweep, domain: str, record: TrialRecord) -> list[str]:
     """Return the labels or types that a trial is scored on in this domain."""
     owner = max((name for name in sweep.config.domains if f"{domain}.".startswith(f"{name}.")), key=len)
-    annotates = {
-        name.casefold() for name in sweep.config.model_dump()["domains"][owner].get("annotates") or ()
-    }
+    annotates = {tidy(name) for name in sweep.config.model_dump()["domains"][owner].get("annotates") or ()}
     names = Classes(sweep.config.labels or [], sweep.manifest.data.merges).scored_as(
         record.trained_on, domain
     )
-    return [name for name in dict.fromkeys(names) if not annotates or name.casefold() in annotates]
+    return [name for name in dict.fromkeys(names) if not annotates or tidy(name) in annotates]
 
 
 def sample_summary(
@@ -81,5 +80,7 @@ def interval(
         return None
     # The percentiles follow a skewed metric, and Student's interval allows for a small sample.
     margin, (low, high) = stdtrit(rows - 1, 0.975) * draws.std(), np.quantile(draws, [0.025, 0.975])
+    if np.ptp(draws) == 0:  # What no row of a sample has, up to 3 in that many rows may still have.
+        margin = 3 / rows
     low, high = np.clip([min(low, value - margin), max(high, value + margin)], *bounds)
     return {"value": float(value), "low": float(low), "high": float(high)}

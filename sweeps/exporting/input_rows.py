@@ -108,12 +108,15 @@ def _labelled(document: Document, spec: Spec, notices: list[str]) -> tuple[str |
         if not any(absence in str(error) for absence in ("by a usual name", "one text a line")):
             notices.append(f"No labels were read: {_reworded(error, is_frame)}")
         return None, []
+    of_labels: list[str] = []
     try:
         reader.settle_classes(document, spec, [reading], None)
-        rows = [row for _, row in reader.rows(reading, []) if not isinstance(row, str)]
+        rows = [row for _, row in reader.rows(reading, of_labels) if not isinstance(row, str)]
     except InputError as error:
         notices.append(f"No labels were read: {_reworded(error, is_frame)}")
         return None, []
+    # Those that name the split repeat what the unlabelled reading has said.
+    notices += (notice for notice in of_labels if not notice.startswith("test/"))
     if reading.rejected:
         notices.append(f"Rows whose labels are not scored: {len(reading.rejected):,} {REJECTED}.")
     return reading.columns.get(reader.label_role), rows

@@ -31,7 +31,7 @@ _PLACE = re.compile(r" \([^()/]+, line \d+\)$")
 _FILE_NAME = re.compile(r"[/\\]|^~|\w\.[A-Za-z]\w{1,7}$")
 _HUB_NAME = re.compile(r"\w[\w-]*/[\w-]+")
 _SHAPE = re.compile(r"\w+=\d+(,\w+=\d+)+")
-_DOMAIN_KEYS = ("limit", "balance", "seed", "merge")  # These hold nothing from a file.
+_DOMAIN_KEYS = ("limit", "balance", "seed", "merge", "annotates")  # These hold nothing from a file.
 _LAYER_SETTINGS = ("target_modules", "lora.target_modules")  # Their dotted values are not files.
 _MODEL_SETTINGS = ("model", "teacher_model", "self_training.teacher_model")
 _ID_COLUMNS = ("id", "passage")

@@ -205,3 +205,16 @@ def test_bad_input_is_named_with_its_place(read, task, name, content, message):
     with pytest.raises(InputError, match=message) as caught:
         read(task, name, content, labels=["x", "y"] if task == "classification" else "usual")
     assert name in str(caught.value)
+
+
+def test_unlabelled_text_is_conll_only_if_it_has_that_shape(read):
+    def texts(content):
+        return read("token_classification", "new.txt", content, test=None, unlabelled="new.txt")["text"]
+
+    assert texts(conll(IOB2, "{0}")) == texts(conll(IOB2, "{0} NN")) == texts("\n".join(TEXTS)) == TEXTS
+    assert texts("東京へ行く\n\n大阪へ行く\n") == ["東京へ行く", "大阪へ行く"]
+
+
+def test_a_word_for_no_label_does_not_become_a_label(read):
+    with pytest.raises(InputError, match="'None' usually means that none applies"):
+        read("multi_label", "a.csv", "text,labels\na,bug|ui\nb,None\n", labels=None)

@@ -17,6 +17,8 @@ from shiftsweep import sweeps
 from shiftsweep.sweeps import InputError
 from shiftsweep.trainables.augmentation.editing import Editor
 from shiftsweep.trainables.loop import Loop
+from shiftsweep.trainables.tasks.classes import Classes
+from shiftsweep.trainables.tasks.token_classification.task import TokenClassification
 from shiftsweep.trainables.tasks.token_classification.windows import cut_windows
 from shiftsweep.trainables.tasks.token_classification.words import (
     edited_around_entities,
@@ -224,6 +226,14 @@ def test_each_word_is_read_at_its_first_token_in_exactly_one_window(tokenizers, 
             pieces = tokenizer.convert_ids_to_tokens(arrays["tokens"][arrays["words"] == index].tolist())
             letters = "".join(filter(str.isascii, "".join(pieces))).replace("#", "").replace("@", "")
             assert re.fullmatch(re.sub(r"<unk>|\[UNK]", ".+", letters), word)
+
+
+def test_the_pieces_of_a_word_continue_its_entity(tokenizers):
+    text, task = "goodfunbad good", TokenClassification(Classes(["cue"]))
+    entities = [{"type": "cue", "start": 0, "end": 10}, {"type": "cue", "start": 11, "end": 15}]
+    rows = pa.Table.from_pylist([{"row_id": 0, "text": text, "label": entities, **word_cells(text, True)}])
+    tags = task.examples(rows, task.encode(rows, tokenizers[1], 64), "train", "").token_fields["tags"]
+    assert re.fullmatch("BI+BI*", "".join("OBI"[tag] for tag in tags if tag >= 0))
 
 
 def test_a_raw_texts_words():

@@ -36,7 +36,12 @@ class Moments(NamedTuple):
 class Regression(Task):
     metrics = REGRESSION_METRICS
     model_types = MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
-    fixed_settings: ClassVar = {"label_smoothing": 0, "self_training.share": 1}
+    fixed_settings: ClassVar = {
+        "label_smoothing": 0,
+        "self_training.share": 1,
+        "self_training.pseudo_labels": "soft",
+        "self_training.temperature": 2,
+    }
 
     def __init__(self, moments: Mapping[str, Moments]) -> None:
         self._moments = moments

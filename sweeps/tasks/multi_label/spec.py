@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from shiftsweep.trainables.tasks.multi_label import MultiLabel
 
 _LABELS = (("labels", "label"), ("tags", "intents", "topics", "categories", "classes", "genres"))
+_MEANING_NONE = ("none", "-", "n/a", "na", "nan", "null")
 _ANNOTATED_LABELS = ("annotations.result.value.choices", "accept")  # Label Studio and Prodigy write these.
 
 
@@ -186,6 +187,11 @@ def _inferred(found: Mapping[str, Mapping[str, str]]) -> list[str]:
         raise InputError(
             f"the data has {len(names):,} different labels, but from 2 to {MOST_INFERRED_CLASSES:,} can be "
             "inferred. Check `columns` and `separator`, or list `labels`."
+        )
+    for name in (names[key] for key in _MEANING_NONE if key in names):
+        raise InputError(
+            f"the label {name!r} usually means that none applies. Then set `label_map: {{{name!r}: null}}`. "
+            "If it is a label of its own, list them all in `labels`."
         )
     return [names[key] for key in sorted(names)]
 

@@ -49,7 +49,7 @@ class RegressionSpec(TaskSpec):
     def choose_columns(self, picker: ColumnPicker, labelled: bool) -> None:
         choose_texts(picker)
         if labelled:
-            picker.require("label", *_TARGETS, ["annotations.result.value.rating"])
+            picker.require("label", *_TARGETS)
 
     def suits(self, reading: Reading) -> bool:
         return bool((read_targets(reading.table, reading.columns["label"]) % 1 > 0).any())

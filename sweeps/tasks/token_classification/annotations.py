@@ -25,16 +25,16 @@ class Types:
         self._map = {tidy(name): target or OUTSIDE for name, target in label_map.items()}
         self._tag_names = {str(index): name for index, name in enumerate(tag_names)}
         self._parsed: dict[str, tuple[str, str]] = {}
+        self._spellings: dict[str, str] = {}
 
     def parse(self, written: str) -> tuple[str, str] | None:
-        """Return a tag's prefix and its type as the file has it, or None if it is no tag."""
+        """Return a tag's prefix, and its type as the file first spells it. What is no tag gives None."""
         if written not in self._parsed:
             tag = self._tag_names.get(tidy(written), written.strip())
-            is_whole_tag = not TAG.fullmatch(tag) or "-" in self._map.get(tidy(tag), "")[1:2]
-            if not (match := TAG.fullmatch(self._map.get(tidy(tag), tag) if is_whole_tag else tag)):
+            if not (match := TAG.fullmatch(self._map.get(tidy(tag), tag))):
                 return None
-            self._parsed[written] = (match["prefix"] or OUTSIDE).upper(), tidy(match["type"] or "")
-            self._map.setdefault(self._parsed[written][1], (match["type"] or "").strip())
+            prefix, kind = match["prefix"] or OUTSIDE, match["type"] or ""
+            self._parsed[written] = prefix.upper(), self._spellings.setdefault(tidy(kind), kind)
         return self._parsed[written]
 
     def mapped(self, entities: Sequence[Entity]) -> list[Entity]:

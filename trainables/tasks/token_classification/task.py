@@ -1,10 +1,11 @@
 """Tagging entities, by a head whose outputs are the IOB2 tags of the sweep's types.
 
-Every token of a word is trained, so that Transformers' pipeline joins its pieces. A word takes the tag of its
-first token. Tensor names end in their shape: B windows, L positions of a window, T tokens, W words, C tags,
-S sources.
+Tag 0 is O, and each type's B and I follow. Every token of a word is trained, so that Transformers' pipeline
+joins its pieces. A word takes the tag of its first token. Tensor names end in their shape: B windows,
+L positions of a window, T tokens, W words, C tags, S sources.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -96,14 +97,10 @@ class TokenClassification(Task):
         ends = np.cumsum(lengths)
         row_ends = ends[windows.cumsum() - 1]
         row_starts = np.append(0, row_ends[:-1])
-        tags_T = np.where(arrays["words"] == NONE, NO_LABEL, 0).astype(np.int16)
-        word_counts = [len(starts) for starts in rows["starts"]]
-        readers = np.repeat(row_starts, word_counts) + arrays["readers"]
-        if "label" in rows.column_names:
-            for row, start, end in zip(
-                rows.drop_columns("text").to_pylist(), row_starts, row_ends, strict=True
-            ):
-                self._mark_entities(row, domain, arrays["words"][start:end], tags_T[start:end])
+        readers = np.repeat(row_starts, [len(starts) for starts in rows["starts"]]) + arrays["readers"]
+        tags_T = np.empty(len(arrays["tokens"]), np.int16)
+        for row, start, end in zip(rows.drop_columns("text").to_pylist(), row_starts, row_ends, strict=True):
+            tags_T[start:end] = _token_tags(self._word_tags(row, domain), arrays["words"][start:end])
         return TaggedWindows(
             row_ids=np.repeat(rows["row_id"].to_numpy(), windows),
             targets=np.zeros(len(lengths), np.int64),
@@ -117,16 +114,17 @@ class TokenClassification(Task):
             readers=readers[:0] if split == "train" else np.where(arrays["readers"] == NONE, NONE, readers),
         )
 
-    def _mark_entities(self, row: Mapping[str, Any], domain: str, words_T: Any, tags_T: Any) -> None:
-        """Tag the tokens of every word that an entity touches."""
-        for entity in row["label"]:
-            first = np.searchsorted(row["ends"], entity["start"], side="right")
-            inside = np.flatnonzero(
-                (words_T >= first) & (words_T < np.searchsorted(row["starts"], entity["end"]))
+    def _word_tags(self, row: Mapping[str, Any], domain: str) -> NDArray[np.int64]:
+        """An entity has every word that it touches."""
+        tags_W = np.zeros(len(row["starts"]), np.int64)
+        for entity in row.get("label", ()):
+            first, stop = (
+                bisect_right(row["ends"], entity["start"]),
+                bisect_left(row["starts"], entity["end"]),
             )
-            beginning = 1 + 2 * self._classes.index(entity["type"], domain)
-            tags_T[inside] = beginning + 1
-            tags_T[inside[:1]] = beginning
+            tags_W[first:stop] = 2 + 2 * self._classes.index(entity["type"], domain)
+            tags_W[first:stop][:1] -= 1
+        return tags_W
 
     def edited(self, row: Mapping[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
         return edited_around_entities(row, edit)
@@ -250,6 +248,15 @@ class TokenClassification(Task):
             if not any(record["prediction"] for record in records):
                 notices.append("gets no entity in any row. Try a higher learning rate, or more epochs.")
         return notices
+
+
+def _token_tags(tags_W: NDArray[np.int64], words_T: NDArray[Any]) -> NDArray[np.int64]:
+    """Give each token its word's tag, with I in place of B after the word's first token."""
+    tags_T = tags_W[words_T]
+    is_later_T = np.ones(len(words_T), bool)
+    is_later_T[np.unique(words_T, return_index=True)[1]] = False
+    tags_T[is_later_T & (tags_T % 2 == 1)] += 1
+    return np.where(words_T == NONE, NO_LABEL, tags_T)
 
 
 def _tagged(row: Mapping[str, Any], tags: list[str]) -> dict[str, Any]:
