@@ -25,7 +25,8 @@ import shiftsweep
 
 DATA = Path(__file__).with_name("data")
 MODEL = "sentence-transformers/paraphrase-MiniLM-L3-v2"
-SETTINGS = {"batch_size": 32, "warmup": 0.1, "weight_decay": 0.01, "max_length": 128}
+PRECISION = "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+SETTINGS = {"batch_size": 32, "warmup": 0.1, "weight_decay": 0.01, "max_length": 128, "precision": PRECISION}
 TRAIN_ROWS, TEST_ROWS = 1200, 600
 
 
@@ -85,6 +86,8 @@ class Similarity(Intents):
 
     def __init__(self):
         table = pd.read_csv(DATA / "regression/stsb/train.csv.gz")
+        # The product standardises its targets. Without that, the peer learns more slowly.
+        table["score"] = (table["score"] - table["score"].mean()) / table["score"].std()
         self.rows = table.rename(columns={"sentence1": "text", "sentence2": "text_pair"}).to_dict("records")
         self.options = {"num_labels": 1}
 
@@ -101,10 +104,10 @@ def ours(name, task, folder, seed):
     sweep = {"task": name, "model": MODEL, "domains": domains, "params": params, "resources": {"cpus": 1}}
     results = shiftsweep.run(sweep, dir=folder / str(seed), executor="in_process", quiet=True)
     (trial,) = results.to_dict()["trials"]
-    return trial["usage"]["training_seconds"], trial["metrics"][f"test/data/{task.metric}"], trial["hardware"]
+    return trial["usage"]["training_seconds"], trial["metrics"][f"test/data/{task.metric}"]
 
 
-def peer(task, splits, folder, seed, precision):
+def peer(task, splits, folder, seed):
     transformers.set_seed(seed)
     torch.set_num_threads(1)
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL, model_max_length=SETTINGS["max_length"])
@@ -116,7 +119,7 @@ def peer(task, splits, folder, seed, precision):
         per_device_train_batch_size=SETTINGS["batch_size"],
         warmup_steps=SETTINGS["warmup"],
         weight_decay=SETTINGS["weight_decay"],
-        bf16=precision == "bf16",
+        bf16=PRECISION == "bf16",
         use_cpu=True,
         seed=seed,
         save_strategy="no",
@@ -136,8 +139,8 @@ def compare(name, task, folder):
         (folder / f"{split}.jsonl").write_text("\n".join(map(json.dumps, of_split)))
     ratios, scores = [], {"ours": [], "the peer's": []}
     for seed in range(ROUNDS):
-        seconds, score, hardware = ours(name, task, folder, seed)
-        peer_seconds, peer_score = peer(task, splits, folder, seed, hardware["precision"])
+        seconds, score = ours(name, task, folder, seed)
+        peer_seconds, peer_score = peer(task, splits, folder, seed)
         ratios.append(peer_seconds / seconds)
         scores["ours"].append(score)
         scores["the peer's"].append(peer_score)

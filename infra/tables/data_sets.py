@@ -83,8 +83,16 @@ def _saved_split(folder: str, split: str) -> Any:
     import datasets
 
     saved = datasets.load_from_disk(folder)
+    names = [part.partition("[")[0].strip() for part in split.split("+")]
     if not isinstance(saved, datasets.DatasetDict):
-        return saved
-    if split not in saved:
-        raise InputError(f"{folder} has no split {split!r}. Correct `split`. {suggest(split, saved)}")
-    return saved[split]
+        saved = {names[0]: saved}
+    for name in names:
+        if name not in saved:
+            raise InputError(f"{folder} has no split {name!r}. Correct `split`. {suggest(name, saved)}")
+    if split in saved:
+        return saved[split]
+    lengths = {name: len(saved[name]) for name in names}
+    parts = datasets.ReadInstruction.from_spec(split).to_absolute(lengths)
+    return datasets.concatenate_datasets(
+        [saved[part.splitname].select(range(part.from_, part.to)) for part in parts]
+    )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from shiftsweep.infra import ray_autoscaler, ray_cluster
 from shiftsweep.infra.errors import InputError, Outage, listed
+from shiftsweep.infra.machine import Machine
 from shiftsweep.sweeps.execution.supervisor import Supervisor
 from shiftsweep.sweeps.planning.allocation import Allocation, allocate, parallel_on
 from shiftsweep.sweeps.planning.plan import Plan
@@ -55,7 +56,7 @@ class Nodes:
                 self.notices.append(
                     "No node has a GPU now. `run` asks the autoscaler whether it can add one."
                 )
-        is_met = any(node.cpus >= cpus and node.gpus >= gpus for node in cluster.machines)
+        is_met = bool(_suitable(cluster, allocation))
         if may_ask and not is_met and ray_autoscaler.can_supply(cpus, gpus) is False:
             wanted = f"{cpus:g} CPU" + (f" and {gpus:g} GPU" if gpus else "")
             problem = f"asks for {wanted} for each trial, but the autoscaler can start no node with that."
@@ -75,9 +76,7 @@ class Nodes:
             raise Outage(f"A node that has joined cannot run trials. {error}") from error
 
     def _check_new_nodes(self, cluster: ray_cluster.Cluster) -> list[str]:
-        cpus, gpus = self.allocation.cpus, self.allocation.gpus
-        suitable = [node for node in cluster.machines if node.cpus >= cpus and node.gpus >= gpus]
-        new_nodes = [node for node in suitable if node.id not in self._checked]
+        new_nodes = [node for node in _suitable(cluster, self.allocation) if node.id not in self._checked]
         if not new_nodes:
             return []
         self._checked |= {node.id for node in new_nodes}
@@ -103,3 +102,9 @@ class Nodes:
             f"Versions differ, so results may too: {listed(addresses, _MOST_NODES)} has {difference}."
             for difference, addresses in differences.items()
         ]
+
+
+def _suitable(cluster: ray_cluster.Cluster, allocation: Allocation) -> list[Machine]:
+    return [
+        node for node in cluster.machines if node.cpus >= allocation.cpus and node.gpus >= allocation.gpus
+    ]

@@ -155,6 +155,16 @@ def test_saved_data_sets(tmp_path: Path) -> None:
         read_dataset(str(tmp_path), split="trian")
 
 
+@pytest.mark.parametrize(
+    ("split", "texts"), [("train[:1]", "a"), ("train[:99]", "abcd"), ("train[50%:]+test", "cde")]
+)
+def test_a_saved_data_set_is_sliced_as_one_on_the_hub_is(tmp_path, split, texts):
+    splits = {"train": list("abcd"), "test": ["e"]}
+    saved = {name: datasets.Dataset.from_dict({"text": rows}) for name, rows in splits.items()}
+    datasets.DatasetDict(saved).save_to_disk(tmp_path)
+    assert read_dataset(str(tmp_path), split=split).cells("text") == list(texts)
+
+
 def test_local_data_sets(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
