@@ -6,6 +6,7 @@ Both run here on one thread, on the same rows, in the same precision. The times 
 
 import gzip
 import json
+import math
 import random
 import sys
 import tempfile
@@ -16,7 +17,7 @@ import numpy as np
 import pandas as pd
 import torch
 import transformers
-from measuring import ROUNDS, cpu_name
+from measuring import cpu_name
 from scipy.stats import pearsonr
 from seqeval.metrics import f1_score
 from sklearn.metrics import average_precision_score
@@ -27,7 +28,7 @@ DATA = Path(__file__).with_name("data")
 MODEL = "sentence-transformers/paraphrase-MiniLM-L3-v2"
 PRECISION = "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
 SETTINGS = {"batch_size": 32, "warmup": 0.1, "weight_decay": 0.01, "max_length": 128, "precision": PRECISION}
-TRAIN_ROWS, TEST_ROWS = 1200, 600
+TRAIN_ROWS, TEST_ROWS, SEEDS = 1200, 600, 5
 
 
 class Entities:
@@ -44,22 +45,23 @@ class Entities:
 
     def encode(self, row, tokenizer):
         encoded = tokenizer(row["text"].split(), is_split_into_words=True, truncation=True)
-        words = encoded.word_ids()
-        is_first = [
-            word is not None and word != before for word, before in zip(words, [None, *words], strict=False)
-        ]
-        pairs = zip(words, is_first, strict=True)
-        return {
-            **encoded,
-            "labels": [self.tags.index(row["tags"][word]) if first else -100 for word, first in pairs],
-        }
+        labels, firsts, before = [], [], None
+        for position, word in enumerate(encoded.word_ids()):
+            tag = None if word is None else row["tags"][word]
+            if tag and word == before:  # As with `label_all_tokens` in Transformers' example.
+                tag = tag.replace("B-", "I-")
+            elif tag:
+                firsts.append(position)
+            labels.append(self.tags.index(tag) if tag else -100)
+            before = word
+        return {**encoded, "labels": labels, "firsts": firsts}
 
-    def score(self, logits, labels):
-        tags = np.array(self.tags)
-        predicted = [
-            tags[row.argmax(-1)[true >= 0]].tolist() for row, true in zip(logits, labels, strict=True)
-        ]
-        return f1_score([tags[true[true >= 0]].tolist() for true in labels], predicted)
+    def score(self, logits, test):
+        tags, true, predicted = np.array(self.tags), [], []
+        for of_tokens, row in zip(logits, test, strict=True):
+            true.append([self.tags[row["labels"][position]] for position in row["firsts"]])
+            predicted.append(tags[of_tokens.argmax(-1)][row["firsts"]].tolist())
+        return f1_score(true, predicted)
 
 
 class Intents:
@@ -77,12 +79,15 @@ class Intents:
         flags = [float(label in row["labels"]) for label in self.labels]
         return {**tokenizer(row["text"], truncation=True), "labels": flags}
 
-    def score(self, logits, labels):
+    def score(self, logits, test):
+        labels = np.array([row["labels"] for row in test])
         return average_precision_score(labels[:, labels.any(axis=0)], logits[:, labels.any(axis=0)])
 
 
-class Similarity(Intents):
+class Similarity:
     metric, params = "pearson", {"learning_rate": 2e-4, "epochs": 2}
+    auto_class = transformers.AutoModelForSequenceClassification
+    collator = transformers.DataCollatorWithPadding
 
     def __init__(self):
         table = pd.read_csv(DATA / "regression/stsb/train.csv.gz")
@@ -94,8 +99,8 @@ class Similarity(Intents):
     def encode(self, row, tokenizer):
         return {**tokenizer(row["text"], row["text_pair"], truncation=True), "labels": row["score"]}
 
-    def score(self, logits, labels):
-        return pearsonr(logits[:, 0], labels).statistic
+    def score(self, logits, test):
+        return pearsonr(logits[:, 0], [row["labels"] for row in test]).statistic
 
 
 def ours(name, task, folder, seed):
@@ -126,9 +131,11 @@ def peer(task, splits, folder, seed):
         disable_tqdm=True,
     )
     model = task.auto_class.from_pretrained(MODEL, **task.options)
+    if isinstance(task, Intents):  # The product's start. From zero, both stay at chance.
+        torch.nn.init.constant_(model.classifier.bias, -math.log(len(task.labels)))
     trainer = transformers.Trainer(model, arguments, task.collator(tokenizer), train)
     seconds = trainer.train().metrics["train_runtime"]
-    return seconds, task.score(*trainer.predict(test)[:2])
+    return seconds, task.score(trainer.predict(test).predictions, test)
 
 
 def compare(name, task, folder):
@@ -138,7 +145,7 @@ def compare(name, task, folder):
     for split, of_split in splits.items():
         (folder / f"{split}.jsonl").write_text("\n".join(map(json.dumps, of_split)))
     ratios, scores = [], {"ours": [], "the peer's": []}
-    for seed in range(ROUNDS):
+    for seed in range(SEEDS):
         seconds, score = ours(name, task, folder, seed)
         peer_seconds, peer_score = peer(task, splits, folder, seed)
         ratios.append(peer_seconds / seconds)

@@ -178,6 +178,7 @@ class Table:
         cells = self._array(column)
         if not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
             texts = pc.replace_substring(pc.utf8_trim_whitespace(self._texts(column)), ",", ".")
+            texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
             cells = pc.if_else(pc.equal(texts, ""), None, texts)
         try:
             numbers: NDArray[np.float64] = cells.cast(pa.float64(), safe=False).fill_null(empty).to_numpy()

@@ -19,7 +19,7 @@ domains:
 params:
   learning_rate: {log_uniform: [1e-4, 6e-4]}
   batch_size: 16
-  epochs: 15                                     # rare labels are learnt late
+  epochs: 10                                     # rare labels are learnt late
   method: {choice: [erm, self_training]}
 
 search: {trials: 12}

@@ -144,6 +144,10 @@ def test_a_decimal_comma_reads_as_the_number(read, cells):
     assert read("regression", "scores.csv", content)["label"] == [1.25, 3.5]
 
 
+def test_a_typographic_minus_reads_as_a_minus(read):
+    assert read("regression", "scores.csv", "text,score\na,\N{MINUS SIGN}0.5\nb,2\n")["label"] == [-0.5, 2]
+
+
 def spans(*spans):
     return '{"text": "a", "label": []}\n' + json.dumps({"text": "New York", "label": spans})
 

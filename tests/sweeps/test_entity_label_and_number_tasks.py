@@ -18,6 +18,7 @@ from shiftsweep.sweeps import InputError
 from shiftsweep.trainables.augmentation.editing import Editor
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.tasks.classes import Classes
+from shiftsweep.trainables.tasks.multi_label import MultiLabel
 from shiftsweep.trainables.tasks.token_classification.task import TokenClassification
 from shiftsweep.trainables.tasks.token_classification.windows import cut_windows
 from shiftsweep.trainables.tasks.token_classification.words import (
@@ -181,6 +182,16 @@ def test_a_masked_label_is_neither_trained_nor_scored_and_an_unlearnt_one_is_mis
     assert result.history[-1]["metrics"]["test/hotels/recall.question"] == 0
     assert any("no source annotates, which count as missed: question" in notice for notice in result.notices)
     assert trial.weights()["classifier.bias"].tolist()[2] == 0
+
+
+def test_a_new_multi_label_head_expects_one_label_a_row_and_a_trained_one_is_kept(tiny, tmp_path):
+    task = MultiLabel(Classes(list("abcdefghi")), masked={})
+    model = task.load_model(tiny("bert"))
+    assert model.classifier.bias.sigmoid().tolist() == pytest.approx([0.1] * 9)
+    torch.nn.init.ones_(model.classifier.bias)
+    model.save_pretrained(tmp_path)
+    load_tokenizer(tiny("bert")).save_pretrained(tmp_path)
+    assert task.load_model(tmp_path).classifier.bias.tolist() == [1] * 9
 
 
 def test_a_domain_may_merge_types(project):

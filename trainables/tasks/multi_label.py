@@ -6,6 +6,7 @@ examples, C labels.
 
 import copy
 import json
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -63,6 +64,10 @@ class MultiLabel(Task):
     def load_model(self, folder: Path) -> PreTrainedModel:
         rows = classification.matching_rows(classification.class_names(folder), self._classes)
         model = classification.load_classifier(folder, self._classes, rows)
+        _, layer = pretrained.output_layer(model)
+        if rows is None and layer.bias is not None:
+            # From even odds, the body first learns to say no to everything, and short runs never recover.
+            torch.nn.init.constant_(layer.bias, -math.log(len(self._names)))
         config, thresholds = model.config, [USUAL] * len(self._names)
         if rows and isinstance(own := getattr(config, "thresholds", None), list):
             thresholds = [own[row] for row in rows]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from shiftsweep.trainables.tasks.regression import Regression
 
 _TARGETS = (("label", "labels", "target"), ("score", "rating", "stars", "similarity", "value"))
-_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_MAY_BE_THOUSANDS = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")
 _LARGEST = 1e18  # Training squares a target in 32 bits.
 
 
