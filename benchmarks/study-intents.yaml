@@ -14,9 +14,9 @@ domains:
     unlabelled: data/multilabel/nlupp/hotels.json.gz
     annotates: *shared
 params:
-  learning_rate: {choice: [5e-4, 1e-3]}
+  learning_rate: {choice: [3e-4, 1e-3]}
   batch_size: 32
-  epochs: 6
+  epochs: 5
   method: {choice: [erm, self_training]}
   self_training: {teachers: 1}
 search: {sampler: grid}

@@ -24,18 +24,28 @@ class _Line(NamedTuple):
 
     @property
     def may_be_comment(self) -> bool:
-        """A word can start with # too, but then it has a tag."""
-        return self.fields[0].startswith("#") and not any(map(TAG.fullmatch, self.fields[1:]))
+        return self.fields[0].startswith("#")
+
+    def is_comment(self, width: int, tag_columns: Sequence[int], starts_sentence: bool) -> bool:
+        """A word can start with # too, but then it has every column, and its tag."""
+        if not self.may_be_comment:
+            return False
+        if len(self.fields) != width or self.fields[2:3] == ["="]:
+            return True
+        has_tag = any(TAG.fullmatch(self.fields[column]) for column in tag_columns)
+        return starts_sentence and bool(tag_columns) and not has_tag
 
 
 def looks_like_conll(document: Document) -> bool:
     head = list(islice(_lines(document), _SAMPLED_LINES))
     lines = [line for line in head if line.fields and not line.may_be_comment]
-    if not lines:
+    if sum(" " not in line.fields[0] for line in lines) < max(2, _MOSTLY * len(lines)):
         return False
     width = _usual_width(lines)
-    if _tag_columns(lines, width):
-        return True
+    for column in _tag_columns(lines, width):
+        # One word such as e-mail looks like a tag too.
+        if sum(len(line.fields) == width and bool(TAG.fullmatch(line.fields[column])) for line in lines) > 1:
+            return True
     # Without tags, only its shape tells it from a text on each line.
     breaks = sum(bool(line.fields and not following.fields) for line, following in pairwise(head))
     has_words = all(len(line.fields) == width and " " not in "".join(line.fields) for line in lines)
@@ -58,7 +68,7 @@ def read_conll(document: Document, wanted: Collection[str]) -> Shard:
     for line in lines:
         if not line.fields or line.fields[0].upper() == "-DOCSTART-":
             sentences.append([])
-        elif line.may_be_comment and (len(line.fields) != width or (tag_columns and not sentences[-1])):
+        elif line.is_comment(width, tag_columns, starts_sentence=not sentences[-1]):
             continue
         elif len(line.fields) != width:
             raise InputError(

@@ -41,5 +41,5 @@ def print_preview(preview: Preview) -> None:
 
 
 def _excerpt(value: object) -> str:
-    text = value_text(value)
+    text = value_text(value, exact=True)
     return repr(text if len(text) <= _EXAMPLE_CHARACTERS else f"{text[:_EXAMPLE_CHARACTERS]}...")

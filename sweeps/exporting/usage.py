@@ -9,7 +9,7 @@ from shiftsweep.sweeps.exporting.description import ADAPTER_DESCRIPTION, Descrip
 from shiftsweep.sweeps.tasks.base import TaskSpec
 from shiftsweep.sweeps.tasks.registry import TASKS, find_task
 
-_SETTINGS = "`model.config.shiftsweep` has the `temperature`, the `max_length` and the settings."
+_SETTINGS = "`model.config.shiftsweep` has the `max_length`, the settings and any `temperature`."
 
 
 class Usage(NamedTuple):

@@ -5,6 +5,8 @@ import json
 import datasets
 import pytest
 
+from shiftsweep.infra.tables import Layout, read_table
+from shiftsweep.infra.tables.writing import write_table
 from shiftsweep.sweeps import InputError
 from shiftsweep.sweeps.data.preparing import prepare_corpus
 from shiftsweep.sweeps.planning.request import from_file
@@ -68,6 +70,8 @@ ENTITY_FILES = {
     "eng.train": "-DOCSTART- -X- -X- O\n\n" + conll(IOB1, "{0} NNP I-NP {1}"),
     "bioes.conll": conll(BIOES, "{0}   {1} ").replace("\n", "\r\n"),
     "numbered.iob2": conll(IOB2, "{2}\t{0}\t{1}\t-\tsomeone", before="# sent_id = 1\n# text = it is\n"),
+    "comments.iob2": conll(IOB2, "{0} NN I-NP {1}", before="# text = e-mail\n# Vi o Porto de hoje\n"),
+    "spaced.tsv": "text\ttags\n" + "".join(f"{t}\t{' '.join(g)}\n" for t, g in zip(TEXTS, IOB2, strict=True)),
     "header.tsv": "token\ttag\n" + conll(IOB2).replace("\n\n", "\n\t\n\n"),
     "lists.jsonl": lines(lambda text, tags: {"tokens": text.split(), "tags": tags}, IOB2),
     "spaced.csv": "text,tags\n" + "".join(f"{t},{' '.join(g)}\n" for t, g in zip(TEXTS, IOB2, strict=True)),
@@ -111,6 +115,50 @@ def test_types_are_mapped_after_entities_are_found(read):
     assert entities == [{"type": "per", "start": 0, "end": 3}, {"type": "per", "start": 4, "end": 7}]
 
 
+def test_tags_without_prefixes_are_mapped_once(read):
+    label_map = {"PER": "I-PER"}
+    rows = read("token_classification", "io.conll", "Ada\tPER\nByron\tPER\nleft\tO\n", label_map=label_map)
+    assert rows["label"] == [[{"type": "per", "start": 0, "end": 9}]]
+
+
+def test_a_span_that_is_mapped_to_o_may_overlap(read):
+    rows = read(
+        "token_classification", "a.jsonl", spans([0, 8, "loc"], [4, 8, "org"]), label_map={"org": "O"}
+    )
+    assert rows["label"][1] == [{"type": "loc", "start": 0, "end": 8}]
+
+
+@pytest.mark.parametrize("labels", [{"tags": ["O", "O", "B-per"]}, {"spans": [[4, 7, "per"]]}])
+def test_entities_count_the_text_that_stands_beside_the_tokens(read, labels):
+    record = {"text": "Hi, Ada", "tokens": ["Hi", ",", "Ada"], **labels}
+    rows = read("token_classification", "a.jsonl", json.dumps(record))
+    assert (rows["text"], rows["label"]) == (["Hi, Ada"], [[{"type": "per", "start": 4, "end": 7}]])
+
+
+def test_a_samples_spans_count_the_text_as_its_file_shows_it(tmp_path):
+    row = {"text": "@ Ada, hi", "starts": [0, 2, 5, 7], "ends": [1, 5, 6, 9]}
+
+    def read(name, label):
+        write_table({"text": [row["text"]], "label": [label]}, tmp_path / name)
+        table = read_table(tmp_path / name, ["text", "label"], Layout())
+        return find_task("token_classification").sample_labels(table, [row], ["per"])
+
+    ada = [[{"type": "per", "start": 2, "end": 5}]]
+    assert read("a.csv", '[[3, 6, "per"]]') == read("a.jsonl", [[2, 5, "per"]]) == ada
+    with pytest.raises(InputError, match="covers 'Ad', which is not whole words"):
+        read("b.csv", '[[2, 5, "per"]]')
+    with pytest.raises(InputError, match="Give one to each of these words: @ Ada , hi"):
+        read("c.csv", "O B-per O")
+
+
+def choices(text, *versions):
+    annotations = [
+        {"was_cancelled": labels is None, "result": [{"value": {"choices": labels}}] if labels else []}
+        for labels in versions
+    ]
+    return json.dumps({"data": {"text": text}, "annotations": annotations}) + "\n"
+
+
 SETS = [["bug", "ui"], ["docs"], []]
 LABEL_FILES = {
     "lists.jsonl": '{"text": "a", "labels": ["UI", "bug"]}\n{"text": "b", "labels": ["docs"]}\n{"text": "c"}',
@@ -119,6 +167,16 @@ LABEL_FILES = {
     "pandas.csv": "text,labels\na,\"['bug', 'ui']\"\nb,['docs']\nc,[]\n",
     "positions.tsv": "text\tlabels\na\t0,1\nb\t2\nc\t\n",
     "vectors.csv": "text,labels\na,[1 1 0]\nb,[0 0 1]\nc,[0 0 0]\n",
+    "floats.csv": "text,labels\na,[1. 1. 0.]\nb,[0. 0. 1.]\nc,[0. 0. 0.]\nd,\n",
+    "booleans.tsv": "text\tlabels\na\t[true, true, false]\nb\t[False, False, True]\nc\t[0, 0, 0]\n",
+    "spark.tsv": "text\tlabels\na\t[bug, ui]\nb\t[docs]\nc\t[]\n",
+    "postgres.tsv": 'text\tlabels\na\t{bug,"ui"}\nb\t{docs}\nc\t{}\n',
+    "sets.tsv": "text\tlabels\na\t{'bug', 'ui'}\nb\t('docs',)\nc\tset()\n",
+    "label-studio.jsonl": choices("a", ["bug", "ui"], ["ui", "bug"])
+    + choices("b", None, ["docs"])
+    + choices("c", [])
+    + choices("skipped", None)
+    + choices("not opened"),
     "flags.csv": "id,text,bug,ui,docs,seen\n0,a,1,1.0,0,1\n1,b,0,0,TRUE,1\n2,c,0,0,0,0\n3,d,,,,\n",
     "crosses.csv": "text,Bug,UI,Docs\na,x,X,\nb,,,x\nc,,,\n",
     "fasttext.txt": "__label__bug __label__ui a\n__label__docs b\nc\n",
@@ -189,6 +247,28 @@ def spans(*spans):
         ("token_classification", "a.jsonl", spans([0, 8, "loc"], [4, 8, "per"]), "line 2: .* overlap"),
         ("token_classification", "a.jsonl", spans([4, 9, "loc"]), "line 2: .* covers no word"),
         ("token_classification", "a.jsonl", spans([4, "loc"]), "line 2: .* is no span"),
+        ("token_classification", "a.jsonl", (spans([1, 2, "loc"]) + "\n") * 12, "12 of the 12 spans"),
+        (
+            "token_classification",
+            "a.csv",
+            "id,words,labels\n0,Ada,B-per\n0,Byron,I-per\n",
+            "one word in each",
+        ),
+        (
+            "token_classification",
+            "a.jsonl",
+            '{"tokens": ["a"], "labels": ["O"]}\n{"tokens": ["b", "c"], "labels": []}',
+            "line 2: it has 2 tokens but 0 tags",
+        ),
+        ("multi_label", "a.csv", "text,labels\na,[0 0 1]\nb,[0 1]\n", "line 3: .* each of 2 labels"),
+        (
+            "multi_label",
+            "a.jsonl",
+            choices("a") + choices("b", ["bug"], ["ui"]),
+            "line 2: its annotations disagree",
+        ),
+        ("multi_label", "a.csv", "text,bug,ui,docs\na,1,0,NA\nb,0,1,1\n", "line 2: column 'docs'"),
+        ("regression", "a.csv", "text,score\na,-1\nb,-1.0\n", "2 without a label.*`unlabelled`"),
         ("multi_label", "a.csv", "text,labels\na,bug\nb,bugs|ui\n", "line 3: 'bugs' is no label. Did you"),
         ("multi_label", "a.csv", "text,labels\na,bug\nb,bug ui\n", "line 3: .* one label or several"),
         ("multi_label", "a.csv", "text,labels\na,bug;ui\nb,bug|ui\n", "Say which one divides them"),
@@ -216,9 +296,25 @@ def test_unlabelled_text_is_conll_only_if_it_has_that_shape(read):
         return read("token_classification", "new.txt", content, test=None, unlabelled="new.txt")["text"]
 
     assert texts(conll(IOB2, "{0}")) == texts(conll(IOB2, "{0} NN")) == texts("\n".join(TEXTS)) == TEXTS
+    for lines_of_text in (["Take the I-95 north"], ["Send an e-mail now", "Or else call us today"]):
+        assert texts("\n".join(lines_of_text)) == lines_of_text
     assert texts("東京へ行く\n\n大阪へ行く\n") == ["東京へ行く", "大阪へ行く"]
 
 
 def test_a_word_for_no_label_does_not_become_a_label(read):
     with pytest.raises(InputError, match="'None' usually means that none applies"):
         read("multi_label", "a.csv", "text,labels\na,bug|ui\nb,None\n", labels=None)
+
+
+def test_a_typo_does_not_become_a_label_or_a_type(read):
+    content = "text,labels\n" + "a,billing|ui\n" * 10 + "b,biling\n"
+    with pytest.raises(InputError, match=r"line 12: 'biling' is no label.*billing"):
+        read("multi_label", "a.csv", content, labels=None)
+    content = "Ada\tB-PER\nleft\tO\n\n" * 10 + "Bob\tB-PRE\n"
+    with pytest.raises(InputError, match="line 31: 'PRE' is no type"):
+        read("token_classification", "a.conll", content, labels=None, test=None, train="a.conll")
+
+
+def test_two_positions_are_not_a_decimal_number(read):
+    rows = read("multi_label", "a.tsv", "text\tlabels\na\t2,0\nb\t1\n", labels=["0", "1", "2"])
+    assert rows["label"] == [["0", "2"], ["1"]]

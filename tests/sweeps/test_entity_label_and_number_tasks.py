@@ -170,6 +170,8 @@ def test_a_combination_that_makes_no_sense_is_refused(project, task, keys, messa
 
 def test_a_masked_label_is_neither_trained_nor_scored_and_an_unlearnt_one_is_missed(project):
     keys = project.keys_for("multi_label")
+    keys["domains"]["food"]["test"] = "food/test.jsonl"  # Its labels must not change the training.
+    write_jsonl(project.root / "food/test.jsonl", tickets("food", 20, "test"))
     for split in ("train", "validation"):
         rows = [row | {"labels": row["labels"][:1]} for row in tickets("food", 48, split)]
         write_jsonl(project.root / f"food/{split}.jsonl", rows)
@@ -181,7 +183,7 @@ def test_a_masked_label_is_neither_trained_nor_scored_and_an_unlearnt_one_is_mis
     result = trial.run()
     assert result.history[-1]["metrics"]["test/hotels/recall.question"] == 0
     assert any("no source annotates, which count as missed: question" in notice for notice in result.notices)
-    assert trial.weights()["classifier.bias"].tolist()[2] == 0
+    assert trial.weights()["classifier.bias"].tolist()[2] == pytest.approx(-np.log(3))
 
 
 def test_a_new_multi_label_head_expects_one_label_a_row_and_a_trained_one_is_kept(tiny, tmp_path):
@@ -192,6 +194,14 @@ def test_a_new_multi_label_head_expects_one_label_a_row_and_a_trained_one_is_kep
     model.save_pretrained(tmp_path)
     load_tokenizer(tiny("bert")).save_pretrained(tmp_path)
     assert task.load_model(tmp_path).classifier.bias.tolist() == [1] * 9
+
+
+def test_a_later_test_says_what_it_masks(project):
+    sweeps.run(project.write({"epochs": 1}, search=ONE, **project.keys_for("multi_label")))
+    rows = [row | {"labels": row["labels"][:1]} for row in tickets("hotels", 20, "unlabelled")]
+    write_jsonl(file := project.root / "later.jsonl", rows)
+    notices = sweeps.evaluate(project.folder, domain="again", test=file)["notices"]
+    assert any(notice.startswith("test/again: no row has question") for notice in notices)
 
 
 def test_a_domain_may_merge_types(project):

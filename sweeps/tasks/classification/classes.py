@@ -104,6 +104,14 @@ def refuse_strays(columns: Sequence[LabelColumn]) -> None:
             raise _error(column, cell, "is in only one training row", fix)
 
 
+def is_typo(name: str, counts: Mapping[str, int]) -> bool:
+    """Return whether a name is used only once, and is nearly a common one or has its letters swapped."""
+    common = (other for other, count in counts.items() if count >= _RARE)
+    return counts.get(name) == 1 and any(
+        _are_alike(name, other) or (name.isalpha() and sorted(name) == sorted(other)) for other in common
+    )
+
+
 def _are_alike(one: str, other: str) -> bool:
     """Return whether names differ only in punctuation or by a typo. `class 1` and `class 2` do not."""
     one, other = (re.sub(r"[\W_]", "", name) or name for name in (one, other))

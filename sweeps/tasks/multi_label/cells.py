@@ -1,15 +1,23 @@
 """Reading each row's labels: from a list, from a cell with a separator, or from a column for each label."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from shiftsweep.infra.errors import InputError, listed
-from shiftsweep.infra.names import tidy
+from shiftsweep.infra.names import fold, tidy
 from shiftsweep.infra.tables import Table
 from shiftsweep.infra.tables.table import checked_text, shown, text_of
-from shiftsweep.sweeps.data.nested import list_in
+from shiftsweep.sweeps.data.nested import list_in, shaped_like
 
 _YES, _NO = ("1", "true", "yes", "x"), ("0", "false", "no")
+_UNKNOWN = ("", "nan", "na", "n/a", "null", "-1", "?")
+_IN_VECTORS = {"0": False, "0.": False, "false": False, "1": True, "1.": True, "true": True}
+# Spark and PostgreSQL write lists without quotes, and pandas also writes sets and tuples.
+_ENCLOSED = re.compile(r"\s*(?:set)?[\[{(]([^\[\]{}()]*)[\]})]\s*")
+_QUOTE = re.compile(r"""(?<!\w)['"]|['"](?!\w)""")
 _SEPARATORS = "|;,"
 _NOT_LABELS = ("", "id", "index", "row_id", "unnamed: 0")
 _MOSTLY = 0.8  # A few wrong cells must not hide their column, since each deserves a message.
@@ -21,6 +29,12 @@ class Written(NamedTuple):
     rows: list[list[str] | None]  # None is a row that has not been labelled.
     declared: Sequence[str] = ()  # A file can name labels that no row has, by its columns or its features.
 
+    def counts(self) -> Counter[str]:
+        """Return how many rows have each label, the declared ones included."""
+        counts = Counter(dict.fromkeys(self.declared, 0))
+        counts.update(chain.from_iterable(filter(None, self.rows)))
+        return counts
+
 
 def flag_columns(table: Table, taken: Collection[str]) -> list[str]:
     """Return the columns that say yes or no."""
@@ -28,7 +42,7 @@ def flag_columns(table: Table, taken: Collection[str]) -> list[str]:
     for name in table.names:
         if name not in taken and tidy(name) not in _NOT_LABELS:
             values = [value for value in table.values(name) if value is not None]
-            filled = [tidy(str(value)[:20]) for value in values if str(value).strip() not in ("", "nan")]
+            filled = [tidy(str(value)[:20]) for value in values if tidy(str(value)[:20]) not in _UNKNOWN]
             if filled and sum(cell in _YES or cell in _NO for cell in filled) >= _MOSTLY * len(filled):
                 found.append(name)
     return found
@@ -53,16 +67,10 @@ def from_flags(table: Table, columns: Sequence[str]) -> Written:
 
 def from_cells(table: Table, column: str, separator: str | None, known: Sequence[str]) -> Written:
     """`known` has the sweep's labels in their order, if it lists them."""
-    cells: list[list[str] | str] = []
-    for row, value in enumerate(table.values(column)):
-        try:
-            items = list_in(value)
-            cells.append(checked_text(value) if items is None else [text_of(item) for item in items])
-        except ValueError as error:
-            raise table.cell_error(row, column, value, str(error), "Write a list of labels.") from None
-    keys = set(map(tidy, known))
-    joined = {cell: row for row, cell in enumerate(cells) if isinstance(cell, str) and tidy(cell) not in keys}
-    separator = separator or _separator(table, joined, keys)
+    keys = set(map(fold, known))
+    cells = [_list_or_text(table, row, column, value, keys) for row, value in enumerate(table.values(column))]
+    joined = {cell: row for row, cell in enumerate(cells) if isinstance(cell, str) and fold(cell) not in keys}
+    separator = separator or _separator(table, joined, set(map(tidy, known)))
     rows = []
     for cell in cells:
         if isinstance(cell, str):
@@ -70,16 +78,38 @@ def from_cells(table: Table, column: str, separator: str | None, known: Sequence
         rows.append([label.strip() for label in cell if label.strip()])
     names = table.class_names(column) or []
     if _are_vectors(rows):
-        if len(names := names or list(known)) != len(rows[0]):
-            raise InputError(
-                f"{table.place(0)}: {shown(rows[0])} has a 0 or 1 for each of {len(rows[0])} labels. List "
-                "that many under `labels`, in their order."
-            )
-        return Written(
-            [[n for n, flag in zip(names, row, strict=True) if tidy(flag) == "1"] for row in rows], names
-        )
+        return _from_vectors(table, rows, names or known)
     name_of = {str(index): name for index, name in enumerate(names)}
     return Written([[name_of.get(tidy(label), label) for label in row] for row in rows], names)
+
+
+def from_label_studio(table: Table) -> Written:
+    """A task that nobody has annotated, or that was skipped, has not been labelled."""
+    rows: list[list[str] | None] = []
+    for row, annotations in enumerate(table.values("annotations")):
+        versions = set()
+        with shaped_like(table, row, "a task of Label Studio"):
+            for annotation in list_in(annotations) or ():
+                if not annotation.get("was_cancelled"):
+                    choices = (result["value"].get("choices") or () for result in annotation["result"])
+                    versions.add(frozenset(chain(*choices)))
+        if len(versions) > 1:
+            raise InputError(f"{table.place(row)}: its annotations disagree. Keep one of them.")
+        rows.append(sorted(versions.pop()) if versions else None)
+    return Written(rows)
+
+
+def _list_or_text(
+    table: Table, row: int, column: str, value: object, known: Collection[str]
+) -> list[str] | str:
+    try:
+        if (items := list_in(value)) is not None:
+            return [text_of(item) for item in items]
+        text = checked_text(value)
+    except ValueError as error:
+        raise table.cell_error(row, column, value, str(error), "Write a list of labels.") from None
+    enclosed = _ENCLOSED.fullmatch(text)
+    return _QUOTE.sub("", enclosed[1]) if enclosed and fold(text) not in known else text
 
 
 def _separator(table: Table, cells: dict[str, int], known: Collection[str]) -> str | None:
@@ -106,5 +136,24 @@ def _separator(table: Table, cells: dict[str, int], known: Collection[str]) -> s
 
 def _are_vectors(rows: Sequence[Sequence[str]]) -> bool:
     """Return whether each row is a 0 or 1 for every label. A list of indices would repeat none."""
-    is_binary = all(len(row) == len(rows[0]) and {*map(tidy, row)} <= {"0", "1"} for row in rows)
-    return is_binary and any(len(set(row)) < len(row) or list(row) != sorted(row) for row in rows)
+    filled = [list(map(tidy, row)) for row in rows if row]
+    if not all(cell in _IN_VECTORS for row in filled for cell in row):
+        return False
+    if any(len(set(row)) < len(row) or {*row} == {"true", "false"} for row in filled):
+        return True
+    return len(set(map(len, filled))) == 1 and any(row != sorted(row) for row in filled)
+
+
+def _from_vectors(table: Table, vectors: Sequence[Sequence[str]], names: Sequence[str]) -> Written:
+    rows: list[list[str] | None] = []
+    for row, vector in enumerate(vectors):
+        if not vector:
+            rows.append(None)
+        elif len(vector) == len(names):
+            rows.append([name for name, cell in zip(names, vector, strict=True) if _IN_VECTORS[tidy(cell)]])
+        else:
+            raise InputError(
+                f"{table.place(row)}: {shown(vector)} has a 0 or 1 for each of {len(vector)} labels, but "
+                f"`labels` lists {len(names)}. List them all in their order, and give each a 0 or 1."
+            )
+    return Written(rows, names)

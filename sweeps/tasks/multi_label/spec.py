@@ -1,7 +1,7 @@
 """A row has one text or a pair, the labels that apply, and as `masked` those that its domain leaves open."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +19,15 @@ from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus
 from shiftsweep.sweeps.data.reading import NO_LABEL, Reading, ReadRow
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.sweeps.tasks.base import TaskSpec
-from shiftsweep.sweeps.tasks.classification.classes import checked_classes
+from shiftsweep.sweeps.tasks.classification.classes import checked_classes, is_typo
 from shiftsweep.sweeps.tasks.classification.labels import MOST_INFERRED_CLASSES
-from shiftsweep.sweeps.tasks.multi_label.cells import Written, flag_columns, from_cells, from_flags
+from shiftsweep.sweeps.tasks.multi_label.cells import (
+    Written,
+    flag_columns,
+    from_cells,
+    from_flags,
+    from_label_studio,
+)
 from shiftsweep.sweeps.tasks.texts import TEXT_NAMES, choose_texts, require_same_shape, texts_in
 from shiftsweep.trainables.tasks.classes import Classes
 
@@ -46,8 +52,8 @@ class MultiLabelSpec(TaskSpec):
 
     def __init__(self) -> None:
         self._labels: dict[tuple[str, str], list[list[str] | None]] = {}
-        self._masked: dict[str, list[str]] = {}
-        self._notices: dict[str, str] = {}
+        self._masked: dict[tuple[str, str], list[str]] = {}
+        self._notices: dict[tuple[str, str], str] = {}
 
     @property
     def task_class(self) -> "type[MultiLabel]":
@@ -70,55 +76,59 @@ class MultiLabelSpec(TaskSpec):
         self, document: Document, spec: Spec, readings: Sequence[Reading], head_classes: list[str] | None
     ) -> Classes:
         given = spec.labels or head_classes or []
+        self._masked.clear()
         written: list[tuple[Reading, Written]] = []
         for reading in readings:
             with document.blaming("domains", reading.domain, reading.key):
                 require_same_shape(readings[0], reading)
                 if reading.is_labelled:
                     written.append((reading, _mapped(reading, _read(reading, given), given, spec)))
-        found: dict[str, dict[str, str]] = defaultdict(dict)
-        for reading, labels in written:
-            for name in chain(
-                spec.domains[reading.domain].annotates or (), labels.declared, *filter(None, labels.rows)
-            ):
-                found[reading.domain].setdefault(tidy(name), name)
         with document.blaming("labels"):
-            classes = checked_classes(document, given or _inferred(found), {})
+            classes = checked_classes(document, given or _inferred([labels for _, labels in written]), {})
         by_key = {tidy(name): name for name in classes.names}
         for reading, labels in written:
             with document.blaming("domains", reading.domain, reading.key):
                 rows = [_named(names, by_key, reading.table, row) for row, names in enumerate(labels.rows)]
             self._labels[reading.domain, reading.key] = rows
-        for domain, _ in self._labels:
-            self._settle_mask(document, domain, spec.domains[domain].annotates, found[domain], by_key)
+        for reading, _ in written:
+            found: set[str] = set()
+            for other, labels in written:
+                # What is trained and selected on must not depend on the test's labels.
+                if other.domain == reading.domain and (other.key != "test" or reading.key == "test"):
+                    found.update(map(tidy, labels.counts()))
+            self._settle_mask(document, reading, spec.domains[reading.domain].annotates, found, by_key)
         return classes
 
     def _settle_mask(
         self,
         document: Document,
-        domain: str,
+        reading: Reading,
         annotates: Sequence[str] | None,
-        found: Mapping[str, str],
+        found: Collection[str],
         by_key: Mapping[str, str],
     ) -> None:
+        domain = reading.domain
         for name in annotates or ():
             if tidy(name) not in by_key:
                 problem = f"has {name}, which is no label. {suggest(name, by_key.values())}"
                 raise document.error(("domains", domain, "annotates"), problem)
-        self._masked[domain] = masked = [name for key, name in by_key.items() if key not in found]
+        masked = [name for key, name in by_key.items() if key not in found]
         if len(masked) == len(by_key):
             problem = "has no row with a label. Check `columns`, or list what it covers under `annotates`."
             raise document.error(("domains", domain), problem)
-        if masked and not annotates:
-            self._notices[domain] = (
-                f"{domain}: no row has {listed(masked, most=8)}, so these are neither trained nor scored "
-                "there. If they were looked for, list the domain's labels under `annotates`."
+        is_told = any(owner == domain and other == masked for (owner, _), other in self._masked.items())
+        self._masked[domain, reading.key] = masked
+        if masked and not annotates and not is_told:
+            self._notices[domain, reading.key] = (
+                f"{reading.key}/{domain}: no row has {listed(masked, most=8)}, so these are neither trained "
+                "nor scored there. If they were looked for, list the domain's labels under `annotates`."
             )
 
     def rows(self, reading: Reading, notices: list[str]) -> Iterator[ReadRow]:
-        labels = self._labels.get((reading.domain, reading.key))
-        if labels and reading.domain in self._notices:
-            notices.append(self._notices.pop(reading.domain))
+        split = reading.domain, reading.key
+        labels = self._labels.get(split)
+        if split in self._notices:
+            notices.append(self._notices.pop(split))
         for index, texts in enumerate(texts_in(reading)):
             if isinstance(texts, str):
                 yield index, texts
@@ -127,10 +137,7 @@ class MultiLabelSpec(TaskSpec):
             elif labels[index] is None:
                 yield index, NO_LABEL
             else:
-                yield (
-                    index,
-                    Row(index, texts, None, {"label": labels[index], "masked": self._masked[reading.domain]}),
-                )
+                yield index, Row(index, texts, None, {"label": labels[index], "masked": self._masked[split]})
 
     def sample_labels(
         self, table: Table, rows: Sequence[Mapping[str, Any]], classes: Sequence[str]
@@ -153,12 +160,9 @@ def _read(reading: Reading, known: Sequence[str]) -> Written:
     table, columns = reading.table, reading.columns
     if "labels" not in columns:
         return from_flags(table, [name for role, name in columns.items() if role.startswith("labels ")])
-    written = from_cells(table, columns["labels"], reading.spec.separator, known)
-    if columns["labels"] == _ANNOTATED_LABELS[0]:  # A task that nobody has opened has no annotation at all.
-        for row, annotations in enumerate(table.values("annotations")):
-            if not annotations:
-                written.rows[row] = None
-    return written
+    if columns["labels"] == _ANNOTATED_LABELS[0]:
+        return from_label_studio(table)
+    return from_cells(table, columns["labels"], reading.spec.separator, known)
 
 
 def _mapped(reading: Reading, written: Written, given: Sequence[str], spec: Spec) -> Written:
@@ -170,19 +174,26 @@ def _mapped(reading: Reading, written: Written, given: Sequence[str], spec: Spec
         # Other columns of 0 and 1 say something else about a row.
         mapping |= dict.fromkeys({*map(tidy, written.declared)} - {*map(tidy, given)})
     mapping |= {tidy(label): target for label, target in reading.spec.label_map.items()}
-    annotated = {tidy(name) for name in spec.domains[reading.domain].annotates or ()}
+    annotates = spec.domains[reading.domain].annotates or []
+    annotated = set(map(tidy, annotates))
 
     def mapped(names: Sequence[str]) -> list[str]:
         targets = filter(None, (mapping.get(tidy(name), name) for name in names))
         return [name for name in targets if not annotated or tidy(name) in annotated]
 
-    return Written([names and mapped(names) for names in written.rows], mapped(written.declared))
+    rows = [names and mapped(names) for names in written.rows]
+    return Written(rows, [*annotates, *mapped(written.declared)])
 
 
-def _inferred(found: Mapping[str, Mapping[str, str]]) -> list[str]:
+def _inferred(written: Sequence[Written]) -> list[str]:
+    """Return each label as it is first spelt. A mistyped one is left out, so that its place is reported."""
     names: dict[str, str] = {}
-    for of_domain in found.values():
-        names = {**of_domain, **names}
+    counts: Counter[str] = Counter()
+    for labels in written:
+        for name, count in labels.counts().items():
+            names.setdefault(tidy(name), name)
+            counts[tidy(name)] += count
+    declared = {tidy(name) for labels in written for name in labels.declared}
     if not 2 <= len(names) <= MOST_INFERRED_CLASSES:
         raise InputError(
             f"the data has {len(names):,} different labels, but from 2 to {MOST_INFERRED_CLASSES:,} can be "
@@ -193,7 +204,7 @@ def _inferred(found: Mapping[str, Mapping[str, str]]) -> list[str]:
             f"the label {name!r} usually means that none applies. Then set `label_map: {{{name!r}: null}}`. "
             "If it is a label of its own, list them all in `labels`."
         )
-    return [names[key] for key in sorted(names)]
+    return [names[key] for key in sorted(names) if key in declared or not is_typo(key, counts)]
 
 
 def _named(
@@ -204,6 +215,6 @@ def _named(
         if tidy(name) not in by_key:
             raise InputError(
                 f"{table.place(row)}: {name!r} is no label. {suggest(name, by_key.values())} To drop it, set "
-                f"`label_map: {{{name!r}: null}}`."
+                f"`label_map: {{{name!r}: null}}`. To keep it, list it in `labels`."
             )
     return None if names is None else sorted({by_key[tidy(name)] for name in names})

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _TARGETS = (("label", "labels", "target"), ("score", "rating", "stars", "similarity", "value"))
 _MAY_BE_THOUSANDS = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")
+_HIDDEN = -1  # Test sets such as GLUE's have this in place of every target.
 _LARGEST = 1e18  # Training squares a target in 32 bits.
 
 
@@ -64,6 +65,8 @@ class RegressionSpec(TaskSpec):
 
     def rows(self, reading: Reading, notices: list[str]) -> Iterator[ReadRow]:
         targets = read_targets(reading.table, reading.columns["label"]) if reading.is_labelled else None
+        if targets is not None and len(targets) > 1 and (targets == _HIDDEN).all():
+            targets = np.full(len(targets), math.nan)
         for index, texts in enumerate(texts_in(reading)):
             if isinstance(texts, str):
                 yield index, texts

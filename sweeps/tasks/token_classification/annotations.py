@@ -26,6 +26,7 @@ class Types:
         self._tag_names = {str(index): name for index, name in enumerate(tag_names)}
         self._parsed: dict[str, tuple[str, str]] = {}
         self._spellings: dict[str, str] = {}
+        self._mapped_as_tags: set[str] = set()
 
     def parse(self, written: str) -> tuple[str, str] | None:
         """Return a tag's prefix, and its type as the file first spells it. What is no tag gives None."""
@@ -33,16 +34,19 @@ class Types:
             tag = self._tag_names.get(tidy(written), written.strip())
             if not (match := TAG.fullmatch(self._map.get(tidy(tag), tag))):
                 return None
+            self._mapped_as_tags.add(tidy(tag))
             prefix, kind = match["prefix"] or OUTSIDE, match["type"] or ""
             self._parsed[written] = prefix.upper(), self._spellings.setdefault(tidy(kind), kind)
         return self._parsed[written]
 
     def mapped(self, entities: Sequence[Entity]) -> list[Entity]:
         """Types are mapped last, so that neighbours which get the same type stay two entities."""
-        renamed = [
-            entity | {"type": self._map.get(tidy(entity["type"]), entity["type"])} for entity in entities
-        ]
+        renamed = [entity | {"type": self.renamed(entity["type"])} for entity in entities]
         return [entity for entity in renamed if entity["type"].upper() != OUTSIDE]
+
+    def renamed(self, kind: str) -> str:
+        """With `label_map: {PER: I-PER}` for tags without prefixes, the type PER stays as it is."""
+        return kind if tidy(kind) in self._mapped_as_tags else self._map.get(tidy(kind), kind)
 
 
 def from_tags(tags: Sequence[object], words: Mapping[str, Sequence[int]], types: Types) -> list[Entity]:
@@ -52,7 +56,9 @@ def from_tags(tags: Sequence[object], words: Mapping[str, Sequence[int]], types:
     pairs = []
     for index, tag in enumerate(map(text_of, tags)):
         if not (pair := types.parse(tag)):
-            fix = "Write O, or B-, I-, E- or S- and a type."
+            fix = (
+                "Write O, or B-, I-, E- or S- and a type. Or map it to one, as in `label_map: {PER: I-PER}`."
+            )
             if tidy(tag).isdecimal():
                 fix = "Say what each number means, as in `label_map: {0: O, 1: B-person, 2: I-person}`."
             raise Misannotated(f"{tag!r} is no tag. {fix}", index)
@@ -60,22 +66,27 @@ def from_tags(tags: Sequence[object], words: Mapping[str, Sequence[int]], types:
     return [Entity(type=kind, start=starts[first], end=ends[last]) for kind, first, last in chunks_of(pairs)]
 
 
-def from_spans(spans: Sequence[Any], text: str) -> list[Entity]:
-    entities = sorted({_span(span, text) for span in spans})
+def from_spans(spans: Sequence[Any], text: str, types: Types) -> list[Entity]:
+    written = {_span(span, text) for span in spans}
+    entities = sorted(
+        (start, end, kind) for start, end, kind in written if types.renamed(kind).upper() != OUTSIDE
+    )
     for (_, end, kind), (start, _, other) in pairwise(entities):
         if start < end:
             raise Misannotated(
                 f"the spans of {kind} and {other} overlap at character {start:,}, but a word has one tag. "
-                "Keep one of them."
+                "Keep one of them, or map one type to O."
             )
     return [Entity(type=kind, start=start, end=end) for start, end, kind in entities]
 
 
-def from_label_studio(annotations: Sequence[Any], text: str) -> list[Entity] | None:
+def from_label_studio(annotations: Sequence[Any], text: str, types: Types) -> list[Entity] | None:
     """Return None for a task that nobody has annotated."""
     versions = [
         from_spans(
-            [result["value"] for result in annotation["result"] if result.get("type") == "labels"], text
+            [result["value"] for result in annotation["result"] if result.get("type") == "labels"],
+            text,
+            types,
         )
         for annotation in annotations
         if not annotation.get("was_cancelled")
