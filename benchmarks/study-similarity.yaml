@@ -4,8 +4,8 @@ task: regression
 model: sentence-transformers/paraphrase-MiniLM-L3-v2
 domains:
   stsb:
-    train: {path: data/regression/stsb/train.csv.gz, limit: 1000}
-    validation: {path: data/regression/stsb/dev.csv.gz, limit: 200}
+    train: data/regression/stsb/train.csv.gz
+    validation: {path: data/regression/stsb/dev.csv.gz, limit: 300}
     test: data/regression/stsb/test.csv.gz
     domain_column: genre
 params:
