@@ -115,8 +115,10 @@ def _labelled(document: Document, spec: Spec, notices: list[str]) -> tuple[str |
     except InputError as error:
         notices.append(f"No labels were read: {_reworded(error, is_frame)}")
         return None, []
-    # Those that name the split repeat what the unlabelled reading has said.
-    notices += (notice for notice in of_labels if not notice.startswith("test/"))
+    for notice in of_labels:
+        text = notice.removeprefix(f"test/{_DOMAIN}: ")
+        if not any(earlier.endswith(text) for earlier in notices):
+            notices.append(text[0].upper() + text[1:])
     if reading.rejected:
         notices.append(f"Rows whose labels are not scored: {len(reading.rejected):,} {REJECTED}.")
     return reading.columns.get(reader.label_role), rows

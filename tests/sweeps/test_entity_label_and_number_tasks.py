@@ -196,12 +196,15 @@ def test_a_new_multi_label_head_expects_one_label_a_row_and_a_trained_one_is_kep
     assert task.load_model(tmp_path).classifier.bias.tolist() == [1] * 9
 
 
-def test_a_later_test_says_what_it_masks(project):
+def test_evaluate_and_predict_say_what_they_mask(project):
     sweeps.run(project.write({"epochs": 1}, search=ONE, **project.keys_for("multi_label")))
     rows = [row | {"labels": row["labels"][:1]} for row in tickets("hotels", 20, "unlabelled")]
     write_jsonl(file := project.root / "later.jsonl", rows)
     notices = sweeps.evaluate(project.folder, domain="again", test=file)["notices"]
     assert any(notice.startswith("test/again: no row has question") for notice in notices)
+    sweeps.export(project.folder, out := project.root / "export")
+    notices = sweeps.predict(out, file, project.root / "out.csv")["notices"]
+    assert any(notice.startswith("No row has question") for notice in notices)
 
 
 def test_a_domain_may_merge_types(project):
