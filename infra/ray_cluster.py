@@ -24,6 +24,9 @@ from shiftsweep.infra.storage import Storage, arrow_uri
 _CONNECT_SECONDS = 10
 _PROBE_SECONDS = 120
 _JOINING_SECONDS = 40
+# TMPDIR is often too long for the paths of Ray's sockets, which can have about 100 bytes.
+_SHORT_FOLDER = Path("/tmp")
+_LONGEST_SCRATCH = 35
 _NO_CLIENT = (
     "Ray Client (ray://) cannot drive a sweep. From outside a cluster, use "
     "`shiftsweep submit FILE --address http://HEAD:8265`. On one of its nodes, give the head's host:port."
@@ -71,13 +74,29 @@ def assembled_cluster() -> Cluster:
 @contextmanager
 def scratch_folder(owner: Path) -> Iterator[Path]:
     """Yield a folder for one launch's temporary files, and remove those of `owner`'s killed launches."""
-    # TMPDIR is often too long for the socket paths that Ray puts inside.
-    parent = Path(os.environ.get("RAY_TMPDIR") or "/tmp")
+    parent = Path(os.environ.get("RAY_TMPDIR") or _SHORT_FOLDER)
     prefix = f"sweep-{fingerprints.of_value(str(owner))[:8]}-"
     for leftover in parent.glob(f"{prefix}*"):
         shutil.rmtree(leftover, ignore_errors=True)
+    for link in filter(Path.is_symlink, _SHORT_FOLDER.glob(f"{prefix}*")):
+        with suppress(OSError):
+            link.unlink()
     with tempfile.TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as scratch:
         yield Path(scratch)
+
+
+@contextmanager
+def _short_path(scratch: Path) -> Iterator[Path]:
+    """Yield a path to the folder that leaves room for Ray's sockets, however long RAY_TMPDIR is."""
+    if len(os.fsencode(scratch)) <= _LONGEST_SCRATCH:
+        yield scratch
+        return
+    link = _SHORT_FOLDER / scratch.name
+    link.symlink_to(scratch.absolute())
+    try:
+        yield link
+    finally:
+        link.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -92,6 +111,8 @@ def connected(address: str | None, scratch: Path, private: PrivateRay | None = N
             # Ray points `breakpoint()` at its own debugger, which fails once Ray has been shut down.
             debugger = os.environ.get("PYTHONBREAKPOINT", "")
             stack.enter_context(environment({"RAY_USAGE_STATS_ENABLED": "0", "PYTHONBREAKPOINT": debugger}))
+            if address is None:
+                scratch = stack.enter_context(_short_path(scratch))
             stack.callback(_shut_down)
             if address is None:
                 stack.enter_context(confined_to_loopback())
