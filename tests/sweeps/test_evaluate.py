@@ -41,7 +41,7 @@ def test_scores_are_those_of_a_sweep_that_had_the_split_from_the_start(project, 
         result = sweeps.evaluate(before.folder, domain="Hotels", test=file)
 
         after = sweeps.status(before.folder)
-        is_stored = origin == "predictions" and task != "language_model"
+        is_stored = origin == "predictions" and task not in ("language_model", "token_classification")
         assert {trial["from"] for trial in result["trials"]} == {origin if is_stored else "weights"}
         if is_stored and task == "extractive_qa":
             expected = expected.drop(columns="loss")

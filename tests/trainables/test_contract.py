@@ -9,7 +9,7 @@ from shiftsweep.trainables.testing.tiny import DECODERS, TASKS
 from tests.support.trials import LONG, ONE_STAGE_METHODS, TASKS_MOSTLY_SLOW, Trial
 
 VARIANTS = {name: (method, None) for name, method in ONE_STAGE_METHODS.items() if name != "erm"} | {
-    "adversarial-wdgrl": (Adversarial, AdversarialSettings(0.1, loss="wdgrl")),
+    "adversarial-wdgrl": (Adversarial, AdversarialSettings(0.02, loss="wdgrl")),
     "adversarial-unlabelled": (Adversarial, AdversarialSettings(anneal=True, unlabelled=["hotels"])),
 }
 

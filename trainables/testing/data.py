@@ -40,9 +40,9 @@ def tiny_rows(task: str, domain: str, split: str) -> list[dict[str, Any]]:
             row |= {"start": text.index(cue), "end": text.index(cue) + len(cue)}
         elif task == "regression":
             row["label"] = 1000.0 + 5 * (label == "positive")
-        elif task == "multi_label":
-            row["text"] += " which" * (row_id % 3 == 0)
-            row |= {"label": [label, *["question"] * (row_id % 3 == 0)], "masked": []}
+        elif task == "multi_label":  # One word gives both labels, as the tiny model can seldom find two.
+            is_strong = CUES[label][0] in text.split()
+            row |= {"label": [label, "strong"] if is_strong else [label], "masked": []}
         elif task == "token_classification":  # The entity is the word that gives the label away.
             spans = [match.span() for match in re.finditer(r"\S+", text)]
             ((start, end),) = (span for span in spans if text[slice(*span)] in CUES[label])

@@ -44,7 +44,7 @@ TASKS: dict[str, Task] = {
     "extractive_qa": ExtractiveQa([]),
     "language_model": LanguageModel(),
     "regression": Regression(dict.fromkeys(SOURCES, Moments(48, 1002.5, 6.25))),
-    "multi_label": MultiLabel(Classes([*CUES, "question"]), {}),
+    "multi_label": MultiLabel(Classes([*CUES, "strong"]), {}),
     "token_classification": TokenClassification(Classes(list(CUES))),
 }
 
