@@ -41,8 +41,8 @@ def flag_columns(table: Table, taken: Collection[str]) -> list[str]:
     found = []
     for name in table.names:
         if name not in taken and tidy(name) not in _NOT_LABELS:
-            values = [value for value in table.values(name) if value is not None]
-            filled = [tidy(str(value)[:20]) for value in values if tidy(str(value)[:20]) not in _UNKNOWN]
+            cells = (tidy(str(value)[:20]) for value in table.values(name) if value is not None)
+            filled = [cell for cell in cells if cell not in _UNKNOWN]
             if filled and sum(cell in _YES or cell in _NO for cell in filled) >= _MOSTLY * len(filled):
                 found.append(name)
     return found
