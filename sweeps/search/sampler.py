@@ -157,7 +157,9 @@ class Sampler:
 
     def _with_prior(self, draws: Iterator[Params], enqueued: EnqueuedParams, number: int) -> Iterator[Params]:
         """Let the prior choose its settings in the first draws. Later ones follow only after repeats."""
-        rng, tried = Random(derived_seed(self._search.seed, number, "prior")), len(self._shared)
+        rng = Random(derived_seed(self._search.seed, number, "prior"))
+        # Methods that share settings count once. A few choices of those can serve many trials of one method.
+        tried = max([len(self._shared), *self._trials.values()])
         if self._prior and self._prior.decides(tried, self._best_params(), rng):
             for params in islice(draws, _GUIDED_DRAWS):
                 dimensions = self._space.plain[params.get(CHOICE, 0)].dimensions

@@ -30,7 +30,8 @@ def proposals(count, best_rate=1e-3, dimensions=None, reopens=False, **search):
         "learning_rate": WIDE,
         **(dimensions or {}),
     }
-    space, storage = Space(dimensions, {"erm": "erm"}, {}), optuna.storages.InMemoryStorage()
+    methods = {name: name for name in dimensions["method"].values}
+    space, storage = Space(dimensions, methods, {}), optuna.storages.InMemoryStorage()
     ledger = Ledger(storage, optuna.create_study(storage=storage, direction="maximize").study_name)
     searcher = None
     for _ in range(count):
@@ -69,6 +70,12 @@ def test_the_prior_fades_so_that_a_far_optimum_is_found():
     searches = [rates(proposals(24, best_rate=1e-2, seed=seed)) for seed in range(5)]
     assert all(found[0] < 1e-4 for found in searches)
     assert all(min(abs(math.log(rate / 1e-2)) for rate in found) < math.log(2) for found in searches)
+
+
+def test_the_prior_fades_when_only_a_methods_own_settings_can_still_change():
+    dimensions = {"learning_rate": Choice([4e-5, 1e-4]), "adversarial.lambda": Range("log_uniform", 1e-3, 1)}
+    dimensions["method"] = Choice(["adversarial"])
+    assert rates(proposals(50, best_rate=1e-4, dimensions=dimensions))[30:].count(1e-4) > 10
 
 
 def test_a_prior_that_is_right_goes_on_choosing():
