@@ -1,16 +1,19 @@
 """The reader of whatever the `datasets` library loads, from the Hugging Face Hub or a local folder."""
 
 import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from shiftsweep.infra import fingerprints
 from shiftsweep.infra.errors import InputError, first_line, suggest
 from shiftsweep.infra.tables.arrow import dataset_shard
 from shiftsweep.infra.tables.table import Table
 
-_ONE_SPLIT = re.compile(r"(?P<name>\w+)(?P<slice>\[(\d*:(?P<end>\d+)|[^]]*)\])?")
+_FIRST_ROWS = re.compile(r"\w+\[\d*:(?P<end>\d+)\]")
+_NOT_CACHED = (ConnectionError, ValueError)  # Offline, `datasets` raises either. A real fault comes again.
 
 
 def read_dataset(
@@ -33,7 +36,8 @@ def read_dataset(
             make_builder = partial(
                 datasets.load_dataset_builder, name, config, revision=revision, data_files=files
             )
-            dataset = _prepared_split(make_builder, split)
+            version = _local_version(make_builder()) if Path(name).is_dir() else revision
+            dataset = _prepared_split(name, make_builder, split, version)
         shard = dataset_shard(source, dataset)
     except InputError:
         raise
@@ -45,33 +49,51 @@ def read_dataset(
     return Table(source, [shard])
 
 
-def _prepared_split(make_builder: Any, split: str) -> Any:
+def _local_version(builder: Any) -> str:
+    """For a folder that has a card, `datasets` ignores both where its files are and when they changed."""
+    splits = builder.config.data_files
+    return fingerprints.of_value([[list(files), files.origin_metadata] for files in splits.values()])
+
+
+def _prepared_split(name: str, make_builder: Any, split: str, version: str | None) -> Any:
     """Return a split without fetching the others, as `load_dataset` would."""
-    asked = _ONE_SPLIT.fullmatch(split)
-    with suppress(ConnectionError):  # Without the Hub, the split alone may still be in the cache.
-        builder = make_builder()
-        if not asked or Path(builder.cache_dir).is_dir() or asked["name"] not in builder.config.data_files:
-            builder.download_and_prepare()
-            return builder.as_dataset(split)
-    if not asked:
-        return make_builder().as_dataset(split)
-    if asked["end"]:
-        with suppress(ConnectionError):
-            builder = _prepare_files(make_builder, asked["name"], most=1)
-            if builder.info.splits[asked["name"]].num_examples >= int(asked["end"]):
-                return builder.as_dataset(split)
-    return _prepare_files(make_builder, asked["name"], most=None).as_dataset(split)
-
-
-def _prepare_files(make_builder: Any, split: str, most: int | None) -> Any:
-    """Prepare a split's first files in a cache of their own, as the usual one is taken to have all splits."""
     import datasets
 
-    builder = make_builder(cache_dir=str(Path(datasets.config.HF_DATASETS_CACHE, f"{split}-{most or 'all'}")))
-    if builder.config.data_files:  # A builder that only reads the cache has none.
-        builder.config.data_files = {split: builder.config.data_files[split][:most]}
-    builder.download_and_prepare(verification_mode="no_checks")
-    return builder
+    with suppress(*_NOT_CACHED):
+        builder = make_builder()
+        # Offline, `datasets` offers the latest revision that it has, whichever was asked for.
+        if Path(builder.cache_dir).is_dir() and (builder.hash or "").startswith(version or ""):
+            return builder.as_dataset(split)
+    names = _split_names(split)
+
+    def prepare(most_files: int | None) -> Any:
+        # This cache is our own, as the usual one is taken to have all splits.
+        key = fingerprints.of_value([names, most_files, version])
+        builder = make_builder(cache_dir=str(Path(datasets.config.HF_DATASETS_CACHE, f"shiftsweep-{key}")))
+        if (files := builder.config.data_files) and names != ["all"]:  # One that reads the cache has none.
+            _require_splits(name, names, files)
+            builder.config.data_files = {part: files[part][:most_files] for part in names}
+        builder.download_and_prepare(verification_mode="no_checks")
+        return builder
+
+    if first_rows := _FIRST_ROWS.fullmatch(split):
+        with suppress(*_NOT_CACHED):
+            builder = prepare(most_files=1)
+            if builder.info.splits[names[0]].num_examples >= int(first_rows["end"]):
+                return builder.as_dataset(split)
+    return prepare(most_files=None).as_dataset(split)
+
+
+def _split_names(split: str) -> list[str]:
+    return [part.partition("[")[0].strip() for part in split.split("+")]
+
+
+def _require_splits(dataset: str, names: Sequence[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"{dataset} has no split {name!r}. Correct `split`. {suggest(name, map(str, known))}"
+            )
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -83,12 +105,10 @@ def _saved_split(folder: str, split: str) -> Any:
     import datasets
 
     saved = datasets.load_from_disk(folder)
-    names = [part.partition("[")[0].strip() for part in split.split("+")]
+    names = _split_names(split)
     if not isinstance(saved, datasets.DatasetDict):
         saved = {names[0]: saved}
-    for name in names:
-        if name not in saved:
-            raise InputError(f"{folder} has no split {name!r}. Correct `split`. {suggest(name, saved)}")
+    _require_splits(folder, names, saved)
     if split in saved:
         return saved[split]
     lengths = {name: len(saved[name]) for name in names}

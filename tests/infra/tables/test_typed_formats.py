@@ -165,32 +165,76 @@ def test_a_saved_data_set_is_sliced_as_one_on_the_hub_is(tmp_path, split, texts)
     assert read_dataset(str(tmp_path), split=split).cells("text") == list(texts)
 
 
-def test_local_data_sets(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+
+
+@pytest.fixture
+def like_the_hub(offline, tmp_path, monkeypatch):
+    """A folder that the name `shards` leads to for as long as it exists, as the Hub does while online."""
+    load, folder = datasets.load_dataset_builder, tmp_path / "hub/shards"
+    folder.mkdir(parents=True)
+
+    def load_builder(name, *arguments, **options):
+        return load(str(folder) if folder.exists() else name, *arguments, **options)
+
+    monkeypatch.setattr(datasets, "load_dataset_builder", load_builder)
+    return folder
+
+
+def write_shard(path, texts):
+    datasets.Dataset.from_dict({"text": list(texts)}).to_parquet(path)
+
+
+def test_local_data_sets(tmp_path, offline):
     folder = tmp_path / "reviews"
     folder.mkdir()
     (folder / "train.jsonl").write_text("\n".join(RECORDS), encoding="utf-8")
     assert columns(read_dataset(str(folder), split="train")) == CLEAN
+    assert columns(read_dataset(str(folder), split="all")) == CLEAN
     assert read_dataset(str(folder), split="train[1:]").cells("text") == ["007"]
     assert columns(read_dataset(str(folder), split="test", data_files="train.jsonl")) == CLEAN
-    with pytest.raises(InputError, match=r"split test cannot be loaded.*`split`"):
+    with pytest.raises(InputError, match=r"has no split 'test'.*`split`"):
         read_dataset(str(folder), split="test")
 
 
-def test_only_the_files_that_are_asked_for_are_read_and_they_stay_for_use_offline(tmp_path, monkeypatch):
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    (folder := tmp_path / "shards").mkdir()
-    for name, texts in {"train-0": "abc", "test-0": "xy", "test-1": "z"}.items():
-        datasets.Dataset.from_dict({"text": list(texts)}).to_parquet(folder / f"{name}.parquet")
-    (folder / "train-1.parquet").write_text("This cannot be read.")
-    expected = {"train[:2]": "ab", "test[1:3]": "yz", "test": "xyz", "test[-1:]": "z"}
-    for split, texts in expected.items():
-        assert read_dataset(str(folder), split=split).cells("text") == list(texts)
-    with pytest.raises(InputError, match="cannot be loaded"):
-        read_dataset(str(folder), split="train[:4]")
+def test_folders_with_the_same_name_and_card_give_their_own_current_rows(tmp_path, offline):
+    card = "---\nconfigs:\n- config_name: default\n  data_files:\n  - {split: train, path: train.csv}\n---\n"
+    for parent, text in [("books", "a book"), ("films", "a film"), ("books", "another book")]:
+        (folder := tmp_path / parent / "data").mkdir(parents=True, exist_ok=True)
+        (folder / "README.md").write_text(card)
+        (folder / "train.csv").write_text(f"text\n{text}\n")
+        datasets.load_dataset(str(folder))  # The user's own script may have filled the usual cache.
+        assert read_dataset(str(folder), split="train").cells("text") == [text]
 
-    shutil.rmtree(folder)
+
+def test_only_the_files_that_are_asked_for_are_read_and_they_stay_for_use_offline(like_the_hub):
+    for name, texts in {"train-0": "abc", "test-0": "xy", "test-1": "z", "validation-0": "v"}.items():
+        write_shard(like_the_hub / f"{name}.parquet", texts)
+    (like_the_hub / "train-1.parquet").write_text("This cannot be read.")
+    expected = {"train[:2]": "ab", "test[1:3]": "yz", "test": "xyz", "test[-1:]": "z"}
+    expected["validation+test[:1]"] = "vx"
     for split, texts in expected.items():
         assert read_dataset("shards", split=split).cells("text") == list(texts)
+    with pytest.raises(InputError, match="cannot be loaded"):
+        read_dataset("shards", split="train[:4]")
+    with pytest.raises(InputError, match="Did you mean test"):
+        read_dataset("shards", split="tset")
+
+    shutil.rmtree(like_the_hub)
+    for split, texts in expected.items():
+        assert read_dataset("shards", split=split).cells("text") == list(texts)
+
+
+def test_offline_a_revision_gives_its_own_rows_or_none(like_the_hub):
+    for revision in ("v1", "v2"):
+        write_shard(like_the_hub / "train.parquet", [revision])
+        read_dataset("shards", split="train", revision=revision)
+    datasets.load_dataset(str(like_the_hub))
+    shutil.rmtree(like_the_hub)
+    assert read_dataset("shards", split="train").cells("text") == ["v2"]
+    assert read_dataset("shards", split="train", revision="v1").cells("text") == ["v1"]
+    with pytest.raises(InputError, match="cannot be loaded"):
+        read_dataset("shards", split="train", revision="v3")
