@@ -49,18 +49,25 @@ class Storage:
     def claim(self) -> Storage:
         """Take over from earlier launches, whose workers may outlive their driver by a minute."""
         claimed = Storage(self.root, uuid.uuid4().hex)
+        if self.is_local and not Path(self.root).parent.exists():  # An existing folder keeps its permissions.
+            make_private_folder(Path(self.root).parent)
+        claimed.write_unclaimed(_TOKEN, claimed.token.encode())
         if self.is_local:
-            if not Path(self.root).parent.exists():  # An existing folder keeps the user's permissions.
-                make_private_folder(Path(self.root).parent)
-            with atomic_write(Path(self.root, _TOKEN)) as scratch:
-                scratch.write_text(claimed.token)
             # This also stops a commit that has already passed its token check.
             shutil.rmtree(Path(self.root, _STAGING), ignore_errors=True)
             Path(self.root, _STAGING, claimed.token).mkdir(parents=True)
-        else:
-            with self._resolve(_TOKEN) as (filesystem, path), filesystem.open_output_stream(path) as stream:
-                stream.write(claimed.token.encode())
         return claimed
+
+    def write_unclaimed(self, name: str, content: bytes) -> None:
+        """Write a file that belongs to no launch. One that is running goes on undisturbed."""
+        if self.is_local:
+            with atomic_write(Path(self.root, self.part, name)) as scratch:
+                scratch.write_bytes(content)
+            return
+        with self._resolve(name) as (filesystem, path):
+            _make_parent(filesystem, path)
+            with filesystem.open_output_stream(path) as stream:
+                stream.write(content)
 
     @contextmanager
     def commit(self, name: str) -> Iterator[Path]:
@@ -143,8 +150,7 @@ class Storage:
         from pyarrow import fs
 
         with self._resolve(name) as (filesystem, path):
-            if filesystem.type_name != "s3":  # S3 has no folders.
-                filesystem.create_dir(path.rpartition("/")[0])
+            _make_parent(filesystem, path)
             if self.is_local:
                 file.replace(path)
             else:
@@ -177,6 +183,11 @@ class Storage:
 
     def _join(self, root: str, name: str) -> str:
         return "/".join(part for part in (root.rstrip("/"), self.part, name.rstrip("/")) if part)
+
+
+def _make_parent(filesystem: fs.FileSystem, path: str) -> None:
+    if filesystem.type_name != "s3":  # S3 has no folders.
+        filesystem.create_dir(path.rpartition("/")[0])
 
 
 @cache  # Each new file system looks up its region and credentials.

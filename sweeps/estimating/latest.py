@@ -50,7 +50,7 @@ def _label_free(sweep: Sweep, record: TrialRecord) -> dict[str, dict[str, Any]]:
 
 def _with_labels(sweep: Sweep, record: TrialRecord, domain: str) -> dict[str, Any] | None:
     with suppress(InputError):
-        if (stored := load_sample(sweep.folder, domain)) and stored.labels:
+        if (stored := load_sample(sweep, domain)) and stored.labels:
             others = [other for other in sweep.completed[:_PROXY_TRIALS] if other.number != record.number]
             summary = sweep_summary(sweep, domain, stored, [record, *others])
             metric = next(iter(summary["to_halve"]))

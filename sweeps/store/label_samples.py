@@ -1,11 +1,10 @@
 """The rows of an unlabelled split that `estimate --sample` has drawn, and the labels that came back."""
 
-from pathlib import Path
-
 from pydantic import BaseModel, ValidationError
 
 from shiftsweep.infra.errors import InputError, first_line
-from shiftsweep.infra.files import atomic_write
+from shiftsweep.infra.storage import Storage
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.trainables.config import file_stem
 
 
@@ -29,20 +28,24 @@ class LabelSample(BaseModel):
         return sorted({*self.random_rows, *(row for rows in returned for row in rows)})
 
 
-def load_sample(folder: Path, domain: str) -> LabelSample | None:
-    path = _path(folder, domain)
-    try:
-        return LabelSample.model_validate_json(path.read_bytes())
-    except FileNotFoundError:
+def load_sample(sweep: Sweep, domain: str) -> LabelSample | None:
+    storage, name = _place(sweep, domain)
+    if not storage.has(name):
         return None
+    try:
+        return LabelSample.model_validate_json(storage.read(name))
     except ValidationError as error:
-        raise InputError(f"{path} is damaged ({first_line(error)}). Restore it from a copy.") from None
+        raise InputError(
+            f"{storage.location(name)} is damaged ({first_line(error)}). Restore it from a copy."
+        ) from None
 
 
-def save_sample(folder: Path, domain: str, sample: LabelSample) -> None:
-    with atomic_write(_path(folder, domain)) as scratch:
-        scratch.write_text(sample.model_dump_json(), encoding="utf-8")
+def save_sample(sweep: Sweep, domain: str, sample: LabelSample) -> None:
+    storage, name = _place(sweep, domain)
+    storage.write_unclaimed(name, sample.model_dump_json().encode())
 
 
-def _path(folder: Path, domain: str) -> Path:
-    return folder / "labels" / f"{file_stem(domain)}.json"
+def _place(sweep: Sweep, domain: str) -> tuple[Storage, str]:
+    """A portable sweep's folder is only a cache, and labels cannot be made again."""
+    storage = sweep.storage if sweep.manifest.home else Storage(str(sweep.folder))
+    return storage, f"labels/{file_stem(domain)}.json"

@@ -6,11 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from mlflow import MlflowClient
 from pyarrow import fs
 
 from shiftsweep import sweeps
+from shiftsweep.infra.cache import cache_folder
 from shiftsweep.infra.database import DatabaseLock
 from shiftsweep.infra.errors import InputError
 from tests.cluster.machines import HERE
@@ -62,6 +64,20 @@ def test_behind_a_pooler_one_driver_is_admitted_and_a_killed_one_frees_the_lock(
 def test_a_ledger_works_behind_a_pooler(project, pooled):
     results = sweeps.run(project.write(PARAMS, ledger=pooled))
     assert list(results.trials.state) == ["complete"] * 3
+
+
+def test_the_labels_of_a_portable_sweep_outlive_its_folder(project, servers, monkeypatch):
+    for name, value in servers.variables.items():
+        monkeypatch.setenv(name, value)
+    keys = {"ledger": servers.ledger, "storage": "s3://sweeps/labelled", **project.keys_for("regression")}
+    sweeps.run(project.write(PARAMS, **keys))
+    sweeps.estimate(project.folder, sample=20, out=(todo := project.root / "todo.csv"))
+    shutil.rmtree(project.folder)
+    sweep = "s3://sweeps/labelled/reviews"
+    labelled = sweeps.estimate(sweep, labels=pd.read_csv(todo).assign(label=range(20)))
+    shutil.rmtree(cache_folder() / "sweeps")
+    assert labelled["labels"][0]["labelled"] == 20
+    assert sweeps.estimate(sweep)["labels"] == labelled["labels"]
 
 
 @pytest.mark.parametrize("how", ["direct", "proxied"])

@@ -82,7 +82,7 @@ def _metric(sweep: Sweep, written: str, has_new_labels: bool) -> str:
 def _summaries(sweep: Sweep, records: Sequence[TrialRecord]) -> list[Json]:
     summaries = []
     for part in sweep.manifest.data.parts:
-        stored = load_sample(sweep.folder, part.domain) if part.split == "unlabelled" else None
+        stored = load_sample(sweep, part.domain) if part.split == "unlabelled" else None
         if stored and stored.labels:
             summaries.append(sweep_summary(sweep, part.domain, stored, records))
     return summaries

@@ -33,18 +33,18 @@ def spend_budget(sweep: Sweep, budget: Budget, domain: str | None) -> SampleResu
     """Store any labels, and then draw any new rows."""
     part = _target(sweep, domain)
     pool, new = _pool(sweep, part)
-    stored = load_sample(sweep.folder, part.domain)
+    stored = load_sample(sweep, part.domain)
     stored = stored or LabelSample(strata=new.of_row_N.tolist(), shares=new.shares_H.tolist())
     if budget.labels:
         _add_labels(stored, budget, pool)
-        save_sample(sweep.folder, part.domain, stored)
+        save_sample(sweep, part.domain, stored)
     if not budget.sample:
         return None
     strata = Strata(np.array(stored.strata), np.array(stored.shares))
     drawn = strata.draw(budget.sample, stored.counted, stored.chosen)
     if drawn:  # This comes first, since labels of rows that it does not have would be refused.
         stored.rounds.append(drawn)
-        save_sample(sweep.folder, part.domain, stored)
+        save_sample(sweep, part.domain, stored)
     return write_rows(pool, drawn, budget, part.domain)
 
 

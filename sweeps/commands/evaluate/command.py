@@ -98,7 +98,7 @@ def _refuse_chosen_rows(part: Part, known: Corpus, sweep: Sweep) -> None:
     texts = texts_of(part.rows, columns)
     for pool in known.parts_of("unlabelled", known.domains):
         if (
-            (sample := load_sample(sweep.folder, pool.domain))
+            (sample := load_sample(sweep, pool.domain))
             and sample.chosen
             and not sweep.task_spec.sample_metrics
         ):
