@@ -23,6 +23,8 @@ os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
 ON_GPU = torch.cuda.is_available()
 EXAMPLES, BATCH_SIZE = (3008, 32) if ON_GPU else (32, 16)
 SHAPE = {} if ON_GPU else {"num_hidden_layers": 1, "hidden_size": 24, "intermediate_size": 32}
+HAS_BF16 = ON_GPU and torch.cuda.get_device_capability() >= (8, 0)
+PRECISION = "fp16" if ON_GPU and not HAS_BF16 else "auto"  # The tuned Trainer takes fp16 there too.
 TUNED_GIGABYTES = 6  # Each tuned process takes about this much of the card.
 
 
@@ -54,7 +56,15 @@ def measure_ours(folder, rows, batch_size):
     for rate in (2e-5, 3e-5, 5e-5):
         epochs = 3 if seconds else 1
         start = now()
-        loop = start_loop(folder, splits, worker, learning_rate=rate, batch_size=batch_size, epochs=epochs)
+        loop = start_loop(
+            folder,
+            splits,
+            worker,
+            learning_rate=rate,
+            batch_size=batch_size,
+            epochs=epochs,
+            precision=PRECISION,
+        )
         while loop.step < loop.steps:
             loop.train_step()
         seconds.append((now() - start) / epochs)
@@ -77,8 +87,7 @@ def measure_trainer(folder, rows, batch_size, is_tuned, barrier=None):
         def on_epoch_end(self, *_, **__):
             marks.append(now())
 
-    has_bf16 = ON_GPU and torch.cuda.get_device_capability() >= (8, 0)
-    tuned = {"bf16": has_bf16, "tf32": has_bf16 or None, "fp16": ON_GPU and not has_bf16}
+    tuned = {"bf16": HAS_BF16, "tf32": HAS_BF16 or None, "fp16": PRECISION == "fp16"}
     tuned["train_sampling_strategy"] = "group_by_length"
     torch.backends.cuda.enable_cudnn_sdp(not is_tuned)
     with tempfile.TemporaryDirectory() as scratch:

@@ -30,6 +30,21 @@ def test_the_gpu_tests_need_none_of_the_drivers_libraries():
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
+def test_check_gpu_needs_only_torch_and_transformers():
+    missing = ["pyarrow", "scipy", "pandas", "sklearn", "ray", "mlflow", "optuna", "pydantic", "ruamel"]
+    code = f"""
+import sys, tempfile
+sys.modules.update(dict.fromkeys({missing}))
+import gpu, gpu_checks
+with tempfile.TemporaryDirectory() as folder:
+    gpu_checks.save_model(folder, "bert")
+    assert len(gpu_checks.losses(folder)[0]) == gpu_checks.STEPS
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd="benchmarks", capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs GNU's OpenMP")
 def test_a_workers_idle_threads_hardly_spin():
     variables = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}

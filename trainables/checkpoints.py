@@ -45,6 +45,7 @@ class Position:
     retreat: Retreat = field(default_factory=Retreat)
     best: BestStep | None = None
     validations_since_best: int = 0
+    notices: list[str] = field(default_factory=list)  # These are the earlier fits' and stages'.
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from shiftsweep.analysis.label_shift import SourceCalibration
 from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.infra.errors import InputError, listed, suggest
 from shiftsweep.infra.names import class_key
@@ -60,6 +59,8 @@ class ShareCorrection:
         validation: Sequence[Examples],
         target: Sequence[Examples],
     ) -> None:
+        from shiftsweep.analysis.label_shift import SourceCalibration  # Only this needs SciPy.
+
         def logits_of(parts: Sequence[Examples]) -> Floats:
             return np.concatenate([predict(examples).logits.double().numpy() for examples in parts])
 

@@ -11,6 +11,7 @@ from shiftsweep.infra.fingerprints import derived_seed
 from shiftsweep.trainables.batches import Batches, draws_per_epoch
 from shiftsweep.trainables.config import Fit, TrialConfig, TrialFailed
 from shiftsweep.trainables.divergence import FACTOR
+from shiftsweep.trainables.evaluator import Evaluator
 from shiftsweep.trainables.examples import Examples, Splits, batches_by_length
 from shiftsweep.trainables.masking import Masker
 from shiftsweep.trainables.methods.base import Context
@@ -22,7 +23,6 @@ from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.retreat import Retreat
 from shiftsweep.trainables.running.packed import PackedRunner
 from shiftsweep.trainables.running.runner import Arrays, Forward, Tensors, add_prefix, strip_prefix
-from shiftsweep.trainables.scoring import Evaluator
 from shiftsweep.trainables.settings import Settings
 from shiftsweep.trainables.stages import Pretraining, Stage, stage_data, stages_of
 from shiftsweep.trainables.tasks.base import Evaluation
@@ -64,7 +64,7 @@ class Loop:
             config = replace(config, method=Erm, method_settings=Settings())
         self._splits, self._micro_batches, handover = splits, retreat.micro_batches, handover or {}
         self._worker, self._may_capture = worker, retreat.may_capture and retreat.micro_batches == 1
-        self.notices = retreat.notices()
+        self.notices: list[str] = []
         self._evaluator: Evaluator | None = None
 
         self.model, self.model_folder = worker.model(config)

@@ -1,9 +1,10 @@
 """Parity checks: on one small step without dropout, a fast path must match the plain path."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -20,7 +21,7 @@ from shiftsweep.trainables.update import Update
 
 Results = Sequence[Sequence[torch.Tensor]]  # Each group of tensors, such as the gradients, is one vector.
 
-_EXAMPLES = 4
+_EXAMPLES, _FEWEST_EXAMPLES = 4, 2
 _TOLERANCE = 1e-3
 _REPLAY_TOLERANCE = 2e-2  # The order of a GPU's sums varies.
 _HALF_TOLERANCE, _HALF_WEIGHTS_TOLERANCE = 2e-2, 1e-1
@@ -43,13 +44,21 @@ class ParityChecks:
         if model.device.type == "cpu" and not is_half:
             precision = FP32  # A CPU runs the same code in any precision, and this is the sharpest test.
 
-        def measure() -> tuple[float, float]:
-            expected = self._results(PaddedRunner(model, precision if is_half else FP32, output_kind))
+        def compare(count: int) -> tuple[float, float]:
+            results = partial(self._results, count=count)
+            expected = results(PaddedRunner(model, precision if is_half else FP32, output_kind))
             tolerance = _HALF_WEIGHTS_TOLERANCE if is_half else _TOLERANCE
             if precision != FP32 and not is_half:
-                rounding = _distance(self._results(PaddedRunner(model, precision, output_kind)), expected)
+                rounding = _distance(results(PaddedRunner(model, precision, output_kind)), expected)
                 tolerance = max(_HALF_TOLERANCE, _HALF_FACTOR * rounding)
-            return _distance(self._results(make_fast(precision)), expected), tolerance
+            return _distance(results(make_fast(precision)), expected), tolerance
+
+        def measure() -> tuple[float, float]:
+            # Failing for lack of memory would lead to padding, which needs more. But if two examples do not
+            # fit, a micro-batch will have one, and so no padding.
+            with suppress(torch.OutOfMemoryError):
+                return compare(_EXAMPLES)
+            return compare(_FEWEST_EXAMPLES)
 
         return _run_check(model, measure)
 
@@ -72,14 +81,14 @@ class ParityChecks:
 
         return _run_check(runner.model, measure)
 
-    def _results(self, runner: Runner) -> Results:
+    def _results(self, runner: Runner, count: int) -> Results:
         """Return the loss and the gradients, or the model's outputs if there is no training."""
         torch.manual_seed(0)  # The method may draw random numbers.
         if self.method.context.steps:
-            inputs = runner.tensors(self.batches.arrays(runner, self.batches.shortest(_EXAMPLES)))
+            inputs = runner.tensors(self.batches.arrays(runner, self.batches.shortest(count)))
             return self._gradient_function(runner)(inputs)
         examples = next(examples for split in self.splits.values() for examples in split.values())
-        batch = [examples[index] for index in range(min(_EXAMPLES, len(examples)))]
+        batch = [examples[index] for index in range(min(count, len(examples)))]
         with torch.no_grad():
             logits, features_BH = self.config.task.run(runner, batch)
         return [[logits[logits.isfinite()]], [features_BH]]

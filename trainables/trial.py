@@ -247,6 +247,9 @@ class _Trial:
 
     def _move_to(self, fit: int, stage: int, steps_taken: int) -> None:
         position = self._position
+        if loop := self._current_loop:
+            prefix = "" if self._is_last_stage else f"Stage {loop.stage.name}: "
+            position.notices += [prefix + notice for notice in loop.notices]
         position.fit, position.stage, position.step = fit, stage, 0
         position.earlier_steps += steps_taken
         self._current_loop = None  # Two models need not fit in memory at once.
@@ -260,8 +263,9 @@ class _Trial:
             self._record(_flatten(HELD_OUT, {domain: evaluation.metrics}))
 
     def _finish(self) -> TrialResult:
-        loop = self._loop
-        notices = loop.notices + [
+        loop, position = self._loop, self._position
+        notices = list(dict.fromkeys([*position.retreat.notices(), *position.notices, *loop.notices]))
+        notices += [
             f"The model has seen the unlabelled text of {domain}, so that domain is not unseen."
             for domain in loop.adapted_to
             if domain not in loop.trained_on

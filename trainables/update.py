@@ -188,9 +188,14 @@ def make_optimizer(model: torch.nn.Module, settings: TrainingSettings) -> torch.
     device = parameters[0].device
     # The rate is a tensor, because a CUDA graph would capture a number as a constant.
     rate: Any = torch.tensor(settings.learning_rate, device=device)
-    if settings.optimizer == "sgd":
-        return torch.optim.SGD(groups, lr=rate, momentum=0.9, fused=True)
-    return torch.optim.AdamW(groups, lr=rate, fused=True, capturable=device.type == "cuda")
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(groups, lr=rate, fused=True, capturable=device.type == "cuda")
+    optimizer = torch.optim.SGD(groups, lr=rate, momentum=0.9, fused=True)
+    if settings.precision == "fp16":
+        # Torch leaves the momentum uninitialised if the first step overflows and is skipped.
+        for parameter in parameters:
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
 
 
 def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:

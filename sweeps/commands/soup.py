@@ -27,6 +27,7 @@ from shiftsweep.sweeps.store.soup import RESULT, SOUP
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.trainables import scoring
 from shiftsweep.trainables.config import file_stem, trial_folder
+from shiftsweep.trainables.evaluator import Evaluator
 from shiftsweep.trainables.running.padded import PaddedRunner
 from shiftsweep.trainables.running.precision import scoring_precision
 from shiftsweep.trainables.running.runner import best_device
@@ -163,7 +164,7 @@ class _Soup:
 
     def _load(self, weights: Weights) -> None:
         self._runner.model.load_state_dict(weights)
-        self._evaluator: scoring.Evaluator | None = None
+        self._evaluator: Evaluator | None = None
 
     def _cost(self, weights: Weights) -> float:
         self._load(weights)
@@ -175,7 +176,7 @@ class _Soup:
     def _evaluate(self, split: str, domain: str) -> Evaluation:
         while True:
             try:
-                self._evaluator = self._evaluator or scoring.Evaluator(
+                self._evaluator = self._evaluator or Evaluator(
                     self._models.task, self._runner, self._splits, self._leader.trained_on, self._batch_size
                 )
                 return self._evaluator(split, domain)

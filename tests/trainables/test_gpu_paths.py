@@ -14,10 +14,13 @@ from shiftsweep.sweeps.planning.request import from_file
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.methods.erm import Erm
+from shiftsweep.trainables.parity import ParityChecks
 from shiftsweep.trainables.running import attention
 from shiftsweep.trainables.running.packed import PackedRunner, architecture_of
 from shiftsweep.trainables.running.padded import PaddedRunner
+from shiftsweep.trainables.settings import TrainingSettings
 from shiftsweep.trainables.testing.tiny import DECODERS
+from shiftsweep.trainables.update import make_optimizer
 from shiftsweep.trainables.worker import Worker
 from tests.support import recorder
 from tests.support.recorder import TapeRecorder
@@ -158,6 +161,40 @@ def test_graphs_are_given_up_before_a_batch_is_split(project, as_on_a_gpu, monke
     result = Trial(project, {"epochs": 0.5}).run()
     assert result.notices[0] == "Training ran without CUDA graphs: they did not fit in memory."
     assert fast_paths(result) == ["fp32", "packed", "spread_out", "eager"]
+
+
+def test_a_parity_check_that_is_short_of_memory_does_not_lead_to_padding(project, monkeypatch):
+    forward = PaddedRunner.forward
+
+    def short_of_memory(self, inputs):
+        if len(inputs["labels"]) > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return forward(self, inputs)
+
+    monkeypatch.setattr(PaddedRunner, "forward", short_of_memory)
+    assert Trial(project, {"epochs": 0.5}).run().hardware["batches"] == "packed"
+
+
+def test_sgd_has_no_momentum_after_a_first_step_that_overflows():
+    layer = torch.nn.Linear(64, 64, bias=False)
+    optimizer = make_optimizer(layer, TrainingSettings(optimizer="sgd", precision="fp16"))
+    scaler = torch.amp.GradScaler("cpu")
+    scaler.scale(torch.inf * layer.weight.sum()).backward()
+    torch.full((64, 64), 777.0)  # This leaves freed memory that is not zero.
+    scaler.step(optimizer)
+    assert not optimizer.state[layer.weight]["momentum_buffer"].any()
+
+
+def test_a_fallback_in_an_earlier_stage_is_noted(project, monkeypatch):
+    check = ParityChecks.check_layout
+
+    def failing_in_the_first_stage(self, *arguments):
+        return "it differs" if self.method.context.stage == "first" else check(self, *arguments)
+
+    monkeypatch.setattr(ParityChecks, "check_layout", failing_in_the_first_stage)
+    result = Trial(project, {"epochs": 0.5, "method": "jtt", "jtt": {"first_epochs": 0.2}}).run()
+    assert result.notices[0] == "Stage first: Batches were padded, as packing failed its check: it differs"
+    assert result.hardware["batches"] == "packed"
 
 
 def test_an_optimiser_whose_state_starts_above_zero_gets_new_graphs(project):

@@ -12,9 +12,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
-from shiftsweep.analysis.label_shift import matching_bias
 from shiftsweep.analysis.metrics.forecasts import Floats
 from shiftsweep.infra.errors import InputError
 from shiftsweep.trainables.class_shares import known_shares
@@ -113,8 +111,7 @@ def _add_pseudo_labels(
         probabilities = np.mean([data.outputs[teacher][domain] for teacher in teachers], axis=0)
         _require_several_answers(data.task.pseudo_labels(examples, probabilities, sources, False), domain)
         if (shares_C := _assumed_shares(settings, data)) is not None:
-            logits_NC = np.log(probabilities.astype(np.float64).clip(_LEAST_PROBABILITY))
-            probabilities = softmax(logits_NC + matching_bias(logits_NC, shares_C), axis=1)
+            probabilities = _with_shares(probabilities, shares_C)
         if is_soft:
             probabilities = data.task.softened(probabilities, settings.temperature)
         labels = data.task.pseudo_labels(examples, probabilities, sources, is_soft)
@@ -129,6 +126,15 @@ def _require_several_answers(labels: PseudoLabels, domain: str) -> None:
             f"The teacher predicts {labels.only_answer} for every unlabelled row of {domain}, so a student "
             "would learn nothing else. Try another learning rate, more epochs or `class_weights`."
         )
+
+
+def _with_shares(probabilities: NDArray[Any], shares_C: Floats) -> Floats:
+    from scipy.special import softmax  # Every trial imports this module, and few need SciPy to train.
+
+    from shiftsweep.analysis.label_shift import matching_bias
+
+    logits_NC = np.log(probabilities.astype(np.float64).clip(_LEAST_PROBABILITY))
+    return np.asarray(softmax(logits_NC + matching_bias(logits_NC, shares_C), axis=1))
 
 
 def _assumed_shares(settings: SelfTrainingSettings, data: StageData) -> Floats | None:
