@@ -14,6 +14,7 @@ from shiftsweep.infra.tables.header import Row, is_total, named_header, plain_he
 from shiftsweep.infra.tables.layout import Layout
 from shiftsweep.infra.tables.table import ArrowColumn, Shard, shown
 
+_CLOSING_FENCE = ["```"]  # A table that was copied from Markdown ends with this line.
 _ROWS_AT_A_TIME = 500  # As Python objects, rows take several times the memory of Arrow's columns.
 
 
@@ -93,6 +94,9 @@ def _collect_columns(grid: Grid, header: list[str], wanted: Collection[str], lay
         kept = []
         for row in batch:
             cells = row.cells
+            if cells == _CLOSING_FENCE and len(header) > 1:
+                skipped += 1
+                continue
             if grid.delimiter and len(cells) > len(header) and "".join(cells[width:]).strip():
                 raise _too_many_cells(grid, row, names)
             if is_short := len(cells) < width:

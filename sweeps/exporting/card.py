@@ -11,7 +11,7 @@ from shiftsweep.sweeps.estimating.latest import estimates_of
 from shiftsweep.sweeps.exporting.choosing import ChosenModel, Refit
 from shiftsweep.sweeps.exporting.description import Description
 from shiftsweep.sweeps.exporting.usage import Usage
-from shiftsweep.sweeps.formatting.estimates import INTERVALS, basis_of, metric_of
+from shiftsweep.sweeps.formatting.estimates import basis_of, interval_meaning, metric_of
 from shiftsweep.sweeps.formatting.leaderboard import objective_meaning, score_table, tally
 from shiftsweep.sweeps.formatting.markdown import markdown_table, markdown_text
 from shiftsweep.sweeps.formatting.verdict_sentences import verdicts_on
@@ -77,7 +77,7 @@ def _estimates(chosen: ChosenModel, sweep: ReportData) -> list[str]:
     section = [
         "## Estimates",
         markdown_table(["unlabelled target", "by", f"{metric_of(estimates[0])} (interval)"], rows, labels=2),
-        INTERVALS,
+        interval_meaning(estimates),
     ]
     if chosen.refit or len(chosen.soup) > 1 or chosen.storage.part:
         section.append(

@@ -1,16 +1,18 @@
 """Estimates of a target's score, as the terminal, the report and the model card show them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shiftsweep.sweeps.wording import figure, with_interval
 
 Json = Mapping[str, Any]
 
-INTERVALS = (
+_WITHOUT_LABELS = (
     "Without labels, an interval allows for the shift and should hold 9 times in 10, but less often if the "
-    "target's class shares are far from the sources'. With labels, it is a 95% interval."
+    "target's class shares are far from the sources'."
 )
+_WITH_LABELS = "With labels, an interval should hold 95 times in 100."
+INTERVALS = f"{_WITHOUT_LABELS} {_WITH_LABELS}"
 ERROR_HEADINGS = ("estimator", "mean", "largest", "interval held the truth", "cases")
 
 
@@ -42,6 +44,12 @@ def basis_of(estimate: Json) -> str:
     """Say what an estimate from `estimates_of` rests on."""
     labels = f"from {estimate['labels']:,} labels" if estimate["labels"] else "without labels"
     return f"{estimate['estimator']}, {labels}"
+
+
+def interval_meaning(estimates: Sequence[Json]) -> str:
+    """Explain those kinds of interval that these estimates from `estimates_of` have."""
+    sentences = (_WITH_LABELS if estimate["labels"] else _WITHOUT_LABELS for estimate in estimates)
+    return " ".join(dict.fromkeys(sentences))
 
 
 def earlier_sentence(estimate: Json) -> str:

@@ -3,11 +3,11 @@
 from shiftsweep.analysis.report.page import Cell, Section, Table
 from shiftsweep.sweeps.formatting.estimates import (
     ERROR_HEADINGS,
-    INTERVALS,
     Json,
     basis_of,
     earlier_sentence,
     error_rows,
+    interval_meaning,
     label_sentences,
     label_table,
     leading_targets,
@@ -50,7 +50,8 @@ def _of_best(sweep: ReportData) -> Table:
         for estimate in sweep.estimates
     ]
     caption = (
-        f"What to expect of trial {sweep.estimates[0]['trial']} on the unlabelled text. {INTERVALS} "
+        f"What to expect of trial {sweep.estimates[0]['trial']} on the unlabelled text. "
+        f"{interval_meaning(sweep.estimates)} "
         "To narrow it, label the rows that “shiftsweep estimate --sample” chooses."
     )
     return Table(["target", f"{metric_of(sweep.estimates[0])} (interval)", "by"], rows, caption)

@@ -72,6 +72,10 @@ class TaskSpec(Reader, ABC):
         """Read the column `label` of a sample of these rows, as predictions hold it. A blank gives None."""
         raise NotImplementedError
 
+    def complete_test(self, test: Corpus, earlier: Corpus) -> Corpus:
+        """Add to a test split that `evaluate` has read alone what its domain's earlier splits tell."""
+        return test
+
     def create_task(self, corpus: Corpus) -> "Task":
         """Return the `Task`, with whatever it needs to know of the data, such as the classes."""
         return self.task_class()

@@ -202,6 +202,23 @@ def test_a_decimal_comma_reads_as_the_number(read, cells):
     assert read("regression", "scores.csv", content)["label"] == [1.25, 3.5]
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "targets"),
+    [
+        ("a.csv", "text,score\na,1.125\nb,4\n", [1.125, 4]),
+        ("a.csv", "text,score\na,1.125\nb,980\nc,2.5\n", [1.125, 980, 2.5]),
+        ("a.jsonl", '{"text": "a", "score": 1.125}\n{"text": "b", "score": 980}\n', [1.125, 980]),
+    ],
+)
+def test_three_decimals_are_read_where_nothing_suggests_thousands(read, name, content, targets):
+    assert read("regression", name, content)["label"] == targets
+
+
+def test_the_fence_around_a_table_from_markdown_is_no_row(read):
+    rows = read("multi_label", "fenced.csv", "```csv\ntext,labels\na,bug|ui\nb,docs\nc,\n```\n")
+    assert rows["text"] == ["a", "b", "c"]
+
+
 def test_a_typographic_minus_reads_as_a_minus(read):
     assert read("regression", "scores.csv", "text,score\na,\N{MINUS SIGN}0.5\nb,2\n")["label"] == [-0.5, 2]
 
@@ -277,6 +294,7 @@ def spans(*spans):
         ("regression", "a.csv", "text,score\na,1\nb,NaN\n", "line 3: the target 'NaN' is not a finite"),
         ("regression", "a.csv", "text,score\na,1\nb,n/a\n", "line 3: .* not a number"),
         ("regression", "a.csv", "text;score\na;7\nb;1,250\n", "line 3: .* could be 1.250 or 1250"),
+        ("regression", "a.csv", "text;score\na;980\nb;1.250\n", "line 3: .* could be 1.250 or 1250"),
         ("regression", "a.csv", "text;score\na;7,5\nb;1.250\n", "line 3: .* could be 1.250 or 1250"),
         ("regression", "a.csv", "text,label\n" + "a,good\nb,bad\n" * 3, "suits `task: classification`"),
         ("regression", "a.txt", conll(IOB2), "suits `task: token_classification`"),

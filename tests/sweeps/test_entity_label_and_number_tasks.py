@@ -15,6 +15,7 @@ from transformers import pipeline
 
 from shiftsweep import sweeps
 from shiftsweep.sweeps import InputError
+from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.trainables.augmentation.editing import Editor
 from shiftsweep.trainables.loop import Loop
 from shiftsweep.trainables.tasks.classes import Classes
@@ -120,7 +121,9 @@ def test_verdicts_tables_and_a_label_budget(project, task):
     later = sweeps.evaluate(project.folder, domain="again", test=project.root / "hotels/unlabelled.jsonl")
     assert estimate["estimates"]["sample"]["value"] == pytest.approx(later["trials"][0]["metrics"][metric])
     assert len(estimate["labels"][0]["differences"]) == 1
-    assert f"{metric} (interval)" in Path(sweeps.report(project.folder)["report"]).read_text()
+    report = Path(sweeps.report(project.folder)["report"]).read_text()
+    assert f"{metric} (interval)" in report
+    assert "Without labels, an interval" not in report
 
 
 @pytest.mark.parametrize("task", [pytest.param(task, marks=LONG) for task in TASKS])
@@ -202,6 +205,10 @@ def test_evaluate_and_predict_say_what_they_mask(project):
     write_jsonl(file := project.root / "later.jsonl", rows)
     notices = sweeps.evaluate(project.folder, domain="again", test=file)["notices"]
     assert any(notice.startswith("test/again: no row has question") for notice in notices)
+    # This domain's training rows have the label, so a wrong prediction of it counts.
+    of_source = sweeps.evaluate(project.folder, domain="films", test=file)
+    assert not any("no row has" in notice for notice in of_source["notices"])
+    assert Sweep.open(project.folder).predictions(0, "test", "films")["masked"][0].as_py() == []
     sweeps.export(project.folder, out := project.root / "export")
     notices = sweeps.predict(out, file, project.root / "out.csv")["notices"]
     assert any(notice.startswith("No row has question") for notice in notices)

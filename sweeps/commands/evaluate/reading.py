@@ -51,7 +51,8 @@ def read_test(
     if has_pairs[0] != has_pairs[1]:
         shapes = ["pairs of texts" if is_pair else "single texts" for is_pair in has_pairs]
         raise InputError(f"{file} has {shapes[0]}, but the sweep has {shapes[1]}. Check its columns.")
-    return _without_seen_rows(replace(test, parts=parts), corpus, sweep)
+    test = sweep.task_spec.complete_test(replace(test, parts=parts), corpus)
+    return _without_seen_rows(test, corpus, sweep)
 
 
 def _known_spelling(name: str, domains: list[str] | tuple[str, ...]) -> str:

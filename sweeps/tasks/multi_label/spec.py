@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from shiftsweep.infra.tables.table import text_of
 from shiftsweep.sweeps.config.document import Document
 from shiftsweep.sweeps.config.spec import Spec
 from shiftsweep.sweeps.data.columns import ColumnPicker
-from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus
+from shiftsweep.sweeps.data.corpus import TEXT_COLUMNS, Corpus, Part
 from shiftsweep.sweeps.data.reading import NO_LABEL, Reading, ReadRow
 from shiftsweep.sweeps.data.splitting import Row
 from shiftsweep.sweeps.tasks.base import TaskSpec
@@ -119,10 +120,7 @@ class MultiLabelSpec(TaskSpec):
         is_told = any(owner == domain and other == masked for (owner, _), other in self._masked.items())
         self._masked[domain, reading.key] = masked
         if masked and not annotates and not is_told:
-            self._notices[domain, reading.key] = (
-                f"{reading.key}/{domain}: no row has {listed(masked, most=8)}, so these are neither trained "
-                "nor scored there. If they were looked for, list the domain's labels under `annotates`."
-            )
+            self._notices[domain, reading.key] = _mask_notice(f"{reading.key}/{domain}", masked)
 
     def rows(self, reading: Reading, notices: list[str]) -> Iterator[ReadRow]:
         split = reading.domain, reading.key
@@ -149,11 +147,36 @@ class MultiLabelSpec(TaskSpec):
             for row, names in enumerate(written.rows)
         ]
 
+    def complete_test(self, test: Corpus, earlier: Corpus) -> Corpus:
+        """A label that the domain's training or validation rows annotate is scored, as from the start."""
+        parts, notices = [], list(test.notices)
+        for part in test.parts:
+            masked = own = _masked_in(part)
+            for split in ("train", "validation"):
+                for other in earlier.parts_of(split, [part.domain]):
+                    masked = [name for name in masked if name in _masked_in(other)]
+            if (notice := _mask_notice(part.name, own)) in notices:
+                notices.remove(notice)
+                notices += [_mask_notice(part.name, masked)] if masked else []
+            place = part.rows.schema.get_field_index("masked")
+            column = pa.array([masked] * len(part.rows), part.rows["masked"].type)
+            parts.append(replace(part, rows=part.rows.set_column(place, "masked", column)))
+        return replace(test, parts=parts, notices=notices)
+
     def create_task(self, corpus: Corpus) -> "MultiLabel":
         training = corpus.parts_of("train", corpus.domains)
-        return self.task_class(
-            corpus.classes, {part.domain: part.rows["masked"][0].as_py() for part in training}
-        )
+        return self.task_class(corpus.classes, {part.domain: _masked_in(part) for part in training})
+
+
+def _masked_in(part: Part) -> list[str]:
+    return list(part.rows["masked"][0].as_py())
+
+
+def _mask_notice(split: str, masked: Sequence[str]) -> str:
+    return (
+        f"{split}: no row has {listed(masked, most=8)}, so these are neither trained nor scored there. "
+        "If they were looked for, list the domain's labels under `annotates`."
+    )
 
 
 def _read(reading: Reading, known: Sequence[str]) -> Written:

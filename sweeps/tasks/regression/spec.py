@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _TARGETS = (("label", "labels", "target"), ("score", "rating", "stars", "similarity", "value"))
 _MAY_BE_THOUSANDS = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")
+_HUNDREDS = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d\d")
 _HIDDEN = -1  # Test sets such as GLUE's have this in place of every target.
 _LARGEST = 1e18  # Training squares a target in 32 bits.
 
@@ -102,15 +103,26 @@ def read_targets(table: Table, column: str) -> Floats:
                 f"{table.place(row)}: the target {cells[row]!r} is not a finite number below {_LARGEST:g}. "
                 "Correct it, or empty the cell to leave its row out."
             )
-    # Another cell, such as 3,5 or 0,250, shows which sign is the decimal one.
-    clear = "".join(cell for cell in cells if not _MAY_BE_THOUSANDS.fullmatch(cell))
-    for row, cell in enumerate(cells):
-        is_unclear = (
-            ("," not in clear or "." in clear) if "," in cell else ("," in clear and "." not in clear)
-        )
-        if is_unclear and _MAY_BE_THOUSANDS.fullmatch(cell):
-            raise InputError(
-                f"{table.place(row)}: the target {cell!r} could be {cell.replace(',', '.')} or "
-                f"{re.sub('[.,]', '', cell)}. Write decimal points, and no thousands separator."
-            )
+    _refuse_thousands(table, column, cells)
     return targets
+
+
+def _refuse_thousands(table: Table, column: str, cells: Sequence[str]) -> None:
+    """Refuse a target such as 1,250 or 1.250 unless the other cells show that its sign is the decimal one."""
+    clear = [cell for cell in cells if not _MAY_BE_THOUSANDS.fullmatch(cell)]
+    has_comma, has_point = (any(sign in cell for cell in clear) for sign in ",.")
+    # A file that gave every number three decimals would write 980.000, and not 980.
+    has_hundreds = any(map(_HUNDREDS.fullmatch, clear))
+    for row, (cell, value) in enumerate(zip(cells, table.values(column), strict=True)):
+        if not (isinstance(value, str) and _MAY_BE_THOUSANDS.fullmatch(cell)):
+            continue
+        if "," in cell:
+            is_decimal = has_comma and not has_point
+        else:
+            is_decimal = has_point or not (has_comma or has_hundreds)
+        if not is_decimal:
+            decimal, whole = cell.replace(",", "."), re.sub("[.,]", "", cell)
+            raise InputError(
+                f"{table.place(row)}: the target {cell!r} could be {decimal} or {whole}. Write it as "
+                f"{decimal}0 or as {whole}, and its like too."
+            )
