@@ -1,5 +1,6 @@
 """MLflow's client as a shared server needs it, and what its errors mean."""
 
+import re
 import time
 from collections.abc import Callable
 from itertools import count
@@ -10,6 +11,10 @@ from shiftsweep.infra.passwords import without_secrets
 
 _PAUSES_WHEN_THROTTLED = (2, 4, 8, 16)  # These are seconds.
 _UNAUTHENTICATED, _FORBIDDEN, _TOO_MANY_REQUESTS = 401, 403, 429
+_WORDS_OF_GATEWAYS = {
+    _UNAUTHENTICATED: r"unauthori[sz]ed|authenticat|credentials|(invalid|expired).token|token.*expired",
+    _FORBIDDEN: r"forbidden|access.denied",
+}
 
 
 class Client:
@@ -80,6 +85,11 @@ def cause_of(error: BaseException) -> str:
 def _status_of(error: BaseException) -> int | None:
     if "too many 429 error responses" in str(error):  # MLflow keeps only the text of urllib3's error.
         return _TOO_MANY_REQUESTS
+    # Of a reply in JSON, MLflow keeps only the body, and a gateway's body has no code of MLflow's.
+    if isinstance(body := getattr(error, "json", None), dict) and "error_code" not in body:
+        for status, words in _WORDS_OF_GATEWAYS.items():
+            if re.search(words, str(body), re.IGNORECASE):
+                return status
     if hasattr(error, "get_http_status_code"):
         return int(error.get_http_status_code())
     # An upload of artifacts raises the error of `requests` itself.

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.infra.tracking.runs import PARENT
 from shiftsweep.infra.tracking.server import serving
 from shiftsweep.infra.tracking.table import RunTable
@@ -18,10 +19,7 @@ def serve_ui(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.P
     sweep = Sweep.open(folder)
     paths, table = sweep.paths, _table(sweep)
     if paths.artifact_root is None:
-        yield (
-            f"{paths.tracking_uri.rstrip('/')}/{table.shared_page(sweep.manifest.id) if table else ''}",
-            None,
-        )
+        yield _shared_url(sweep, table), None
         return
     open_embedded(paths)
     try:
@@ -30,6 +28,17 @@ def serve_ui(folder: Path, port: int | None) -> Iterator[tuple[str, subprocess.P
     finally:
         if paths.embedded:  # The UI can change a registered model's aliases and tags.
             paths.embedded.save_registry()
+
+
+def _shared_url(sweep: Sweep, table: RunTable | None) -> str:
+    uri = sweep.paths.tracking_uri
+    if not uri.startswith("databricks"):
+        return f"{uri.rstrip('/')}/{table.shared_page(sweep.manifest.id) if table else ''}"
+    from mlflow.utils.databricks_utils import get_databricks_host_creds
+
+    with asking_mlflow():
+        host = get_databricks_host_creds(uri).host
+    return f"{host.rstrip('/')}/ml/experiments/{table.experiment_id if table else ''}"
 
 
 def _table(sweep: Sweep) -> RunTable | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from shiftsweep.analysis.calibration.temperature import LEAST_ERRORS
 from shiftsweep.infra.errors import InputError
 from shiftsweep.infra.log_redirection import quietly
+from shiftsweep.infra.tracking.reading import asking_mlflow
 from shiftsweep.sweeps.data.corpus import Part
 from shiftsweep.sweeps.data.digests import source_files
 from shiftsweep.sweeps.exporting.card import model_card
@@ -28,6 +29,7 @@ from shiftsweep.sweeps.store.snapshot import load_rows
 from shiftsweep.sweeps.store.sweep import Sweep
 from shiftsweep.sweeps.tasks.registry import TASKS
 from shiftsweep.sweeps.tracking.redaction import Redaction
+from shiftsweep.sweeps.tracking.tracked import tracked_sweep
 from shiftsweep.trainables.config import STAMP
 from shiftsweep.trainables.settings import ADAPTER
 
@@ -77,6 +79,9 @@ def export_model(folder: Path, out: Path, options: ExportOptions, quiet: bool) -
         if options.refit:
             from shiftsweep.sweeps.exporting.refit import refitted_model
 
+            if options.register:  # Nor is any spent if MLflow would not take the model.
+                with quietly(), asking_mlflow():
+                    tracked_sweep(sweep)
             chosen = stack.enter_context(refitted_model(record, sweep, quiet))
         description, uri = _write_files(staged, chosen, ReportData(sweep, results), options)
     return {

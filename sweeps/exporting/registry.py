@@ -2,7 +2,7 @@
 
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -72,11 +72,12 @@ class _Served:
         # Whoever loads a model through MLflow runs the code that it names.
         self._predictor = Predictor(folder, trusts_code=True)
 
-    def predict(self, model_input: "pd.DataFrame", params: Any = None) -> "pd.DataFrame":
+    def predict(self, model_input: Any, params: Any = None) -> "pd.DataFrame":
         """Return a row for each row of the frame, under its index. One without text has no prediction."""
         from shiftsweep.infra.tables.writing import arrow_table, write_table
         from shiftsweep.sweeps.exporting.predicting import predict_rows
 
+        model_input = _as_frame(model_input)
         if not len(model_input):
             predictions: pd.DataFrame = self._predictor.no_predictions().to_pandas()
             return predictions
@@ -89,6 +90,19 @@ class _Served:
         predictions = arrow_table(result.columns).to_pandas()
         predictions.index = model_input.index[result.table_indices]
         return predictions
+
+
+def _as_frame(given: Any) -> "pd.DataFrame":
+    """MLflow's server passes on the `inputs` of a JSON request: texts, records or columns."""
+    import pandas as pd
+
+    if isinstance(given, pd.DataFrame):
+        return given
+    if isinstance(given, Mapping):
+        is_one_record = any(isinstance(value, str) for value in given.values())
+        return pd.DataFrame([given] if is_one_record else given)
+    rows = [given] if isinstance(given, str) else given
+    return pd.DataFrame([row if isinstance(row, Mapping) else {"text": row} for row in rows])
 
 
 def _load_pyfunc(data_path: str) -> _Served:

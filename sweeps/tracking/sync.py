@@ -47,8 +47,11 @@ class MlflowSync:
         """Return what the user has not been told yet. A refused login is told at once."""
         if self._sync.is_refused and (cause := self._sync.error):
             self._note_lag(cause)
-        new = [notice for notice in dict.fromkeys(self._notices) if notice not in self._told]
-        self._told.update(new)
+        new = []
+        while self._notices:  # The writer's thread may add one meanwhile.
+            if (notice := self._notices.pop(0)) not in self._told:
+                self._told.add(notice)
+                new.append(notice)
         return new
 
     def close(self) -> None:
@@ -69,8 +72,7 @@ class MlflowSync:
             self.is_up_to_date = True
 
     def _note_lag(self, cause: str) -> None:
-        if (notice := f"MLflow is behind ({cause}). `shiftsweep resume` updates it.") not in self._notices:
-            self._notices.append(notice)
+        self._notices.append(f"MLflow is behind ({cause}). `shiftsweep resume` updates it.")
 
     def _connect(self) -> RunWriter:
         sweep, paths, name = self._sweep, self._sweep.paths, self._sweep.config.experiment_name

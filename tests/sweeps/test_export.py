@@ -94,6 +94,7 @@ def test_predictions_feed_the_analyses_keep_other_columns_and_start_no_formula(p
 
 def test_a_registered_model_loads_after_its_sweep_has_moved(project):
     import mlflow
+    from mlflow.pyfunc import scoring_server
     from mlflow.store._unity_catalog.registry.rest_store import UcModelRegistryStore
 
     sweeps.run(project.write(search=ONE))
@@ -109,6 +110,12 @@ def test_a_registered_model_loads_after_its_sweep_has_moved(project):
     expected = pd.read_parquet(moved / "trials/0/predictions/test/hotels.parquet")
     assert list(found.prob_positive) == pytest.approx(list(expected.prob_positive), abs=1e-5)
     assert set(found.shop) == {7}
+
+    text = texts[0]
+    for inputs in (text, [text], {"text": text}, [{"review": text}], {"text": [text]}):
+        reply = scoring_server.invocations(json.dumps({"inputs": inputs}), "application/json", model, None)
+        (served,) = json.loads(reply.response)["predictions"]
+        assert served["prob_positive"] == pytest.approx(expected.prob_positive[0], abs=1e-5)
 
     signature = model.metadata.signature
     assert signature.inputs.input_names() == ["text", "text_pair"]

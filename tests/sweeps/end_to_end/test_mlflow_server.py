@@ -12,8 +12,12 @@ from itertools import count
 
 import pytest
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
 from shiftsweep import sweeps
+from shiftsweep.infra.errors import WorkFailed
+from shiftsweep.infra.tracking.client import is_refusal
+from shiftsweep.sweeps.commands.ui import serve_ui
 from tests.support.commands import mlflow_runs, wait_until
 from tests.support.proxy import forward, http_server
 
@@ -83,6 +87,10 @@ def test_a_wrong_password_gives_one_line_and_resume_catches_up(project, port, mo
     shown = capsys.readouterr().err
     assert shown.count("MLflow is behind (the server refuses the login") == 1
     assert_kept_secret("not-the-password", project, shown)
+    # No training is spent on a model that could not be registered.
+    monkeypatch.setattr("shiftsweep.sweeps.exporting.refit.refitted_model", None)
+    with pytest.raises(WorkFailed, match="refuses the login"):
+        sweeps.export(project.folder, project.root / "out", register="reviews", refit=True)
 
     monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
     assert_whole(sweeps.resume(project.folder))
@@ -155,6 +163,25 @@ def test_numbers_arrive_while_artifacts_cannot(project, port, capsys):
         assert_whole(sweeps.resume(project.folder))
 
 
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (401, {"message": "Unauthorized"}),
+        (401, {"error": "invalid_token"}),
+        (401, {"detail": "Not authenticated"}),
+        (403, {"message": "Forbidden"}),
+        (400, {"message": "Bad gateway configuration"}),
+    ],
+)
+def test_a_gateways_refusal_in_json_is_recognised(status, body):
+    with (
+        http_server(lambda _: (status, {}, json.dumps(body).encode())) as url,
+        pytest.raises(MlflowException) as raised,
+    ):
+        MlflowClient(url).get_experiment_by_name("reviews")
+    assert is_refusal(raised.value) == (status != 400)
+
+
 def test_databricks_gets_an_experiment_path(project, port, monkeypatch):
     def answer(request):
         if request.headers["Authorization"] != f"Bearer {TOKEN}":
@@ -169,3 +196,5 @@ def test_databricks_gets_an_experiment_path(project, port, monkeypatch):
         results = run(project, "databricks", experiment="/Shared/reviews")
         assert_whole(results, artifacts=False)  # Databricks stores them in a way of its own.
         assert MlflowClient("databricks").get_experiment(results.experiment_id).name == "/Shared/reviews"
+        with serve_ui(project.folder, None) as (page, _):
+            assert page == f"{url}/ml/experiments/{results.experiment_id}"
