@@ -75,6 +75,7 @@ def assembled_cluster() -> Cluster:
 def scratch_folder(owner: Path) -> Iterator[Path]:
     """Yield a folder for one launch's temporary files, and remove those of `owner`'s killed launches."""
     parent = Path(os.environ.get("RAY_TMPDIR") or _SHORT_FOLDER)
+    parent.mkdir(parents=True, exist_ok=True)
     prefix = f"sweep-{fingerprints.of_value(str(owner))[:8]}-"
     for leftover in parent.glob(f"{prefix}*"):
         shutil.rmtree(leftover, ignore_errors=True)

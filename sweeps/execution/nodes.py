@@ -9,7 +9,7 @@ from shiftsweep.infra import ray_autoscaler, ray_cluster
 from shiftsweep.infra.errors import InputError, Outage, listed
 from shiftsweep.infra.machine import Machine
 from shiftsweep.sweeps.execution.supervisor import Supervisor
-from shiftsweep.sweeps.planning.allocation import Allocation, allocate, parallel_on
+from shiftsweep.sweeps.planning.allocation import Allocation, allocate, check_device, parallel_on
 from shiftsweep.sweeps.planning.plan import Plan
 from shiftsweep.sweeps.planning.request import LaunchRequest
 from shiftsweep.sweeps.store.paths import storage_at
@@ -33,6 +33,8 @@ class Nodes:
         allocation = allocate(request.document, plan, cluster.machines, cluster.may_grow)
         if cluster.may_grow:
             allocation = self._with_autoscaler(cluster, allocation, may_start_nodes)
+            if may_start_nodes:  # Only now is it known whether `gpus: auto` gets a GPU.
+                check_device(request.document, plan, allocation.gpus, is_local=False)
         self.allocation = replace(allocation, parallel=parallel_on(cluster, plan, allocation))
         self.notices += self._check_new_nodes(cluster)
         if not self._checked:

@@ -58,13 +58,13 @@ def allocate(
         problem = f"is {cpus:g}, but no machine that could run a trial has more than {most:g}. Lower it."
         raise document.error(("resources", "cpus"), problem)
     may_get_gpu = may_grow and asked.gpus is None
-    _check_device(document, plan, gpus or may_get_gpu, is_local=bool(most_gpus) and not machines[0].id)
+    check_device(document, plan, gpus or may_get_gpu, is_local=bool(most_gpus) and not machines[0].id)
     is_free = not (asked.cpus or asked.parallel or gpus or machines[0].id)
     parallel = min(asked.parallel or slots, slots) or 1
     return Allocation(cpus, gpus, parallel, shared_cores=int(machines[0].cpus) if is_free else 0)
 
 
-def _check_device(document: Document, plan: Plan, gpus: float, is_local: bool) -> None:
+def check_device(document: Document, plan: Plan, gpus: float, is_local: bool) -> None:
     """Refuse a precision that the trials' device lacks, and a GPU of this machine that torch cannot use."""
     precisions, keys = plan.space.candidates("precision"), ("params", "precision")
     if not gpus and "fp16" in precisions:
@@ -86,7 +86,9 @@ def parallel_on(cluster: Cluster, plan: Plan, allocation: Allocation) -> int:
     slots = _total_slots(plan, allocation.cpus, allocation.gpus, cluster.machines)
     asked = plan.spec.resources.parallel
     if cluster.may_grow:
-        return asked or slots + 1
+        # Ray does not count a trial's memory, so it would start one more wherever a CPU is free.
+        would_wait = slots == sum(_slots(node, allocation.cpus, allocation.gpus) for node in cluster.machines)
+        return asked or (slots + 1 if would_wait else slots)
     return max(1, min(asked or slots, slots))
 
 

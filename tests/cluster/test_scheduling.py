@@ -93,9 +93,20 @@ def test_what_an_autoscaler_can_never_add_is_refused_within_a_minute(switch_on, 
     assert status == 2, errors
     assert "1 CPU and 1 GPU for each trial, but the autoscaler can start no node with that" in errors
     assert time.monotonic() - began < 60
+    status, _, errors = launch(head, "run", project.write(GRID | {"precision": "fp16"}))
+    assert (status, "is fp16, which needs a GPU" in errors) == (2, True), errors
     status, _, errors = launch(head, "run", project.write(GRID))
     assert status == 0, errors
     assert "each on 1 CPU, in" in errors
+
+
+def test_a_cluster_with_node_groups_but_no_autoscaler_refuses_what_it_lacks(switch_on, project):
+    """KubeRay sets these variables in each pod, whether or not the cluster can grow."""
+    head, variables = switch_on(30), {"RAY_NODE_TYPE_NAME": "head", "RAY_CLOUD_INSTANCE_ID": "pod"}
+    variables["RAY_USAGE_STATS_KUBERAY_IN_USE"] = "1"
+    head.run("ray", "start", "--head", "--num-cpus=1", "--include-dashboard=false", **variables)
+    status, _, errors = launch(head, "run", project.write(GRID, resources={"gpus": 1}))
+    assert (status, "1 GPU" in errors) == (2, True), errors
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ with scratch_folder(Path.cwd()) as scratch, connected(None, scratch, private), u
 
 @pytest.mark.slow
 def test_a_trial_gets_the_worker_that_has_preloaded_and_the_drivers_priority(tmp_path, monkeypatch):
-    (folder := tmp_path / "a folder whose path is too long for a socket").mkdir()
+    folder = tmp_path / "a new folder whose path is too long for a socket"
     monkeypatch.setenv("RAY_TMPDIR", str(folder))
     done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True, text=True)
     assert "found 0 True True" in done.stdout, done.stdout + done.stderr

@@ -79,6 +79,11 @@ def test_as_many_trials_run_as_the_nodes_hold_and_an_autoscaler_sees_more(
     assert parallel_on(Cluster([node] * nodes, 0, may_grow), plan, allocate(None, plan, [node])) == expected
 
 
+def test_an_autoscaled_node_gets_no_more_trials_than_its_memory_holds(project):
+    plan, node = project.plan(), Machine(16, 0, 9e9, "id")
+    assert parallel_on(Cluster([node], 0, may_grow=True), plan, allocate(None, plan, [node])) == 4
+
+
 def test_a_full_disk_fails_no_trial(project, without_ray, monkeypatch):
     def full(_path):
         raise OSError(28, "No space left on device")
