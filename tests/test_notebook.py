@@ -11,6 +11,7 @@ from nbformat.v4 import new_code_cell
 
 import shiftsweep
 
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 EXAMPLE = Path(__file__).parents[1] / "examples/data_frames.ipynb"
 
 # Jupyter's button sends this signal. The second comes while the sweep is stopping, as from an impatient user.
@@ -79,8 +80,6 @@ def printed(outputs, stream):
     return "".join(output.text for output in outputs if output.get("name") == stream)
 
 
-@pytest.mark.slow
-@pytest.mark.long
 def test_the_example_shows_progress_in_one_place_and_results_as_tables(executed):
     _, example, _ = executed
     (run,) = (cell.outputs for cell in example if "shiftsweep.run(" in cell.source)

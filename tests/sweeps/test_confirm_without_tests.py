@@ -9,6 +9,7 @@ from shiftsweep.sweeps.cli.verdict_text import print_verdict
 from shiftsweep.trainables.loop import Loop
 from tests.support.project import DOMAINS
 from tests.support.reviews import reviews, write_csv
+from tests.support.trials import LONG
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -16,7 +17,7 @@ GRID = {"sampler": "grid"}
 SOURCES = {name: DOMAINS[name] for name in ("films", "food")}
 
 
-@pytest.mark.parametrize("select_on", ["sources", pytest.param("leave_one_out", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("select_on", ["sources", pytest.param("leave_one_out", marks=LONG)])
 def test_each_source_is_scored_by_a_model_that_has_not_seen_it(project, monkeypatch, capsys, select_on):
     shared = reviews("hotels", 6, "shared")
     for name in SOURCES:

@@ -19,7 +19,7 @@ from shiftsweep.infra.tracking.embedded import EmbeddedStore
 from tests.support.commands import mlflow_runs, wait_until
 from tests.support.project import Project
 from tests.support.reviews import VOCABULARY, write_vectors
-from tests.support.trials import ONE_STAGE_METHODS
+from tests.support.trials import LONG, ONE_STAGE_METHODS
 
 pytestmark = pytest.mark.usefixtures("without_ray")
 
@@ -95,7 +95,15 @@ def files_with_marker(folder):
     return [file for file in files if MARKER.encode() in os.fsencode(file) + readable_content(file).lower()]
 
 
-@pytest.mark.parametrize("task", ["classification", "multiple_choice", "extractive_qa", "language_model"])
+@pytest.mark.parametrize(
+    "task",
+    [
+        "classification",
+        "extractive_qa",
+        pytest.param("multiple_choice", marks=LONG),
+        pytest.param("language_model", marks=LONG),
+    ],
+)
 @pytest.mark.all_plots
 @pytest.mark.slow
 def test_no_text_and_no_path_reaches_a_shared_server(tmp_path, tiny, server, task):

@@ -28,6 +28,7 @@ TWO_CLASSES = Classification(Classes(["negative", "positive"]))
 
 
 @pytest.mark.slow
+@pytest.mark.long
 class TestHardLabels(MethodContract):
     method = SelfTraining
     settings = SelfTrainingSettings(teachers=2, teacher_epochs=5, noise=0.05, pseudo_labels="hard", share=0.7)
