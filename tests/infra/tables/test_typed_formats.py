@@ -233,6 +233,7 @@ def test_offline_a_revision_gives_its_own_rows_or_none(like_the_hub):
         write_shard(like_the_hub / "train.parquet", [revision])
         read_dataset("shards", split="train", revision=revision)
     datasets.load_dataset(str(like_the_hub))
+    assert read_dataset("shards", split="train[:1]").cells("text") == ["v2"], "from the usual cache"
     shutil.rmtree(like_the_hub)
     assert read_dataset("shards", split="train").cells("text") == ["v2"]
     assert read_dataset("shards", split="train", revision="v1").cells("text") == ["v1"]
