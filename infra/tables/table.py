@@ -20,6 +20,7 @@ SKIPPED = "empty, a title, a total or a repeated header"  # These rows are what 
 
 _ROWS_AT_A_TIME = 10_000
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 
 
@@ -185,7 +186,11 @@ class Table:
         except pa.ArrowInvalid:
             row = [bool(_NUMBER.fullmatch(cell or "0")) for cell in cells.to_pylist()].index(False)
             written = self.cells(column)[row]
-            fix = "Write percentages as shares, such as 0.25." if "%" in written else "Correct the cell."
+            fix = "Correct the cell."
+            if "%" in written:
+                fix = "Write percentages as shares, such as 0.25."
+            elif _GROUPED_DIGITS.fullmatch(written.strip()):
+                fix = "Write numbers without a thousands separator."
             raise InputError(
                 f"{self.place(row)}: column {column!r} holds {shown(written)}, which is not a number. {fix}"
             ) from None

@@ -294,6 +294,7 @@ def spans(*spans):
         ("regression", "a.csv", "text,score\na,1\nb,NaN\n", "line 3: the target 'NaN' is not a finite"),
         ("regression", "a.csv", "text,score\na,1\nb,n/a\n", "line 3: .* not a number"),
         ("regression", "a.csv", "text;score\na;7\nb;1,250\n", "line 3: .* could be 1.250 or 1250"),
+        ("regression", "a.csv", "text;score\na;7\nb;15.200,75\n", "line 3: .* thousands separator"),
         ("regression", "a.csv", "text;score\na;980\nb;1.250\n", "line 3: .* could be 1.250 or 1250"),
         ("regression", "a.csv", "text;score\na;7,5\nb;1.250\n", "line 3: .* could be 1.250 or 1250"),
         ("regression", "a.csv", "text,label\n" + "a,good\nb,bad\n" * 3, "suits `task: classification`"),

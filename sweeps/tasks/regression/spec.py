@@ -123,6 +123,6 @@ def _refuse_thousands(table: Table, column: str, cells: Sequence[str]) -> None:
         if not is_decimal:
             decimal, whole = cell.replace(",", "."), re.sub("[.,]", "", cell)
             raise InputError(
-                f"{table.place(row)}: the target {cell!r} could be {decimal} or {whole}. Write it as "
-                f"{decimal}0 or as {whole}, and its like too."
+                f"{table.place(row)}: the target {cell!r} could be {decimal} or {whole}. Write such "
+                f"targets as {decimal}0 or as {whole}."
             )
